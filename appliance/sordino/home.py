@@ -1,10 +1,14 @@
-"""The state folder, and durable writes inside it."""
+"""The state folder, whose work this is, and durable writes."""
 
 import os
 import pwd
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 
 _NO_LOGIN = (1 << 32) - 1
+_ACTING: ContextVar[dict[str, str] | None] = ContextVar("acting", default=None)
 
 
 def state_folder() -> Path:
@@ -14,8 +18,25 @@ def state_folder() -> Path:
     return ((base if base.is_absolute() else Path.home() / ".local/state") / "sordino").resolve()
 
 
+@contextmanager
+def acting_for(user: str, via: str) -> Iterator[None]:
+    """For a server, which has established who asks. `via` says how."""
+    before = _ACTING.set({"user": user, "via": via})
+    try:
+        yield
+    finally:
+        _ACTING.reset(before)
+
+
+def actor() -> dict[str, str]:
+    """The fields that say in a record who did it."""
+    return _ACTING.get() or {"user": user_name()}
+
+
 def user_name() -> str:
     """Whoever logged in, even through sudo. From the kernel, because the environment can claim any name."""
+    if acting := _ACTING.get():
+        return acting["user"]
     login = Path("/proc/self/loginuid")
     uid = int(login.read_text()) if login.exists() else _NO_LOGIN
     uid = os.getuid() if uid == _NO_LOGIN else uid

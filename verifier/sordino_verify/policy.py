@@ -14,7 +14,7 @@ from .shapes import COUNT, FLAG, NAME, SHA256, TEXT, fields, list_of, map_of, ma
 from .text import decode_path
 
 CONFIG, OWN_CONFIG, OWN_TASK = "sordino.yaml", "own_config", "task"
-RIGHTS = ("run", "approve", "override", "export", "administer")
+RIGHTS = ("view", "run", "approve", "override", "export", "administer")
 SCOPES = ("attempt", "task", "run", "person", "month")
 _TEXTS, _BOUND = list_of(TEXT), some_of(tokens=COUNT, cost=COUNT)
 # Whatever is at its default is left out, so that a policy's digest outlives new kinds of rule.

@@ -50,6 +50,7 @@ def _destinations() -> list[Destination]:
             project.require_trust(log, confirm)
     document = project.document if project else profile.document
     endpoints = [remotes.destination(profile, endpoint, document, name) for name, endpoint in config.endpoints.items()]
+    endpoints += [remotes.own(profile, ("login",), profile.settings.login)] if profile.settings.login else []
     return endpoints + [remotes.mirror(profile, name) for name in profile.settings.mirrors]
 
 

@@ -9,31 +9,21 @@ from .._verify.lifecycle import EMPTY_TREE
 from .._verify.text import printable
 from ..errors import SordinoError
 from ..evidence.status import RunStatus
-from ..governance.books import require
 from ..log.content import MAX_TEXT, stored_text
 from ..repo.checkout import Checkout, in_a_repository
 from ..repo.shelf import Shelf
 from ..repo.store import Store, commit_body
 from ..runner import leftovers, recorded
-from ..runner.scratch import RUN_NAME, STOP, STOP_NOW, is_live
+from ..runner.stopping import ask_to_stop
 from .output import answer
 from .state import existing_log, find_run
 
 
 def stop(wanted: str | None, now: bool, as_json: bool) -> None:
     with existing_log() as log:
-        folders = (path.name for path in sorted(log.home.glob("work/*")) if RUN_NAME.fullmatch(path.name))
-        live = [name for name in folders if is_live(log, name) and log.view().last_step(name) is not None]
-        chosen = [name for name in live if wanted is None or name == find_run(log, wanted)]
-        if len(chosen) != 1:
-            others = f"Name one of: {', '.join(live)}." if live else "See: sordino status"
-            raise SordinoError(f"{'several runs are' if chosen else 'no such run is'} under way. {others}")
-        require(log, "run", chosen)
-        folder = log.home / "work" / chosen[0]
-        now |= (folder / STOP).exists()
-        (folder / (STOP_NOW if now else STOP)).touch()
+        run, now = ask_to_stop(log, wanted and find_run(log, wanted), now)
     how = "at once" if now else "once the attempts under way have landed. To stop it at once, run this again"
-    answer(as_json, {"run": chosen[0], "now": now}, [f"run {chosen[0]} stops {how}"])
+    answer(as_json, {"run": run, "now": now}, [f"run {run} stops {how}"])
 
 
 def inspect(wanted: str, task: str, attempt: int | None, as_json: bool) -> None:

@@ -9,7 +9,7 @@ from .._verify.note import Checkpoint
 from .._verify.records import Record
 from .._verify.seals import in_range
 from ..errors import SordinoError
-from ..home import user_name
+from ..home import actor
 from ..log.index import CONTROL, STARTS, Index, run_and_step
 from ..log.keys import Signer
 from ..log.writer import Log
@@ -77,7 +77,7 @@ def seal(log: Log, scope: Scope) -> Sealed:
             "flagged": sum(map(len, flagged.values())),
             "controls": sum(1 for _ in index.lines_of({CONTROL})),
             "runs": {run: index.last_step(run) for run in runs},
-            "user": user_name(),
+            **actor(),
         }
         log.append(record)
         checkpoint = log.checkpoint()

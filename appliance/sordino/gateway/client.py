@@ -16,6 +16,7 @@ from .destination import Destination
 from .door import Upstream
 
 CONNECT_SECONDS = 30
+_SHORT_SECONDS, _SHORT_BYTES = 10, 1 << 20
 
 
 class _Pinned(AbstractResolver):
@@ -92,6 +93,30 @@ def explain(to: Destination, error: BaseException) -> str:
     if to.tls and hung_up and not isinstance(error, aiohttp.ClientConnectorError):
         return f"{said}. If the server wants a client certificate, check `client_cert` and `client_key`"
     return said
+
+
+def fetch(
+    to: Destination, method: str, path: str, headers: Mapping[str, str], body: bytes | None = None
+) -> tuple[int, bytes]:
+    """One small exchange, from a thread that has no event loop. Returns the status and the body."""
+
+    async def ask() -> tuple[int, bytes]:
+        async with (
+            asyncio.timeout(_SHORT_SECONDS),
+            aclosing(Client()) as client,
+            await client.request(to, method, path, headers, body) as reply,
+        ):
+            data = b""
+            async for part in reply.content.iter_any():
+                if len(data := data + part) > _SHORT_BYTES:
+                    raise SordinoError(f"{to.url} answers with more than {_SHORT_BYTES >> 20} MiB. Check the URL.")
+            return reply.status, data
+
+    try:
+        return asyncio.run(ask())
+    except (aiohttp.ClientError, TimeoutError) as error:
+        why = f"no answer in {_SHORT_SECONDS} seconds" if isinstance(error, TimeoutError) else explain(to, error)
+        raise SordinoError(f"cannot reach {to.url}: {why}. Start the server, or mend its settings.") from None
 
 
 def has_route(upstream: Upstream, protocol: str) -> tuple[bool | None, str]:

@@ -12,7 +12,7 @@ from .._verify.records import Record
 from .._verify.text import decode_saved
 from ..errors import SordinoError
 from ..plan.profile import Profile
-from ..plan.remotes import Endpoint, Mirror
+from ..plan.remotes import Mirror, Remote
 
 
 def host_and_port(url: str) -> tuple[str, int]:
@@ -81,7 +81,7 @@ def _certificates(path: str) -> str | bytes:
     return data if data[:2] == b"0\x82" else decode_saved(data).encode("ascii", "ignore").decode() or "empty"
 
 
-def _tls(endpoint: Endpoint) -> ssl.SSLContext:
+def _tls(endpoint: Remote) -> ssl.SSLContext:
     # Not create_default_context, which would write every session's secrets to $SSLKEYLOGFILE.
     context, name = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT), endpoint.ca
     try:
@@ -98,7 +98,7 @@ def _tls(endpoint: Endpoint) -> ssl.SSLContext:
     return context
 
 
-def _proxy(endpoint: Endpoint) -> str | None:
+def _proxy(endpoint: Remote) -> str | None:
     proxy = os.environ.get(endpoint.proxy_env, "").strip() if endpoint.proxy_env else endpoint.proxy
     try:
         if proxy is None or (proxy.startswith("http://") and host_and_port(proxy)[0]):
@@ -109,7 +109,7 @@ def _proxy(endpoint: Endpoint) -> str | None:
     raise SordinoError(f"{named} does not hold a proxy's URL. Write it as http://HOST:PORT.")
 
 
-def admit_endpoint(profile: Profile, endpoint: Endpoint) -> Destination:
+def admit_endpoint(profile: Profile, endpoint: Remote) -> Destination:
     """This may ask a name server, so call it only for a config that the user trusts."""
     secure, proxy = endpoint.url.startswith("https:"), _proxy(endpoint)
     outside_allowed = profile.settings.public_endpoints and secure

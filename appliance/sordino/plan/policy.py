@@ -36,7 +36,7 @@ class Person(Model):
 
 
 class Role(Model):
-    may: list[Literal["run", "approve", "override", "export", "administer"]] = []
+    may: list[Literal["view", "run", "approve", "override", "export", "administer"]] = []
     agents: list[Name] | None = None
     models: list[Line] | None = None
     endpoints: list[Line] | None = None

@@ -1,4 +1,4 @@
-"""The servers that a config or a profile names: model endpoints and package mirrors."""
+"""The servers that a config or a profile names: model endpoints, package mirrors and the like."""
 
 import ipaddress
 import os
@@ -9,7 +9,7 @@ from urllib.parse import SplitResult, urlsplit
 
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
-from .fields import Line, Text, Variable
+from .fields import Line, Name, Text, Variable
 from .yamlfile import Model
 
 PerMillionTokens = Annotated[Decimal, Field(ge=0, le=1_000_000, decimal_places=6)]
@@ -45,27 +45,16 @@ class Mirror(Model):
     address: Address | None = None
 
 
-class Endpoint(Model):
+class Remote(Model):
+    """A server that the runner itself connects to."""
+
     url: Url
-    model: Line
-    protocols: Annotated[list[Literal["chat", "messages", "responses"]], Field(min_length=1)] | None = None
-    api_key_env: Variable | None = None
-    price: Price | None = None
-    max_concurrent: Annotated[int, Field(ge=1, le=10_000)] | None = None
     address: Address | None = None
     ca: Text | None = None
     client_cert: Text | None = None
     client_key: Text | None = None
     proxy: Url | None = None
     proxy_env: Variable | None = None
-
-    @field_validator("url")
-    @classmethod
-    def _base_url(cls, url: str) -> str:
-        for route in ("/chat/completions", "/messages", "/responses"):
-            url = url.removesuffix(route) if urlsplit(url).path.endswith(route) else url
-        versioned = any(name[:1] == "v" and name[1:2].isdigit() for name in urlsplit(url).path.split("/"))
-        return url if versioned else url + "/v1"
 
     @model_validator(mode="after")
     def _fits_together(self) -> Self:
@@ -81,6 +70,31 @@ class Endpoint(Model):
         """With its files as real paths, so that moving a link does not go unnoticed."""
         given = {name: path for name in _FILES if (path := getattr(self, name))}
         return self.model_copy(update={name: str(path_from(folder, path).resolve()) for name, path in given.items()})
+
+
+class Endpoint(Remote):
+    model: Line
+    protocols: Annotated[list[Literal["chat", "messages", "responses"]], Field(min_length=1)] | None = None
+    api_key_env: Variable | None = None
+    price: Price | None = None
+    max_concurrent: Annotated[int, Field(ge=1, le=10_000)] | None = None
+
+    @field_validator("url")
+    @classmethod
+    def _base_url(cls, url: str) -> str:
+        for route in ("/chat/completions", "/messages", "/responses"):
+            url = url.removesuffix(route) if urlsplit(url).path.endswith(route) else url
+        versioned = any(name[:1] == "v" and name[1:2].isdigit() for name in urlsplit(url).path.split("/"))
+        return url if versioned else url + "/v1"
+
+
+class Login(Remote):
+    """An OpenID provider. Its `url` is the issuer."""
+
+    client_id: Line
+    client_secret_env: Variable | None = None
+    claim: Line = "sub"
+    scopes: list[Name] = []
 
 
 def path_from(folder: Path, written: str) -> Path:

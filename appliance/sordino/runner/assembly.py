@@ -15,7 +15,7 @@ from ..gates.scanning import scanner_for
 from ..gateway.gateway import Gateway
 from ..gateway.guard import Guard
 from ..governance.books import Books, site_policy, spans_runs
-from ..home import user_name
+from ..home import actor
 from ..log.recorder import Recorder
 from ..log.writer import Log, now
 from ..plan.tasks import Task
@@ -66,7 +66,7 @@ class Assembly:
         return {
             "run": self._scratch.name,
             "version": __version__,
-            "user": user_name(),
+            **actor(),
             "jobs": jobs,
             "install": manifest_digest(),
             "profile": project.profile.name,

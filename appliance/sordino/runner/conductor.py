@@ -66,18 +66,18 @@ class Conductor:
             recorder.log.checkpoint()
         self.ended = record["type"]
 
-    def drain(self) -> None:
+    def drain(self, asker: Record | None = None) -> None:
         if not (self.ended or self.journal.owed or self.journal.state.draining):
-            self.take({"type": "run.stopping"})
+            self.take({"type": "run.stopping", **(asker or {})})
 
-    def stop(self, events: Iterable[Record], cause: str, detail: str | None) -> None:
+    def stop(self, events: Iterable[Record], cause: str, detail: str | None, asker: Record | None = None) -> None:
         """Records the results that were in, and carries out nothing more. A cancelled gate has no result."""
-        self.drain()
+        self.drain(asker)
         for event in events if not self.journal.owed else ():  # No event may come between one and its decisions.
             if event.get("result") != "cancelled":
                 self.take(event)
         if not self.ended or (self.ended == "run.stopped" and detail):
-            self._end({"type": "run.stopped", "cause": cause, "detail": detail})
+            self._end({"type": "run.stopped", "cause": cause, "detail": detail, **(asker or {})})
 
     def resume(self, records: list[Record], resumed: Record) -> None:
         """An agent that was cut off starts again at no cost in attempts. Every other job is done again as it stands."""

@@ -13,10 +13,9 @@ from queue import Empty, SimpleQueue
 from .._verify.lifecycle import BASELINE
 from .._verify.records import Record
 from ..errors import SordinoError
-from . import attempt, candidate, landing, planning, signatures
+from . import attempt, candidate, landing, planning, signatures, stopping
 from .conductor import Conductor
 from .context import Built, Run
-from .scratch import STOP, STOP_NOW
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _LOOK_SECONDS = 0.2  # How often to look for people's decisions, and for a request to stop.
@@ -35,8 +34,7 @@ class Driver:
     @property
     def _asked(self) -> int:
         """Once to drain, twice to stop at once."""
-        scratch = self.run.scratch
-        return (scratch / STOP).exists() + 2 * (scratch / STOP_NOW).exists() + self._signals
+        return stopping.urgency(self.run.scratch) + self._signals
 
     def drive(self) -> None:
         """Returns when the run has ended, paused or was stopped, and no sandbox is left."""
@@ -78,7 +76,7 @@ class Driver:
     def _step(self) -> None:
         run, conductor, events = self.run, self.conductor, self._collect(wait=True)
         if self._asked or self._error:
-            conductor.drain()
+            conductor.drain(stopping.asker(run.scratch))
         for event in self._with_additions(events):
             conductor.take(event)
         for signed in signatures.arrivals(run.scratch) if conductor.journal.state.may_settle else ():
@@ -147,7 +145,8 @@ class Driver:
     def _stop(self) -> None:
         events, error = self._with_additions(self._collect(wait=False)), self._error
         try:
-            self.conductor.stop(events, "error" if error else "signal", self.run.detail(str(error) if error else None))
+            detail = self.run.detail(str(error) if error else None)
+            self.conductor.stop(events, "error" if error else "signal", detail, stopping.asker(self.run.scratch))
         except (SordinoError, OSError) as second:
             raise error or second from None
         if error:

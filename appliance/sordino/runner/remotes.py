@@ -8,8 +8,8 @@ from ..gateway import firewall
 from ..gateway.destination import Destination, admit_endpoint, admit_mirror
 from ..gateway.door import LOCAL_HOSTS, Upstream
 from ..plan.profile import Profile
-from ..plan.remotes import Endpoint
-from ..plan.yamlfile import Document
+from ..plan.remotes import Endpoint, Remote
+from ..plan.yamlfile import Document, Place
 from ..sandbox.launcher import DOOR_PORT
 
 
@@ -33,6 +33,14 @@ def upstream(profile: Profile, endpoint: Endpoint, document: Document, name: str
         raise _fault(profile, endpoint, document, name, "api_key_env", message)
     price = endpoint.price.in_millionths() if endpoint.price else None
     return Upstream(to, endpoint.model, price, credential, endpoint.max_concurrent)
+
+
+def own(profile: Profile, place: Place, remote: Remote) -> Destination:
+    """A server that the site's profile names, at that place in the file, for the appliance's own use."""
+    try:
+        return admit_endpoint(profile, remote.anchored(profile.folder))
+    except SordinoError as error:
+        raise profile.document.error((*place, "url"), str(error)) from None
 
 
 def mirror(profile: Profile, name: str) -> Destination:

@@ -14,7 +14,6 @@ from ..repo.workspace import remove_tree
 
 # The state folder may be one that the user keeps other things in, so only these names are ever cleared away.
 RUN_NAME = re.compile(r"\d{8}-\d{6}-[0-9a-f]{6}")
-STOP, STOP_NOW = "stop", "stop-now"  # A live run looks for files of these names.
 
 
 def new_run_name() -> str:

@@ -51,6 +51,14 @@ remotes.Endpoint:
   api_key_env: The variable that holds its key. Agents never see the key.
   price: Per million tokens, in your own currency.
   max_concurrent: The most requests that it has at once.
+remotes.Login:
+  url: The OpenID provider's issuer.
+  client_id: The name under which the provider knows the dashboard.
+  client_secret_env: The variable that holds the client's secret. A public client has none.
+  claim: The claim that holds a person's `account`. Choose one that people cannot change.
+  scopes: Scopes to ask for beside `openid`.
+remotes.Remote:
+  url: The server's URL.
   address: The IP address to connect to, so that its name is never looked up.
   ca: The file of the CA that signed its certificate.
   client_cert: A PEM certificate to present to it.
@@ -197,3 +205,4 @@ profile.Settings:
   limits: The default bounds on a sandbox, and the highest.
   policy: The policy that binds every repository.
   require_firewall: Run nothing unless the firewall is in force.
+  login: The OpenID provider through which people log in to the dashboard.
