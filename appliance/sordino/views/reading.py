@@ -1,0 +1,100 @@
+"""A run's records and texts, for a viewer that must never hold up a run."""
+
+import json
+import os
+from collections.abc import Iterator
+from itertools import islice
+
+from .._verify.frames import SALT_LINE, TornFrame, read_frames
+from .._verify.records import Record
+from ..errors import SordinoError
+from ..log.content import content_path
+from ..log.index import TILE, run_and_step
+from ..log.writer import Log
+
+ERASED, MISSING = b"[erased]", b"[missing from the stored content]"
+MAX_SHOWN = 2 << 20
+_BATCH = 4 * TILE  # Lines read each time that the lock is taken.
+
+
+def last_step(log: Log, run: str) -> int:
+    with log.locked():
+        step = log.view().last_step(run) if run else None
+    if step is None:
+        raise SordinoError(f"the log has no run `{run[:100]}`. See: sordino log")
+    return step
+
+
+def _batch(log: Log, run: str, start: int, most: int) -> list[tuple[int, bytes]]:
+    with log.locked():
+        return list(islice((found for found in log.view().lines_of({run}, start) if found[0] >= start), most))
+
+
+def _start_of(log: Log, run: str, step: int) -> int:
+    """A record's number at or before that step's. It looks back from the end, where a follower is."""
+    with log.locked():
+        size, back = log.view().size, TILE
+    while step and back < size:
+        if any(run_and_step(line)[1] <= step for _, line in _batch(log, run, size - back, 1)):
+            return size - back
+        back *= 2
+    return 0
+
+
+def records_of(log: Log, run: str, after_step: int = -1) -> Iterator[Record]:
+    if last_step(log, run) <= after_step:
+        return
+    start = _start_of(log, run, max(0, after_step + 1))
+    while batch := _batch(log, run, start, _BATCH):
+        yield from (json.loads(line) for _, line in batch if run_and_step(line)[1] > after_step)
+        start = batch[-1][0] + 1
+
+
+def record_at(log: Log, seq: int) -> Record:
+    with log.locked():
+        line = log.view().line(seq)
+    return dict(json.loads(line))
+
+
+class Texts:
+    """It reads no further into the run's content than it must, and never the same part twice."""
+
+    def __init__(self, log: Log, run: str) -> None:
+        self._path = content_path(log.home, run)
+        self._places: dict[str, tuple[int, int] | None] = {}
+        self._inode = self._end = 0
+
+    def read(self, digest: str) -> bytes:
+        if not self._path.exists():
+            return MISSING
+        with self._path.open("rb") as file:
+            status = os.fstat(file.fileno())
+            if status.st_ino != self._inode or status.st_size < self._end:  # Erasure writes a new file.
+                self._places, self._inode, self._end = {}, status.st_ino, 0
+            file.seek(self._end)
+            try:
+                for kind, name, body in read_frames(file) if digest not in self._places else ():
+                    self._end, size = file.tell(), len(body) - SALT_LINE
+                    self._places[name] = (size, self._end - size - 1) if kind == "text" else None
+                    if name == digest:
+                        break
+            except TornFrame:
+                return MISSING
+            if place := self._places.get(digest):
+                return os.pread(file.fileno(), *place)
+        return ERASED if digest in self._places else MISSING
+
+    def text(self, digest: str) -> str:
+        data = self.read(digest)
+        more = f"\n[{len(data) - MAX_SHOWN:,} more bytes are in the log's content]" * (len(data) > MAX_SHOWN)
+        return data[:MAX_SHOWN].decode(errors="replace") + more
+
+
+def pick(record: Record, *names: str) -> Record:
+    return {name: record[name] for name in names}
+
+
+def model_of(setup: Record, agent: str) -> str | None:
+    """`setup` is the record that began the run, or that last resumed it."""
+    endpoint = setup["agents"].get(agent, {}).get("endpoint")
+    return setup["endpoints"][endpoint]["model"] if endpoint else None
