@@ -168,7 +168,7 @@ def test_every_file_is_listed_and_every_dependency_is_locked(kit):
     files = {path.relative_to(kit).as_posix() for path in kit.rglob("*") if path.is_file()}
     done = call("sha256sum", "--check", "--strict", "SHA256SUMS", cwd=kit, env={"PATH": "/usr/bin:/bin"})
     assert set(done.stdout.splitlines()) == {f"{name}: OK" for name in files - {"SHA256SUMS"}}
-    for name in ("LICENSE", "README.md", "SPEC.md"):
+    for name in ("LICENSE", "README.md", "SPEC.md", "verify.html"):
         assert (kit / name).read_bytes() == (ROOT / "verifier" / name).read_bytes()
     lock = (ROOT / "wheelhouse/verifier.txt").read_text()
     unlocked = [p.name for p in (kit / "wheels").iterdir() if hashlib.sha256(p.read_bytes()).hexdigest() not in lock]

@@ -17,6 +17,7 @@ from nacl.signing import SigningKey
 
 import forger
 from harness import ROOT, Site, task
+from page import auditor
 from sordino_verify import manifest
 from sordino_verify.anchors import Trust
 from sordino_verify.audit import Questions, verify
@@ -183,15 +184,26 @@ def rewritten_with_the_real_keys(folder):
 
 def test_every_row_of_the_tamper_table(sample, tmp_path):
     outcomes = []
-    for name, words, tamper in ROWS:
-        place = tamper(pack := Pack(sample))
-        with warnings.catch_warnings(action="ignore"):  # zipfile warns of a name that it is given twice.
-            outcomes.append((name, words, place, sample.verify(forger.write_zip(tmp_path / "pack.zip", pack.all()))))
-    table = "| Tampering | Caught by | The failure names |\n|---|---|---|\n"
-    for name, words, place, result in [*outcomes, *rewritten_with_the_real_keys(tmp_path)]:
+    with auditor() as person:
+        person.paste(sample.key)
+        for name, words, tamper in ROWS:
+            place = tamper(pack := Pack(sample))
+            with warnings.catch_warnings(action="ignore"):  # zipfile warns of a name that it is given twice.
+                path = forger.write_zip(tmp_path / "pack.zip", pack.all())
+            result, shown = sample.verify(path), person.drop(path)
+            assert shown.failure[0] == result.failure.check, (name, shown)
+            assert shown.failure[1] == place if isinstance(place, int) else place in shown.reason, (name, shown)
+            outcomes.append((name, words, place, result, "the same"))
+        rewritten = [*rewritten_with_the_real_keys(tmp_path)]
+        person.paste(json.loads(forger.members_of(tmp_path / "pack.zip")["log.jsonl"].split(b"\n")[0])["key"])
+        shown = person.drop(tmp_path / "pack.zip")
+        assert (shown.verdict, "could have rewritten" in shown.left) == ("verified", True)
+        outcomes += [(*row, "not checked, and says so") for row in rewritten]
+    table = "| Tampering | Caught by | The failure names | `verify.html` |\n|---|---|---|---|\n"
+    for name, words, place, result, page in outcomes:
         assert result.exit_code == 1, name
         assert result.failure.seq == place if isinstance(place, int) else place in result.failure.reason, (name, result)
-        table += f"| {name} | `{result.failure.check}` | {words} |\n"
+        table += f"| {name} | `{result.failure.check}` | {words} | {page} |\n"
     if os.environ.get("UPDATE_DOCS"):
         DOC.write_text(re.sub(r"(?m)^\| Tampering .*\n(\|.*\n)*", lambda _: table, DOC.read_text()))
     assert f"\n{table}\n" in DOC.read_text()

@@ -16,7 +16,7 @@ sys.path.insert(0, str(VERIFIER.parent / "wheelhouse"))
 from fetch import Platform, download_command, linux, pins  # noqa: E402
 
 LOCK = VERIFIER.parent / "wheelhouse/verifier.txt"
-COPIED = ("LICENSE", "README.md", "SPEC.md", "kit/verify.py")
+COPIED = ("LICENSE", "README.md", "SPEC.md", "verify.html", "kit/verify.py")
 TOP = "sordino-verify-kit"
 
 
