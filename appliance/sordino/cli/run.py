@@ -1,6 +1,7 @@
 """`sordino run` and `sordino resume`."""
 
 import json
+import sqlite3
 import sys
 from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack, closing
@@ -22,8 +23,9 @@ from ..runner.resume import resumed_run
 from ..runner.retry import plan_to_retry
 from ..runner.scratch import is_live, scratch_folder
 from ..runner.start import prepared_run
+from ..views.catalog import keep_up
 from . import narrate
-from .output import Progress, answer, complain, confirm, say
+from .output import Progress, answer, complain, confirm, describe, say
 from .state import existing_log, find_run
 
 _EXIT = {"done": 0, "failed": 1, "waiting": 3, "stopped": 130}
@@ -100,4 +102,8 @@ def drive(prepare: Prepare, progress: TextIO, as_json: bool, only_failure: bool 
         code = 1 if broke else _EXIT[status.state(live=False)]
         if as_json and (code or not only_failure):
             say([json.dumps(status.as_json(read) | broke)], Progress(sys.stdout))
+        try:
+            keep_up(run.recorder.log)
+        except (SordinoError, OSError, sqlite3.Error) as error:  # The run's result stands without it.
+            say([f"note: the catalog of runs was not brought up to date: {describe(error)}"], Progress(sys.stderr))
         return code, status

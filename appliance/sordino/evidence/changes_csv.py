@@ -31,7 +31,7 @@ _PART_OF_A_VALUE = re.compile(
 )
 
 
-def _text(value: str | None) -> str:
+def cell(value: str | None) -> str:
     """An apostrophe goes before whatever a spreadsheet would run or convert, such as `=1+1`, `007` or `12e34`."""
     if not value:
         return ""
@@ -45,15 +45,15 @@ def _text(value: str | None) -> str:
 def _rows(run: Record, task: Record) -> Iterator[list[str | int]]:
     landed, usage = task["landed"], task["usage"]
     commit = landed["parent"] and landed["commit"]  # An artifact has none in the repository.
-    change = [_text(value) for value in (landed["time"], run["run"], task["task"], task["title"], commit)]
-    maker = [_text(value) for value in (landed["agent"], landed["model"], landed["prompt"], " ".join(landed["gates"]))]
+    change = [cell(value) for value in (landed["time"], run["run"], task["task"], task["title"], commit)]
+    maker = [cell(value) for value in (landed["agent"], landed["model"], landed["prompt"], " ".join(landed["gates"]))]
     cost = "unknown" if usage["cost"] is None else usage["cost"]
     spent = [usage["tokens_in"], usage["tokens_out"], "yes" if usage["estimated"] else "no", cost]
-    files = [(_text(file["path"]), kind_of_change(file), _text(file["sha256"])) for file in landed["files"]]
+    files = [(cell(file["path"]), kind_of_change(file), cell(file["sha256"])) for file in landed["files"]]
     signers = (
         [s["person"] or s["key"] for s in landed["approvals"] if s["decision"] == d] for d in ("approve", "override")
     )
-    people = [_text(run["user"]), *(_text(" ".join(names)) for names in signers)]
+    people = [cell(run["user"]), *(cell(" ".join(names)) for names in signers)]
     for file in files or [("", "", "")]:  # A commit that changed no file still has its row.
         yield [*change, *file, *maker, *spent, *people]
         spent = [""] * len(spent)

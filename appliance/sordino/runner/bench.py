@@ -19,6 +19,7 @@ from ..plan.tasks import Task
 from ..repo.workspace import Workspace
 from ..sandbox.launcher import Job
 from .context import Stage
+from .scratch import output_file
 
 
 @dataclass(frozen=True)
@@ -58,15 +59,17 @@ def agent_job(run: Stage, place: Bench, task: Task, agent: Agent, told: str, tok
     if agent.adapter == PLANNER:
         call.files[SCHEMA_FILE] = json.dumps(schema(list(run.roles))).encode()
     env = call.env | {"SORDINO_BASE": (run.status.started["retries"] or run.status.started)["base"]}
-    return place.seat(Job(call.argv, place.work.path, task.timeout, env=env, files=call.files))
+    window = output_file(run.scratch, task.id)
+    return place.seat(Job(call.argv, place.work.path, task.timeout, env=env, files=call.files, window=window))
 
 
 @contextmanager
 def gating(run: Stage, task: Task | None, name: str, tree: str, cancel: threading.Event) -> Iterator[Job]:
     """The job for a task's own check, or for one of the run's gates, which sees the tree alone."""
+    window = output_file(run.scratch, task.id) if task else None
     if task and name in task.checks:
         command, timeout = task.checks[name], task.timeout
     else:
         command, timeout, task = run.gates[name].run, run.gates[name].timeout, None
     with bench(run, task, tree, run.status.started["base"], gating=True) as place:
-        yield place.seat(gate_job(place.work, command, timeout, cancel))
+        yield place.seat(replace(gate_job(place.work, command, timeout, cancel), window=window))

@@ -20,6 +20,10 @@ def new_run_name() -> str:
     return f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{os.urandom(3).hex()}"
 
 
+def output_file(scratch: Path, task: str) -> Path:
+    return scratch / "output" / task
+
+
 def _try_lock(folder: Path) -> int | None:
     descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
     try:

@@ -13,7 +13,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -21,7 +21,7 @@ from .._verify.records import Record
 from ..errors import SordinoError
 from . import seccomp
 from .limits import Limits
-from .output import Output
+from .output import Output, Window
 from .programs import PYTHON
 from .view import ARTIFACT, HOME, UID, View
 
@@ -65,6 +65,7 @@ class Job:
     earlier: "Outcome | None" = None  # Of a job that this one goes on from. Its time and output are added to.
     artifact: Path | None = None  # A second writable folder, where the job then starts.
     ports: Sequence[int] = ()  # Where else on the sandbox's loopback the door listens.
+    window: Path | None = None  # Where viewers find the end of its output while it runs.
 
 
 @dataclass
@@ -212,13 +213,14 @@ def _await_greeting(control: socket.socket, stack: ExitStack) -> tuple[int | Non
 
 def _pump(job: Job, pipe: int, doors: list[socket.socket], output: Output) -> str:
     deadline = time.monotonic() + job.timeout
-    with selectors.PollSelector() as selector:
+    with selectors.PollSelector() as selector, closing(Window(output, job.window)) as window:
         selector.register(pipe, selectors.EVENT_READ)
         for door in doors:
             selector.register(door, selectors.EVENT_READ, door)
         while not (job.cancel.is_set() or job.halt.is_set()):
             if time.monotonic() > deadline:
                 return "timeout"
+            window.refresh()
             for key, _ in selector.select(_POLL_SECONDS):
                 if key.data and job.door:
                     job.door(key.data.accept()[0])

@@ -1,6 +1,10 @@
 """A process's output, in bounded memory: its start and its end."""
 
+import time
+from pathlib import Path
+
 HEAD, TAIL = 256 << 10, 768 << 10
+SHOWN, SHOWN_EVERY = 16 << 10, 0.25
 
 
 class Output:
@@ -15,6 +19,9 @@ class Output:
         self._tail += data[room:]
         del self._tail[:-TAIL]
 
+    def last(self, size: int) -> bytes:
+        return bytes(self._head[-size:] + self._tail[-size:])[-size:]
+
     @property
     def cut(self) -> bool:
         return self.total > HEAD + TAIL
@@ -22,3 +29,23 @@ class Output:
     def __bytes__(self) -> bytes:
         gap = b"\n[%d bytes of output were cut]\n" % (self.total - HEAD - TAIL) if self.cut else b""
         return bytes(self._head + gap + self._tail)
+
+
+class Window:
+    """Keeps the end of the output in a file while the process lives, for viewers. A short job never writes it."""
+
+    def __init__(self, output: Output, path: Path | None) -> None:
+        self._output, self._path = output, path
+        self._shown, self._due = 0, time.monotonic() + SHOWN_EVERY
+
+    def refresh(self) -> None:
+        if self._path and self._shown != self._output.total and time.monotonic() >= self._due:
+            self._shown, self._due = self._output.total, time.monotonic() + SHOWN_EVERY
+            self._path.parent.mkdir(exist_ok=True)
+            draft = self._path.with_name(f".{id(self)}")  # A cancelled gate may overlap the task's next job.
+            draft.write_bytes(self._output.last(SHOWN))
+            draft.replace(self._path)
+
+    def close(self) -> None:
+        if self._path and self._shown:
+            self._path.unlink(missing_ok=True)

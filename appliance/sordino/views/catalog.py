@@ -96,7 +96,7 @@ def counters(log: Log) -> list[Record]:
 
 
 def landed(log: Log, objects: Iterable[str]) -> dict[str, list[int]]:
-    """For each git id, the records that landed or delivered that commit, or that landed that blob."""
+    """For each git id, the records that landed that commit or that blob."""
     names = list(objects)
     found = ask(log, *(("SELECT seq FROM landed WHERE object = ?", (bytes.fromhex(name),)) for name in names))
     return {name: [seq for (seq,) in rows] for name, rows in zip(names, found, strict=True)}

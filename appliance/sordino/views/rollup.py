@@ -10,7 +10,7 @@ from .._verify.records import Record
 from .reading import model_of, pick
 from .spending import COLUMNS, REPLIES, Spending
 
-VERSION = 1
+VERSION = 2
 _SPENT = ", ".join(f"{name} INTEGER" for name in COLUMNS)
 _ADDED = f"ON CONFLICT DO UPDATE SET {', '.join(f'{name} = {name} + excluded.{name}' for name in COLUMNS)}"
 # `month` is the one in which the run began, which is how budgets count. `day` is that of the call.
@@ -104,8 +104,6 @@ class Rollup:
         if kind == "landed" and record["parent"]:
             objects = [record["commit"], *(file["new"]["id"] for file in record["files"] if file["new"])]
             self._landed += [(bytes.fromhex(name), record["seq"]) for name in objects]
-        elif kind == "delivery.finished" and record["outcome"] == "forwarded":
-            self._landed.append((bytes.fromhex(record["commit"]), record["seq"]))
 
     def store(self) -> None:
         many, marks = self._db.executemany, ", ".join("?" * (5 + len(COLUMNS)))

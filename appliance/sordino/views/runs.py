@@ -11,6 +11,7 @@ from .._verify.ledger import Ledger, Spend
 from .._verify.lifecycle import GOAL
 from .._verify.policy import SCOPES
 from .._verify.records import Record
+from ..evidence.report.words import kind_of_change
 from ..evidence.status import Fault, RunStatus, TaskStatus
 from ..log.writer import Log, now
 from ..runner.judgement import explain
@@ -78,21 +79,25 @@ class Watch:
     def __init__(self, log: Log, run: str) -> None:
         last_step(log, run)
         self.log, self.run, self.live = log, run, False
-        self.status, self.texts, self._spans = RunStatus(), Texts(log, run), Spans()
+        self.status, self.texts, self.spans = RunStatus(), Texts(log, run), Spans()
         self._last: Record = {"step": -1}
         self._setup: Record = {}
         self._spent: defaultdict[str, Spending] = defaultdict(Spending)
         self._total = Spending()
 
+    @property
+    def step(self) -> int:
+        return int(self._last["step"])
+
     def advance(self) -> None:
         self.live = is_live(self.log, self.run)  # Asked first, as in `listing`.
-        for record in records_of(self.log, self.run, self._last["step"]):
+        for record in records_of(self.log, self.run, self.step):
             self.feed(record)
 
     def feed(self, record: Record) -> None:
         self._last, kind = record, record["type"]
         self.status.feed(record)
-        self._spans.feed(record)
+        self.spans.feed(record)
         if kind == "run.started":
             self._conduct = Conduct(record, Ledger(), self.log.keys.history)
         self._conduct.feed(record)
@@ -123,7 +128,7 @@ class Watch:
             "started": started["time"],
             "updated": self._last["time"],
             "ended": ended.get("time"),
-            "step": self._last["step"],
+            "step": self.step,
             "gates": [gate["name"] for gate in started["gates"] + started["reviews"]],
             "failing_on_base": list(status.failing_on_base),
             "usage": self._total.as_json(),
@@ -132,7 +137,7 @@ class Watch:
             "delivery_failure": self._failure(status.merge_fault),
             "work_branch": f"sordino/{self.run}" if status.has_commits else None,
             "counts": dict(Counter(task.state for task in status.tasks.values())),
-            "spans": list(map(dict, self._spans.of[None])),
+            "spans": list(map(dict, self.spans.of[None])),
             "tasks": [self.task(status, name) for name in status.tasks],
         }
 
@@ -187,17 +192,13 @@ class Watch:
             "skipped_for": task.skipped_for,
             "approval": self._awaited(name) if waits else None,
             "landed": _landed(task),
-            "spans": list(map(dict, self._spans.of[name])),
+            "spans": list(map(dict, self.spans.of[name])),
         }
 
 
 def _landed(task: TaskStatus) -> Record | None:
     if not (landed := task.landed):
         return None
-    files = [{**pick(file, "path", "sha256"), "change": change_of(file)} for file in landed["files"]]
+    files = [{**pick(file, "path", "sha256"), "change": kind_of_change(file)} for file in landed["files"]]
     commit = landed["commit"] if landed["parent"] else None  # An artifact is in no repository of the user's.
     return {**pick(landed, "time", "seq", "prompt", "gates", "approvals"), "commit": commit, "files": files}
-
-
-def change_of(file: Record) -> str:
-    return "removed" if not file["new"] else "changed" if file["old"] else "added"

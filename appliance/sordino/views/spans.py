@@ -11,6 +11,9 @@ class Spans:
         self._open: dict[tuple[object, ...], Record] = {}
         self._proposed: dict[int, Record] = {}
 
+    def owner(self, candidate: int) -> str | None:
+        return self._proposed.get(candidate, {}).get("task")
+
     def _begin(self, key: tuple[object, ...], record: Record, name: str, owner: Record) -> None:
         self._end(key, record, "stopped")
         span = {"kind": key[0], "name": name, "attempt": owner.get("attempt"), "start": record["time"]}

@@ -7,7 +7,7 @@ from .._verify.shapes import NAME_PATTERN
 from ..errors import SordinoError
 from ..log.writer import Log
 from ..replay.calls import calls_of
-from ..runner.scratch import is_live
+from ..runner.scratch import is_live, output_file
 from .reading import Texts, last_step, pick, records_of
 from .runs import Watch
 from .spending import REPLIES, Spending
@@ -100,13 +100,13 @@ def conversation(log: Log, run: str, task: str, attempt: int | None = None) -> R
 
 
 def live_output(log: Log, run: str, task: str) -> str:
-    """The end of what the task's agent or gate is printing. Empty once the run has ended: `detail` has it then."""
+    """The end of what the task's agent or gate is printing. Empty once that has ended: `detail` has it then."""
     last_step(log, run)
     try:
         if re.fullmatch(NAME_PATTERN, task) and is_live(log, run):
-            return (log.home / "work" / run / "output" / task).read_bytes().decode(errors="replace")
+            return output_file(log.home / "work" / run, task).read_bytes().decode(errors="replace")
     except FileNotFoundError:
-        pass  # It has printed nothing yet, or the run has just ended.
+        pass  # It has printed nothing yet, or has ended.
     if not any(record.get("task") == task for record in records_of(log, run)):
         raise _unknown(run, task)
     return ""
