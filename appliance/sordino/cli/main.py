@@ -13,7 +13,7 @@ import typer
 from .. import __version__
 from .._verify.errors import UsageError
 from ..errors import SordinoError
-from . import afterwards, authoring, governed, groups
+from . import afterwards, authoring, governed, groups, watching
 from .agents import agents
 from .options import Goal, Jobs, Json, Keep, Output, RunName
 from .wheelhouse import wheelhouse
@@ -143,6 +143,7 @@ def doctor(as_json: Json = False) -> None:
     raise typer.Exit(doctor(as_json))
 
 
+app.add_typer(watching.commands)
 app.add_typer(afterwards.commands)
 app.add_typer(governed.commands)
 app.add_typer(authoring.commands)
