@@ -82,3 +82,16 @@ def diff(
     from .replay import diff
 
     raise typer.Exit(diff(first, second, as_json))
+
+
+@commands.command()
+def feed(
+    names: Annotated[list[str] | None, typer.Argument(metavar="[FEED]...", help="Default: all in the profile.")] = None,
+    follow: Annotated[bool, typer.Option("--follow", "-f", help="Go on as the log grows.")] = False,
+    start: Annotated[int | None, typer.Option("--from", metavar="SEQ", min=0, help="Go on from this record.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Send traces and syslog messages to where the site's profile says."""
+    from .feed import feed
+
+    raise typer.Exit(feed(names or [], follow, start, as_json))

@@ -15,6 +15,7 @@ from .yamlfile import Model
 PerMillionTokens = Annotated[Decimal, Field(ge=0, le=1_000_000, decimal_places=6)]
 Address = Annotated[str, AfterValidator(lambda text: str(ipaddress.ip_address(text)))]
 Network = Annotated[str, AfterValidator(lambda text: str(ipaddress.ip_network(text)))]
+FACILITIES = {"user": 1, "daemon": 3, "auth": 4, "authpriv": 10} | {f"local{n}": 16 + n for n in range(8)}
 _FILES = ("ca", "client_cert", "client_key")
 
 
@@ -95,6 +96,58 @@ class Login(Remote):
     client_secret_env: Variable | None = None
     claim: Line = "sub"
     scopes: list[Name] = []
+
+
+class Traces(Remote):
+    """A receiver of OTLP over HTTP."""
+
+    preset: Literal["collector", "jaeger", "tempo", "phoenix", "langfuse"] = "collector"
+    api_key_env: Variable | None = None
+    tenant: Name | None = None
+
+
+def _syslog_url(url: str) -> str:
+    scheme, _, rest = url.partition("://")
+    parts = urlsplit(url)
+    if scheme == "unix" and rest.startswith("/"):
+        return url
+    if scheme not in ("tcp", "tls") or not (parts.hostname and parts.port) or rest != parts.netloc or "@" in rest:
+        raise ValueError("write it as tls://HOST:6514, tcp://HOST:514 or unix:///dev/log")
+    return scheme + _split(f"http://{rest}").geturl().removeprefix("http")
+
+
+def _facility(name: str) -> str:
+    if name not in FACILITIES:
+        raise ValueError(f"use one of {', '.join(FACILITIES)}")
+    return name
+
+
+class Syslog(Model):
+    url: Annotated[Line, AfterValidator(_syslog_url)]
+    facility: Annotated[str, AfterValidator(_facility)] = "local0"
+    address: Address | None = None
+    ca: Text | None = None
+    client_cert: Text | None = None
+    client_key: Text | None = None
+
+    @model_validator(mode="after")
+    def _fits_together(self) -> Self:
+        if any(getattr(self, name) for name in _FILES) and not self.url.startswith("tls:"):
+            raise ValueError("`ca` and a client certificate need a tls URL")
+        if self.client_key and not self.client_cert:
+            raise ValueError("`client_key` needs `client_cert`")
+        if self.address and self.socket:
+            raise ValueError("a local socket has no `address`")
+        return self
+
+    @property
+    def socket(self) -> str | None:
+        return self.url.removeprefix("unix://") if self.url.startswith("unix:") else None
+
+    def remote(self) -> Remote:
+        """The same host as a web server, so that a profile admits both by one rule."""
+        url = {"tcp": "http", "tls": "https"}[self.url[:3]] + self.url[3:]
+        return Remote(url=url, **self.model_dump(exclude={"url", "facility"}))
 
 
 def path_from(folder: Path, written: str) -> Path:

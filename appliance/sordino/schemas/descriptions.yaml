@@ -57,6 +57,18 @@ remotes.Login:
   client_secret_env: The variable that holds the client's secret. A public client has none.
   claim: The claim that holds a person's `account`. Choose one that people cannot change.
   scopes: Scopes to ask for beside `openid`.
+remotes.Traces:
+  url: The receiver's base URL, such as http://127.0.0.1:4318.
+  preset: Which product it is. That sets the path and the headers.
+  api_key_env: The variable that holds its key. For Langfuse, PUBLIC_KEY:SECRET_KEY.
+  tenant: Sent as X-Scope-OrgID, as Tempo needs where it has tenants.
+remotes.Syslog:
+  url: One of tls://HOST:PORT, tcp://HOST:PORT and unix:///PATH.
+  facility: One of user, daemon, auth, authpriv, and local0 to local7.
+  address: The IP address to connect to, so that its name is never looked up.
+  ca: The file of the CA that signed its certificate.
+  client_cert: A PEM certificate to present to it.
+  client_key: That certificate's key, with no passphrase.
 remotes.Remote:
   url: The server's URL.
   address: The IP address to connect to, so that its name is never looked up.
@@ -206,3 +218,5 @@ profile.Settings:
   policy: The policy that binds every repository.
   require_firewall: Run nothing unless the firewall is in force.
   login: The OpenID provider through which people log in to the dashboard.
+  traces: Where `sordino feed` sends OpenTelemetry traces.
+  syslog: Where `sordino feed` sends a syslog message for each record.
