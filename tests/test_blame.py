@@ -4,12 +4,14 @@ import hashlib
 import json
 import os
 import shutil
+import subprocess
 import uuid
 
 import pytest
 
 from harness import SHELL, Site, task, wait_for
 from office import ME, govern, people, resume, sign
+from parts.checkers import python_checkers
 from scripted import Scripted
 from sordino.errors import SordinoError
 from sordino.log.writer import Log
@@ -18,6 +20,15 @@ from sordino.views.lineage import lineage
 from watched import converse
 
 ODD = os.fsdecode(b"-odd \xff\n\x1b[2J*.txt")
+IN_TOTO = """
+import sys
+from google.protobuf.json_format import Parse
+from in_toto_attestation.v1.statement import Statement, spb
+
+for line in sys.stdin:
+    Statement.copy_from_pb(statement := Parse(line, spb.Statement())).validate()
+    print(*sorted(statement.subject[0].digest))
+"""
 
 
 @pytest.fixture(scope="module")
@@ -106,6 +117,17 @@ def test_lines_keep_their_author_through_merges_edits_and_renames(site):
     assert (first["_type"], first["predicate"]["model"]) == ("https://in-toto.io/Statement/v1", "scripted")
     assert first["subject"][0]["digest"]["sha256"] == hashlib.sha256(b"one\ntwo\nthree\n").hexdigest()
     assert site.sordino("lineage", "README", "--export", "pdf").code == 2
+
+
+def test_in_totos_own_bindings_accept_the_statements(site):
+    def check(lines):
+        return subprocess.run([python_checkers(), "-I", "-c", IN_TOTO], input=lines, capture_output=True, text=True)
+
+    site.configure()
+    assert site.run(task("gone", "rm poem.txt", agent="shell")).code == 0
+    exported = site.sordino("lineage", "poem.txt", "--export", "in-toto").out
+    assert check(exported).stdout.splitlines() == ["gitCommit", "gitBlob sha256", "gitBlob sha256"]
+    assert check(exported.replace("/Statement/v1", "/Statement/v0")).returncode == 1
 
 
 def test_a_forged_trailer_attributes_nothing(site):

@@ -75,6 +75,7 @@ def test_it_attaches_shows_output_as_it_comes_and_stops_and_retries(tmp_path):
                 terminal.shows("Stop this run once")
                 terminal.press(answer)
                 wait_for(lambda: "Stop this run" not in terminal.tmux("capture-pane", "-p"))
+                terminal.shows("s stop")
             wait_for(lambda: site.records("run.stopping"))
             site.signal("gate")
             assert site.checked(process).code == 130
@@ -93,10 +94,15 @@ def test_it_attaches_shows_output_as_it_comes_and_stops_and_retries(tmp_path):
 def test_a_failed_task_is_retried_from_a_small_terminal(tmp_path):
     site = Site(tmp_path)
     site.configure(mounts=[str(site.signals)])
-    assert site.run(task("flaky", f"test -e {site.signals}/mended && touch flaky")).code == 1
+    long = f"echo {'x' * 73}landed as commit; test -e {site.signals}/mended && touch flaky"
+    assert site.run(task("flaky", long), task("sound", "echo all is well; touch sound")).code == 1
     site.signal("mended")
     with Terminal(site, site.bin / "sordino", "live", size=(80, 24)) as terminal:
-        assert "stop" not in terminal.shows(" failed ", "r retry", "last failure")
+        assert "stop" not in terminal.shows(" failed ", "r retry", "last failure", "\n   | landed as commit")
+        terminal.press("Down")
+        terminal.shows("| all is well")
+        terminal.press("Up")
+        terminal.shows("last failure")
         terminal.press("r")
         terminal.shows("Retry flaky and its dependants")
         terminal.press("y")

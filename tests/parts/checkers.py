@@ -11,8 +11,9 @@ GOPATH = Path("/usr/share/gocode")  # Where Debian's packages put Go source.
 
 
 def python_checkers():
-    """Return a Python that has scitt-cose and securesystemslib, and none of our code."""
-    return venv("checkers", ("scitt-cose==0.5.0", "securesystemslib[crypto]==1.6.0")) / "bin/python"
+    """Return a Python that has scitt-cose, securesystemslib and in-toto's bindings, and none of our code."""
+    wanted = ("scitt-cose==0.5.0", "securesystemslib[crypto]==1.6.0", "in-toto-attestation==0.9.3")
+    return venv("checkers", wanted) / "bin/python"
 
 
 def go_checker(source):

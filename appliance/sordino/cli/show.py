@@ -4,6 +4,7 @@ import sys
 import time
 from collections.abc import Iterator
 
+from .._verify.lifecycle import BASELINE
 from .._verify.records import Record
 from .._verify.text import money
 from ..errors import SordinoError
@@ -37,7 +38,8 @@ def _news(watch: Watch, record: Record) -> list[str]:
     lines = narrate.news(watch.status, record, watch.texts.read)
     if kind == "gate.finished" and not lines:
         owner = watch.spans.owner(record["candidate"])
-        return [f"{owner + ': ' if owner else ''}gate {record['gate']} {record['result']}"]
+        tree = "the base commit" if record["candidate"] == BASELINE else "the merge with your branch"
+        return [f"{owner or tree}: gate {record['gate']} {record['result']}"]
     return [kind.replace(".", " ")] if kind.startswith("run.") and not lines else lines
 
 
@@ -60,12 +62,13 @@ def events(wanted: str | None, follow: bool, as_json: bool) -> None:
 
 def _run(run: Record) -> Iterator[str]:
     yield f"run {run['run']} {run['state']}: {run['title']}"
-    yield f"by {run['user']} in {run['repo']}, {run['started']} to {run['ended'] or '?'}"
+    yield f"by {run['user']} in {run['repo']}, from {run['started']}" + (f" to {run['ended']}" if run["ended"] else "")
     yield words.spend(run["usage"])
     yield from map(words.budget, run["budgets"])
     rows = [["task", "state", "attempts", "agent", "model", "cost", "needs"]]
     for task in run["tasks"]:
-        made = [str(task["attempts"]), task["agent"], task["model"] or "", money(task["usage"]["cost"])]
+        spent = money(task["usage"]["cost"]) if task["usage"]["calls"] else ""
+        made = [str(task["attempts"]), task["agent"], task["model"] or "", spent]
         rows.append([task["task"], task["doing"] or task["state"], *made, " ".join(task["needs"])])
     yield from ("", *table(rows, right={2, 5}), "")
     for task in (task for task in run["tasks"] if task["approval"] or task["failure"]):

@@ -22,6 +22,7 @@ from . import drawing
 from .feed import PANES, Feed, Frame
 
 _POLL_SECONDS = 0.3
+_MARGINS = 3  # Of the pane: its padding and its scrollbar.
 _FAULTS = (SordinoError, OSError, sqlite3.Error)
 
 
@@ -52,14 +53,16 @@ class Live(App[Then | Exception]):
     DataTable > .datatable--cursor, DataTable:focus > .datatable--cursor { background: #26384d; }
     Tabs { margin-top: 1; }
     VerticalScroll { height: 1fr; padding: 0 1; }
-    VerticalScroll, DataTable { scrollbar-size-vertical: 1; }
+    VerticalScroll, DataTable { scrollbar-size-vertical: 1; scrollbar-background: $background; }
     Confirm { align: center middle; }
     Confirm Static { width: 64; max-width: 100%; padding: 1 2; border: round $warning; background: $surface; }
     """
     BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("up", "task(-1)", "task", key_display="↑ ↓", priority=True),
+        Binding("down", "task(1)", show=False, priority=True),
         Binding("left", "pane(-1)", "pane", key_display="← →", priority=True),
         Binding("right", "pane(1)", show=False, priority=True),
-        Binding("pageup", "page(-1)", "scroll", key_display="pgup pgdn", priority=True),
+        Binding("pageup", "page(-1)", "scroll", key_display="pgup/dn", priority=True),
         Binding("pagedown", "page(1)", show=False, priority=True),
         Binding("s", "stop(False)", "stop"),
         Binding("S", "stop(True)", "stop now"),
@@ -76,6 +79,7 @@ class Live(App[Then | Exception]):
         self._rows: dict[str, list[Text]] = {}
         self._shown: Frame | None = None
         self._subject: tuple[str | None, str] | None = None
+        self._fitted_to = self.size
         self._stale = asyncio.Event()
         self._heading, self._text = Static(id="heading"), Static()
         self._table: DataTable[Text] = DataTable(cursor_type="row", cursor_foreground_priority="renderable")
@@ -121,14 +125,15 @@ class Live(App[Then | Exception]):
             self._draw_tasks(frame)
         if not self._shown or (frame.run["state"], subject) != (self._shown.run["state"], self._subject):
             self.refresh_bindings()
-        if not self._shown or frame.lines != self._shown.lines:
-            at_end = self._scroll.is_vertical_scroll_end or subject != self._subject
-            self._text.update(drawing.pane(frame.lines))
-            if at_end:
-                (self._scroll.scroll_home if subject[1] in ("diff", "prompt") else self._scroll.scroll_end)(
-                    animate=False
-                )
-        self._shown, self._subject = frame, subject
+        anew = (subject, self.size) != (self._subject, self._fitted_to)
+        if anew or not self._shown or frame.lines != self._shown.lines:
+            follows = anew or self._scroll.is_vertical_scroll_end
+            self._text.update(drawing.pane(frame.lines, self.console, self.size.width - _MARGINS))
+            if subject[1] in ("diff", "prompt"):
+                self._scroll.scroll_to(y=0 if anew else None, animate=False)
+            elif follows:
+                self._scroll.scroll_end(animate=False)
+        self._shown, self._subject, self._fitted_to = frame, subject, self.size
 
     def _draw_tasks(self, frame: Frame) -> None:
         tasks, table = {task["task"]: task for task in frame.run["tasks"]}, self._table
@@ -151,7 +156,10 @@ class Live(App[Then | Exception]):
         """A key that would do nothing is not offered."""
         state = self._overview.get("state")
         offered = {"stop": state == "running", "retry": state == "failed", "resume": state in ("stopped", "waiting")}
-        return offered.get(action, True)
+        return offered.get(action, True) and len(self.screen_stack) == 1  # A question's subject must not change.
+
+    def action_task(self, step: int) -> None:
+        self._table.move_cursor(row=max(0, self._table.cursor_row + step))
 
     def action_pane(self, step: int) -> None:
         self._tabs.active = PANES[(PANES.index(self._tabs.active) + step) % len(PANES)]

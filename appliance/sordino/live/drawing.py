@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from rich.console import Console
 from rich.text import Text
 
 from .._verify.records import Record
@@ -21,8 +22,16 @@ def _text(text: str, style: str = "") -> Text:
     return Text(printable(text), style)
 
 
-def pane(lines: Iterable[tuple[str, str]]) -> Text:
-    return Text("\n").join(_text(line, _TONES[tone]) for tone, line in lines)
+def pane(lines: Iterable[tuple[str, str]], console: Console, width: int) -> Text:
+    """A quoted line keeps its bar where it wraps, or its second half could pass for our own words."""
+    rows: list[Text] = []
+    for tone, line in lines:
+        bar = line[:4] if line[:4] in words.BARS else ""
+        text = _text(line[len(bar) :], _TONES[tone])
+        room = max(10, width - len(bar))
+        parts = text.wrap(console, room, overflow="fold") if text.cell_len > room else [text]
+        rows += (Text.assemble((bar, _GREY), part) for part in parts)
+    return Text("\n").join(rows)
 
 
 def _budget(bound: Record) -> Text:
@@ -37,7 +46,8 @@ def heading(run: Record) -> Text:
     counts = (Text(f"{count} {name}", _STATES.get(name, _GREY)) for name, count in run["counts"].items())
     lines = [
         Text("  ").join([state, Text(run["run"], _GREY), Text(took), _text(run["title"], "bold")]),
-        Text("  ").join([*counts, Text(words.spend(run["usage"]))]),
+        Text("  ").join(counts),
+        Text(words.spend(run["usage"])),
         *map(_budget, run["budgets"]),
         *(_text(f"gate {gate} also fails on the base commit", _AMBER) for gate in run["failing_on_base"]),
     ]

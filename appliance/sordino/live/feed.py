@@ -1,7 +1,6 @@
 """What the screen shows, read from the log away from the thread that draws."""
 
 from dataclasses import dataclass
-from itertools import chain
 
 from .._verify.records import Record
 from ..log.writer import Log
@@ -51,7 +50,9 @@ class Feed:
             return
         detail = tasks.detail(self._log, run, name)
         if pane == "output":
-            yield from chain(*map(words.attempt, detail["history"]), words.standing(run, task))
+            for at, attempt in enumerate(detail["history"]):
+                yield from [*[("", "")] * bool(at), *words.attempt(attempt)]
+            yield from words.standing(run, task) if task["state"] != "running" else ()
         elif pane == "gates":
             for attempt in (attempt for attempt in detail["history"] if attempt["gates"]):
                 yield from (("head", f"attempt {attempt['attempt']}"), *words.gates(attempt))

@@ -10,6 +10,7 @@ from .._verify.summary import WARNINGS
 from .._verify.text import money, printable
 
 Lines = Iterator[tuple[str, str]]  # The tone is "head", "good", "bad", "note", or "" for somebody's own text.
+SAID, THOUGHT = BARS = ("  | ", "  ~ ")
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 
 
@@ -36,7 +37,7 @@ def elapsed(start: str, end: str) -> str:
     return f"{seconds // 3600}:{seconds // 60 % 60:02}:{seconds % 60:02}".removeprefix("0:")
 
 
-def quoted(text: str, bar: str = "  | ") -> Lines:
+def quoted(text: str, bar: str = SAID) -> Lines:
     """The bar keeps it from passing for our own words. Colours are dropped, and every other control is spelled out."""
     for line in _COLOUR.sub("", text).rstrip().split("\n") if text.strip() else ():
         yield "", bar + printable(line.removesuffix("\r").expandtabs(4))
@@ -70,8 +71,8 @@ def gates(attempt: Record) -> Lines:
 
 
 def attempt(shown: Record) -> Lines:
-    outcome = shown["outcome"] or "not ended"
-    yield _own("head", f"attempt {shown['attempt']} by {shown['agent']}: {outcome}; {spend(shown['usage'])}")
+    outcome = f"{shown['outcome']}; " if shown["outcome"] else ""
+    yield _own("head", f"attempt {shown['attempt']} by {shown['agent']}: {outcome}{spend(shown['usage'])}")
     yield from quoted(shown["output"] or "")
     yield from (_own("bad", f"refused: {refusal['target']}") for refusal in shown["refusals"])
     yield from (_own("bad", f"warning: {WARNINGS.get(reason, reason)}") for reason in shown["warnings"])
@@ -93,7 +94,7 @@ def conversation(turns: list[Record]) -> Lines:
             yield _own("bad" if ending else "head", f"{turn['role']}: {spend(turn)}; {turn['ms']:,} ms{ending}")
         elif turn["text"] or not turn["tool_results"]:
             yield _own("head", f"{turn['role']}:")
-        yield from quoted(turn["thinking"], "  ~ ")
+        yield from quoted(turn["thinking"], THOUGHT)
         yield from quoted(turn["text"])
         for call in turn["tool_calls"]:
             yield _own("note", f"  calls {call['name']}")
