@@ -1,0 +1,50 @@
+"""`status`, `cost` and `blame` on a log of a million records, against one of a thousand."""
+
+import argparse
+import json
+import sys
+import tempfile
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from common import BIN, make_log, make_repository, measure, report
+
+ROUNDS, BOUND = 9, 2
+SIMULATED = "20260101-000000-000001"  # The oldest run, which is the same in both logs.
+COMMANDS = (["status"], ["status", SIMULATED], ["cost"], ["cost", "--by", "day"], ["blame", "file"], ["log"])
+Site = tuple[Path, dict[str, str]]
+
+
+def prepare(state: Path) -> Site:
+    """Ten real tasks write a file, so that there is something to blame. The first question builds the catalog."""
+    repo, env = make_repository(state.with_name(f"{state.name}-repo")), {"SORDINO_HOME": str(state)}
+    built = measure([BIN / "sordino", "cost"], repo, env)
+    print(f"building the catalog of the {state.name} log: {built.wall:.3g} s, {built.megabytes:.0f} MB", flush=True)
+    tasks = [{"id": f"t{n}", "prompt": f"seq {n}00 {n}99 >> file", "needs": [f"t{n - 1}"] * (n > 0)} for n in range(10)]
+    (repo.parent / "plan.yaml").write_text(json.dumps({"tasks": tasks}))
+    measure([BIN / "sordino", "run", "../plan.yaml"], repo, env)
+    return repo, env
+
+
+def command(words: list[str], site: Site) -> float:
+    return measure([BIN / "sordino", *words], *site).wall
+
+
+def compare(name: str, long: Callable[[], float], short: Callable[[], float]) -> bool:
+    on_long, on_short = zip(*[(long(), short()) for _ in range(ROUNDS)], strict=True)
+    return report(name, on_long, on_short, BOUND)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--records", type=int, default=1_000_000)
+    sizes = {"long": parser.parse_args().records, "short": 1000}
+    with tempfile.TemporaryDirectory() as scratch:
+        sites = [prepare(make_log(size, Path(scratch, name))) for name, size in sizes.items()]
+        met = [compare(" ".join(words), *(partial(command, words, site) for site in sites)) for words in COMMANDS]
+    return 0 if all(met) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
