@@ -32,3 +32,11 @@ def go_checker(source):
 def card_checkers():
     """Return a Python that has jwcrypto, rfc8785 and the A2A project's own SDK."""
     return venv("cards", ("jwcrypto==1.6.4", "rfc8785==0.1.4", "a2a-sdk[signing]==1.4.1")) / "bin/python"
+
+
+def schemathesis():
+    return venv("schemathesis", ("schemathesis==4.32.5",)) / "bin/schemathesis"
+
+
+def openid_provider():
+    return venv("openid", ("oidc-provider-mock==0.3.4",)) / "bin/oidc-provider-mock"

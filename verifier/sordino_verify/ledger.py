@@ -9,7 +9,8 @@ from .records import Record
 
 # The right that it takes to write each control record.
 _RIGHTS = dict.fromkeys(("trust.granted", "key.rotated", "key.revoked", "hmac.rotated"), "administer")
-_RIGHTS |= {"content.erased": "administer", "policy.adopted": "administer", "seal": "export"}
+_RIGHTS |= dict.fromkeys(("content.erased", "policy.adopted", "token.issued", "token.revoked"), "administer")
+_RIGHTS |= {"seal": "export"}
 
 
 @dataclass(slots=True)

@@ -84,6 +84,15 @@ CONTROL: dict[str, dict[str, Shape]] = {
     "hmac.rotated": {"user": TEXT},
     "content.erased": {"of": NAME, "digests": optional(list_of(SHA256)), "reference": optional(NAME), "user": TEXT},
     "policy.adopted": {**_POLICY, "user": TEXT},
+    "token.issued": {
+        "token": NAME,
+        "sha256": SHA256,
+        "account": TEXT,
+        "scope": matching("metrics|read|write"),
+        "expires": TIME,
+        "user": TEXT,
+    },
+    "token.revoked": {"token": NAME, "user": TEXT},
     "wheelhouse.audited": {
         "manifest": optional(SHA256),
         "snapshot": SHA256,

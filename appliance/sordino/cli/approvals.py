@@ -6,47 +6,20 @@ import sys
 from pathlib import Path
 
 from .._verify.records import Record
-from .._verify.text import printable
+from ..actions.approvals import awaited, checked_reason, request_for
 from ..errors import SordinoError
 from ..governance.request import Request, read_answer
-from ..log.writer import Log
 from ..runner.signatures import Standing, hand_in
-from . import narrate
 from .output import answer, say
 from .state import existing_log, find_run, save
 
-MAX_REASON = 500
 _DONE = {"approve": "approved", "reject": "rejected", "override": "OVERRIDDEN"}
-
-
-def _notes(standing: Standing, name: str) -> list[str]:
-    task, started = standing.status.tasks[name], standing.status.started
-    endpoint = started["endpoints"].get(started["agents"][task.agent]["endpoint"])
-    model = f" with {endpoint['model']}" if endpoint and task.attempt_usage.calls else ""
-    gates = [f"  passed {gate['name']}: {gate['run']}" for gate in task.plan["checks"]]
-    if task.plan["kind"] == "code":
-        gates += [f"  passed {gate['name']}: {gate['run']}" for gate in started["gates"]]
-        gates += [f"  passed {review['name']}: a model's opinion" for review in started["reviews"]]
-    return [
-        f"started by {started['user']} in {started['repo']}"
-        + (f": {task.plan['title']}" if task.plan["title"] else ""),
-        f"attempt {task.attempts} by {task.agent}{model}; {narrate.spend(task.attempt_usage)}",
-        f"prompt {task.plan['prompt']}",
-        *(gates or ["  no gate checked this change"]),
-        *narrate.awaited(standing.conduct, name),
-    ]
-
-
-def _from_log(log: Log, run: str, task: str) -> Request:
-    standing = Standing(log, find_run(log, run))
-    standing.asked(task)
-    return standing.request(log, task, _notes(standing, task))
 
 
 def _request(subject: str, task: str | None) -> Request:
     if task is not None:
         with existing_log() as log:
-            return _from_log(log, subject, task)
+            return request_for(log, find_run(log, subject), task)
     if not Path(subject).is_file():
         raise SordinoError(f"there is no file {subject}. Give a run and a task, or a file from `sordino review -o`.")
     return Request.read(Path(subject))
@@ -54,8 +27,7 @@ def _request(subject: str, task: str | None) -> Request:
 
 def review(subject: str, task: str | None, output: Path | None, as_json: bool) -> None:
     request = _request(subject, task)
-    facts = {"run": request.run, "task": request.task, "origin": request.origin, "policy": request.policy}
-    facts |= {"change": request.change}
+    facts = request.names
     if output:
         save(output, bytes(request), lambda earlier: earlier.startswith(b'{"origin": '))
         answer(as_json, facts | {"file": str(output)}, [f"wrote {output}. It holds the changed files, whole."])
@@ -64,9 +36,8 @@ def review(subject: str, task: str | None, output: Path | None, as_json: bool) -
     command = f"sordino approve {where} --change {request.change[:16]} --key KEY" + " -o FILE" * (task is None)
     notes = [*(["The appliance says, and nothing here proves:"] if task is None else []), *request.notes]
     head = [f"{name}: {value}" for name, value in facts.items()]
-    diff = [printable(line.expandtabs(4)) for line in request.diff()]
-    shown = {"notes": request.notes, "files": request.files, "diff": diff}
-    answer(as_json, facts | shown, [*head, "", *notes, "", *diff, "", f"To approve exactly this: {command}"])
+    shown = request.as_json()
+    answer(as_json, shown, [*head, "", *notes, "", *shown["diff"], "", f"To approve exactly this: {command}"])
 
 
 def _recorded(signed: Record, as_json: bool) -> None:
@@ -75,7 +46,7 @@ def _recorded(signed: Record, as_json: bool) -> None:
         standing = Standing(log, record["run"])
     lines = [f"{record['task']}: {_DONE[record['decision']]} by {record['person'] or record['key']}"]
     if not (record["enough"] or record["decision"] == "reject"):
-        lines += narrate.awaited(standing.conduct, record["task"])
+        lines += awaited(standing.conduct, record["task"])
     elif standing.status.paused:
         lines += [f"To go on, run: sordino resume {record['run']}"]
     answer(as_json, {name: record[name] for name in ("run", "task", "decision", "person", "key", "enough")}, lines)
@@ -98,13 +69,7 @@ def decide(
         if (signed["decision"] == "reject") != (decision == "reject"):
             raise SordinoError(f"{subject} holds a decision to {signed['decision']}. Use the other command.")
         return _recorded(signed, as_json)
-    reason = " ".join((reason or "").split()) or None
-    if (
-        (reason is None and decision == "override")
-        or len(reason or "") > MAX_REASON
-        or not (reason or "").isprintable()
-    ):
-        raise SordinoError(f"an override needs a --reason. Any reason is plain text of up to {MAX_REASON} characters.")
+    reason = checked_reason(decision, reason)
     if task is None and output is None:
         raise SordinoError("give -o FILE, to carry the decision back in.")
     request = _request(subject, task)

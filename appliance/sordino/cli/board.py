@@ -11,8 +11,8 @@ from rich.text import Text
 
 from .._verify.records import Record
 from .._verify.text import printable
-from ..evidence.status import RunStatus
-from .narrate import spend, tally
+from ..evidence.status import RunStatus, spend
+from .narrate import tally
 from .output import Progress
 
 _STYLES = {"landed": "green", "attempt.failed": "yellow", "task.failed": "bold red", "door.refused": "magenta"}

@@ -2,7 +2,6 @@
 
 import re
 import sys
-from datetime import UTC, date, datetime, timedelta
 from functools import cache, partial
 from pathlib import Path
 
@@ -29,20 +28,6 @@ def status(wanted: str | None, as_json: bool) -> None:
         answer(as_json, state.as_json(read, live), [*narrate.details(state, read), *narrate.closing(state, read, live)])
 
 
-def _moment(option: str, text: str | None) -> str | None:
-    """A day given to --until counts whole. A time without a zone is UTC, as the log's are."""
-    if text is None:
-        return None
-    try:
-        if re.fullmatch(r"\d{4}-\d\d-\d\d", text):
-            text = str(date.fromisoformat(text) + timedelta(days=option == "--until"))
-        moment = datetime.fromisoformat(text)
-        moment = moment.astimezone(UTC) if moment.tzinfo else moment
-    except (ValueError, OverflowError):
-        raise SordinoError(f"{option} {text}: write a day as 2026-03-31, or a time as 2026-03-31T17:00Z.") from None
-    return moment.replace(tzinfo=None).isoformat() + "Z"
-
-
 def export(
     wanted: str | None,
     path: Path,
@@ -52,25 +37,16 @@ def export(
     with_secrets: bool,
     as_json: bool,
 ) -> int:
-    from .._verify.anchors import Trust
-    from .._verify.audit import verify
-    from .._verify.seals import instant
     from .._verify.trustfiles import read_checkpoint
-    from ..evidence import pack
+    from ..actions.export import export, span_of
     from ..evidence.seal import Scope
 
-    start, end = _moment("--from", span[0]), _moment("--until", span[1])
-    if wanted is not None and (start or end):
-        raise SordinoError("give a run or a range of dates, not both.")
-    if start and end and instant(start) >= instant(end):
-        raise SordinoError("--from is later than --until. Swap them.")
+    start, end = span_of(wanted, *span)
     with existing_log(signing=True) as log:
         run = None if wanted is None else find_run(log, wanted)
         scope = Scope(run, start, end, withhold, read_checkpoint(since) if since else None, with_secrets)
-        require(log, "export", scope.runs(log.view()))
-        sealed = pack.export(log, scope, path)
-    # Better that the operator hears of damage now than from the auditor.
-    failure, runs = verify(path, Trust([sealed.signer.public])).failure, list(sealed.record["runs"])
+        sealed, failure = export(log, scope, path)
+    runs = list(sealed.record["runs"])
     if failure:
         say([f"sordino: {path} was written, and does not verify: {failure}"], sys.stderr)
     shown = f"run {run}" if run else plural(len(runs), "run") + ("" if start or end else ", the whole log")

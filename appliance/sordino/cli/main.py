@@ -13,7 +13,7 @@ import typer
 from .. import __version__
 from .._verify.errors import UsageError
 from ..errors import SordinoError
-from . import afterwards, authoring, governed, groups, watching
+from . import afterwards, authoring, governed, groups, serving, watching
 from .agents import agents
 from .options import Goal, Jobs, Json, Keep, Output, RunName
 from .wheelhouse import wheelhouse
@@ -147,6 +147,7 @@ app.add_typer(watching.commands)
 app.add_typer(afterwards.commands)
 app.add_typer(governed.commands)
 app.add_typer(authoring.commands)
+app.add_typer(serving.commands)
 for _name in ("keys", "witness", "profile", "audit", "verify", "artifact"):
     app.add_typer(getattr(groups, _name), name=_name)
 app.add_typer(agents, name="agents")

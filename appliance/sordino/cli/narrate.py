@@ -3,17 +3,12 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from .._verify import describe
-from .._verify.conduct import Conduct
 from .._verify.describe import signers
 from .._verify.lifecycle import BASELINE
 from .._verify.records import Record
 from .._verify.summary import WARNINGS
 from .._verify.text import plural
-from .._verify.usage import Usage
-from ..evidence.status import Fault, Read, RunStatus
-from ..log.writer import now
-from ..runner.judgement import explain
+from ..evidence.status import Fault, Read, RunStatus, spend
 from .graph import draw
 
 _KEPT = {
@@ -24,28 +19,12 @@ _KEPT = {
 }
 
 
-def spend(usage: Usage) -> str:
-    return describe.spend(usage.fields()) if usage.calls else "no model calls"
-
-
 def _explain(lead: str, fault: Fault, read: Read) -> list[str]:
     return [f"{lead}: {fault.summary(read)}", *(f"    | {line}" for line in fault.tail(read))]
 
 
 def _on_base(gate: str) -> str:
     return f"note: gate {gate} also fails on the base commit, so only a change that mends it can land"
-
-
-def awaited(conduct: Conduct, task: str) -> list[str]:
-    asked, lines = conduct.asked[task], []
-    for rule in asked["rules"]:
-        signers = [s["person"] or s["key"] for s in conduct.approvals(task).counted(rule, asked["change"], now())]
-        people, approvals = conduct.policy.get("people", {}), conduct.approvals(task)
-        able = sum("key" in person and approvals.qualifies(name, rule) for name, person in people.items())
-        if able < approvals.need(rule)["count"] and not approvals.qualifies(None, rule):
-            lines.append(f"    note: {able} can approve the next rule, too few. Add `people`, and start a new run")
-        lines.append(f"    {explain(conduct.policy, rule)}" + (f"; so far: {', '.join(signers)}" if signers else ""))
-    return lines
 
 
 def news(status: RunStatus, record: Record, read: Read) -> list[str]:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TextIO
 
 from .._verify.records import Record
+from ..actions.approvals import awaited
 from ..errors import SordinoError
 from ..evidence.status import RunStatus
 from ..log.content import stored_text
@@ -78,7 +79,7 @@ def drive(prepare: Prepare, progress: TextIO, as_json: bool, only_failure: bool 
 
     def observe(run: Run, record: Record) -> None:
         lines = narrate.news(run.status, record, run.recorder.content.get)
-        lines += narrate.awaited(run.conduct, record["task"]) if record["type"] == "approval.requested" else []
+        lines += awaited(run.conduct, record["task"]) if record["type"] == "approval.requested" else []
         if board:
             board.show(record, lines)
         elif lines:

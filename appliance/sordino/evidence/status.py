@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Self
 
+from .._verify import describe
 from .._verify.lifecycle import BASELINE, ENDED, GOAL, TASK
 from .._verify.records import Record
 from .._verify.text import printable
@@ -42,6 +43,10 @@ _CAUSES = {
     "gate_timeout": "gate {gate} ran out of time",
     "gate_unable": "gate {gate} is unable to run; install its program, or name the program's folder in `mounts`",
 }
+
+
+def spend(usage: Usage) -> str:
+    return describe.spend(usage.fields()) if usage.calls else "no model calls"
 
 
 @dataclass(frozen=True)

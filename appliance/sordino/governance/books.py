@@ -4,12 +4,13 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import islice
 
 from .._verify.conduct import Conduct
 from .._verify.ledger import Ledger
 from .._verify.policy import digest
 from .._verify.records import Record
-from ..errors import SordinoError
+from ..errors import Forbidden, SordinoError
 from ..home import state_folder, user_name
 from ..log.index import CONTROL, STARTS
 from ..log.writer import Log
@@ -86,14 +87,14 @@ def site_policy(profile: Profile | None = None) -> Policy | None:
     return read_policy(find(profile.settings.policy, profile.folder)) if profile.settings.policy else None
 
 
-def require(log: Log, right: str, runs: list[str] | None = None) -> None:
-    """Raises unless this user may do that, to these runs."""
-    site = site_policy()
+def require(log: Log, right: str, runs: list[str] | None = None, user: str | None = None) -> None:
+    """Raises unless this user, by default whoever is acting, may do that to these runs."""
+    site, one = site_policy(), len(runs or ()) == 1
     with log.locked():
         books = Books(log)
         books.adopt(site)
-        for _, line in log.view().lines_of(set(runs) if runs and len(runs) == 1 else {STARTS} if runs else set()):
-            if b'"type":"run.started"' in line[:100]:
-                books.ledger.begin(json.loads(line))
-    if refusal := books.ledger.refusal(user_name(), right, runs or []):
-        raise SordinoError(f"{refusal}. Ask someone who has.")
+        lines = log.view().lines_of(set(runs) if runs and one else {STARTS} if runs else set())
+        for _, line in islice(lines, 1 if one else None):
+            books.ledger.begin(json.loads(line))
+    if refusal := books.ledger.refusal(user or user_name(), right, runs or []):
+        raise Forbidden(f"{refusal}. Ask someone who has.")

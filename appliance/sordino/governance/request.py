@@ -19,7 +19,7 @@ from .._verify.policy import change_digest
 from .._verify.records import Record, strict_object
 from .._verify.schema import FILES, OF_A_RUN
 from .._verify.shapes import NAME, SHA256, TEXT, Shape, fields, list_of, map_of
-from .._verify.text import decode_saved
+from .._verify.text import decode_saved, printable
 from ..errors import SordinoError
 from ..log.writer import now
 
@@ -44,6 +44,12 @@ def _load(path: Path, shape: Shape, maker: str) -> Record:
 def read_answer(path: Path) -> Record:
     answer = _load(path, _ANSWER, "sordino approve REQUEST -o FILE")
     return {name: answer[name] for name in ("run", *_SIGNED)}
+
+
+def checked_answer(answer: Record) -> Record:
+    if not _ANSWER.fits(answer):
+        raise SordinoError("a field of the decision is malformed. Send what `sordino approve REQUEST -o FILE` writes.")
+    return answer
 
 
 def blob_ids(files: list[Record]) -> set[str]:
@@ -87,6 +93,14 @@ class Request:
     def change(self) -> str:
         return change_digest(self.files)
 
+    @property
+    def names(self) -> Record:
+        return {"run": self.run, "task": self.task, "origin": self.origin, "policy": self.policy, "change": self.change}
+
+    def as_json(self) -> Record:
+        diff = [printable(line.expandtabs(4)) for line in self.diff()]
+        return self.names | {"notes": self.notes, "files": self.files, "diff": diff}
+
     def _lines(self, side: Record | None) -> list[str]:
         if side is None or side["mode"] == SUBMODULE:
             return [f"submodule at {side['id']}"] if side else []
@@ -109,10 +123,14 @@ class Request:
             else:
                 yield from list(difflib.unified_diff(old, new, lineterm=""))[2:]
 
+    def draft(self, decision: str, reason: str | None) -> Record:
+        """A decision, but for its signature."""
+        named = {"run": self.run, "task": self.task, "decision": decision, "change": self.change}
+        return named | {"signed": now(), "reason": reason}
+
     def sign(self, key: Path, decision: str, reason: str | None) -> Record:
         """ssh-keygen asks for the passphrase itself, and given a public key it turns to the agent."""
-        signed: Record = {"run": self.run, "task": self.task, "decision": decision, "change": self.change}
-        signed |= {"signed": now(), "reason": reason}
+        signed = self.draft(decision, reason)
         if shutil.which("ssh-keygen") is None:
             raise SordinoError("ssh-keygen is missing, and it does the signing. Install OpenSSH's client.")
         command = ["ssh-keygen", "-q", "-Y", "sign", "-n", NAMESPACE, "-f", str(key.absolute())]

@@ -10,7 +10,7 @@ from .._verify.cards import card_digest
 from .._verify.policy import objection
 from .._verify.records import Record
 from .._verify.text import decode_path
-from ..errors import SordinoError
+from ..errors import Forbidden, SordinoError
 from ..gates.scanning import scanner_for
 from ..gateway.gateway import Gateway
 from ..gateway.guard import Guard
@@ -96,7 +96,8 @@ class Assembly:
         """Refuses what the policy forbids. Keeps other runs out until the caller's records hold the seats."""
         log, policy, site = self._log, started["policy"], site_policy(self._project.profile)
         if found := objection(policy, started | setup, setup["user"]):
-            raise SordinoError(f"the policy's `{found[0]}` forbid this run: {found[1]}.")
+            fault = Forbidden if found[0] == "roles" else SordinoError
+            raise fault(f"the policy's `{found[0]}` forbid this run: {found[1]}.")
         for name, agent in setup["agents"].items():
             card, claims = card_digest(agent["card"]), agent["card"]["capabilities"]["extensions"][0]["params"]
             if "cards" in policy and not (card in policy["cards"] and "program" in claims):

@@ -7,7 +7,7 @@ from itertools import islice
 
 from .._verify.frames import SALT_LINE, TornFrame, read_frames
 from .._verify.records import Record
-from ..errors import SordinoError
+from ..errors import NotFound
 from ..log.content import content_path
 from ..log.index import TILE, run_and_step
 from ..log.writer import Log
@@ -21,7 +21,7 @@ def last_step(log: Log, run: str) -> int:
     with log.locked():
         step = log.view().last_step(run) if run else None
     if step is None:
-        raise SordinoError(f"the log has no run `{run[:100]}`. See: sordino log")
+        raise NotFound(f"the log has no run `{run[:100]}`. See: sordino log")
     return step
 
 

@@ -35,11 +35,12 @@ def _title(goal: str | None, titles: list[str], tasks: int) -> str:
     return ", ".join(titles)[:_TITLE] + f" and {tasks - len(titles):,} more" * (tasks > len(titles))
 
 
-def listing(log: Log, limit: int = 50, before: str | None = None) -> list[Record]:
+def listing(log: Log, limit: int = 50, before: str | None = None, waiting: bool = False) -> list[Record]:
     """Newest first. For the next page, give the last run's name as `before`."""
     edge = next(records_of(log, before))["seq"] if before is not None else 1 << 62
     was_live = live_runs(log)  # Asked first, or a run that ends just now would seem to have been killed.
-    page = "SELECT run, facts FROM runs WHERE seq < ? ORDER BY seq DESC LIMIT ?"
+    only = "AND json_extract(facts, '$.tasks.waiting') > 0" * waiting
+    page = f"SELECT run, facts FROM runs WHERE seq < ? {only} ORDER BY seq DESC LIMIT ?"
     sums = f"SELECT run, {SUMS} FROM by_task WHERE run IN (SELECT run FROM ({page})) GROUP BY run"
     bounds = (edge, max(0, min(limit, 1 << 62)))
     found, spent = ask(log, (page, bounds), (sums, bounds))

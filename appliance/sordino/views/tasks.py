@@ -4,7 +4,7 @@ import re
 
 from .._verify.records import Record
 from .._verify.shapes import NAME_PATTERN
-from ..errors import SordinoError
+from ..errors import NotFound, SordinoError
 from ..log.writer import Log
 from ..replay.calls import calls_of
 from ..runner.scratch import is_live, output_file
@@ -17,8 +17,8 @@ _PROCESS = ("exit", "ms", "cut")
 _LISTS = ("restarts", "gates", "decisions", "refusals", "warnings", "reviews", "approvals")
 
 
-def _unknown(run: str, task: str) -> SordinoError:
-    return SordinoError(f"run {run} has no task `{task[:100]}`. See: sordino show {run}")
+def _unknown(run: str, task: str) -> NotFound:
+    return NotFound(f"run {run} has no task `{task[:100]}`. See: sordino show {run}")
 
 
 def detail(log: Log, run: str, task: str) -> Record:

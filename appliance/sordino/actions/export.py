@@ -1,0 +1,46 @@
+"""Exports a pack for whoever may, and checks it as its auditor will."""
+
+import re
+from datetime import UTC, date, datetime, timedelta
+from pathlib import Path
+
+from .._verify.anchors import Trust
+from .._verify.audit import verify
+from .._verify.errors import Failure
+from .._verify.seals import instant
+from ..errors import SordinoError
+from ..evidence import pack
+from ..evidence.seal import Scope, Sealed
+from ..governance.books import require
+from ..log.writer import Log
+
+
+def _moment(option: str, text: str | None) -> str | None:
+    """A day given to --until counts whole. A time without a zone is UTC, as the log's are."""
+    if text is None:
+        return None
+    try:
+        if re.fullmatch(r"\d{4}-\d\d-\d\d", text):
+            text = str(date.fromisoformat(text) + timedelta(days=option == "--until"))
+        moment = datetime.fromisoformat(text)
+        moment = moment.astimezone(UTC) if moment.tzinfo else moment
+    except (ValueError, OverflowError):
+        raise SordinoError(f"{option} {text}: write a day as 2026-03-31, or a time as 2026-03-31T17:00Z.") from None
+    return moment.replace(tzinfo=None).isoformat() + "Z"
+
+
+def span_of(run: str | None, first: str | None, last: str | None) -> tuple[str | None, str | None]:
+    start, end = _moment("--from", first), _moment("--until", last)
+    if run is not None and (start or end):
+        raise SordinoError("give a run or a range of dates, not both.")
+    if start and end and instant(start) >= instant(end):
+        raise SordinoError("--from is later than --until. Swap them.")
+    return start, end
+
+
+def export(log: Log, scope: Scope, path: Path) -> tuple[Sealed, Failure | None]:
+    """Better that the operator hears of damage now than from the auditor."""
+    log.signer.file.unlock()
+    require(log, "export", scope.runs(log.view()))
+    sealed = pack.export(log, scope, path)
+    return sealed, verify(path, Trust([sealed.signer.public])).failure

@@ -1,0 +1,81 @@
+"""Bearer tokens for the server. The log holds each one's hash, its owner and its end, and is their only store."""
+
+import json
+import secrets
+from datetime import UTC, datetime, timedelta
+from hashlib import sha256
+
+from .._verify.records import Record
+from ..errors import SordinoError
+from ..home import user_name
+from ..log.index import CONTROL
+from ..log.writer import Log, now
+from .books import require
+
+
+def digest_of(secret: str) -> str:
+    """No salt and no stretching: a token has 256 random bits, so its hash can go to an auditor."""
+    return sha256(secret.encode(errors="replace")).hexdigest()
+
+
+def new_secret() -> str:
+    return "sordino_" + secrets.token_urlsafe(32)
+
+
+def in_seconds(seconds: int) -> str:
+    return (datetime.now(UTC) + timedelta(seconds=seconds)).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def state_of(token: Record) -> str:
+    return "revoked" if token.get("revoked") else "expired" if token["expires"] <= now() else "valid"
+
+
+class Tokens:
+    """A fold over the control records."""
+
+    def __init__(self) -> None:
+        self.by_digest: dict[str, Record] = {}
+        self._size, self._root = 0, b""
+
+    def catch_up(self, log: Log) -> None:
+        with log.locked():
+            index = log.view()
+            goes_on = 0 < self._size <= index.size and index.root(self._size) == self._root
+            found, start = (dict(self.by_digest), self._size) if goes_on else ({}, 0)
+            for seq, line in index.lines_of({CONTROL}, start):
+                if seq >= start and b'"type":"token.' in line[:100]:
+                    record = json.loads(line)
+                    if record["type"] == "token.issued":
+                        found[record["sha256"]] = record
+                    else:
+                        found |= {
+                            key: t | {"revoked": True} for key, t in found.items() if t["token"] == record["token"]
+                        }
+            self.by_digest, self._size, self._root = found, index.size, index.root(index.size)
+
+
+def listed(log: Log) -> list[Record]:
+    (tokens := Tokens()).catch_up(log)
+    shown = ("token", "account", "scope", "expires", "user", "time")
+    return [{name: each[name] for name in shown} | {"state": state_of(each)} for each in tokens.by_digest.values()]
+
+
+def issue(log: Log, account: str, scope: str, seconds: int) -> tuple[str, Record]:
+    require(log, "administer")
+    digest = digest_of(secret := new_secret())
+    record = {"type": "token.issued", "token": digest[:12], "sha256": digest, "account": account, "scope": scope}
+    log.append(record := record | {"expires": in_seconds(seconds), "user": user_name()})
+    log.checkpoint()
+    return secret, record
+
+
+def revoke(log: Log, wanted: str) -> str:
+    """`wanted` is an id, or the token itself, which may be all that is known of one that has leaked."""
+    require(log, "administer")
+    for token in listed(log):
+        if token["token"] in (wanted.lower(), digest_of(wanted)[:12]):
+            if token["state"] != "revoked":
+                log.append({"type": "token.revoked", "token": token["token"], "user": user_name()})
+                log.checkpoint()
+            return str(token["token"])
+    raise SordinoError("this appliance has issued no such token. See: sordino tokens list")

@@ -1,0 +1,1 @@
+"""`sordino serve`: the API and the dashboard. It needs the `serve` extra."""

@@ -1,0 +1,75 @@
+"""Who is asking: the holder of a token that the log knows, or of a session that a login began."""
+
+import threading
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from ..governance.tokens import Tokens, digest_of, in_seconds, new_secret, state_of
+from ..log.writer import Log, now
+
+SESSION_SECONDS = 8 * 3600
+MAX_SESSIONS = 20  # For one account. The oldest gives way.
+SCOPES = ("page", "metrics", "read", "write")  # Each includes those before it.
+
+
+@dataclass(frozen=True)
+class Caller:
+    account: str
+    via: str
+    scope: str
+    expires: str
+    token: str | None  # The digest of the token that it rests on, unless it rests on a provider's word.
+    session: str | None = None
+
+    def reaches(self, scope: str) -> bool:
+        return SCOPES.index(self.scope) >= SCOPES.index(scope)
+
+
+class Access:
+    """Sessions live in memory alone, so a restart ends them all."""
+
+    def __init__(self, home: Path) -> None:
+        self._home, self._tokens, self._seen = home, Tokens(), (0, 0)
+        self._sessions: dict[str, Caller] = {}
+        self._lock = threading.Lock()
+        self._refresh()
+
+    def _refresh(self) -> None:
+        with self._lock:
+            status = (self._home / "log.jsonl").stat()
+            if (stamp := (status.st_size, status.st_ctime_ns)) != self._seen:
+                with Log(self._home) as log:
+                    self._tokens.catch_up(log)
+                self._seen = stamp
+
+    def remembered(self, secret: str) -> Caller | None:
+        """As things stood when the log was last read. This never waits."""
+        caller = self._sessions.get(digest := digest_of(secret))
+        if caller is None and (token := self._tokens.by_digest.get(digest)):
+            caller = Caller(token["account"], f"token {token['token']}", token["scope"], token["expires"], digest)
+        if caller and caller.token:
+            token = self._tokens.by_digest.get(caller.token)
+            caller = caller if token and state_of(token) == "valid" else None
+        return caller if caller and now() < caller.expires else None
+
+    def caller(self, secret: str) -> Caller | None:
+        self._refresh()
+        return self.remembered(secret)
+
+    def log_in(self, account: str, via: str, scope: str = "write", token: str | None = None) -> tuple[str, str]:
+        """Returns a secret for the API, and one for a cookie.
+
+        A browser hands a cookie to every port of the host, and to forged requests. So it opens only the page's files.
+        """
+        secret, ticket = new_secret(), new_secret()
+        caller = Caller(account, via, scope, in_seconds(SESSION_SECONDS), token, digest_of(secret))
+        with self._lock:
+            live = {key: each for key, each in self._sessions.items() if now() < each.expires}
+            for key in [key for key, each in live.items() if each.account == account][: -2 * (MAX_SESSIONS - 1)]:
+                del live[key]
+            self._sessions = live | {digest_of(secret): caller, digest_of(ticket): replace(caller, scope="page")}
+        return secret, ticket
+
+    def log_out(self, caller: Caller) -> None:
+        with self._lock:
+            self._sessions = {key: each for key, each in self._sessions.items() if each.session != caller.session}

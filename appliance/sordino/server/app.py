@@ -1,0 +1,76 @@
+"""Puts the routes together behind the gate, and turns each kind of fault into its status."""
+
+import sqlite3
+
+from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from pydantic import BaseModel
+from starlette.exceptions import HTTPException
+from starlette.responses import Response
+from starlette.types import ASGIApp
+
+from .. import __version__
+from .._verify.errors import UsageError
+from ..actions.launch import Busy
+from ..errors import Forbidden, NotFound, SordinoError
+from ..log.recovery import LogDamaged
+from . import acting, pages, reading
+from .gate import Gate, Json, refusal
+from .needs import Site
+
+_STATUS = {
+    SordinoError: 400,
+    UsageError: 400,
+    Forbidden: 403,
+    NotFound: 404,
+    Busy: 429,
+    LogDamaged: 503,
+    OSError: 503,
+    sqlite3.Error: 503,
+}
+
+
+class Refusal(BaseModel):
+    error: str
+
+
+def _refuse(_: Request, error: Exception) -> Response:
+    if isinstance(error, RequestValidationError):
+        faults = (f"{'.'.join(str(part)[:40] for part in each['loc'])}: {each['msg']}" for each in error.errors()[:5])
+        return refusal(422, "; ".join(faults))
+    if isinstance(error, HTTPException):
+        return Json({"error": error.detail}, error.status_code, error.headers)
+    return refusal(next(_STATUS[kind] for kind in type(error).__mro__ if kind in _STATUS), str(error))
+
+
+def make_api() -> FastAPI:
+    api = FastAPI(
+        title="Sordino",
+        version=__version__,
+        summary="Each route is a view of the log, or a caller of what the command line calls.",
+        docs_url=None,  # Those pages load their scripts from the internet.
+        redoc_url=None,
+        redirect_slashes=False,
+        generate_unique_id_function=lambda route: route.name,
+        responses={"4XX": {"model": Refusal, "description": "The cause, and the remedy."}},
+    )
+
+    @api.get("/health", openapi_extra={"security": []})
+    async def health() -> dict[str, str]:
+        """That the server is up. It needs no token."""
+        return {"status": "ok"}
+
+    for module in (reading, acting, pages):
+        api.include_router(module.routes)
+    for kind in (*_STATUS, RequestValidationError, HTTPException):
+        api.add_exception_handler(kind, _refuse)
+    described = api.openapi()
+    described["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
+    described["security"] = [{"token": []}]
+    return api
+
+
+def make_app(site: Site) -> ASGIApp:
+    api = make_api()
+    api.state.site = site
+    return Gate(api, site.access)

@@ -1,0 +1,73 @@
+// Deciding on a change. The key stays with the approver: the page only carries what they have signed.
+
+import { button } from "./actions.js";
+import { get, post, query, request, save } from "./api.js";
+import { dialog, field, h, notice } from "./dom.js";
+
+export function awaited(approval) {
+  return approval.rules.map((rule) => h("p", rule.text, rule.signed_by.length > 0 && `. So far: ${rule.signed_by.join(", ")}.`));
+}
+
+/** Editors and shells save text in more than one encoding. */
+async function textOf(file) {
+  const bytes = new Uint8Array(await file.arrayBuffer());
+  const encoding = bytes[0] === 0xff ? "utf-16le" : bytes[0] === 0xfe ? "utf-16be" : "utf-8";
+  return new TextDecoder(encoding).decode(bytes).replaceAll("\r\n", "\n");
+}
+
+async function handIn(run, decision) {
+  const answer = await post(`/runs/${run}/approvals`, decision);
+  const enough = answer.enough || answer.decision === "reject";
+  notice(`Recorded: ${answer.person ?? answer.key} signed to ${answer.decision}. ${enough ? "The run can go on." : "More must sign."}`);
+  dispatchEvent(new Event("hashchange"));
+}
+
+function signing(review, draft) {
+  const name = `${review.task}.statement`;
+  const steps = [
+    h("p", "1. Save what you sign. ", h("button", { type: "button", onclick: () => save(new Blob([draft.statement]), name) }, "Save the statement")),
+    h("pre", draft.statement),
+    h("p", "2. Sign it with your own key."),
+    h("pre", `ssh-keygen -Y sign -n ${draft.namespace} -f ~/.ssh/id_ed25519 ${name}`),
+    field(`3. Choose ${name}.sig`, h("input", { type: "file", name: "file", required: true })),
+  ];
+  dialog(`Sign to ${draft.decision.decision}`, steps, "Hand in", async ({ file }) => {
+    await handIn(review.run, { ...draft.decision, signature: await textOf(file) });
+  });
+}
+
+function decide(review, decision) {
+  const reason = field("A reason, if you wish. It is signed, and can never be erased.", h("input", { name: "reason", maxlength: 500 }));
+  dialog(decision === "approve" ? "Approve" : "Reject", reason, "Next", async (values) => {
+    const draft = await get(`/runs/${review.run}/tasks/${review.task}/statement` + query({ decision, ...values }));
+    if (draft.decision.change !== review.change) throw new Error("The change is no longer the one shown. Reload, and review it again.");
+    signing(review, draft);
+  });
+}
+
+function elsewhere(review) {
+  const name = `${review.task}.request`;
+  const download = async () => save(await (await request(`/api/runs/${review.run}/tasks/${review.task}/request`)).blob(), name);
+  const steps = [
+    h("p", "This way you need not trust this page: the command checks that the diff it shows is the change that you sign."),
+    h("p", h("button", { type: "button", onclick: () => download().catch((error) => notice(error.message)) }, "Save the request")),
+    h("pre", `sordino review ${name}\nsordino approve ${name} --key ~/.ssh/id_ed25519 -o decision.json`),
+    field("Choose decision.json", h("input", { type: "file", name: "file", required: true })),
+  ];
+  dialog("Decide on your own machine", steps, "Hand in", async ({ file }) => handIn(review.run, JSON.parse(await textOf(file))));
+}
+
+export function decision(task, review) {
+  return h(
+    "section.card.callout.wait",
+    h("h2", "This change has passed its gates, and waits for approval"),
+    awaited(task.approval),
+    h("details", h("summary.soft", "Gates and lineage"), h("pre", [...review.notes, `change ${review.change}`].join("\n"))),
+    h(
+      "p.row",
+      button("Approve…", () => decide(review, "approve"), ".primary"),
+      button("Reject…", () => decide(review, "reject")),
+      button("Decide on your own machine…", () => elsewhere(review)),
+    ),
+  );
+}

@@ -1,0 +1,42 @@
+// A unified diff, file by file: git's for what has landed, and a review's for what waits.
+
+import { h, step } from "./dom.js";
+import { count } from "./words.js";
+
+const OPEN_LINES = 1500;
+const TONES = { "+": ".good", "-": ".bad", "@": ".busy" };
+
+function files(lines) {
+  const found = [];
+  let file, inHunk, old = 0, now = 0;
+  for (const line of lines) {
+    // A file's own lines all start with a sign or a space, so none of them can pass for a heading.
+    const heading = /^=== (.*)$|^diff --git (?:a\/(.*) b\/\2$|(.*))/s.exec(line);
+    if (heading || !file) {
+      found.push((file = { name: heading?.slice(1).find(Boolean) ?? "", rows: [], "+": 0, "-": 0 }));
+      [inHunk, old, now] = [line.startsWith("==="), 1, 1];
+      if (heading) continue;
+    }
+    const hunk = /^@@ -(\d+)\S* \+(\d+)/.exec(line), mark = line[0];
+    if (hunk) [inHunk, old, now] = [true, +hunk[1], +hunk[2]];
+    if (!inHunk && /^(index|---|\+\+\+) /.test(line)) continue;
+    const counted = inHunk && "+- ".includes(mark);
+    file.rows.push([counted ? mark : "@", counted && mark !== "+" && old++, counted && mark !== "-" && now++, line]);
+    if (counted && mark !== " ") file[mark] += 1;
+  }
+  return found;
+}
+
+export function diff(lines) {
+  let room = OPEN_LINES;
+  return files(lines).map((file, at) => {
+    const row = ([mark, old, now, text]) => h("tr" + (TONES[mark] ?? ""), h("td.number", old), h("td.number", now), h("td", text));
+    const sums = [h("span.pill.good", `+${count(file["+"])}`), h("span.pill.bad", `−${count(file["-"])}`)];
+    const node = h("details.card.file", h("summary.mono", step(`file ${at}`), file.name, sums));
+    const show = () => node.open && !node.querySelector("table") && node.append(h("table.lines", h("tbody", file.rows.map(row))));
+    node.open = (room -= file.rows.length) >= 0;
+    node.addEventListener("toggle", show);
+    show();
+    return node;
+  });
+}

@@ -1,0 +1,76 @@
+// Who wrote each line of a file, and the file's history.
+
+import { me, query } from "./api.js";
+import { h, link, options, step, table, tabs } from "./dom.js";
+import { byWhom, count, meter, money, plural, when } from "./words.js";
+
+const MAX_LINES = 20_000;
+const NOBODY = { unrecorded: "No recorded run", uncommitted: "Not committed", shallow: "Unknown: the clone is shallow" };
+
+function author(origin, basis, key) {
+  if (!origin) return h("span.soft", NOBODY[basis]);
+  const signed = origin.approvals.map((each) => `${each.decision === "override" ? "OVERRIDE by" : "approved by"} ${each.person ?? each.key}`);
+  const facts = [
+    `prompt ${origin.prompt.slice(0, 8)}`,
+    `cost ${origin.cost === null ? "unknown" : money(origin.cost)}`,
+    origin.gates.length ? `passed ${origin.gates.join(", ")}` : "no gate",
+    ...signed,
+    ...(basis === "content" ? ["matched by content"] : []),
+  ];
+  return [h("a", { href: link("runs", origin.run, origin.task) }, step(key), origin.task), ` by ${byWhom(origin)}`, h("small", facts.join(" · "))];
+}
+
+function lines(found) {
+  const groups = [];
+  for (const line of found.lines.slice(0, MAX_LINES)) {
+    const last = groups.at(-1)?.[0];
+    last?.origin === line.origin && last.basis === line.basis ? groups.at(-1).push(line) : groups.push([line]);
+  }
+  function rows(group) {
+    const [{ origin, basis, line }] = group;
+    const lead = h(`td.author.${origin === null ? "idle" : "busy"}`, { rowspan: group.length }, author(found.origins[origin], basis, `line ${line}`));
+    return group.map((each, at) => h(at ? "tr" : "tr.first", !at && lead, h("td.number", each.line), h("td", each.text)));
+  }
+  const recorded = found.lines.filter((line) => line.origin !== null).length;
+  return [
+    h("div", h("p", `Recorded runs wrote ${count(recorded)} of ${plural(found.lines.length, "line")}.`), meter([["busy", recorded]], found.lines.length)),
+    h("section.card.file", h("table.lines", h("tbody", groups.map(rows)))),
+    found.lines.length > MAX_LINES && h("p.soft", `The first ${count(MAX_LINES)} lines. For the rest, run sordino blame.`),
+  ];
+}
+
+function history(found) {
+  const row = (each) => [
+    h("code", each.commit.slice(0, 10)),
+    [each.subject, h("small", each.from ? `${each.change} from ${each.from}` : each.change)],
+    each.origin ? when(each.origin.time) : each.time.slice(0, 10),
+    [author(each.origin, each.basis, each.commit), !each.origin && h("small", `The commit names ${each.author}.`)],
+  ];
+  return h("section.card", table([["Commit"], ["Change", ".wide"], ["When"], ["Written by"]], found.history.map(row)), found.cut && h("p.soft", "Older commits are left out."));
+}
+
+export async function lineagePage(view) {
+  const { repo = Object.keys(me.repos)[0], path = "", show = "blame" } = view.params;
+  const href = (more) => "#/lineage" + query({ repo, path, show, ...more });
+  const known = h("datalist", { id: "paths" });
+  async function suggest({ target }) {
+    const { paths } = await view.get("/files" + query({ repo: target.form.repo.value, holding: target.value }));
+    known.replaceChildren(...options(paths));
+  }
+  const form = h(
+    "form.row",
+    { onsubmit: (event) => (event.preventDefault(), (location.hash = href(Object.fromEntries(new FormData(form))))) },
+    h("select", { name: "repo", "aria-label": "Repository" }, options(Object.keys(me.repos), repo)),
+    h("input.grow.mono", { type: "search", name: "path", value: path, list: "paths", autocomplete: "off", placeholder: "A file's path", "aria-label": "File", oninput: suggest, onfocus: suggest }),
+    known,
+    h("button.primary", "Show"),
+  );
+  const choices = tabs("Of this file", [["blame", "Each line", href({ show: "blame" })], ["lineage", "History", href({ show: "lineage" })]], show);
+  let body = h("p.card.empty", "Name a file to see which agent, model and prompt wrote each of its lines.");
+  try {
+    if (path) body = show === "blame" ? lines(await view.get("/blame" + query({ repo, path }))) : history(await view.get("/lineage" + query({ repo, path })));
+  } catch (error) {
+    body = h("p.alert", { role: "alert" }, error.message);
+  }
+  view.draw(path || "Lineage", h("h1", "Lineage"), form, path && choices, body);
+}

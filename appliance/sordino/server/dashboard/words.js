@@ -1,0 +1,46 @@
+// How states, sums and times are put.
+
+import { h } from "./dom.js";
+
+const TONES = {
+  good: ["✓", "done", "landed", "passed", "approve", "approved", "allow", "complete"],
+  bad: ["✕", "failed", "timeout", "unable", "reject", "rejected", "deny"],
+  wait: ["◆", "waiting", "override", "approval"],
+  busy: ["●", "running"],
+};
+
+export const tone = (state) => Object.keys(TONES).find((name) => TONES[name].includes(state)) ?? "idle";
+export const sign = (state) => TONES[tone(state)]?.[0] ?? "○";
+export const pill = (state, text = state) => h(`span.pill.${tone(state)}`, `${sign(state)} ${text}`);
+export const count = (number) => number.toLocaleString("en");
+export const plural = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
+export const tokens = (usage) => (usage.estimated ? "about " : "") + count(usage.tokens_in + usage.tokens_out);
+export const clip = (text, most) => ([...text].length > most ? [...text].slice(0, most - 1).join("") + "…" : text);
+export const when = (time) => `${time.slice(0, 10)} ${time.slice(11, 16)} UTC`;
+export const lastName = (path) => path.split("/").pop();
+export const byWhom = ({ agent, model }) => agent + (model ? ` with ${model}` : "");
+
+export function money(millionths) {
+  const digits = millionths && millionths < 10_000 ? 6 : millionths && millionths < 1e6 ? 4 : 2;
+  return (millionths / 1e6).toLocaleString("en", { minimumFractionDigits: digits, maximumFractionDigits: digits });
+}
+
+/** A call with no price is never counted as free. */
+export function cost(usage) {
+  if (usage.cost !== null) return money(usage.cost);
+  return usage.known_cost ? `${money(usage.known_cost)} + unknown` : "unknown";
+}
+
+export function duration(ms) {
+  const seconds = Math.round(ms / 1000);
+  if (ms < 59_500) return ms < 1000 ? `${Math.round(ms)} ms` : `${+(ms / 1000).toFixed(1)} s`;
+  const [large, small, size] = seconds < 3600 ? ["min", "s", 1] : seconds < 86_400 ? ["h", "min", 60] : ["d", "h", 3600];
+  const [units, base] = [Math.floor(seconds / size), size === 3600 ? 24 : 60];
+  return `${Math.floor(units / base)} ${large}` + (units % base ? ` ${units % base} ${small}` : "");
+}
+
+/** Each part is [tone, amount]. */
+export function meter(parts, total) {
+  const part = ([name, amount]) => amount > 0 && h(`span.${name}`, { style: { width: `${(100 * amount) / total}%` } });
+  return h("div.meter", { "aria-hidden": "true" }, parts.map(part));
+}

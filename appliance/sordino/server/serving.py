@@ -1,0 +1,105 @@
+"""Listens: on loopback, or else only with TLS."""
+
+import socket
+import ssl
+from collections.abc import Callable
+from dataclasses import dataclass
+from ipaddress import ip_address
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import uvicorn
+
+from ..errors import SordinoError
+from ..governance.books import site_policy
+from ..log.writer import Log
+from ..plan.config import Config
+from ..plan.profile import read_profile
+from ..plan.yamlfile import Document
+from .access import Access
+from .app import make_app
+from .needs import Site
+from .oidc import Provider
+
+MAX_CONNECTIONS = 1000
+
+
+@dataclass(frozen=True)
+class Place:
+    host: str
+    port: int
+    cert: Path | None = None
+    key: Path | None = None
+    url: str | None = None  # As browsers know it, where that is by a name or through a proxy.
+
+
+def _listen(place: Place) -> socket.socket:
+    try:
+        address = ip_address("127.0.0.1" if place.host == "localhost" else place.host)
+    except ValueError:
+        raise SordinoError(f"--host {place.host} is no IP address. Give one of this machine's, or 0.0.0.0.") from None
+    if not (address.is_loopback or place.cert):
+        raise SordinoError(f"tokens and prompts would reach {address} in the clear. Give --cert and --key for TLS.")
+    try:
+        family = socket.AF_INET6 if address.version == 6 else socket.AF_INET
+        return socket.create_server((str(address), place.port), family=family, backlog=MAX_CONNECTIONS)
+    except OSError as error:
+        raise SordinoError(f"cannot listen: {error.strerror}. Choose another --port or --host.") from None
+
+
+def _url(place: Place, listener: socket.socket) -> str:
+    if place.url is None:
+        host, port = listener.getsockname()[:2]
+        return f"http{'s' * bool(place.cert)}://{f'[{host}]' if ':' in host else host}:{port}"
+    try:
+        parts = urlsplit(url := place.url.rstrip("/"))
+        local = parts.scheme == "http" and parts.hostname in ("localhost", "127.0.0.1", "::1")
+        if url == f"{parts.scheme}://{parts.netloc}" and (parts.scheme == "https" or local):
+            return url
+    except ValueError:
+        pass  # Refused below, in the same words.
+    raise SordinoError("write --url as https://HOST or https://HOST:PORT, with no path.")
+
+
+def _no_passphrase() -> str:
+    raise ssl.SSLError("the key is under a passphrase")
+
+
+def _tls(place: Place) -> ssl.SSLContext | None:
+    if place.cert is None:
+        if place.key:
+            raise SordinoError("--key needs --cert.")
+        return None
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    try:
+        context.load_cert_chain(place.cert, place.key, _no_passphrase)
+    except OSError as error:
+        remedy = "Give PEM files, with a key that fits the certificate and has no passphrase."
+        raise SordinoError(f"cannot load the certificate {place.cert}: {error.args[-1]}. {remedy}") from None
+    return context
+
+
+def serve(home: Path, repos: dict[str, Path], place: Place, announce: Callable[[str], None]) -> None:
+    """Whatever would make every request fail is found before the first."""
+    profile, tls = read_profile(home, Config(), Document("")), _tls(place)
+    site_policy(profile)
+    with Log(home) as log:
+        log.signer.file.unlock()
+    with _listen(place) as listener:
+        url, login = _url(place, listener), profile.settings.login
+        site = Site(home, repos, Access(home), Provider(profile, login, f"{url}/login/callback") if login else None)
+        config = uvicorn.Config(
+            make_app(site),
+            ws="none",
+            lifespan="off",
+            log_level="error",
+            access_log=False,  # It would hold each login's code.
+            proxy_headers=False,
+            server_header=False,
+            limit_concurrency=MAX_CONNECTIONS,
+            timeout_graceful_shutdown=2,
+        )
+        config.load()
+        config.ssl = tls
+        announce(url)
+        uvicorn.Server(config).run([listener])
