@@ -1,4 +1,4 @@
-"""`sordino serve` and `sordino tokens`."""
+"""`sordino serve`, `sordino mcp` and `sordino tokens`."""
 
 import os
 import sys
@@ -39,6 +39,14 @@ def serve(
     # Runs have no terminal to ask at, so a passphrase that only a terminal could give is found wanting now.
     os.dup2(os.open(os.devnull, os.O_RDONLY), sys.stdin.fileno())
     serve(existing_home(), _repos(repos), Place(host, port, cert, key, url), announce)
+
+
+def mcp() -> None:
+    with needing_extra("mcp"):
+        from ..server.tools import server
+
+    existing_home()
+    server.run()
 
 
 def create(account: str | None, expires: str, scope: str, as_json: bool) -> None:

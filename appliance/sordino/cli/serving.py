@@ -28,6 +28,14 @@ def serve(
     serve(host, port, cert, key, url, repos or [], as_json)
 
 
+@commands.command()
+def mcp() -> None:
+    """Offer plan, run, watch, blame and verify as MCP tools."""
+    from .serve import mcp
+
+    mcp()
+
+
 @tokens.command()
 def create(
     account: Annotated[str | None, typer.Argument(metavar="[ACCOUNT]", help="Whose it is. Default: yours.")] = None,

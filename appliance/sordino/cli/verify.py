@@ -5,25 +5,15 @@ from pathlib import Path
 from .._verify.anchors import Trust
 from .._verify.audit import Questions, verify
 from .._verify.cli import report
-from .._verify.note import VerifierKey
 from .._verify.trustfiles import read_keys
+from ..actions.audit import audit
 from ..errors import SordinoError
 from ..log import rotation
-from ..log.keyfile import KeyFile
-from ..log.keys import NEXT_SIGNING, SIGNING, read_hmac_keys
 from .state import existing_home, existing_log
 
 
 def state(merkle_only: bool, file: Path | None, as_json: bool) -> int:
-    """The log is not opened for writing, which would refuse a damaged one or set its tail aside."""
-    home = existing_home()
-    checkpoint = home / "checkpoint"
-    origin = checkpoint.read_bytes().partition(b"\n")[0].decode(errors="replace") if checkpoint.exists() else ""
-    files = [home / SIGNING, *home.glob(NEXT_SIGNING)]
-    trust = Trust(
-        [VerifierKey(origin, KeyFile.read(path).public) for path in files], () if merkle_only else read_hmac_keys(home)
-    )
-    return report(verify(home, trust, Questions(file=file, merkle_only=merkle_only)), as_json)
+    return report(audit(existing_home(), Questions(file=file, merkle_only=merkle_only)), as_json)
 
 
 def receipt(path: Path, key: str | None, as_json: bool) -> int:

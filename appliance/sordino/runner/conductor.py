@@ -22,6 +22,7 @@ class Conductor:
         self._recorder, self._prepare = recorder, prepare
         self._landings = [record for record in records if record["type"] == "landed"]
         self._jobs: list[Record] = []
+        self._asker: Record = {}  # Whoever last asked the run to stop.
         self.journal = Journal()
         self.ended: str | None = None
         try:
@@ -57,6 +58,7 @@ class Conductor:
 
     def _end(self, record: Record) -> None:
         recorder = self._recorder
+        record |= self._asker if record["type"] == "run.stopped" else {}
         recorder.sync()
         with recorder.log.locked():  # The receipts prove the log as it is just before this record.
             if record["type"] == "run.finished":
@@ -67,8 +69,9 @@ class Conductor:
         self.ended = record["type"]
 
     def drain(self, asker: Record | None = None) -> None:
+        self._asker = asker or {}
         if not (self.ended or self.journal.owed or self.journal.state.draining):
-            self.take({"type": "run.stopping", **(asker or {})})
+            self.take({"type": "run.stopping", **self._asker})
 
     def stop(self, events: Iterable[Record], cause: str, detail: str | None, asker: Record | None = None) -> None:
         """Records the results that were in, and carries out nothing more. A cancelled gate has no result."""
@@ -77,7 +80,7 @@ class Conductor:
             if event.get("result") != "cancelled":
                 self.take(event)
         if not self.ended or (self.ended == "run.stopped" and detail):
-            self._end({"type": "run.stopped", "cause": cause, "detail": detail, **(asker or {})})
+            self._end({"type": "run.stopped", "cause": cause, "detail": detail})
 
     def resume(self, records: list[Record], resumed: Record) -> None:
         """An agent that was cut off starts again at no cost in attempts. Every other job is done again as it stands."""

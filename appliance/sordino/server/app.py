@@ -60,8 +60,8 @@ def make_api() -> FastAPI:
         """That the server is up. It needs no token."""
         return {"status": "ok"}
 
-    for module in (reading, acting, pages):
-        api.include_router(module.routes)
+    for routes in (reading.routes, reading.scraped, acting.routes, pages.routes):
+        api.include_router(routes)
     for kind in (*_STATUS, RequestValidationError, HTTPException):
         api.add_exception_handler(kind, _refuse)
     described = api.openapi()

@@ -14,13 +14,14 @@ from .._verify.records import Record
 from ..log.writer import Log
 from ..repo.checkout import Checkout
 from ..runner.scratch import is_live
+from ..telemetry import metrics
 from ..views import blame, cost, lineage, runs, tasks
 from .gate import Json, bearer, refusal
-from .needs import Day, Name, Site, Viewer
+from .needs import Day, Name, Scraper, Site, Viewer
 
 MAX_STREAMS, _BATCH, _LOOK_SECONDS, _LOOKS_BETWEEN_PINGS = 200, 500, 0.25, 60
 Step = Annotated[int, Query(ge=-1, lt=1 << 53, description="Only the records after this step.")]
-routes = APIRouter(prefix="/api", tags=["watch"])
+routes, scraped = APIRouter(prefix="/api", tags=["watch"]), APIRouter(tags=["watch"])
 _streams = asyncio.Semaphore(MAX_STREAMS)
 
 
@@ -143,3 +144,9 @@ def blame_file(visit: Viewer, path: str, repo: str | None = None) -> Response:
 def trace_file(visit: Viewer, path: str, repo: str | None = None) -> Response:
     """A file's history, with the landing behind each commit that has one."""
     return Json(lineage.lineage(visit.log, visit.site.repo(repo), path))
+
+
+@scraped.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
+def scrape(visit: Scraper) -> Response:
+    """For Prometheus."""
+    return Response(metrics.exposition(visit.log), media_type=metrics.CONTENT_TYPE)

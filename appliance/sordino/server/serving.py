@@ -42,9 +42,11 @@ def _listen(place: Place) -> socket.socket:
         raise SordinoError(f"tokens and prompts would reach {address} in the clear. Give --cert and --key for TLS.")
     try:
         family = socket.AF_INET6 if address.version == 6 else socket.AF_INET
-        return socket.create_server((str(address), place.port), family=family, backlog=MAX_CONNECTIONS)
+        listener = socket.create_server((str(address), place.port), family=family, backlog=MAX_CONNECTIONS)
     except OSError as error:
         raise SordinoError(f"cannot listen: {error.strerror}. Choose another --port or --host.") from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # Or each body waits 40 ms behind its headers.
+    return listener
 
 
 def _url(place: Place, listener: socket.socket) -> str:

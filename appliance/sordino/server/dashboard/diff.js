@@ -6,14 +6,23 @@ import { count } from "./words.js";
 const OPEN_LINES = 1500;
 const TONES = { "+": ".good", "-": ".bad", "@": ".busy" };
 
+/** Git writes an unusual name as C would, with other bytes than ASCII in octal. */
+function unquoted(name) {
+  const NAMED = { a: 7, b: 8, t: 9, n: 10, v: 11, f: 12, r: 13, '"': 34, "\\": 92 };
+  const bytes = [...name.matchAll(/\\([0-7]{3})|\\(.)|./gsu)].flatMap(([whole, octal, letter]) =>
+    octal ? parseInt(octal, 8) : letter ? NAMED[letter] : [...new TextEncoder().encode(whole)],
+  );
+  return new TextDecoder().decode(new Uint8Array(bytes));
+}
+
 function files(lines) {
   const found = [];
   let file, inHunk, old = 0, now = 0;
   for (const line of lines) {
     // A file's own lines all start with a sign or a space, so none of them can pass for a heading.
-    const heading = /^=== (.*)$|^diff --git (?:a\/(.*) b\/\2$|(.*))/s.exec(line);
+    const heading = /^=== (.*)$|^diff --git (?:a\/(.*) b\/\2$|"a\/(.*)" "b\/\3"$|(.*))/s.exec(line);
     if (heading || !file) {
-      found.push((file = { name: heading?.slice(1).find(Boolean) ?? "", rows: [], "+": 0, "-": 0 }));
+      found.push((file = { name: heading?.[3] ? unquoted(heading[3]) : (heading?.slice(1).find(Boolean) ?? ""), rows: [], "+": 0, "-": 0 }));
       [inHunk, old, now] = [line.startsWith("==="), 1, 1];
       if (heading) continue;
     }

@@ -17,9 +17,9 @@ export function standing(task) {
 
 function budget({ scope, unit, limit, spent }) {
   const put = unit === "cost" ? money : count;
-  const each = scope === "task" || scope === "attempt" ? `Largest ${scope}` : scope === "person" ? "Person's month" : scope[0].toUpperCase() + scope.slice(1);
+  const title = { attempt: "Budget per attempt", task: "Budget per task", run: "Run's budget", person: "Person's budget", month: "Month's budget" }[scope];
   const level = spent >= limit ? "bad" : spent > 0.8 * limit ? "wait" : "busy";
-  return tile(`${each}: budget`, `${Math.floor((100 * spent) / (limit || 1))}%`, meter([[level, spent]], limit), h("small.soft", `${put(spent)} of ${put(limit)} ${unit === "cost" ? "" : unit}`));
+  return tile(title, `${Math.floor((100 * spent) / (limit || 1))}%`, meter([[level, spent]], limit), h("small.soft", `${put(spent)} of ${put(limit)} ${unit === "cost" ? "" : unit}`));
 }
 
 function tiles(run) {
@@ -28,7 +28,7 @@ function tiles(run) {
   return h(
     "div.tiles",
     tile("Landed", `${run.counts.landed ?? 0} of ${run.tasks.length}`, meter(states.map(([state, n]) => [tone(state), n]), run.tasks.length), h("small.soft", states.map(([state, n]) => `${n} ${state}`).join(", "))),
-    tile("Cost", cost(run.usage), h("small.soft", `${tokens(run.usage)} tokens in ${plural(run.usage.calls, "call")}`)),
+    tile("Cost", cost(run.usage).replace(/(.*) \+ unknown/, "≥ $1"), h("small.soft", `${tokens(run.usage)} tokens in ${plural(run.usage.calls, "call")}`, run.usage.cost === null && ", not all priced")),
     tile("Time", duration(took), h("small.soft", run.gates.length ? `Gates: ${run.gates.join(", ")}` : "No gate checks the work")),
     run.budgets.map(budget),
   );
