@@ -44,8 +44,9 @@ def test_a_reviewer_reads_a_run_and_signs_with_nothing_but_openssh(opened, tmp_p
     go(page, "runs", "of 5 landed")
     assert "1 failed" in go(page, f"runs/{run}", "Timeline")
     assert "three" in go(page, f"runs/{run}/poem", "poem.txt")
-    assert "\x1b" not in go(page, f"runs/{run}/poem/conversation", "Done.")
-    assert "\u202e" not in go(page, f"runs/{run}/bad", "Attempt 2")
+    assert "\\u{1b}[2J" in go(page, f"runs/{run}/poem/conversation", "Done.")
+    go(page, f"runs/{run}/bad", "Attempt 2")
+    assert "\\u{1b}[2J\\u{202e}" in page.locator("main").text_content()
     assert "unknown" in go(page, "cost", "=unpriced")
     go(page, "approvals", "guarded/file")
     go(page, f"runs/{run}/guarded", "waits for approval")
@@ -90,7 +91,7 @@ def test_the_keyboard_reaches_a_conversation(opened):
 def test_a_run_is_followed_live_and_markup_stays_text(opened):
     site, _, page = opened
     site.configure(mounts=[str(site.signals)])
-    name = MARKUP.replace("/", "")
+    name = MARKUP.replace("/", "é")
     script = f"echo '{MARKUP}'; {site.until('seen')}; echo '{MARKUP}' > '{name}'"
     process = site.launch(task("m", script, title=MARKUP))
     go(page, "runs", MARKUP)

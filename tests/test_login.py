@@ -50,7 +50,7 @@ def test_a_person_logs_in_at_a_real_provider_and_starts_a_run_in_their_own_name(
             page.get_by_role("button", name="New run").click()
             page.get_by_role("textbox").fill("tasks: [{id: a, prompt: touch a}]")
             page.get_by_role("button", name="Start").click()
-            page.get_by_text("done", exact=True).wait_for()
+            page.get_by_text("✓ done").wait_for()
             session = page.evaluate("localStorage.session")
             page.get_by_text("Log out").click()
             page.wait_for_url("**/login*")

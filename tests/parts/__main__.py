@@ -3,7 +3,7 @@
 import time
 
 from .agents import aider, common_agents
-from .checkers import card_checkers, python_checkers
+from .checkers import card_checkers, openid_provider, python_checkers
 from .llama import llama_program, model_file
 from .ollama import ollama_program
 from .source import source_archive
@@ -19,6 +19,7 @@ for build in (
     trestle,
     python_checkers,
     card_checkers,
+    openid_provider,
 ):
     started = time.monotonic()
     path = build()

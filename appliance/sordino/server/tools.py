@@ -133,7 +133,7 @@ def resume(run: str, wait: Wait = 0) -> dict[str, Any]:
 
 @server.tool(annotations=_READS)
 def blame(path: str) -> dict[str, Any]:
-    """For each committed line of a file: the agent, model, prompt, cost, gates and approver, or that no run wrote it."""
+    """For each committed line: the agent, model, prompt, cost, gates and approver, or that no run wrote it."""
     with _acting("view") as log:
         return blaming.blame(log, Path.cwd(), path, committed=True)
 
