@@ -1,16 +1,22 @@
-"""`status`, `cost` and `blame` on a log of a million records, against one of a thousand."""
+"""`status`, `cost`, `blame` and the dashboard's first page on a log of a million records, against one of a thousand."""
 
 import argparse
 import json
+import os
+import subprocess
 import sys
 import tempfile
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
 from functools import partial
+from http.client import HTTPConnection
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from common import BIN, make_log, make_repository, measure, report
 
-ROUNDS, BOUND = 9, 2
+ROUNDS, REQUESTS, BOUND = 9, 20, 2
 SIMULATED = "20260101-000000-000001"  # The oldest run, which is the same in both logs.
 COMMANDS = (["status"], ["status", SIMULATED], ["cost"], ["cost", "--by", "day"], ["blame", "file"], ["log"])
 Site = tuple[Path, dict[str, str]]
@@ -31,6 +37,33 @@ def command(words: list[str], site: Site) -> float:
     return measure([BIN / "sordino", *words], *site).wall
 
 
+@contextmanager
+def first_page(site: Site) -> Iterator[Callable[[], float]]:
+    """From a real server on loopback, over a new connection each time."""
+    repo, env = site[0], {**os.environ, **site[1]}
+    token = subprocess.check_output([BIN / "sordino", "tokens", "create", "--read-only"], cwd=repo, env=env, text=True)
+    serve: list[str | Path] = [BIN / "sordino", "serve", "--port", "0", "--json"]
+
+    def fetch() -> float:
+        started = time.perf_counter()
+        for _ in range(REQUESTS):
+            with closing(HTTPConnection(address)) as connection:
+                connection.request("GET", "/api/runs", headers={"Authorization": f"Bearer {token.strip()}"})
+                reply = connection.getresponse()
+                if reply.status != 200 or not json.load(reply)["runs"]:
+                    sys.exit(f"/api/runs answered {reply.status}, without the runs")
+        return (time.perf_counter() - started) / REQUESTS
+
+    with subprocess.Popen(serve, cwd=repo, env=env, stdout=subprocess.PIPE) as server:
+        try:
+            assert server.stdout
+            address = urlsplit(json.loads(server.stdout.readline())["url"]).netloc
+            fetch()  # It is still starting.
+            yield fetch
+        finally:
+            server.terminate()
+
+
 def compare(name: str, long: Callable[[], float], short: Callable[[], float]) -> bool:
     on_long, on_short = zip(*[(long(), short()) for _ in range(ROUNDS)], strict=True)
     return report(name, on_long, on_short, BOUND)
@@ -43,6 +76,8 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as scratch:
         sites = [prepare(make_log(size, Path(scratch, name))) for name, size in sizes.items()]
         met = [compare(" ".join(words), *(partial(command, words, site) for site in sites)) for words in COMMANDS]
+        with first_page(sites[0]) as long, first_page(sites[1]) as short:
+            met.append(compare("GET /api/runs", long, short))
     return 0 if all(met) else 1
 
 
