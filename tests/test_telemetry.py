@@ -10,6 +10,7 @@ import urllib.request
 from collections import Counter
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from urllib.parse import urlencode
 
 import pytest
 from opentelemetry.proto.collector.trace.v1 import trace_service_pb2 as otlp
@@ -18,9 +19,11 @@ from prometheus_client.parser import text_string_to_metric_families
 import forger
 import office
 from certificates import Authority
-from harness import BIN, SHELL, Site, task, wait_for
+from harness import BIN, ROOT, SHELL, Site, task, wait_for
+from parts.llama import free_port, serving
 from parts.phoenix import phoenix
 from scripted import Scripted
+from served import served, token
 from sordino.log.writer import Log
 from sordino.telemetry import metrics, syslog
 
@@ -65,16 +68,6 @@ def site(worked, tmp_path):
     return site
 
 
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
-
-
-def listens(port):
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
-
-
 @contextmanager
 def running(process):
     try:
@@ -112,6 +105,44 @@ def test_metrics_sum_the_log_and_an_unknown_price_is_not_zero(site, monkeypatch)
     monkeypatch.setattr(metrics, "MAX_PAIRS", 1)
     calls = {key[1]: value for key, value in scrape(site).items() if key[0] == "model_calls_total"}
     assert calls == {site.records("model.reply")[0]["task"].replace("a", "paid").replace("b", "free"): 2, "(other)": 2}
+
+
+def test_prometheus_scrapes_the_server_with_a_token_and_answers_the_dashboard(site, tmp_path):
+    port = free_port()
+
+    def ask(route, **given):
+        with DIRECT.open(f"http://127.0.0.1:{port}/api/v1/{route}?{urlencode(given)}") as reply:
+            return json.load(reply)["data"]
+
+    site.profile(syslog={"down": {"url": f"unix://{tmp_path}/absent"}})
+    assert site.sordino("feed").code == 1
+    granted = {"credentials": token(site, "--metrics-only")}
+    with served(site) as server:
+        target = {"static_configs": [{"targets": [server.url.removeprefix("http://")]}], "scrape_interval": "500ms"}
+        jobs = [{"job_name": "sordino", "authorization": granted} | target, {"job_name": "stranger"} | target]
+        (tmp_path / "prometheus.yml").write_text(json.dumps({"scrape_configs": jobs}))
+        options = [
+            "--config.file=prometheus.yml",
+            "--storage.tsdb.path=data",
+            "--scrape.discovery-reload-interval=100ms",
+        ]
+        with serving(
+            ["env", "-C", tmp_path, "prometheus", *options, f"--web.listen-address=127.0.0.1:{port}"],
+            port,
+            tmp_path / "out",
+            "/-/ready",
+        ):
+            wait_for(lambda: len(ask("query", query="count_over_time(up[1m]) > 1")["result"]) == 2)
+            up = {row["metric"]["job"]: row["value"][1] for row in ask("query", query="up")["result"]}
+            assert up == {"sordino": "1", "stranger": "0"}
+            [cost] = ask("query", query="sordino_model_cost_total")["result"]
+            assert (cost["metric"]["model"], float(cost["value"][1])) == (MODEL, 86 / 1e6)
+            known = set(ask("label/__name__/values"))
+            panels = json.loads((ROOT / "deploy/grafana.json").read_text())["panels"]
+            for query in (target["expr"] for panel in panels for target in panel["targets"]):
+                assert {*re.findall(r"sordino_\w+", query)} <= known, query
+                filled = re.sub(r"\$__\w+", "1m", query.replace("$instance", ".*"))
+                assert wait_for(lambda: ask("query", query=filled)["result"], 5), query  # noqa: B023
 
 
 RSYSLOG = """
@@ -324,7 +355,8 @@ def test_phoenix_takes_the_trace_and_keeps_one_copy(site):
             ).stdout
             return json.loads(out)["data"] if out else []
 
-        wait_for(lambda: site.call(*inside, BIN / "sordino", "feed").code == 0, 300)
+        wait_for(lambda: server.poll() is not None or site.call(*inside, BIN / "sordino", "feed").code == 0, 120)
+        assert server.poll() is None, (site.home / "out").read_text()
         assert site.call(*inside, BIN / "sordino", "feed", "traces.phoenix", "--from", "0").code == 0
         wait_for(lambda: len(stored()) >= expected_tree(site).total())
         spans = stored()

@@ -4,4 +4,4 @@ from .environments import venv
 
 
 def phoenix():
-    return venv("phoenix", ("arize-phoenix==20.26.1",)) / "bin/phoenix"
+    return venv("phoenix", ("arize-phoenix==20.26.1", "setuptools<81")) / "bin/phoenix"

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..errors import SordinoError
+from ..errors import SordinoError, needing_extra
 from ..gateway.destination import Destination
 from ..log.writer import Log
 from ..plan.profile import Profile
@@ -41,10 +41,8 @@ def senders(profile: Profile, wanted: list[str]) -> dict[str, Send]:
             to = settings.syslog[name]
             found[feed] = SyslogSender(to.socket or admitted[feed], to.facility)
         else:
-            try:
+            with needing_extra("otel", "a feed of traces"):
                 from .otlp import TraceSender
-            except ModuleNotFoundError:
-                raise SordinoError('traces need the `otel` extra. Install with pip install ".[otel]".') from None
             found[feed] = TraceSender(profile, name, admitted[feed])
     return found
 
