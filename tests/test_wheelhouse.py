@@ -25,7 +25,7 @@ from cyclonedx.schema import SchemaVersion
 from cyclonedx.validation.json import JsonStrictValidator
 
 from bundles import NAMESPACE, call, digest, make_key, reissue, sign
-from harness import BIN, ROOT, wait_for
+from harness import BIN, ROOT, Site, task, wait_for
 from parts.environments import conda_prefix
 from sordino.errors import SordinoError
 from sordino.wheelhouse import installed as this_install
@@ -423,7 +423,25 @@ def test_a_bundle_built_for_another_python_installs_there_in_two_environments(pr
         for name in ("runner", "verifier")
     )
     assert verifier == {"sordino_verify", "pynacl", "cbor2", "cffi", "pycparser"}
-    assert "sordino" in runner and not {"sordino_verify", "pip"} & runner
+    assert "sordino" in runner and not {"sordino_verify", "pip", "pygments"} & runner
+    assert os.path.samefile(*pristine.glob(f"current/*/lib/python{OTHER}/*/nacl/signing.py"))
+
+
+def test_the_core_draws_its_board_and_its_errors_without_the_packages_that_it_leaves_out(pristine, tmp_path):
+    site = Site(tmp_path, pristine / "bin")
+    site.env |= {"TERM": "xterm"}
+    (tmp_path / "plan.yaml").write_text(json.dumps({"tasks": [task("a", "touch a")]}))
+    terminal = "import pty, sys; sys.exit(pty.spawn(sys.argv[1:]) > 0)"
+    ran = site.call(sys.executable, "-c", terminal, site.bin / "sordino", "run", "../plan.yaml")
+    assert (ran.code, "\x1b[2K" in ran.out, site.tracked()) == (0, True, {"README", "a"}), ran
+    assert "No such command" in site.sordino("keys", "misspelt").err
+
+
+def test_no_installed_library_needs_a_newer_glibc_than_the_target_has(pristine, core):
+    target = int(json.loads((core / "bundle.json").read_text())["glibc"].removeprefix("2."))
+    libraries = [path.read_bytes() for path in pristine.glob("current/*/lib/**/*.so*")]
+    needed = {int(minor) for library in libraries for minor in re.findall(rb"\0GLIBC_2\.([0-9]+)", library)}
+    assert max(needed) <= target < int(platform.libc_ver()[1].removeprefix("2."))
 
 
 @pytest.mark.slow

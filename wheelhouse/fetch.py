@@ -13,6 +13,9 @@ from typing import NamedTuple
 from packaging.markers import Marker
 from packaging.utils import canonicalize_name
 
+# rich asks for these, but only to draw Markdown and source code, which the core never does. Any extra brings them.
+UNUSED = ("markdown-it-py", "mdurl", "pygments")
+
 
 class Platform(NamedTuple):
     sys_platform: str
@@ -65,6 +68,9 @@ def download_command(wanted: Path, folder: Path, platform: Platform, python: str
 def main(folder: str, python: str, arch: str, glibc_minor: str, *locks: str) -> int:
     platform = linux(arch, int(glibc_minor))
     wanted = [pins(Path(lock).read_text(encoding="utf-8"), platform, python) for lock in locks]
+    for lock, lines in zip(locks, wanted, strict=True):
+        if Path(lock).name == "runner.txt":
+            lines[:] = [line for line in lines if line.split("==")[0] not in UNUSED]
     with tempfile.NamedTemporaryFile("w", suffix=".txt") as file:
         file.writelines(sorted({line for lines in wanted for line in lines}))
         file.flush()

@@ -31,7 +31,7 @@ for module in pkgutil.walk_packages(importlib.import_module(sys.argv[1]).__path_
         continue
     try:
         importlib.import_module(module.name)
-    except ModuleNotFoundError as error:  # pip has seen to every package but those of extras that were not chosen.
+    except ModuleNotFoundError as error:  # The build has seen to every package but those of extras not chosen.
         if "." in error.name or error.name.startswith("_") or error.name in sys.stdlib_module_names:
             raise
 """
@@ -121,7 +121,8 @@ def make_environment(draft: Path, name: str, signed: dict[str, str]) -> None:
     (folder / "pyvenv.cfg").write_text(f"home = {os.path.dirname(PYTHON)}\ninclude-system-site-packages = false\n")
     (pip,) = draft.glob("wheels/pip-*.whl")
     options = ["--isolated", "--disable-pip-version-check", "--no-cache-dir", "install", "--quiet", "--no-compile"]
-    options += ["--no-index", "--require-hashes", "--only-binary=:all:", f"--find-links={pip.parent.as_uri()}"]
+    options += ["--no-index", "--no-deps", "--require-hashes", "--only-binary=:all:"]
+    options += [f"--find-links={pip.parent.as_uri()}"]
     run(f"install the {name}", python, "-I", "-X", "utf8", pip / "pip", *options, "-r", draft / f"{name}.txt")
     # pip's scripts and records are not signed, and name the draft.
     for path in list(folder.rglob("*")):
@@ -131,21 +132,25 @@ def make_environment(draft: Path, name: str, signed: dict[str, str]) -> None:
             and str(path.relative_to(draft)) not in signed
         ):
             path.unlink()
-    shutil.copy(draft / "launch.sh", command := folder / "bin" / COMMANDS[name])
-    run(f"load the {name} with {PYTHON}", python, "-Ic", WARM_UP, command.name.replace("-", "_"))
-    run(f"start {command.name}", command, "--help")
+    shutil.copy(draft / "launch.sh", folder / "bin" / COMMANDS[name])
 
 
 def share_files(draft: Path, signed: dict[str, str]) -> None:
-    """The compiled libraries that both environments hold are stored once, where the file system has hard links."""
+    """The libraries that both environments hold are stored once, where the file system has hard links."""
     for name, digest in signed.items():
         twin = "runner/" + name.removeprefix("verifier/")
-        if name.startswith("verifier/") and name.endswith(".so") and signed.get(twin) == digest:
+        if name.startswith("verifier/") and signed.get(twin) == digest:
             try:
                 os.link(draft / twin, draft / "link")
             except PermissionError:  # What link(2) answers on a file system that has none. The copy stays.
                 return
             os.replace(draft / "link", draft / name)
+
+
+def warm_up(draft: Path, name: str) -> None:
+    command = draft / name / "bin" / COMMANDS[name]
+    run(f"load the {name} with {PYTHON}", command.with_name("python"), "-Ic", WARM_UP, command.name.replace("-", "_"))
+    run(f"start {command.name}", command, "--help")
 
 
 def sync(path: Path) -> None:
@@ -188,7 +193,8 @@ def fill(draft: Path, bundle: Path, facts: Facts) -> None:
     signed = json.loads((draft / "inventory.json").read_bytes())
     with ThreadPoolExecutor() as pool:
         list(pool.map(lambda name: make_environment(draft, name, signed), COMMANDS))
-    share_files(draft, signed)
+        share_files(draft, signed)  # First, since bytecode holds the date of its source.
+        list(pool.map(lambda name: warm_up(draft, name), COMMANDS))
     shutil.rmtree(draft / "wheels")
     for path in (*draft.rglob("*"), draft):
         if not path.is_symlink():

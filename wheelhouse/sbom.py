@@ -18,7 +18,7 @@ from packageurl import PackageURL
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from fetch import environment, linux
+from fetch import UNUSED, environment, linux
 
 OURS = ("sordino", "sordino-verify")
 
@@ -65,6 +65,8 @@ def bill(bundle: Path) -> Bom:
         for need in needs:
             if not need.marker or need.marker.evaluate(markers | {"extra": item[1]}):
                 name = canonicalize_name(need.name)
+                if component.name == "rich" and name in UNUSED and name not in wheels:
+                    continue
                 if name not in wheels or not need.specifier.contains(wheels[name][0].version or "", prereleases=True):
                     sys.exit(f"{component.name} needs {need}, which the lock files lack. Run scripts/lock.")
                 bom.register_dependency(component, [wheels[name][0]])
