@@ -26,6 +26,8 @@ PEOPLE = f"people:\n  one: {{key: {KEY}, roles: [security]}}\n"
         ("deny_path: [a]", "line 1: unknown key `deny_path`. Did you mean `deny_paths`?"),
         ("budgets:\n  runs: {tokens: 1}", "line 2: unknown key `runs`. Did you mean `run`?"),
         ("budgets: {run: {tokens: 2M}}", "whole number"),
+        ("budgets: {run: {tokens: 2,000,000}}", "line 1: inside { } a comma ends the value, so `2,000` is cut in two"),
+        ("budgets: {run: {cost: 1,50}}", "`1,50` is cut in two. Write the number with no commas"),
         ("budgets: {run: {tokens: -1}}", "greater than or equal to 0"),
         ("roles:\n  dev: {mai: [run]}", "line 2: unknown key `mai`. Did you mean `may`?"),
         ("roles: {dev: {may: [fly]}}", "'run', 'approve'"),

@@ -24,6 +24,7 @@ MAX_DEPTH = 32
 MAX_VALUES = 500_000  # This and MAX_BYTES count an alias as all that it stands for.
 _TOO_DEEP = f"the file nests deeper than {MAX_DEPTH} levels. Flatten it."
 _PAIR = re.compile(r"\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2}")
+_GROUPED = re.compile(r"[0-9.]+,[0-9.]+")
 
 Place = tuple[str | int, ...]
 M = TypeVar("M", bound=BaseModel)
@@ -180,6 +181,7 @@ class _Builder:
 
     def _mapping(self, place: Place) -> dict[str, Any]:
         own: dict[str, Any] = {}
+        before = None
         while not isinstance(event := next(self._events), yaml.MappingEndEvent):
             if not isinstance(event, yaml.ScalarEvent):
                 raise self._refuse(event, "a key must be plain text. Put a value that starts with { in quotes.")
@@ -189,6 +191,10 @@ class _Builder:
                 raise self._refuse(event, f"`{key[:80]}` was already set on line {first}. Keep one of them.")
             self._document.lines[(*place, key)] = _line(event)
             own[key] = self._value(next(self._events), (*place, key))
+            if own[key] is None and isinstance(before, str) and _GROUPED.fullmatch(number := f"{before},{key}"):
+                cause = f"inside {{ }} a comma ends the value, so `{number[:80]}` is cut in two"
+                raise self._refuse(event, f"{cause}. Write the number with no commas, and a point before any decimals.")
+            before = own[key]
         merged = own.pop("<<", [])
         for defaults in merged if isinstance(merged, list) else [merged]:
             if not isinstance(defaults, dict):
