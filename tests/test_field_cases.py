@@ -2,10 +2,14 @@
 
 import hashlib
 import json
+import sys
 import zipfile
+from pathlib import Path
+
+import pytest
 
 from caller import PRELUDE, PYTHON
-from harness import ROOT, task, wait_for
+from harness import ROOT, SHELL, task, wait_for
 
 
 def stand_in(site, endpoint, script):
@@ -78,6 +82,29 @@ def test_an_agent_that_fetches_packages_as_it_starts_is_refused_at_once_and_the_
     ran = site.run(task("a", "import urllib.request as u; u.urlopen('https://packages.invalid/tool')"))
     assert (ran.task("a")["cause"], len(site.records("door.refused"))) == ("agent_exit", 1)
     assert "packages.invalid" in ran.err
+
+
+def test_the_package_that_pip_misses_in_an_empty_home_is_named_while_the_agent_still_runs(site, endpoint):
+    mounts = [str(site.signals), sys.prefix, sys.base_prefix]
+    site.configure(endpoints=endpoint.config(), mounts=mounts, agents={"shell": SHELL, "python": PYTHON})
+    index = f'--proxy "$http_proxy" --index-url {endpoint.url}/simple'
+    fetch = f"{sys.executable} -m pip download -q --disable-pip-version-check --retries 0 {index} missing-tool"
+    process = site.launch(task("a", f"{fetch} || {{ {site.until('named')}; exit 1; }}", agent="shell", timeout=30))
+    assert any(b"refused" in line and b"/simple/missing-tool" in line for line in process.stderr)
+    assert not site.records("agent.finished")
+    site.signal("named")
+    assert (site.checked(process).task("a")["cause"], endpoint.seen) == ("agent_exit", [])
+
+
+@pytest.mark.parametrize(("layout", "kind"), [("--symlink usr/bin /bin", "-L"), ("--ro-bind /usr/bin /bin", "! -L")])
+def test_an_agent_starts_whether_bin_is_a_link_or_a_folder(site, layout, kind):
+    site.configure(agents={"shell": {"command": ["/bin/sh", "-c", "{prompt}"]}}, gates={"same": f"test {kind} /bin"})
+    (site.folder / "plan.yaml").write_text(json.dumps({"tasks": [task("a", "/bin/touch a")]}))
+    host = ["bwrap", *layout.split()]
+    for path in set(Path("/").iterdir()) - {Path("/bin")}:
+        host += ["--symlink", path.readlink(), path] if path.is_symlink() else ["--dev-bind", path, path]
+    ran = site.checked(site.start(*host, site.bin / "sordino", "run", "../plan.yaml"))
+    assert (ran.code, site.tracked()) == (0, {"README", "a"}), ran
 
 
 def test_doctor_explains_a_loopback_that_is_down(site):
