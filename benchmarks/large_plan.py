@@ -32,8 +32,10 @@ def costs(scratch: Path, count: int) -> dict[str, Cost]:
 
 def main() -> int:
     with tempfile.TemporaryDirectory() as name:
-        small, large = (costs(Path(name), count) for count in (1000, 10_000))
-    met = [report(f"CPU time of {what}", [large[what].cpu], [small[what].cpu], 12) for what in large]
+        # The small plan runs on both sides of the large one, so that drift in the machine's speed cancels.
+        before, large, after = (costs(Path(tempfile.mkdtemp(dir=name)), count) for count in (1000, 10_000, 1000))
+    small = {what: (before[what].cpu + after[what].cpu) / 2 for what in large}
+    met = [report(f"CPU time of {what}", [large[what].cpu], [small[what]], 12) for what in large]
     met += [report(f"memory of {what}", [large[what].megabytes], [MAX_MEGABYTES], 1, "MB") for what in large]
     return 0 if all(met) else 1
 

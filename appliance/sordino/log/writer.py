@@ -44,6 +44,7 @@ class Log:
         self._broken: BaseException | None = None
         self._tree, self._leaf, self._end = Frontier(), NO_LEAF, 0
         self._steps: dict[str, int] = {}
+        self._roots: dict[int, bytes] = {}  # Just after each intent to land. The index would hash a tile to find it.
         make_folder(home)
         self._lock = os.open(home / "lock", os.O_RDWR | os.O_CREAT, 0o600)
         with self._flock():
@@ -143,6 +144,7 @@ class Log:
         self._tree, self._end = Frontier(index.size, index.peaks(0, index.size)), end
         self._leaf = leaf_hash(index.line(index.size - 1))
         self._steps.clear()
+        self._roots.clear()
 
     def _catch_up(self) -> None:
         with self._path.open("rb") as log:
@@ -189,7 +191,9 @@ class Log:
         for record in records:
             lines.append(self._line(record, time))
             self._advance(lines[-1])
-            if "run" not in record and KEYS in labels(lines[-1]):
+            if record["type"] == "landing":
+                self._roots[self._tree.size] = self._tree.root()
+            elif "run" not in record and KEYS in labels(lines[-1]):
                 self.keys.follow(lines[-1])
         descriptor = os.open(self._path, os.O_WRONLY | os.O_APPEND)
         try:
@@ -242,8 +246,8 @@ class Log:
     def checkpoint_at(self, size: int) -> Checkpoint:
         """Sign the first `size` records. The checkpoint beside the log covers at least as many."""
         with self.locked():
-            latest = self.checkpoint()
-            return latest if latest.size == size else self.signer.checkpoint(size, self.view().root(size))
+            latest, root = self.checkpoint(), self._roots.pop(size, None)
+            return latest if latest.size == size else self.signer.checkpoint(size, root or self.view().root(size))
 
     def cosigned(self) -> dict[str, bytes]:
         """Each witness's latest checkpoint, by its name in a pack."""
