@@ -10,7 +10,8 @@ from .records import Record
 # The right that it takes to write each control record.
 _RIGHTS = dict.fromkeys(("trust.granted", "key.rotated", "key.revoked", "hmac.rotated"), "administer")
 _RIGHTS |= dict.fromkeys(("content.erased", "policy.adopted", "token.issued", "token.revoked"), "administer")
-_RIGHTS |= {"seal": "export"}
+_RIGHTS |= {"seal": "export", "group.delivered": "run"}
+_OF_A_RUN = ("content.erased", "group.delivered")
 
 
 @dataclass(slots=True)
@@ -104,7 +105,7 @@ class Ledger:
 
     def control(self, record: Record) -> None:
         kind = record["type"]
-        runs = list(record["runs"]) if kind == "seal" else [record["of"]] if kind == "content.erased" else []
+        runs = list(record["runs"]) if kind == "seal" else [record["of"]] if kind in _OF_A_RUN else []
         if kind in _RIGHTS and (refusal := self.refusal(record["user"], _RIGHTS[kind], runs)):
             raise broken("roles", refusal)
         if kind == "policy.adopted":

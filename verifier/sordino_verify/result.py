@@ -21,6 +21,7 @@ CHECKS = (
         "policy",
         "approvers",
         "budgets",
+        "groups",
         "manifest",
         "repo",
         "commits",

@@ -8,6 +8,7 @@ from .chain import Chain
 from .conduct import Conduct
 from .content import Landing
 from .errors import Failure, broken
+from .groups import Groups
 from .holdings import EndedRun, Holdings
 from .isolation import Reach
 from .ledger import Ledger
@@ -48,6 +49,7 @@ class Runs:
         self.seal: Record | None = None
         self.revoked: list[str] = []
         self.reach, self.ledger, self.pins = Reach(), Ledger(), pins
+        self.groups = Groups()
 
     def feed(self, record: Record, line: bytes) -> None:
         if "run" not in record:
@@ -69,6 +71,8 @@ class Runs:
             run.rules.feed(record)
             if kind in run.conduct:
                 run.conduct[kind](record)
+            if name in self.groups.members:
+                self.groups.feed(record, self._chain.hidden)
         if kind in _MILESTONES:
             self._milestone(run, record, line)
 
@@ -105,6 +109,8 @@ class Runs:
             self._erasures.setdefault(record["of"], []).append(record["digests"])
         elif record["type"] == "key.revoked":
             self.revoked.append(record["key"])
+        elif record["type"] == "group.delivered" and not self.unknown:
+            self.groups.delivered(record, self._chain.hidden)
         elif record["type"] not in CONTENT_FIELDS:
             self._may_ignore(record)
         self.ledger.control(record)
@@ -122,6 +128,7 @@ class Runs:
                 RunRules(record, self.reach), Conduct(record, self.ledger, self._chain.keys).handlers
             )
             self.pins.started(record, self.ledger.site)
+            self.groups.start(record)
         self._starts[name] = record["time"]
         return self._open[name]
 

@@ -92,6 +92,7 @@ CONTROL: dict[str, dict[str, Shape]] = {
         "expires": TIME,
         "user": TEXT,
     },
+    "group.delivered": {"of": NAME, "commit": GIT_ID, "user": TEXT},
     "token.revoked": {"token": NAME, "user": TEXT},
     "wheelhouse.audited": {
         "manifest": optional(SHA256),

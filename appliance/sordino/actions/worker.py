@@ -6,6 +6,7 @@ import sqlite3
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
+from functools import partial
 from pathlib import Path
 
 from .._verify.errors import UsageError
@@ -13,12 +14,14 @@ from .._verify.records import Record
 from .._verify.text import printable
 from ..agents.crew import PLANNER
 from ..errors import Forbidden, SordinoError
+from ..evidence.status import RunStatus
 from ..home import acting_for, state_folder
 from ..log.writer import Log
 from ..plan.goal import plan_for
 from ..plan.tasks import Plan, parse_plan
 from ..plan.yamlfile import Document, parse_yaml
 from ..runner.driver import Driver
+from ..runner.group import conduct
 from ..runner.resume import resumed_run
 from ..runner.retry import plan_to_retry
 from ..runner.start import prepared_run
@@ -70,6 +73,12 @@ def _prepared(order: Order) -> Iterator[Driver]:
         yield stack.enter_context(preparing)
 
 
+def _resume(log: Log, name: str) -> RunStatus:
+    with resumed_run(log, name, _never, _observe) as driver:
+        driver.drive()
+    return driver.run.status
+
+
 def _answer(facts: Record) -> None:
     try:
         os.write(1, json.dumps(facts).encode() + b"\n")
@@ -81,9 +90,13 @@ def main() -> int:
     order, who = json.load(sys.stdin)
     name = None
     try:
-        with acting_for(**who) if "via" in who else nullcontext(), _prepared(Order(**order)) as driver:
-            _answer({"run": (name := driver.run.recorder.run)})
-            driver.drive()
+        with acting_for(**who) if "via" in who else nullcontext():
+            with _prepared(Order(**order)) as driver:
+                _answer({"run": (name := driver.run.recorder.run)})
+                driver.drive()
+            if "group" in (status := driver.run.status).started and status.state(live=False) != "stopped":
+                with Log(state_folder()) as log:
+                    conduct(log, name, partial(_resume, log), driven=name)
     except _FAULTS as error:
         if name:
             print(printable(f"sordino: run {name}: {error}"), file=sys.stderr)

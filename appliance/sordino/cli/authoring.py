@@ -23,7 +23,7 @@ def import_file(file: Annotated[Path, typer.Argument(metavar="FILE")], output: O
 
 @commands.command()
 def schema(
-    name: Annotated[str, typer.Argument(metavar="NAME", help="config, plan, workflow, policy or profile.")],
+    name: Annotated[str, typer.Argument(metavar="NAME", help="config, plan, group, workflow, policy or profile.")],
 ) -> None:
     """Print the JSON Schema of a kind of file, for an editor."""
     from ..errors import SordinoError

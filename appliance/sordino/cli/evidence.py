@@ -9,11 +9,12 @@ from .._verify.shapes import NAME_PATTERN
 from .._verify.text import plural
 from ..errors import SordinoError
 from ..evidence import erase as erasure
+from ..evidence.group import group_of
 from ..evidence.status import RunStatus
 from ..governance.books import require
 from ..log.content import stored_text
 from ..runner.scratch import is_live
-from . import narrate
+from . import group, narrate
 from .output import answer, say
 from .state import existing_log, find_run
 
@@ -21,6 +22,9 @@ from .state import existing_log, find_run
 def status(wanted: str | None, as_json: bool) -> None:
     with existing_log() as log:
         run = find_run(log, wanted)
+        if group_of(log.view(), run):
+            answer(as_json, *group.report(log, run, details=True))
+            return
         live, state = is_live(log, run), RunStatus.of(log.view().records_of(run))
         if not live:
             state.halt()
@@ -49,7 +53,9 @@ def export(
     runs = list(sealed.record["runs"])
     if failure:
         say([f"sordino: {path} was written, and does not verify: {failure}"], sys.stderr)
-    shown = f"run {run}" if run else plural(len(runs), "run") + ("" if start or end else ", the whole log")
+    shown = (
+        f"run {run}" if runs == [run] else plural(len(runs), "run") + ", the whole log" * (not (run or start or end))
+    )
     lines = [f"wrote {path}: {shown}", "Give the auditor the key from `sordino keys public` by another route."]
     if flagged := sum(map(len, sealed.flagged.values())):
         lines += [f"{plural(flagged, 'text')} of tasks that tripped the secret gate are withheld. See --with-secrets."]

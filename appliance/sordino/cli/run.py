@@ -12,20 +12,24 @@ from typing import TextIO
 from .._verify.records import Record
 from ..actions.approvals import awaited
 from ..errors import SordinoError
+from ..evidence.group import GroupStatus
 from ..evidence.status import RunStatus
 from ..log.content import stored_text
+from ..log.writer import Log
 from ..plan.goal import plan_for
-from ..plan.tasks import Plan, read_plan
-from ..plan.yamlfile import Document
+from ..plan.group import is_group, split
+from ..plan.tasks import Plan, parse_plan
+from ..plan.yamlfile import Document, read_yaml
 from ..runner.assembly import Observe
 from ..runner.context import Run
 from ..runner.driver import Driver
+from ..runner.group import conduct, open_group
 from ..runner.resume import resumed_run
 from ..runner.retry import plan_to_retry
 from ..runner.scratch import is_live, scratch_folder
 from ..runner.start import prepared_run
 from ..views.catalog import keep_up
-from . import narrate
+from . import group, narrate
 from .output import Progress, answer, complain, confirm, describe, say
 from .state import existing_log, find_run
 
@@ -42,13 +46,20 @@ def starter(plan: Plan, document: Document, jobs: int, deliver: str) -> Prepare:
 def run(file: Path | None, goal: str | None, jobs: int, keep: bool, as_json: bool) -> int:
     if (file is None) == (goal is None):
         raise SordinoError("give either a plan file, or -g GOAL.")
-    plan, document = read_plan(file) if file else plan_for(str(goal))
+    if file and is_group(document := read_yaml(file)):
+        shares, deliver = split(document, file.absolute().parent)
+        name = open_group(shares, "never" if keep else deliver, jobs, confirm)
+        with existing_log() as log:
+            return _drive_group(log, name, as_json)
+    plan, document = (parse_plan(document), document) if file else plan_for(str(goal))
     return _drive(starter(plan, document, jobs, "never" if keep else "always"), as_json)
 
 
 def resume(wanted: str | None, as_json: bool) -> int:
     with existing_log() as log:
         name = find_run(log, wanted)
+        if GroupStatus.of(log.view(), name):
+            return _drive_group(log, name, as_json)
         status = RunStatus.of(log.view().records_of(name))
         if not (status.ended and status.ended["type"] == "run.finished"):
             return _drive(partial(resumed_run, log, name, confirm), as_json)
@@ -70,6 +81,20 @@ def retry(wanted: str, task: str | None, jobs: int, as_json: bool) -> int:
 
 def _drive(prepare: Prepare, as_json: bool) -> int:
     return drive(prepare, sys.stderr if as_json else sys.stdout, as_json)[0]
+
+
+def _drive_group(log: Log, name: str, as_json: bool) -> int:
+    def drive_one(member: str) -> RunStatus:
+        return drive(partial(resumed_run, log, member, confirm), sys.stderr if as_json else sys.stdout, False)[1]
+
+    broke = {}
+    try:
+        conduct(log, name, drive_one)
+    except (SordinoError, OSError) as error:  # The plan is on the record, so this is not exit 2.
+        broke = {"status": "failed", "error": complain(error)}
+    facts, lines = group.report(log, name)
+    answer(as_json, facts | broke, lines)
+    return _EXIT.get((facts | broke)["status"], 1)
 
 
 def drive(prepare: Prepare, progress: TextIO, as_json: bool, only_failure: bool = False) -> tuple[int, RunStatus]:

@@ -14,6 +14,7 @@ from ..log.index import CONTROL, STARTS, Index, run_and_step
 from ..log.keys import Signer
 from ..log.writer import Log
 from .erase import digests_of
+from .group import with_members
 from .receipts import receipt_maker
 
 _TRIP = re.compile(rb'"secrets":[1-9]|"rule":"secrets\.')
@@ -21,7 +22,7 @@ _TRIP = re.compile(rb'"secrets":[1-9]|"rule":"secrets\.')
 
 @dataclass(frozen=True)
 class Scope:
-    """One run, the runs begun in a span of time, or with neither the whole log."""
+    """One run with its group, the runs begun in a span of time, or with neither the whole log."""
 
     run: str | None = None
     start: str | None = None
@@ -31,8 +32,10 @@ class Scope:
     with_secrets: bool = False
 
     def runs(self, index: Index) -> list[str]:
-        starts = () if self.run else (json.loads(line) for _, line in index.lines_of({STARTS}))
-        return [self.run] if self.run else [s["run"] for s in starts if in_range(s["time"], self.start, self.end)]
+        if self.run:
+            return with_members(index, self.run)
+        starts = (json.loads(line) for _, line in index.lines_of({STARTS}))
+        return [started["run"] for started in starts if in_range(started["time"], self.start, self.end)]
 
 
 @dataclass(frozen=True)

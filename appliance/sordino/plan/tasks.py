@@ -1,5 +1,6 @@
 """A plan: tasks, and the order that they need."""
 
+from collections.abc import Sequence
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 from typing import Annotated, Literal, Self
@@ -77,17 +78,22 @@ def read_plan(path: Path) -> tuple[Plan, Document]:
 
 def parse_plan(document: Document) -> Plan:
     plan = document.parse(Plan)
+    check_graph(plan.tasks, document)
+    return plan
+
+
+def check_graph(tasks: Sequence[Task], document: Document) -> None:
     # Ids name receipt files, and an auditor's disk may not tell `a` from `A`.
     first: dict[str, int] = {}
-    for at, task in enumerate(plan.tasks):
+    for at, task in enumerate(tasks):
         if (earlier := first.setdefault(task.id.lower(), at)) != at:
             line = document.lines.get(("tasks", earlier))
             where = f" on line {line}" if line else ""
             message = f"the id `{task.id}` is already used{where}, letter case aside. Rename one of them."
             raise document.error(("tasks", at, "id"), message)
-    graph = {task.id: task.after for task in plan.tasks}
-    artifacts = {task.id for task in plan.tasks if task.kind == "artifact"}
-    for at, task in enumerate(plan.tasks):
+    graph = {task.id: task.after for task in tasks}
+    artifacts = {task.id for task in tasks if task.kind == "artifact"}
+    for at, task in enumerate(tasks):
         for position, condition in enumerate(task.when):
             if condition.task not in artifacts:
                 message = f"a condition is on the files of an artifact, and no task `{condition.task}` makes one."
@@ -102,4 +108,3 @@ def parse_plan(document: Document) -> Plan:
         cycle = error.args[1][::-1]
         message = f"these tasks form a cycle: {' needs '.join(cycle[:20])}. Remove one of those `needs`."
         raise document.error(("tasks", first[cycle[0].lower()], "needs"), message) from None
-    return plan

@@ -18,7 +18,7 @@ from ..gateway.token import Token
 from ..log.content import text_reader
 from ..log.writer import Log
 from ..repo.git import GitError
-from ..runner import recorded
+from ..runner import beside, recorded
 from ..runner.assembly import Ask
 from ..runner.bench import agent_job, bench, gating
 from ..runner.context import Stage
@@ -47,6 +47,7 @@ def _stage(stack: ExitStack, log: Log, records: list[Record], with_agents: bool,
         view.mount(translation.library_folder())
     scratch = stack.enter_context(scratch_folder(log, new_run_name()))
     stage = set_stage(stack, project, view, scratch, started["run"], tasks, wires)
+    beside.lay_out(stage, log, started["run"])
     require_isolation(stage.launcher, scratch)
     return stage
 

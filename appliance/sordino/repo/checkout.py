@@ -153,8 +153,7 @@ class Checkout:
         words = self.git.run("check-attr", "-z", "--stdin", "filter", feed=b"\0".join(paths) + b"\0")[1].split(b"\0")
         return [path for path, name in zip(words[::3], words[2::3], strict=False) if os.fsdecode(name) in self._filters]
 
-    def fast_forward(self, branch: str | None, commit: str) -> None:
-        """Raises GitError, having changed nothing, if any of the user's files is in the way. Ignored ones count."""
+    def _unfiltered(self, branch: str | None) -> Git:
         blank = {f"filter.{name}.{key}": "" for name in self._filters for key in ("clean", "smudge", "process")}
         blank |= {f"filter.{name}.required": "false" for name in self._filters}
         blank[f"branch.{branch}.mergeOptions"] = ""
@@ -162,5 +161,23 @@ class Checkout:
         env, first = dict(self.git.env), int(self.git.env.get("GIT_CONFIG_COUNT") or 0)
         for at, (key, value) in enumerate(blank.items(), first):
             env |= {f"GIT_CONFIG_KEY_{at}": key, f"GIT_CONFIG_VALUE_{at}": value, "GIT_CONFIG_COUNT": str(at + 1)}
+        return replace(self.git, env=env)
+
+    def in_the_way(self, commit: str) -> list[str]:
+        """The uncommitted files that would stop a fast-forward."""
+
+        def with_folders(paths: list[str]) -> set[str]:
+            return {str(each) for path in paths for each in (Path(path), *Path(path).parents)}
+
+        def listed(*arguments: str) -> list[str]:
+            return os.fsdecode(self._unfiltered(None).run(*arguments, "-z", "--no-renames")[1]).split("\0")[:-1]
+
+        changed = listed("diff-tree", "-r", "--name-only", "HEAD", commit)
+        own = [line[3:] for line in listed("status", "--porcelain", "--ignored", "-uall", "--ignore-submodules")]
+        touched, files = with_folders(changed), set(changed)
+        return [path for path in own if path.rstrip("/") in touched or files & with_folders([path])]
+
+    def fast_forward(self, branch: str | None, commit: str) -> None:
+        """Raises GitError, having changed nothing, if any of the user's files is in the way. Ignored ones count."""
         careful = ("--ff-only", "--no-overwrite-ignore", "--no-autostash", "--no-verify-signatures", "--quiet")
-        replace(self.git, env=env)("merge", *careful, commit)
+        self._unfiltered(branch)("merge", *careful, commit)

@@ -57,9 +57,9 @@ class Assembly:
         self._mirrors, self._confined = project.mirrors(), remotes.confined(project.profile)
         view = view_for(project, list(used), tasks, planned)
         self._wires = wires(project, used, self._upstreams, view)
-        self._stage = set_stage(stack, project, view, scratch, scratch.name, tasks, self._wires)
-        self._canary = require_isolation(self._stage.launcher, scratch)
-        self.checkout = self._stage.checkout
+        self.stage = set_stage(stack, project, view, scratch, scratch.name, tasks, self._wires)
+        self._canary = require_isolation(self.stage.launcher, scratch)
+        self.checkout = self.stage.checkout
 
     def setup(self, jobs: int) -> Record:
         project = self._project
@@ -74,7 +74,7 @@ class Assembly:
             "networks": project.profile.settings.networks,
             "firewall": self._confined,
             "canary": self._canary,
-            "sandbox": self._stage.launcher.describe(),
+            "sandbox": self.stage.launcher.describe(),
             "agents": {
                 name: {
                     "adapter": agent.adapter,
@@ -128,7 +128,7 @@ class Assembly:
 
     def run(self, started: Record, books: Books, observe: Observe, past: Sequence[Record] = ()) -> Run:
         project, log, stack, policy = self._project, self._log, self._stack, started["policy"]
-        conduct, status, scanner = books.conduct(started, past), self._stage.status, scanner_for(policy)
+        conduct, status, scanner = books.conduct(started, past), self.stage.status, scanner_for(policy)
         for record in past:
             status.feed(record)
 
@@ -146,7 +146,7 @@ class Assembly:
         if self._upstreams:
             gateway.start()
         run = Run(
-            **vars(self._stage),
+            **vars(self.stage),
             reviews={review.name: review for review in project.config.reviews},
             upstreams=self._upstreams,
             mirrors=self._mirrors,

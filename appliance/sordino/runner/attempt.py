@@ -28,7 +28,8 @@ def _brief(run: Run, started: Record, failure: str | None) -> str:
         return planning.question(run, task, started, inputs)
     skills = [crew.skill(skill["name"]) for skill in run.status.tasks[task.id].plan["skills"]]
     role, repository = task.role and crew.roles[task.role].brief, run.project.root if run.project.repository else None
-    return brief(task, list(run.gates.values()), failure, Setting(role, skills, inputs, repository))
+    setting = Setting(role, skills, inputs, repository, [inside for _, inside in run.beside])
+    return brief(task, list(run.gates.values()), failure, setting)
 
 
 def add_brief(run: Run, started: Record) -> None:

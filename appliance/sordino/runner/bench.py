@@ -40,7 +40,7 @@ class Bench:
 @contextmanager
 def bench(run: Stage, task: Task | None, tree: str, commit: str, gating: bool = False) -> Iterator[Bench]:
     """For an artifact, `tree` is its own, and the repository is beside it as the attempt found it."""
-    binds = run.shelf.binds(task.id) if task else []
+    binds = [*run.beside, *(run.shelf.binds(task.id) if task else ())]
     for skill in run.status.tasks[task.id].plan["skills"] if task and not gating else ():
         binds.append((str(run.skill_folder(skill["name"])), f"{MOUNTED}/{skill['name']}"))
     with ExitStack() as stack:

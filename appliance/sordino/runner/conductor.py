@@ -5,6 +5,7 @@ It starts no thread and no process, so the simulation drives this very code.
 
 from collections.abc import Callable, Iterable
 
+from .._verify.groups import HELD
 from .._verify.records import Record
 from ..errors import SordinoError
 from ..evidence.receipts import store_receipts
@@ -91,9 +92,10 @@ class Conductor:
         for reply in interrupted.replies(records, content):
             self._recorder.submit(reply)
         left, self._jobs = list(self.journal.under_way.values()), []
+        held = records[-1].get("cause") == HELD  # Then these jobs have only just been decided on.
         self.take(resumed)
         for job in left:
-            if answer := interrupted.answer(job, self.journal.state, content):
+            if not held and (answer := interrupted.answer(job, self.journal.state, content)):
                 self.take(answer)
             else:
                 self._jobs.append(job)

@@ -61,6 +61,7 @@ class Stage:
     shelf: Artifacts
     scratch: Path
     workspaces: Workspaces
+    beside: list[tuple[str, str]] = field(default_factory=list, kw_only=True)  # Binds of other repositories' trees.
 
     @property
     def roles(self) -> dict[str, Role]:

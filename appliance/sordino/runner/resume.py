@@ -11,7 +11,7 @@ from ..log.content import mend
 from ..log.writer import Log
 from ..repo.checkout import Checkout
 from ..repo.shelf import Shelf
-from . import candidate, recorded
+from . import beside, candidate, recorded
 from .assembly import Ask, Assembly, Observe
 from .driver import Driver
 from .retry import retries_of
@@ -42,6 +42,7 @@ def resumed_run(log: Log, name: str, ask: Ask, observe: Observe) -> Iterator[Dri
             raise SordinoError(
                 f"run {name} was cut off before its plan was on the record, so nothing ran. Run it anew."
             )
+        beside.require_turn(log, name)
         for later, retried in retries_of(log, started):
             ended = {
                 r["task"] for r in records if r["type"] in ("landed", "task.failed", "task.skipped", "task.omitted")
@@ -60,6 +61,7 @@ def resumed_run(log: Log, name: str, ask: Ask, observe: Observe) -> Iterator[Dri
         for artifact in (record for record in records if record["type"] == "landed" and not record["parent"]):
             Shelf(log.home, name).require_intact(artifact)
         _require_branch(assembly.checkout, records)
+        beside.lay_out(assembly.stage, log, name)
         with assembly.seated(started, resumed) as books:
             driver = Driver(run := assembly.run(started, books, observe, records), records)
             run.resumed = True

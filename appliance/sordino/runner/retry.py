@@ -60,6 +60,8 @@ def plan_to_retry(log: Log, run: str, task: str | None) -> Retry:
     if is_live(log, run):
         raise SordinoError(f"run {run} is still going. See: sordino status {run}")
     status = RunStatus.of(records := list(log.view().records_of(run)))
+    if "group" in status.started:
+        raise SordinoError(f"run {run} shares its plan with other repositories. Run that plan again.")
     started, tasks, undone = status.started, status.tasks, _chosen(status, task)
     for later, retried in retries_of(log, started):
         if undone & retried.tasks.keys():

@@ -6,6 +6,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from .._verify.lifecycle import RULES
+from .._verify.records import Record
 from .._verify.text import encode_path
 from ..agents.crew import PLANNER
 from ..errors import SordinoError
@@ -14,20 +15,50 @@ from ..plan.tasks import Plan
 from ..plan.yamlfile import Document
 from ..repo.checkout import in_a_repository
 from .assembly import Ask, Assembly, Observe
-from .casting import agents_for, cast
+from .casting import Part, agents_for, cast
 from .driver import Driver
 from .project import Project
 from .retry import Retry
 from .scratch import new_run_name, scratch_folder
 
 
+class Opening:
+    """A run that has passed its checks, and has no record yet."""
+
+    def __init__(self, assembly: Assembly, project: Project, parts: list[Part], started: Record) -> None:
+        self._assembly, self.project, self._parts, self.started = assembly, project, parts, started
+
+    def require_admission(self) -> None:
+        with self._assembly.seated(self.started, dict(self.started)):
+            pass
+
+    def open(self, observe: Observe) -> Driver:
+        """The first records are on the log by then, and are the scheduler's first events."""
+        started = self.started
+        with self._assembly.seated(started, started) as books:
+            run = self._assembly.run(started, books, observe)
+            started["config"] = run.recorder.content.put(self.project.document.text)
+            opening = [started, *(run.plan(*part) for part in self._parts)]
+            for record in opening:
+                run.recorder.submit(record)
+        return Driver(run, opening)
+
+
 @contextmanager
 def prepared_run(
     plan: Plan, document: Document, jobs: int, deliver: str, ask: Ask, observe: Observe, retry: Retry | None = None
 ) -> Iterator[Driver]:
-    """The first records are on the log by then, and are the scheduler's first events."""
+    with checked_run(plan, document, jobs, deliver, ask, retry) as opening:
+        yield opening.open(observe)
+
+
+@contextmanager
+def checked_run(
+    plan: Plan, document: Document, jobs: int, deliver: str, ask: Ask, retry: Retry | None, folder: Path | None = None
+) -> Iterator[Opening]:
+    """A `folder` has to be in a repository. Without one it is the current folder, which artifacts need not be."""
     needs_one = any(task.kind != "artifact" or task.agent == PLANNER for task in plan.tasks)
-    project = Project(Path.cwd(), plain=not (needs_one or in_a_repository()))
+    project = Project(folder or Path.cwd(), plain=not (folder or needs_one or in_a_repository()))
     policy = project.policy()
     project.add_gates(policy.rules)
     parts = cast(project, policy.rules, plan, document)
@@ -61,10 +92,4 @@ def prepared_run(
             "policy_digest": policy.digest,
             "own_files": project.own_files(policy),
         }
-        with assembly.seated(started, started) as books:
-            run = assembly.run(started, books, observe)
-            started["config"] = run.recorder.content.put(project.document.text)
-            opening = [started, *(run.plan(*part) for part in parts)]
-            for record in opening:
-                run.recorder.submit(record)
-        yield Driver(run, opening)
+        yield Opening(assembly, project, parts, started)

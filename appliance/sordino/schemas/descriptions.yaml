@@ -220,3 +220,9 @@ profile.Settings:
   login: The OpenID provider through which people log in to the dashboard.
   traces: Where `sordino feed` sends OpenTelemetry traces.
   syslog: Where `sordino feed` sends a syslog message for each record.
+group.Group:
+  repos: The repositories, by name. Each path is taken from this file's folder.
+  deliver: With `together`, no branch moves until every repository is done. With `each`, one moves when its own tasks are.
+  tasks: The tasks. One may need a task in another repository.
+group.PlacedTask:
+  repo: The repository that it works in, by its name under `repos`.

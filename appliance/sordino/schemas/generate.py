@@ -15,6 +15,7 @@ from .._verify.records import Record
 from .._verify.shapes import NAME_PATTERN
 from ..plan.config import Config
 from ..plan.fields import Duration, Name
+from ..plan.group import Group
 from ..plan.policy import Rules
 from ..plan.profile import Settings
 from ..plan.tasks import Plan
@@ -24,6 +25,7 @@ from ..workflow.format import STEP_ID, TEST, StepId, Test, Tests, Workflow
 MODELS: dict[str, type[BaseModel]] = {
     "config": Config,
     "plan": Plan,
+    "group": Group,
     "workflow": Workflow,
     "policy": Rules,
     "profile": Settings,

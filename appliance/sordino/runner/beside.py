@@ -1,0 +1,43 @@
+"""What a run sees of the repositories that it needs: the trees that landed there, read-only."""
+
+from contextlib import closing
+from pathlib import Path
+
+from ..agents.brief import BESIDE
+from ..errors import SordinoError
+from ..evidence.group import GroupStatus
+from ..log.writer import Log
+from ..repo.checkout import Checkout
+from ..repo.store import Store
+from ..repo.workspace import Workspaces
+from . import recorded
+from .context import Stage
+from .project import Project
+
+
+def require_turn(log: Log, run: str) -> None:
+    group = GroupStatus.of(log.view(), run)
+    if group and (awaited := group.awaited(group.repo_of(run))):
+        raise SordinoError(f"run {run} needs {', '.join(awaited)}, which is not done. See: sordino status {run}")
+
+
+def require_readable(project: Project, other: Path) -> None:
+    profile = project.profile
+    if profile.settings.mounts is not None and not profile.pins(other):
+        remedy = "Remove the `needs` between them, or ask its owner."
+        raise SordinoError(f"the site's profile lists no mount that lets {project.folder} read {other}. {remedy}")
+
+
+def lay_out(stage: Stage, log: Log, run: str) -> None:
+    if not (group := GroupStatus.of(log.view(), run)):
+        return
+    for repo in group.before(group.repo_of(run)):
+        other, folder = group.members[repo], stage.scratch / "beside" / repo
+        checkout = Checkout(recorded.folder_of(other.started))
+        require_readable(stage.project, checkout.root)
+        with closing(Store(checkout, folder / "git", [])) as store:
+            if not store.has(other.tip["tree"]):
+                remedy = f"Restore its branch sordino/{other.started['run']}."
+                raise SordinoError(f"{checkout.root} no longer holds what landed there. {remedy}")
+            with Workspaces(store, folder).lease(other.tip["tree"], None) as workspace:
+                stage.beside.append((str(workspace.path), f"{BESIDE}/{repo}"))
