@@ -4,4 +4,5 @@ from .environments import venv
 
 
 def phoenix():
-    return venv("phoenix", ("arize-phoenix==20.26.1", "setuptools<81")) / "bin/phoenix"
+    needs = ("opentelemetry-sdk==1.44.0", "opentelemetry-instrumentation==0.65b0")  # It does not start on the latest.
+    return venv("phoenix", ("arize-phoenix==20.26.1", *needs)) / "bin/phoenix"
