@@ -42,11 +42,11 @@ def free_port():
 
 
 @contextmanager
-def serving(command, port, log_path, health="/health", env=None):
+def serving(command, port, log_path, health="/health", env=None, healthy=200):
     with open(log_path, "wb") as log:
         server = subprocess.Popen(command, env=env, stdin=subprocess.DEVNULL, stdout=log, stderr=subprocess.STDOUT)
     try:
-        _wait_until_healthy(server, port, log_path, health)
+        _wait_until_healthy(server, port, log_path, health, healthy)
         yield f"http://{HOST}:{port}"
     finally:
         server.terminate()
@@ -57,7 +57,7 @@ def serving(command, port, log_path, health="/health", env=None):
             server.wait()
 
 
-def _wait_until_healthy(server, port, log_path, health):
+def _wait_until_healthy(server, port, log_path, health, healthy):
     deadline = time.monotonic() + START_SECONDS
     last = "no answer"
     while server.poll() is None and time.monotonic() < deadline:
@@ -65,7 +65,7 @@ def _wait_until_healthy(server, port, log_path, health):
             with closing(http.client.HTTPConnection(HOST, port, timeout=5)) as connection:
                 connection.request("GET", health)
                 status = connection.getresponse().status
-            if status == 200:
+            if status == healthy:
                 return
             last = f"HTTP {status}"
         except OSError as error:

@@ -34,6 +34,7 @@ SHAPE = some_of(
     breaker=some_of(requests_per_minute=COUNT, identical_calls=COUNT, refusals=COUNT, endpoint_failures=COUNT),
     growth=some_of(warn=COUNT, restart=COUNT),
     sign_commits=FLAG,
+    require_sinks=FLAG,
 )
 # Each of these can only forbid more, so a repository may add to what its site has.
 ADDITIVE = ("deny_paths", "required_gates", "gates", "approvals")
@@ -64,7 +65,7 @@ def tighten(site: Record, own: Record) -> Record:
         merged[key] = site.get(key, []) + [item for item in own[key] if item not in site.get(key, [])]
     if switched_on := {key: True for key in ("changes", "requests") if own.get("secrets", {}).get(key)}:
         merged["secrets"] = site.get("secrets", {}) | switched_on
-    return merged | ({"sign_commits": True} if own.get("sign_commits") else {})
+    return merged | {key: True for key in ("sign_commits", "require_sinks") if own.get(key)}
 
 
 def _folded(text: str) -> str:

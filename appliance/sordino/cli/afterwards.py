@@ -95,3 +95,31 @@ def feed(
     from .feed import feed
 
     raise typer.Exit(feed(names or [], follow, start, as_json))
+
+
+@commands.command()
+def ship(
+    names: Annotated[list[str] | None, typer.Argument(metavar="[SINK]...", help="Default: all in the profile.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Bring the site's sinks up to date, as after an outage."""
+    from .sinks import ship
+
+    raise typer.Exit(ship(names or [], as_json))
+
+
+@commands.command()
+def restore(
+    sink: Annotated[str, typer.Argument(metavar="SINK")],
+    output: Annotated[Path, typer.Option("-o", "--output", metavar="FOLDER", help="A new folder.")],
+    key: Annotated[str, typer.Option(metavar="KEY_OR_FILE", help="The log's public key, or its trust file.")],
+    hmac_key: Annotated[str | None, typer.Option(metavar="FILE", help="Covers records past the checkpoint.")] = None,
+    since: Annotated[str | None, typer.Option(metavar="OLD", help="A pack or checkpoint that it must extend.")] = None,
+    repo: Annotated[Path | None, typer.Option(metavar="DIR", help="Hold it against this repository.")] = None,
+    before: Annotated[int | None, typer.Option(metavar="N", min=1, help="Leave out segment N and later ones.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Rebuild the evidence from a sink, and verify it."""
+    from .sinks import restore
+
+    raise typer.Exit(restore(sink, output, key, hmac_key, since, repo, before, as_json))

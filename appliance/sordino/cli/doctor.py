@@ -15,6 +15,7 @@ from ..repo.checkout import find_git, in_a_repository
 from ..runner import health, remotes
 from ..runner.health import Caution
 from ..runner.project import Project
+from ..sinks.sink import entries
 from .output import answer, describe
 
 
@@ -51,6 +52,8 @@ class _Doctor:
         self.check("firewall", partial(health.firewall, profiles[0]))
         for name in profiles[0].settings.mirrors:
             self.check(f"mirror {name}", partial(health.mirror, profiles[0], name))
+        for entry in entries(profiles[0]):
+            self.check(f"sink {entry.name}", partial(health.sink, entry))
         return profiles[0]
 
     def pinned_endpoints(self, profile: Profile) -> None:

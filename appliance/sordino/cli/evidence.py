@@ -85,4 +85,11 @@ def erase(wanted: str, tasks: list[str], digests: list[str], reference: str | No
         f"erased {plural(count, 'text')} of run {run}",
         "Earlier packs, backups, artifacts and git commits are not touched.",
     ]
-    answer(as_json, {"run": run, "erased": count}, lines)
+    from .sinks import after_erasure
+
+    notes = after_erasure()
+    answer(
+        as_json,
+        {"run": run, "erased": count} | ({"notes": notes} if notes else {}),
+        [*lines, *(f"note: {note}" for note in notes)],
+    )

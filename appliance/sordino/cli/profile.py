@@ -18,6 +18,7 @@ from ..plan.yamlfile import Document
 from ..repo.checkout import in_a_repository
 from ..runner import remotes
 from ..runner.project import Project
+from ..sinks import sink
 from ..telemetry import feeds
 from .output import answer, confirm
 from .state import save
@@ -52,7 +53,7 @@ def _destinations() -> list[Destination]:
     document = project.document if project else profile.document
     endpoints = [remotes.destination(profile, endpoint, document, name) for name, endpoint in config.endpoints.items()]
     endpoints += [remotes.own(profile, ("login",), profile.settings.login)] if profile.settings.login else []
-    endpoints += feeds.destinations(profile).values()
+    endpoints += [*feeds.destinations(profile).values(), *sink.destinations(profile)]
     return endpoints + [remotes.mirror(profile, name) for name in profile.settings.mirrors]
 
 

@@ -125,6 +125,8 @@ def drive(prepare: Prepare, progress: TextIO, as_json: bool, only_failure: bool 
             broke = {"status": "failed", "error": complain(error)}
         status.halt()
         say([*narrate.failures(status, read), *narrate.closing(status, read)], stream)
+        run.sinks.close()
+        say([f"note: {note}" for note in run.sinks.notes], Progress(sys.stderr))
         code = 1 if broke else _EXIT[status.state(live=False)]
         if as_json and (code or not only_failure):
             say([json.dumps(status.as_json(read) | broke)], Progress(sys.stdout))

@@ -40,6 +40,11 @@ class _Pinned(AbstractResolver):
         """It holds nothing open."""
 
 
+def connector(to: Destination) -> aiohttp.TCPConnector:
+    # A kept connection could be closed by the server under a request that must not be sent twice.
+    return aiohttp.TCPConnector(limit=0, force_close=True, resolver=_Pinned(to.addresses), ssl=to.tls or True)
+
+
 class Client:
     def __init__(self) -> None:
         self._sessions: dict[Destination, aiohttp.ClientSession] = {}
@@ -51,11 +56,8 @@ class Client:
         assert path == "" or path[0] in "/?"
         if to not in self._sessions:
             # A model may think for as long as the attempt lasts, so only connecting has a time limit.
-            # A kept connection could be closed by the server under a request that must not be sent twice.
             self._sessions[to] = aiohttp.ClientSession(
-                connector=aiohttp.TCPConnector(
-                    limit=0, force_close=True, resolver=_Pinned(to.addresses), ssl=to.tls or True
-                ),
+                connector=connector(to),
                 timeout=aiohttp.ClientTimeout(total=None, sock_connect=CONNECT_SECONDS),
                 cookie_jar=aiohttp.DummyCookieJar(),
                 trust_env=False,

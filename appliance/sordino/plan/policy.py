@@ -114,6 +114,7 @@ class Rules(Model):
     breaker: Breaker = Breaker()
     growth: Growth = Growth()
     sign_commits: bool | None = None
+    require_sinks: bool | None = None
 
     def as_json(self) -> Record:
         found = self.model_dump(exclude_defaults=True, exclude={"extends"})

@@ -9,7 +9,7 @@ from typing import Literal
 from ..errors import SordinoError
 from .config import Config, Limits, check_env
 from .fields import Argument, Name, Text, Variable
-from .remotes import Endpoint, Login, Mirror, Network, Syslog, Traces, path_from
+from .remotes import Endpoint, Login, Mirror, Network, SinkSettings, Syslog, Traces, path_from
 from .yamlfile import Document, Model, read_yaml, refuse_misnamed
 
 MACHINE_PROFILE = Path("/etc/sordino/profile.yaml")
@@ -30,6 +30,7 @@ class Settings(Model):
     login: Login | None = None
     traces: dict[Name, Traces] = {}
     syslog: dict[Name, Syslog] = {}
+    sinks: dict[Name, SinkSettings] = {}
 
 
 @dataclass(frozen=True)

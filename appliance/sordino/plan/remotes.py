@@ -150,5 +150,18 @@ class Syslog(Model):
         return Remote(url=url, **self.model_dump(exclude={"url", "facility"}))
 
 
+class SinkSettings(Model):
+    """Which of these it needs is for each kind to say."""
+
+    kind: Name
+    path: Line
+    server: Remote | None = None
+    region: Name | None = None
+    account: Line | None = None
+    secret_env: Variable | None = None
+    lock_days: Annotated[int, Field(ge=1, le=36_500)] | None = None
+    lock_content: bool = False
+
+
 def path_from(folder: Path, written: str) -> Path:
     return Path(os.path.normpath(folder / os.path.expanduser(written)))

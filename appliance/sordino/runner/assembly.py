@@ -20,6 +20,7 @@ from ..log.recorder import Recorder
 from ..log.writer import Log, now
 from ..plan.tasks import Task
 from ..sandbox.probe import require_isolation
+from ..sinks.streams import Streams
 from ..wheelhouse.installed import manifest_digest
 from . import backups, remotes
 from .context import Run
@@ -60,6 +61,7 @@ class Assembly:
         self.stage = set_stage(stack, project, view, scratch, scratch.name, tasks, self._wires)
         self._canary = require_isolation(self.stage.launcher, scratch)
         self.checkout = self.stage.checkout
+        self._sinks = stack.enter_context(closing(Streams(project.profile, log.home)))
 
     def setup(self, jobs: int) -> Record:
         project = self._project
@@ -103,6 +105,8 @@ class Assembly:
             if "cards" in policy and not (card in policy["cards"] and "program" in claims):
                 remedy = "See `sordino cards`. A program that the repository holds cannot be pinned."
                 raise SordinoError(f"the policy does not pin the card that the agent {name} has now, {card}. {remedy}")
+        if policy.get("require_sinks"):
+            self._sinks.require()
         books = Books(log, started["run"])
         if spans_runs(policy):
             books.catch_up()  # The long part, before the lock.
@@ -145,6 +149,7 @@ class Assembly:
         gateway = stack.enter_context(closing(Gateway(log)))
         if self._upstreams:
             gateway.start()
+        self._sinks.start()
         run = Run(
             **vars(self.stage),
             reviews={review.name: review for review in project.config.reviews},
@@ -154,6 +159,7 @@ class Assembly:
             guard=guard,
             scanner=scanner,
             gateway=gateway,
+            sinks=self._sinks,
             user_branch=started["branch"] and os.fsdecode(decode_path(started["branch"])),
         )
         return run

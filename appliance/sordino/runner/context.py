@@ -21,6 +21,7 @@ from ..repo.checkout import Checkout
 from ..repo.store import Store
 from ..repo.workspace import Workspaces
 from ..sandbox.launcher import Launcher
+from ..sinks.streams import Streams
 from .artifacts import Artifacts
 from .project import Project
 from .protocols import Wire
@@ -89,6 +90,7 @@ class Run(Stage):
     guard: Guard
     scanner: "Scanner | None"
     gateway: Gateway
+    sinks: Streams
     user_branch: str | None
     resumed: bool = False  # Then a job may have been done in part before.
     stop: threading.Event = field(default_factory=threading.Event)

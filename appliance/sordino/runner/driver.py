@@ -58,6 +58,8 @@ class Driver:
                 self._stop()
         if conductor.ended == "run.finished" and run.status.has_waited:
             run.checkout.let_go(run.recorder.run)
+        if run.conduct.policy.get("require_sinks"):
+            run.sinks.require()
 
     @contextmanager
     def _stopping_on_signals(self) -> Iterator[None]:

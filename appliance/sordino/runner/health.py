@@ -6,6 +6,7 @@ import os
 import shutil
 import tempfile
 import time
+from contextlib import closing
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -20,6 +21,8 @@ from ..sandbox.limits import Limits
 from ..sandbox.probe import require_isolation
 from ..sandbox.programs import PYTHON, locate, programs_in, provide
 from ..sandbox.view import View
+from ..sinks.shipper import Shipper
+from ..sinks.sink import Entry
 from ..wheelhouse import installed
 from . import remotes
 from .project import Project
@@ -109,6 +112,14 @@ def mirror(profile: Profile, name: str) -> str:
     except OSError as error:
         raise SordinoError(f"cannot reach {to.url}: {error}. Start the server, or mend its URL.") from None
     return f"{to.url} takes connections at {', '.join(to.addresses)}"
+
+
+def sink(entry: Entry) -> str:
+    remotes.confined(entry.profile)
+    with closing(Shipper(entry, state_folder())) as shipper:
+        behind, days = shipper.check(), entry.settings.lock_days
+    found = f"{entry.settings.path} takes new objects" + f", and locks them for {days} days" * bool(days)
+    return Caution(f"{found}. It lacks {behind:,} bytes of the log. Run: sordino ship") if behind else found
 
 
 def endpoint(upstream: Upstream) -> str:

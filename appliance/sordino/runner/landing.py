@@ -15,6 +15,8 @@ def _commit(run: Run, intent: Record, parents: list[str], subject: str, trailers
     """A function of the intent and of the log up to it, so that the same intent always gives the same commit."""
     checkpoint = run.recorder.log.checkpoint_at(intent["seq"] + 1)
     trailers = {"Run": intent["run"], **trailers, "Time": intent["time"], "Checkpoint": checkpoint_trailer(checkpoint)}
+    if run.conduct.policy.get("require_sinks"):  # No commit names a checkpoint that a sink lacks.
+        run.sinks.require()
     message = subject + "\n\n" + "\n".join(f"Sordino-{key}: {value}" for key, value in trailers.items() if value)
     when = int(datetime.fromisoformat(intent["time"]).timestamp())
     body = commit_body(intent["tree"], parents, message, when)

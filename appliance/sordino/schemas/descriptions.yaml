@@ -62,6 +62,15 @@ remotes.Traces:
   preset: Which product it is. That sets the path and the headers.
   api_key_env: The variable that holds its key. For Langfuse, PUBLIC_KEY:SECRET_KEY.
   tenant: Sent as X-Scope-OrgID, as Tempo needs where it has tenants.
+remotes.SinkSettings:
+  kind: One of folder, s3, gcs and azure.
+  path: The folder, or BUCKET/FOLDER.
+  server: The object store's URL, and how to reach it.
+  region: The S3 region. The default is us-east-1.
+  account: The S3 access key's id, or the Azure storage account.
+  secret_env: The variable that holds the S3 secret key, the service account's JSON, or the Azure key or SAS.
+  lock_days: Have the store keep each segment from everyone for this long. That cannot be undone.
+  lock_content: Keep prompts, replies and code as the log is kept. An erasure then does not reach them.
 remotes.Syslog:
   url: One of tls://HOST:PORT, tcp://HOST:PORT and unix:///PATH.
   facility: One of user, daemon, auth, authpriv, and local0 to local7.
@@ -163,6 +172,7 @@ policy.Rules:
   secrets: The scan for secrets and personal data.
   breaker: When a runaway agent is stopped.
   growth: What happens as a conversation grows.
+  require_sinks: Start and land nothing until every sink has the log.
   sign_commits: Sign landed commits with the log's key.
 policy.Person:
   key: The line of their id_ed25519.pub. It is needed only to approve.
@@ -219,6 +229,7 @@ profile.Settings:
   require_firewall: Run nothing unless the firewall is in force.
   login: The OpenID provider through which people log in to the dashboard.
   traces: Where `sordino feed` sends OpenTelemetry traces.
+  sinks: The stores to which the evidence is copied.
   syslog: Where `sordino feed` sends a syslog message for each record.
 group.Group:
   repos: The repositories, by name. Each path is taken from this file's folder.
