@@ -68,6 +68,7 @@ FREE = both(change("task.planned", B, needs=[]), start_b_early)
 GATE = {"task": None, "attempt": None, "candidate": 1, "gate": "tests", "target": "0" * 64}
 OUTSIDE = {"m": {"url": "http://192.0.2.1", "addresses": ["192.0.2.1"], "proxy": None}}
 BROKEN = [
+    ("profile", "does not isolate", change("run.started", sandbox={"backend": "none", "limits": "none"})),
     ("profile", "outside the site", change("run.started", networks=["10.0.0.0/8"])),
     ("profile", "outside the site", change("run.started", profile="connected", mirrors=OUTSIDE)),
     (

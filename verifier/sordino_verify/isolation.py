@@ -22,12 +22,14 @@ def outside_the_site(started: Record, place: Record) -> list[str]:
 
 def breaks_profile(started: Record) -> bool:
     endpoints = () if started["profile"] == "connected" else started["endpoints"].values()
+    if started["profile"] != "connected" and started["sandbox"]["backend"] in ("none", "e2b", "modal"):
+        return True
     return any(outside_the_site(started, place) for place in (*endpoints, *started["mirrors"].values()))
 
 
 class Reach:
     def __init__(self) -> None:
-        self._runs = self._isolated = self._confined = 0
+        self._runs = self._isolated = self._confined = self._spread = 0
         self._used: Counter[tuple[str, str, str]] = Counter()
 
     def begin(self, setup: Record) -> Callable[[str, str, int], None]:
@@ -35,6 +37,7 @@ class Reach:
         self._runs += 1
         self._isolated += setup["canary"] == "blocked"
         self._confined += setup["firewall"]
+        self._spread += bool(setup.get("cluster"))
 
         def used(kind: str, name: str, count: int) -> None:
             to = setup[kind + "s"][name]
@@ -52,6 +55,7 @@ class Reach:
             f"A firewall confined the runner in {self._confined}",
         )
         blocked = f"the appliance recorded a blocked canary before each of {runs}. {firewall}"
+        blocked += f". In {self._spread}, isolation and results are also the word of workers" * bool(self._spread)
         result.note(
             "isolation", self._isolated == self._runs, blocked, f"only {self._isolated} of {runs} were isolated"
         )

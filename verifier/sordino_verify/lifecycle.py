@@ -13,6 +13,7 @@ RULES: Final = 1
 BASELINE: Final = 0  # The candidate number that stands for the tree a run started from.
 EMPTY_TREE: Final = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"  # What an artifact is a change to.
 FREE_CONFLICTS: Final = 10
+WORKER_LOST, FREE_LOSSES = "worker_lost", 3
 GOAL: Final = "sordino.plan"  # The task that plans a run which starts from a goal.
 
 TASK: Final = {
@@ -59,10 +60,13 @@ class Tries:
     plan: Record
     spent: int = 0
     conflicts: int = 0
+    losses: int = 0
 
     def fail(self, cause: str) -> None:
         if cause == "conflict" and self.plan["attempts"] > 1 and self.conflicts < FREE_CONFLICTS:
             self.conflicts += 1
+        elif cause == WORKER_LOST and self.losses < FREE_LOSSES:
+            self.losses += 1
         elif cause != "stopped":
             self.spent += 1
 

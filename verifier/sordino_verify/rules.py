@@ -74,7 +74,11 @@ class RunRules:
         self._set_up(started)
 
     def _set_up(self, setup: Record) -> None:
-        _require(not breaks_profile(setup), "profile", "the run names an address outside the site")
+        _require(
+            not breaks_profile(setup),
+            "profile",
+            "the run names an address outside the site, or a sandbox that does not isolate",
+        )
         self._setup, self._used = setup, self._reach.begin(setup)
 
     def _count_calls(self, task: _Task) -> None:

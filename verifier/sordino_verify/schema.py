@@ -29,7 +29,14 @@ MAYBE_CONTENT = optional(CONTENT)
 
 _ATTEMPT = {"task": NAME, "attempt": COUNT}
 _USAGE = {"tokens_in": COUNT, "tokens_out": COUNT, "estimated": FLAG, "cost": optional(COUNT)}
-_PROCESS = {"exit": optional(COUNT), "ms": COUNT, "output": CONTENT, "output_bytes": COUNT, "cut": FLAG}
+_PROCESS = {
+    "exit": optional(COUNT),
+    "ms": COUNT,
+    "output": CONTENT,
+    "output_bytes": COUNT,
+    "cut": FLAG,
+    "worker": optional(NAME),
+}
 _ENTRY = optional(fields(mode=matching("[0-7]{6}"), id=GIT_ID))
 _PRICE = optional(fields(input=COUNT, output=COUNT))
 _PLACE = {"url": TEXT, "addresses": list_of(TEXT), "proxy": optional(TEXT)}
@@ -68,6 +75,7 @@ _SETUP = {
     "site_profile": optional(SHA256),
     "networks": list_of(TEXT),
     "firewall": FLAG,
+    "cluster": optional(TEXT),
     "canary": optional(matching("blocked")),
     "sandbox": fields(backend=TEXT, limits=TEXT),
     "agents": map_of(fields(adapter=TEXT, endpoint=optional(NAME), translation=optional(TEXT), card=OBJECT)),

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 from collections.abc import Iterator
 from importlib import metadata
 from pathlib import Path
@@ -67,11 +68,18 @@ def _version(program: Path, installation: Path | None) -> str:
     return next((owner.version[:100] for owner in owners), "unknown")
 
 
-def program_claims(agent: Agent, repo: Path, home: Path) -> dict[str, str]:
+def program_claims(agent: Agent, repo: Path, home: Path, image: str | None = None) -> dict[str, str]:
     """No digest is claimed for a program that the repository holds, since an earlier task may change it."""
     if agent.script:
         return {"version": __version__, "program": _sha256(agent.script)}
-    program = locate(agent.program, repo)
+    if image:  # Only a name that holds its digest pins anything.
+        named = re.search(r"(?:^|@)sha256:([0-9a-f]{64})$", image)
+        return {"version": "unknown"} | ({"program": named[1]} if named else {})
+    return installed_claims(agent.program, repo, home)
+
+
+def installed_claims(word: str, repo: Path, home: Path) -> dict[str, str]:
+    program = locate(word, repo)
     installation = _installation(program) if program else None
     if program is None or (program.resolve().is_relative_to(repo) and installation is None):
         return {"version": "unknown"}

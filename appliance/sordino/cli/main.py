@@ -15,7 +15,8 @@ from .._verify.errors import UsageError
 from ..errors import SordinoError
 from . import afterwards, authoring, governed, groups, serving, watching
 from .agents import agents
-from .options import Goal, Jobs, Json, Keep, Output, RunName
+from .cluster import cluster
+from .options import Cluster, Goal, Jobs, Json, Keep, Output, RunName
 from .wheelhouse import wheelhouse
 
 PlanFile = Annotated[Path | None, typer.Argument(metavar="[PLAN]", help="A plan file.")]
@@ -62,7 +63,14 @@ def init(
 
 
 @app.command()
-def run(plan: PlanFile = None, goal: Goal = None, jobs: Jobs = 4, keep: Keep = False, as_json: Json = False) -> None:
+def run(
+    plan: PlanFile = None,
+    goal: Goal = None,
+    jobs: Jobs = 4,
+    keep: Keep = False,
+    cluster: Cluster = None,
+    as_json: Json = False,
+) -> None:
     """Run a plan, or a goal, and land each task that passes."""
     from .run import run
 
@@ -85,6 +93,7 @@ def plan(
 @app.command()
 def resume(
     run: RunName = None,
+    cluster: Cluster = None,
     as_json: Json = False,
 ) -> None:
     """Go on with a run that waits for approval, was stopped or was killed."""
@@ -150,6 +159,7 @@ app.add_typer(authoring.commands)
 app.add_typer(serving.commands)
 for _name in ("keys", "witness", "profile", "audit", "verify", "artifact"):
     app.add_typer(getattr(groups, _name), name=_name)
+app.add_typer(cluster, name="cluster")
 app.add_typer(agents, name="agents")
 app.add_typer(authoring.workflow, name="workflow")
 app.add_typer(wheelhouse, name="wheelhouse")

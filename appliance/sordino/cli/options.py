@@ -1,5 +1,6 @@
 """What the command groups share."""
 
+import os
 from pathlib import Path
 from typing import Annotated
 
@@ -15,3 +16,13 @@ RunName = Annotated[str | None, typer.Argument(metavar="[RUN]", help="Default: t
 
 def group(summary: str) -> typer.Typer:
     return typer.Typer(no_args_is_help=True, help=summary, rich_markup_mode=None)
+
+
+def _use_cluster(address: str | None) -> None:
+    if address is not None:
+        os.environ["SORDINO_CLUSTER"] = address
+
+
+Cluster = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", callback=_use_cluster, help="A cluster's scheduler, or `none`.")
+]

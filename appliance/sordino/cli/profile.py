@@ -54,6 +54,7 @@ def _destinations() -> list[Destination]:
     endpoints = [remotes.destination(profile, endpoint, document, name) for name, endpoint in config.endpoints.items()]
     endpoints += [remotes.own(profile, ("login",), profile.settings.login)] if profile.settings.login else []
     endpoints += [*feeds.destinations(profile).values(), *sink.destinations(profile)]
+    endpoints += filter(None, [remotes.cluster(profile, None)])
     return endpoints + [remotes.mirror(profile, name) for name in profile.settings.mirrors]
 
 

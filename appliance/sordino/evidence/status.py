@@ -18,6 +18,7 @@ TAIL_LINES, TAIL_BYTES = 20, 4000
 _CAUSES = {
     "no_change": "the agent changed nothing",
     "agent_exit": "the {program} exited with status {exit}",
+    "worker_lost": "its worker was lost",
     "timeout": "the agent ran out of time",
     "sandbox": "the agent's sandbox could not start",
     "model_failed": "the agent's last model call failed",

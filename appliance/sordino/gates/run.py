@@ -1,11 +1,8 @@
-"""Runs one gate on a clean checkout of one tree."""
-
-import threading
+"""What the record says of a job that has ended."""
 
 from .._verify.records import Record
 from ..log.content import Content
-from ..repo.workspace import Workspace
-from ..sandbox.launcher import Job, Outcome
+from ..sandbox.launcher import Outcome
 
 _CANNOT_RUN = (126, 127)  # The shell's statuses for a program that it cannot execute, or cannot find.
 
@@ -14,10 +11,6 @@ def process_fields(outcome: Outcome, content: Content) -> Record:
     output = outcome.output
     stored = content.put(bytes(output))
     return {"exit": outcome.exit, "ms": outcome.ms, "output": stored, "output_bytes": output.total, "cut": output.cut}
-
-
-def gate_job(workspace: Workspace, command: str, timeout: int, cancel: threading.Event) -> Job:
-    return Job(["/bin/sh", "-c", command], workspace.path, timeout, cancel, binds=workspace.binds())
 
 
 def gate_result(outcome: Outcome) -> str:

@@ -123,5 +123,9 @@ def admit_endpoint(profile: Profile, endpoint: Remote) -> Destination:
     return Destination(endpoint.url, addresses, looked_up or dialled_by_name, _tls(endpoint) if secure else None, proxy)
 
 
+def admit_inside(profile: Profile, url: str, address: str | None = None) -> Destination:
+    return Destination(url, *_pin(profile, url, address, outside_allowed=False))
+
+
 def admit_mirror(profile: Profile, mirror: Mirror) -> Destination:
-    return Destination(mirror.url, *_pin(profile, mirror.url, mirror.address, outside_allowed=False))
+    return admit_inside(profile, mirror.url, mirror.address)

@@ -4,16 +4,30 @@ import os
 from dataclasses import dataclass
 from hashlib import sha256
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
+
+from pydantic import Field
 
 from ..errors import SordinoError
 from .config import Config, Limits, check_env
-from .fields import Argument, Name, Text, Variable
+from .fields import Argument, Line, Name, Text, Variable
 from .remotes import Endpoint, Login, Mirror, Network, SinkSettings, Syslog, Traces, path_from
 from .yamlfile import Document, Model, read_yaml, refuse_misnamed
 
 MACHINE_PROFILE = Path("/etc/sordino/profile.yaml")
 _SHIPPED = Path(__file__).parent.parent / "_profiles"
+
+
+class Sandbox(Model):
+    backend: Name = "bubblewrap"
+    image: Line | None = None
+    runtime: Line | None = None
+
+
+class Cluster(Model):
+    address: Line
+    port: Annotated[int, Field(ge=1024, le=65500)] | None = None
+    gates: Literal["workers", "coordinator"] = "workers"
 
 
 class Settings(Model):
@@ -27,6 +41,8 @@ class Settings(Model):
     limits: Limits | None = None
     policy: Text | None = None
     require_firewall: bool = False
+    sandbox: Sandbox = Sandbox()
+    cluster: Cluster | None = None
     login: Login | None = None
     traces: dict[Name, Traces] = {}
     syslog: dict[Name, Syslog] = {}

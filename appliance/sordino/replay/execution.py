@@ -100,8 +100,8 @@ def _gates(stage: Stage, landed: Record) -> Iterator[Record]:
         if name not in task.checks and name not in stage.gates:
             yield found | {"result": "skipped", "reason": "it is a model's opinion"}
             continue
-        with gating(stage, task, name, landed["tree"], threading.Event()) as job:
-            outcome = stage.launcher.run(job)
+        with gating(stage, task, name, landed["tree"], threading.Event()) as (place, job):
+            outcome = place.launcher.run(job)
         if (result := gate_result(outcome)) == "passed":
             yield found | {"result": "same"}
         else:

@@ -13,7 +13,7 @@ from .checkout import Checkout, find_git
 from .store import Store, commit_body
 from .workspace import remove_tree
 
-_APART = {"GIT_CONFIG_NOSYSTEM": "1", "GIT_CONFIG_GLOBAL": "/dev/null", "GIT_CONFIG_COUNT": "0"}
+APART = {"GIT_CONFIG_NOSYSTEM": "1", "GIT_CONFIG_GLOBAL": "/dev/null", "GIT_CONFIG_COUNT": "0"}
 
 
 class Shelf(Checkout):
@@ -26,12 +26,12 @@ class Shelf(Checkout):
         store = self.folder / ".store"
         if not (store / ".git/refs/heads/none").exists():
             make_folder(store)
-            git = find_git(store).using(store, **_APART)
+            git = find_git(store).using(store, **APART)
             git("init", "--quiet", "--template=", "--initial-branch=none")
             git("hash-object", "-t", "tree", "-w", "--stdin")
             commit = git("hash-object", "-t", "commit", "-w", "--stdin", feed=commit_body(EMPTY_TREE, [], "Nothing"))
             git("update-ref", "HEAD", commit)
-        super().__init__(store, **_APART)
+        super().__init__(store, **APART)
 
     def ignore_rules(self) -> bytes:
         return b""

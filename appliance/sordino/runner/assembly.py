@@ -44,6 +44,7 @@ class Assembly:
         agents: Sequence[str],
         ask: Ask,
         planned: Sequence[str] = (),
+        cluster: str | None = None,
     ) -> None:
         self._stack, self._project, self._log, self._scratch = stack, project, log, scratch
         self._agents = {name: project.agent(name) for name in agents}
@@ -62,6 +63,11 @@ class Assembly:
         self._canary = require_isolation(self.stage.launcher, scratch)
         self.checkout = self.stage.checkout
         self._sinks = stack.enter_context(closing(Streams(project.profile, log.home)))
+        self._cluster, self._fleet = remotes.cluster(project.profile, cluster), None
+        if self._cluster:
+            from .fleet import Fleet
+
+            self._fleet = Fleet(stack, self.stage, view, self._cluster)
 
     def setup(self, jobs: int) -> Record:
         project = self._project
@@ -77,6 +83,7 @@ class Assembly:
             "firewall": self._confined,
             "canary": self._canary,
             "sandbox": self.stage.launcher.describe(),
+            **({"cluster": self._cluster.url} if self._cluster else {}),
             "agents": {
                 name: {
                     "adapter": agent.adapter,
@@ -160,6 +167,7 @@ class Assembly:
             scanner=scanner,
             gateway=gateway,
             sinks=self._sinks,
+            fleet=self._fleet,
             user_branch=started["branch"] and os.fsdecode(decode_path(started["branch"])),
         )
         return run

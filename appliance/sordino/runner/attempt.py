@@ -4,18 +4,19 @@ from dataclasses import replace
 
 from .._verify.cards import card_digest
 from .._verify.gitobjects import TooManyChanges, changes
-from .._verify.lifecycle import EMPTY_TREE
+from .._verify.lifecycle import EMPTY_TREE, WORKER_LOST
 from .._verify.meters import RESTART
 from .._verify.records import Record
 from ..agents.brief import Setting, brief, hand_over
+from ..agents.cards import installed_claims
 from ..gates.run import process_fields
 from ..gateway.door import Door
 from ..repo.git import GitError
 from ..repo.pointed import Unlandable
-from ..repo.workspace import Workspace
+from ..sandbox.channel import Cancelled, Lost
 from ..sandbox.launcher import START_SECONDS, Outcome
 from . import planning
-from .bench import Bench, agent_job, bench
+from .bench import Bench, Work, agent_job, bench
 from .context import Run
 
 _ENDINGS = {"timeout": "timeout", "cancelled": "stopped", "not_started": "sandbox"}
@@ -43,24 +44,39 @@ def add_brief(run: Run, started: Record) -> None:
 
 def attempt(run: Run, started: Record) -> Record:
     task, holder = run.tasks[started["task"]], {"task": started["task"], "attempt": started["attempt"]}
-    agent = run.agents[started["agent"]]
-    door = Door(
-        run.recorder, run.guard, holder, run.upstream(agent.name), run.mirrors, task.timeout + 2 * START_SECONDS
-    )
-    with bench(run, task, started["tree"] if task.kind == "code" else EMPTY_TREE, started["base"]) as place:
-        pinned = "cards" in run.conduct.policy
-        swapped = pinned and card_digest(run.project.card(agent, run.recorder.log.signer)) != started["card"]
-        outcome = Outcome() if swapped else _work(run, started, door, place)
-        tree, cause, detail = (None, "card", None) if swapped else _judge(outcome, door, place.work, place.tree)
+    outcome, door, where, base = Outcome(), None, {}, started["tree"] if task.kind == "code" else EMPTY_TREE
+    try:
+        with bench(run, task, base, started["base"], afar=run.stop) as place:
+            where, upstream = place.where, run.upstream(started["agent"])
+            door = Door(run.recorder, run.guard, holder, upstream, run.mirrors, task.timeout + 2 * START_SECONDS)
+            swapped = "cards" in run.conduct.policy and _is_swapped(run, started, place)
+            outcome = outcome if swapped else _work(run, started, door, place)
+            tree, cause, detail = (None, "card", None) if swapped else _judge(outcome, door, place.work, place.tree)
+    except Cancelled:
+        tree, cause, detail = None, "stopped", None
+    except Lost as lost:
+        tree, cause, detail, where = None, WORKER_LOST, f"{lost.worker}: {lost}", {"worker": lost.worker}
+        cause = "stopped" if run.stop.is_set() else (door and _cut_short(outcome, door)) or cause
     return {
         "type": "agent.finished",
         **holder,
+        **where,
         **process_fields(outcome, run.recorder.content),
-        "refused": door.refusals,
+        "refused": door.refusals if door else 0,
         "tree": tree,
         "cause": cause,
         "detail": run.detail(detail),
     }
+
+
+def _is_swapped(run: Run, started: Record, place: Bench) -> bool:
+    """Whether the agent's program, here or on its worker, is no longer the one on its card."""
+    agent, project = run.agents[started["agent"]], run.project
+    if card_digest(project.card(agent, run.recorder.log.signer)) != started["card"]:
+        return True
+    if place.shift is None or agent.script or project.sandbox.image:
+        return False
+    return place.shift.claims(agent.program) != installed_claims(agent.program, project.root, project.home)
 
 
 def _work(run: Run, started: Record, door: Door, place: Bench) -> Outcome:
@@ -70,7 +86,7 @@ def _work(run: Run, started: Record, door: Door, place: Bench) -> Outcome:
     def launch(told: str, outcome: Outcome) -> Outcome:
         job = agent_job(run, place, task, agent, told, door.token.text)
         job = replace(job, timeout=task.timeout - outcome.ms / 1000, cancel=run.stop, earlier=outcome)
-        return run.gateway.run(run.launcher, job, door)
+        return run.gateway.run(place.launcher, job, door)
 
     outcome = launch(content.get(started["brief"]).decode(), Outcome())
     if door.tripped_by == RESTART and not run.stop.is_set():
@@ -94,7 +110,7 @@ def _cut_short(outcome: Outcome, door: Door) -> str | None:
     return _ENDINGS.get(outcome.ending)
 
 
-def _judge(outcome: Outcome, door: Door, workspace: Workspace, base: str) -> tuple[str | None, str | None, str | None]:
+def _judge(outcome: Outcome, door: Door, workspace: Work, base: str) -> tuple[str | None, str | None, str | None]:
     """The tree, why it cannot go on to the gates, and more about that. A failure's tree is kept to be inspected."""
     cause = _cut_short(outcome, door)
     try:

@@ -5,7 +5,10 @@ import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Protocol
 
+from .._verify.records import Record
 from .._verify.reviews import model_of
 from ..agents.ask import SCHEMA_FILE
 from ..agents.catalog import Agent
@@ -14,21 +17,38 @@ from ..agents.invocation import invocation
 from ..agents.planning import schema
 from ..agents.skills import MOUNTED
 from ..agents.translation import translated
-from ..gates.run import gate_job
 from ..plan.tasks import Task
-from ..repo.workspace import Workspace
-from ..sandbox.launcher import Job
-from .context import Stage
+from ..sandbox.launcher import Job, Launcher
+from .context import Run, Stage
 from .scratch import output_file
+
+if TYPE_CHECKING:
+    from ..cluster.shift import Shift
+
+
+class Work(Protocol):
+    """A workspace, here or on a worker."""
+
+    path: Path
+
+    def binds(self) -> list[tuple[str, str]]: ...
+    def snapshot(self) -> str: ...
+    def reopen(self, tree: str, commit: str | None) -> None: ...
 
 
 @dataclass(frozen=True)
 class Bench:
-    work: Workspace  # What the agent's change is taken from, or what the gate judges.
-    checkout: Workspace  # The same, unless the work is an artifact.
+    work: Work  # What the agent's change is taken from, or what the gate judges.
+    checkout: Work  # The same, unless the work is an artifact.
     tree: str
     commit: str | None
     binds: list[tuple[str, str]]
+    launcher: Launcher
+    shift: "Shift | None" = None
+
+    @property
+    def where(self) -> Record:
+        return self.shift.describe() if self.shift else {}
 
     def seat(self, job: Job) -> Job:
         artifact = None if self.work is self.checkout else self.work.path
@@ -38,19 +58,31 @@ class Bench:
 
 
 @contextmanager
-def bench(run: Stage, task: Task | None, tree: str, commit: str, gating: bool = False) -> Iterator[Bench]:
-    """For an artifact, `tree` is its own, and the repository is beside it as the attempt found it."""
+def bench(
+    run: Stage, task: Task | None, tree: str, commit: str, gating: bool = False, afar: threading.Event | None = None
+) -> Iterator[Bench]:
+    """For an artifact, `tree` is its own, and the repository is beside it as the attempt found it.
+
+    With `afar`, which cancels the wait for one, work on code goes to a worker if the run has any.
+    """
     binds = [*run.beside, *(run.shelf.binds(task.id) if task else ())]
     for skill in run.status.tasks[task.id].plan["skills"] if task and not gating else ():
         binds.append((str(run.skill_folder(skill["name"])), f"{MOUNTED}/{skill['name']}"))
     with ExitStack() as stack:
-        if task is None or task.kind == "code":
+        on_code, fleet = task is None or task.kind == "code", run.fleet if isinstance(run, Run) else None
+        if on_code and afar and fleet and (fleet.gates or not gating):
+            shift = stack.enter_context(fleet.lease(tree, commit, gating, afar))
+            yield Bench(shift, shift, tree, commit, binds, shift, shift)
+        elif on_code:
             work = stack.enter_context(run.workspaces.lease(tree, commit, as_child=gating))
-            yield Bench(work, work, tree, commit, binds)
+            yield Bench(work, work, tree, commit, binds, run.launcher)
         else:
+            assert task
             started = run.status.tasks[task.id].attempt_started
             checkout = stack.enter_context(run.workspaces.lease(started["tree"], started["base"]))
-            yield Bench(stack.enter_context(run.shelf.workspaces.lease(tree, None)), checkout, tree, None, binds)
+            yield Bench(
+                stack.enter_context(run.shelf.workspaces.lease(tree, None)), checkout, tree, None, binds, run.launcher
+            )
 
 
 def agent_job(run: Stage, place: Bench, task: Task, agent: Agent, told: str, token: str) -> Job:
@@ -64,12 +96,12 @@ def agent_job(run: Stage, place: Bench, task: Task, agent: Agent, told: str, tok
 
 
 @contextmanager
-def gating(run: Stage, task: Task | None, name: str, tree: str, cancel: threading.Event) -> Iterator[Job]:
+def gating(run: Stage, task: Task | None, name: str, tree: str, cancel: threading.Event) -> Iterator[tuple[Bench, Job]]:
     """The job for a task's own check, or for one of the run's gates, which sees the tree alone."""
     window = output_file(run.scratch, task.id) if task else None
     if task and name in task.checks:
         command, timeout = task.checks[name], task.timeout
     else:
         command, timeout, task = run.gates[name].run, run.gates[name].timeout, None
-    with bench(run, task, tree, run.status.started["base"], gating=True) as place:
-        yield place.seat(replace(gate_job(place.work, command, timeout, cancel), window=window))
+    with bench(run, task, tree, run.status.started["base"], gating=True, afar=cancel) as place:
+        yield place, place.seat(Job(["/bin/sh", "-c", command], place.work.path, timeout, cancel, window=window))

@@ -4,7 +4,7 @@ import json
 
 from .._verify.gitobjects import MAX_CHANGES, SUBMODULE, SYMLINK, TooManyChanges, changes
 from .._verify.globs import covers
-from .._verify.lifecycle import EMPTY_TREE
+from .._verify.lifecycle import EMPTY_TREE, FREE_LOSSES
 from .._verify.records import MAX_LINE, Record
 from .._verify.text import decode_path, encode_path
 from ..errors import SordinoError
@@ -12,6 +12,7 @@ from ..gates.run import gate_result, process_fields
 from ..gateway.door import Door
 from ..plan.tasks import Task
 from ..repo.store import commit_body
+from ..sandbox.channel import Cancelled, Lost
 from ..sandbox.launcher import Outcome
 from ..scheduler.state import State
 from . import planning
@@ -121,15 +122,25 @@ def _judge_artifact(run: Run, built: Built, task: Task) -> None:
             raise Refused("invalid_plan", str(error).split("\n")) from None
 
 
-def _run_command(run: Run, built: Built, started: Record) -> tuple[str, Outcome]:
-    name = started["gate"]
-    with gating(run, built.task, name, started["tree"], built.cancel) as job:
-        door = Door(run.recorder, run.guard, {"candidate": started["candidate"], "gate": name}, None, run.mirrors, 0)
-        outcome = run.gateway.run(run.launcher, job, door) if run.mirrors else run.launcher.run(job)
-    return gate_result(outcome), outcome
+def _run_command(run: Run, built: Built, started: Record, where: Record) -> tuple[str, Outcome]:
+    """A gate changes nothing, so one whose worker is lost goes to another. `where` is told of each."""
+    name, holder = started["gate"], {"candidate": started["candidate"], "gate": started["gate"]}
+    while len(where.get("lost", ())) <= FREE_LOSSES:
+        try:
+            with gating(run, built.task, name, started["tree"], built.cancel) as (place, job):
+                where |= place.where
+                door = Door(run.recorder, run.guard, holder, None, run.mirrors, 0)
+                outcome = run.gateway.run(place.launcher, job, door) if run.mirrors else place.launcher.run(job)
+            return gate_result(outcome), outcome
+        except Cancelled:
+            return "cancelled", Outcome("cancelled")
+        except Lost as lost:
+            where.setdefault("lost", []).append(lost.worker)
+    raise SordinoError(f"the gate {name} lost each of its workers. Mend the cluster, and run: sordino resume")
 
 
 def gate(run: Run, built: Built, started: Record) -> Record:
-    result, outcome = (review if started["gate"] in run.reviews else _run_command)(run, built, started)
-    fields = {"candidate": started["candidate"], "gate": started["gate"], "result": result}
-    return {"type": "gate.finished", **fields, **process_fields(outcome, run.recorder.content)}
+    fields = {"candidate": started["candidate"], "gate": started["gate"]}
+    reviews = started["gate"] in run.reviews
+    result, outcome = review(run, built, started) if reviews else _run_command(run, built, started, fields)
+    return {"type": "gate.finished", **fields, "result": result, **process_fields(outcome, run.recorder.content)}

@@ -28,6 +28,7 @@ from .protocols import Wire
 
 if TYPE_CHECKING:
     from ..gates.secrets import Scanner
+    from .fleet import Fleet
 
 _COPYING = threading.Lock()
 
@@ -91,6 +92,7 @@ class Run(Stage):
     scanner: "Scanner | None"
     gateway: Gateway
     sinks: Streams
+    fleet: "Fleet | None"
     user_branch: str | None
     resumed: bool = False  # Then a job may have been done in part before.
     stop: threading.Event = field(default_factory=threading.Event)

@@ -14,17 +14,17 @@ from ..errors import SordinoError
 from ..gateway.door import Upstream
 from ..home import state_folder
 from ..log.writer import Log
+from ..plan.config import Config
 from ..plan.config import Limits as LimitSettings
-from ..plan.profile import Profile
-from ..sandbox.launcher import Launcher
-from ..sandbox.limits import Limits
+from ..plan.profile import Profile, read_profile
+from ..plan.yamlfile import Document
 from ..sandbox.probe import require_isolation
 from ..sandbox.programs import PYTHON, locate, programs_in, provide
 from ..sandbox.view import View
 from ..sinks.shipper import Shipper
 from ..sinks.sink import Entry
 from ..wheelhouse import installed
-from . import remotes
+from . import remotes, sandboxes
 from .project import Project
 from .protocols import wires
 
@@ -38,13 +38,18 @@ class Caution(str):
 
 
 def isolation() -> str:
+    choice = sandboxes.chosen(read_profile(state_folder(), Config(), Document("")))
     with tempfile.TemporaryDirectory() as name:
-        scratch, defaults = Path(name).resolve(), LimitSettings()
-        view = View(scratch / "repo", state_folder(), lambda _: False)
+        scratch = Path(name).resolve()
+        view = View(scratch / "repo", state_folder(), lambda _: False, choice.image)
         provide(view, PYTHON)
-        launcher = Launcher(view, Limits(defaults.memory_mb << 20, defaults.processes), scratch)
+        launcher = sandboxes.launcher(choice, view, LimitSettings(), scratch)
         canary = require_isolation(launcher, scratch)
     facts = launcher.describe()
+    if canary is None:
+        return Caution(f"the backend is {choice.backend}, so the verifier will report runs as not isolated")
+    if choice.backend != "bubblewrap":
+        return f"a canary in {choice.backend} was {canary}. The image is {facts.get('digest')}"
     root = "" if facts["processes"] else "; the number of processes is not bounded for root"
     hint = "\nFor limits on a whole sandbox, start with: systemd-run --user --scope -p Delegate=yes sordino ..."
     found = f"a canary in bubblewrap {facts['version']} was {canary}. Limits are by {facts['limits']}{root}"
@@ -148,6 +153,6 @@ def agent(project: Project, name: str) -> str:
 def gate(project: Project, script: str) -> str:
     project.view([], [script])
     first = next(iter(programs_in(script)), ":")
-    if first not in _SHELL_WORDS and "$" not in first and not locate(first, project.root):
+    if first not in _SHELL_WORDS and not project.sandbox.image and "$" not in first and not locate(first, project.root):
         raise SordinoError(f"`{first}` is not installed or not on PATH. Install it, or change the gate.")
     return script

@@ -22,10 +22,9 @@ from ..plan.profile import read_profile, tightened
 from ..plan.remotes import path_from
 from ..repo.checkout import Checkout
 from ..sandbox.launcher import Launcher
-from ..sandbox.limits import Limits
 from ..sandbox.programs import PYTHON, is_stray, locate, programs_in, provide
 from ..sandbox.view import INSIDE, View, within
-from . import remotes, trust
+from . import remotes, sandboxes, trust
 
 NO_REPOSITORY = Path(INSIDE, "repository")
 
@@ -48,6 +47,7 @@ class Project:
         self.written, self.document = read_config(self.folder, recorded_config)
         self.profile = read_profile(self.home, self.written, self.document)
         self.config = tightened(self.profile, self.written, self.document, self.folder)
+        self.sandbox = sandboxes.chosen(self.profile)
         check_agents(self.config, self.document)
         for word in trust.strays(self.config, self.root):
             self._require_pinned(word)
@@ -78,7 +78,8 @@ class Project:
         endpoint = self.config.endpoints[agent.endpoint].model_dump() if agent.endpoint else None
         rights = ["write its workspace", *(f"read {mount}" for mount in sorted(self.config.mounts))]
         rights += [f"fetch from {self.profile.settings.mirrors[name].url}" for name in self.config.mirrors or ()]
-        return make_card(agent, program_claims(agent, self.root, self.home), endpoint, rights, signer)
+        claims = program_claims(agent, self.root, self.home, self.sandbox.image)
+        return make_card(agent, claims, endpoint, rights, signer)
 
     def policy(self) -> Policy:
         site = site_policy(self.profile)
@@ -119,7 +120,12 @@ class Project:
 
     def view(self, agents: Iterable[Agent], scripts: Iterable[str]) -> View:
         """One view serves the whole run, so that an agent can try the gates itself."""
-        view = View(self.root, self.home, cache(self.repository.tracks) if self.repository else lambda _: False)
+        view = View(
+            self.root,
+            self.home,
+            cache(self.repository.tracks) if self.repository else lambda _: False,
+            self.sandbox.image,
+        )
         for at, written in enumerate(self.config.mounts):
             try:
                 view.mount(path_from(self.folder, written))
@@ -154,4 +160,4 @@ class Project:
         return found
 
     def launcher(self, view: View, scratch: Path) -> Launcher:
-        return Launcher(view, Limits(self.config.limits.memory_mb << 20, self.config.limits.processes), scratch)
+        return sandboxes.launcher(self.sandbox, view, self.config.limits, scratch)

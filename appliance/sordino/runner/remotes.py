@@ -1,16 +1,19 @@
 """Turns the servers that are named into destinations, and says which line is at fault where one is refused."""
 
 import os
+import re
 
 from ..agents import translation
 from ..errors import SordinoError
 from ..gateway import firewall
-from ..gateway.destination import Destination, admit_endpoint, admit_mirror
+from ..gateway.destination import Destination, admit_endpoint, admit_inside, admit_mirror
 from ..gateway.door import LOCAL_HOSTS, Upstream
 from ..plan.profile import Profile
 from ..plan.remotes import Endpoint, Remote
 from ..plan.yamlfile import Document, Place
 from ..sandbox.launcher import DOOR_PORT
+
+SCHEDULER_PORT = 8786
 
 
 def destination(profile: Profile, endpoint: Endpoint, document: Document, name: str) -> Destination:
@@ -51,6 +54,25 @@ def mirror(profile: Profile, name: str) -> Destination:
             raise SordinoError("a sandbox cannot offer that place on its own loopback. Use this machine's name.")
     except SordinoError as error:
         raise profile.document.error(("mirrors", name, "url"), str(error)) from None
+    return to
+
+
+def scheduler(profile: Profile, address: str) -> Destination:
+    """A cluster's, which lies inside the site under every profile."""
+    found = re.fullmatch(r"(?:tls://)?([A-Za-z0-9.-]+|\[[0-9A-Fa-f:.]+\])(?::([0-9]{1,5}))?", address)
+    if not (found and 0 < int(port := found[2] or SCHEDULER_PORT) < 1 << 16):
+        raise SordinoError(f"{address} is not a cluster's address. Write HOST or HOST:PORT. It always speaks TLS.")
+    return admit_inside(profile, f"tls://{found[1]}:{port}")
+
+
+def cluster(profile: Profile, earlier: str | None) -> Destination | None:
+    """The one that is asked for, or else the site's, or else the one that the run has had."""
+    listed = profile.settings.cluster and profile.settings.cluster.address
+    if (address := os.environ.get("SORDINO_CLUSTER") or listed or earlier or "none") == "none":
+        return None
+    to = scheduler(profile, address)
+    if listed and to.url != scheduler(profile, listed).url:
+        raise profile.document.error(("cluster",), f"the site allows no other cluster than {listed}. Use that.")
     return to
 
 

@@ -54,7 +54,8 @@ def resumed_run(log: Log, name: str, ask: Ask, observe: Observe) -> Iterator[Dri
         project = recorded.project_of(records, text)
         tasks = [recorded.task_of(plan, text) for plan in plans]
         planned = [plan["task"] for plan in plans if plan["from_model"]]
-        assembly = Assembly(stack, project, log, scratch, tasks, list(started["agents"]), ask, planned)
+        cluster = [record for record in records if record["type"] in ("run.started", "run.resumed")][-1].get("cluster")
+        assembly = Assembly(stack, project, log, scratch, tasks, list(started["agents"]), ask, planned, cluster)
         resumed = {"type": "run.resumed", **assembly.setup(started["jobs"])}
         if not same_agents(started, resumed):
             raise SordinoError(f"the site has changed a model or a price since run {name} began. Start a new run.")

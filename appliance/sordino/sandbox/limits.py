@@ -40,13 +40,16 @@ def _delegated_cgroup() -> Path | None:
 
 class Limits:
     def __init__(self, memory: int, processes: int) -> None:
-        self.memory, self._processes = memory, processes
-        self._cgroup = _delegated_cgroup()
+        self.memory, self.processes = memory, processes
+
+    @property
+    def _cgroup(self) -> Path | None:
+        return _delegated_cgroup()
 
     def describe(self) -> Record:
         unbounded = self._cgroup is None and os.getuid() == 0  # The kernel exempts root from RLIMIT_NPROC.
         kind = "cgroup" if self._cgroup else "rlimit"
-        return {"limits": kind, "memory": self.memory, "processes": None if unbounded else self._processes}
+        return {"limits": kind, "memory": self.memory, "processes": None if unbounded else self.processes}
 
     @contextmanager
     def applied(self, pid: int) -> Iterator[None]:
@@ -54,7 +57,7 @@ class Limits:
         resource.prlimit(pid, resource.RLIMIT_CORE, (0, 0))
         if self._cgroup is None:
             # RLIMIT_AS would stop Node, Go and Java, which reserve far more than they use.
-            for kind, wanted in ((resource.RLIMIT_DATA, self.memory), (resource.RLIMIT_NPROC, self._processes)):
+            for kind, wanted in ((resource.RLIMIT_DATA, self.memory), (resource.RLIMIT_NPROC, self.processes)):
                 ceiling = resource.prlimit(pid, kind)[1]
                 bound = wanted if ceiling == resource.RLIM_INFINITY else min(wanted, ceiling)
                 resource.prlimit(pid, kind, (bound, bound))
@@ -66,7 +69,7 @@ class Limits:
             (group / "memory.max").write_text(str(self.memory))
             if (group / "memory.swap.max").exists():
                 (group / "memory.swap.max").write_text("0")
-            (group / "pids.max").write_text(str(self._processes))
+            (group / "pids.max").write_text(str(self.processes))
             (group / "cgroup.procs").write_text(str(pid))
             yield
         finally:

@@ -1,5 +1,7 @@
 """A process's output, in bounded memory: its start and its end."""
 
+from __future__ import annotations  # It is also sent into containers, whose Python may be 3.9.
+
 import time
 from pathlib import Path
 
@@ -18,6 +20,17 @@ class Output:
         self._head += data[:room]
         self._tail += data[room:]
         del self._tail[:-TAIL]
+
+    def kept(self) -> bytes:
+        return bytes(self._head + self._tail)
+
+    def add_kept(self, kept: bytes, total: int) -> None:
+        """Of an output that was gathered elsewhere."""
+        self.add(kept)
+        self.total += max(0, total - len(kept))
+
+    def replace(self, last: bytes) -> None:
+        self._head, self._tail, self.total = bytearray(), bytearray(last), self.total + 1
 
     def last(self, size: int) -> bytes:
         return bytes(self._head[-size:] + self._tail[-size:])[-size:]

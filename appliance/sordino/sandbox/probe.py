@@ -8,9 +8,11 @@ from pathlib import Path
 
 from .._verify.text import printable
 from ..errors import SordinoError
+from .backends import BACKENDS
 from .launcher import START_SECONDS, Job, Launcher
 from .programs import PYTHON
 
+_IMAGE = "Check that the image starts by hand, and has /bin/sh and python3, 3.9 or later, with ctypes."
 _CANARY = """import _socket as s, sys
 targets = {s.AF_INET: ("127.0.0.1", int(sys.argv[1])), s.AF_UNIX: "\\0" + sys.argv[2]}
 print(*("blocked" if s.socket(family).connect_ex(target) else "reached" for family, target in targets.items()))
@@ -41,8 +43,10 @@ def _remedy() -> str:
     return "Sordino needs unprivileged user, mount, PID and network namespaces, and a fresh /proc. Allow those."
 
 
-def require_isolation(launcher: Launcher, scratch: Path) -> str:
+def require_isolation(launcher: Launcher, scratch: Path) -> str | None:
     """Let a canary try for two listeners of our own. Returns the word for the record, or raises."""
+    if not BACKENDS[backend := launcher.describe()["backend"]].isolates:
+        return None
     workspace, name = scratch / "probe", f"sordino-canary-{os.urandom(8).hex()}"
     workspace.mkdir()
     with socket.socket() as by_ip, socket.socket(socket.AF_UNIX) as by_name:
@@ -64,8 +68,9 @@ def require_isolation(launcher: Launcher, scratch: Path) -> str:
         reached = select.select([by_ip, by_name], [], [], 0)[0]
     said = printable(bytes(outcome.output).decode(errors="replace").strip())
     if reached:
-        remedy = f"Check that {shutil.which('bwrap')} is the real bubblewrap."
+        remedy = f"Check that {shutil.which('bwrap' if backend == 'bubblewrap' else backend)} is the real {backend}."
         raise SordinoError(f"a canary in the sandbox reached the host's network, so nothing was run. {remedy}")
     if outcome.exit != 0 or not said.endswith("blocked blocked"):
-        raise SordinoError(f"isolation does not work here, so nothing was run: {said}\n{_remedy()}")
+        remedy = _remedy() if backend == "bubblewrap" else _IMAGE
+        raise SordinoError(f"isolation does not work here, so nothing was run: {said}\n{remedy}")
     return "blocked"

@@ -60,6 +60,8 @@ def is_stray(word: str, repo: Path) -> bool:
 
 def provide(view: View, word: str) -> bool:
     """Let sandboxes run this command word. False if the host has no such program either."""
+    if view.image:
+        return True
     program = locate(word, view.repo)
     if program is None:
         return False

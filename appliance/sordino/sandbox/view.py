@@ -6,7 +6,9 @@ import stat
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
+from .._verify.records import Record
 from ..errors import SordinoError
+from .output import Output
 
 UID = 1000
 INSIDE = "/sordino"
@@ -52,7 +54,9 @@ def _find_socket(top: Path) -> str | None:
 class View:
     """The workspace appears at the repository's own path, so an editable install imports the candidate."""
 
-    def __init__(self, repo: Path, state: Path, tracked: Callable[[Path], bool]) -> None:
+    def __init__(self, repo: Path, state: Path, tracked: Callable[[Path], bool], image: str | None = None) -> None:
+        """With an `image`, programs are that image's, and none of this machine's is looked for."""
+        self.image = image
         self.repo, self._state, self._tracked = repo, state, tracked
         self._home = Path.home().resolve()
         self._mounts: set[Path] = set()
@@ -93,6 +97,16 @@ class View:
         else:
             self.mount(path)
 
+    def described(self) -> Record:
+        """For a worker, which must have the same files at the same paths."""
+        links = {str(link): str(target) for link, target in self._links.items()}
+        return {"mounts": sorted(map(str, self._mounts)), "links": links, "env": self.environment()}
+
+    def adopt(self, described: Record) -> None:
+        for path in described["mounts"]:
+            self.mount(Path(path))
+        self._links, self.env = {Path(a): Path(b) for a, b in described["links"].items()}, described["env"]
+
     def shows(self, path: Path) -> bool:
         hidden = within(path, [folder for folder in (self._home, self._state) if within(folder, SYSTEM)])
         etc = [found for pattern in _ETC_FOLDERS for found in Path("/etc").glob(pattern)]
@@ -108,7 +122,16 @@ class View:
     def environment(self) -> dict[str, str]:
         found = [os.path.abspath(folder) for folder in os.get_exec_path() if os.path.abspath(folder) in self.search]
         path = ":".join(dict.fromkeys(found + _SYSTEM_PATH))
-        return {"PATH": path, "HOME": HOME, "USER": "agent", "LANG": "C.UTF-8", "TERM": "dumb", **self.env}
+        own = {"HOME": HOME, "USER": "agent", "LANG": "C.UTF-8", "TERM": "dumb", **self.env}
+        return own if self.image else {"PATH": path} | own
+
+    def make_mount_points(self, workspace: Path, output: Output) -> bool:
+        """A link must not steer a mount, and a mount must not hide files of the tree that is being judged."""
+        for mount in self.mounts(in_repo=True):
+            if obstacle := _obstacle(workspace, mount.relative_to(self.repo), mount.is_dir()):
+                output.add(os.fsencode(f"the tree has its own {obstacle}, where a mount belongs\n"))
+                return False
+        return True
 
     def arguments(self, scratch: Path) -> list[str]:
         """Bubblewrap's arguments for all that lies under the workspace."""
@@ -131,6 +154,16 @@ class View:
             if not within(link, outside):
                 arguments += ["--symlink", str(target), str(link)]
         return arguments
+
+
+def _obstacle(workspace: Path, relative: Path, is_folder: bool) -> Path | None:
+    for part in [*reversed(relative.parents[:-1]), relative]:
+        point = workspace / part
+        if point.is_symlink() or point.is_file():
+            return part
+        if part != relative or is_folder:
+            point.mkdir(exist_ok=True)
+    return relative if point.is_dir() and (not is_folder or any(point.iterdir())) else None
 
 
 def _make_mount_point(point: Path, like: Path) -> None:

@@ -227,6 +227,8 @@ profile.Settings:
   limits: The default bounds on a sandbox, and the highest.
   policy: The policy that binds every repository.
   require_firewall: Run nothing unless the firewall is in force.
+  sandbox: What agents and gates run in.
+  cluster: The cluster that runs use.
   login: The OpenID provider through which people log in to the dashboard.
   traces: Where `sordino feed` sends OpenTelemetry traces.
   sinks: The stores to which the evidence is copied.
@@ -237,3 +239,11 @@ group.Group:
   tasks: The tasks. One may need a task in another repository.
 group.PlacedTask:
   repo: The repository that it works in, by its name under `repos`.
+profile.Sandbox:
+  backend: "`bubblewrap`, `podman`, `docker`, `e2b`, `modal` or `none`."
+  image: The image, or E2B's template. It holds the agents, the gates' tools, /bin/sh and python3.
+  runtime: The engine's OCI runtime, such as `runsc` for gVisor.
+profile.Cluster:
+  address: The scheduler, as HOST or HOST:PORT.
+  port: The first of 32 ports at which runs listen for workers. By default any will do.
+  gates: Where gates run. On the coordinator, no worker can pass one falsely.

@@ -7,6 +7,7 @@ from ..._verify.records import Record
 MAX_LISTED = 20
 CAUSES = {
     "no_change": "the agent changed nothing",
+    "worker_lost": "its worker was lost",
     "agent_exit": "the agent ended with an error",
     "timeout": "the agent ran out of time",
     "sandbox": "the agent's sandbox could not start",

@@ -1,0 +1,31 @@
+"""The sandbox backend that a site's profile chooses."""
+
+from pathlib import Path
+
+from ..plan.config import Limits as LimitSettings
+from ..plan.profile import Profile
+from ..sandbox.backends import BACKENDS
+from ..sandbox.launcher import Choice, Launcher
+from ..sandbox.limits import Limits
+from ..sandbox.view import View
+
+
+def chosen(profile: Profile) -> Choice:
+    choice = Choice(**profile.settings.sandbox.model_dump())
+    name, backend = choice.backend, BACKENDS.get(choice.backend)
+    if backend is None:
+        fault = f"there is no backend `{name}`. Use one of: {', '.join(BACKENDS)}."
+    elif not (backend.isolates or profile.name == "connected"):
+        why = "isolates nothing" if name == "none" else "sends code and prompts to another company"
+        fault = f"`{name}` {why}, so the airgap profile refuses it. Choose another, or write `extends: connected`."
+    elif backend.imaged != bool(choice.image):
+        fault = f"`{name}` needs an `image`. Name one." if backend.imaged else f"`{name}` has no `image`. Remove that."
+    elif choice.runtime and not (backend.imaged and backend.isolates):
+        fault = f"`{name}` has no `runtime`. Remove that."
+    else:
+        return choice
+    raise profile.document.error(("sandbox",), fault)
+
+
+def launcher(choice: Choice, view: View, limits: LimitSettings, scratch: Path) -> Launcher:
+    return BACKENDS[choice.backend].make(choice, view, Limits(limits.memory_mb << 20, limits.processes), scratch)
