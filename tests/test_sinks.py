@@ -428,6 +428,7 @@ def test_seaweedfs_locks_the_log_and_lets_go_of_erased_text(site, tmp_path_facto
         s3 = Session().create_client("s3", "us-east-1", endpoint_url=url, config=Config(proxies={}), **keys)
         s3.create_bucket(Bucket="evidence", ObjectLockEnabledForBucket=True)
         s3.create_bucket(Bucket="plain")
+        s3.put_object(Bucket="plain", Key="first", Body=b"The first write waits for a volume server.")
 
         def versions(prefix):
             found = s3.list_object_versions(Bucket="evidence", Prefix=prefix)["Versions"]
@@ -442,7 +443,11 @@ def test_seaweedfs_locks_the_log_and_lets_go_of_erased_text(site, tmp_path_facto
         assert "locks them for 1 days" in checked(site)["detail"]
         site.profile(sinks={"vault": bucket("s3", url, lock_days=1, lock_content=True)})
         assert site.sordino("ship").code == 0
-        for each in versions("site/"):
+        listed = b"".join(s3.get_object(**each)["Body"].read() for each in versions("site/log")).decode("latin-1")
+        # A command that stopped waiting may have left a piece that no segment lists.
+        pieces = [each for each in versions("site/content") if each["Key"][-64:] in listed]
+        assert len(pieces) > 3
+        for each in versions("site/log") + pieces:
             with pytest.raises(ClientError, match="AccessDenied"):
                 s3.delete_object(**each)
         site.profile(sinks={"vault": bucket("s3", url, path="plain", lock_days=1)})
@@ -484,5 +489,6 @@ def test_the_gcs_emulator_serves_a_restore_and_is_refused_as_a_sink_since_it_ove
             assert all(opened.create(str(name), data) for name, data in files(site.vault).items())
             assert_restores(site)
             name = str(segments(site.vault)[0].relative_to(site.vault))
+            assert opened.create("cr", b"ends in\r") and opened.read("cr") == b"ends in\r"
             opened.remove(name)
             assert opened.read(name) is None

@@ -37,7 +37,16 @@ class Store(Bucket):
                 return {**super()._get_headers(*given, **named), "Authorization": f"Bearer {token}"}
 
         os.environ["GCSFS_NO_TELEMETRY"] = "1"  # Or it asks the cloud's metadata service where it is running.
-        return Signed(project="", token="anon", endpoint_url=self.to.url, consistency="md5", **self.options)
+        return Signed(project="", token="anon", endpoint_url=self.to.url, **self.options)
+
+    async def add(self, path: str, data: bytes) -> None:
+        """Not as multipart, in which gcsfs ends the data with a bare LF: a last CR would be taken for part of that."""
+        bucket, _, key = path.partition("/")
+        url, headers = f"{self.to.url}/upload/storage/v1/b/{bucket}/o", {"Content-Type": "application/octet-stream"}
+        query = {"uploadType": "media", "name": key, "ifGenerationMatch": "0"}
+        stored = await self.fs._call("POST", url, headers=headers, data=data, json_out=True, **query)
+        if int(stored["size"]) != len(data):
+            raise OSError(f"{key} was stored with another length")
 
     async def retain(self, path: str, until: datetime) -> datetime | None:
         change = {"retention": {"mode": "Locked", "retainUntilTime": until.isoformat()}}
