@@ -82,7 +82,10 @@ def test_gates_can_stay_on_the_coordinator_and_the_site_pins_its_cluster(near):
     site.profile(cluster={"address": near.address}, networks=["127.0.0.1/32"])
     refused = {"127.0.0.1:1": "no other cluster", "tcp://127.0.0.1:1": "always speaks TLS", "127.0.0.2": "refuses"}
     for address, words in refused.items():
-        assert words in site.sordino("run", max(site.folder.glob("plan-*"), key=os.path.getmtime), "--cluster", address).err
+        assert (
+            words
+            in site.sordino("run", max(site.folder.glob("plan-*"), key=os.path.getmtime), "--cluster", address).err
+        )
     (site.state / "profile.yaml").unlink()
 
 
