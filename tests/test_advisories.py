@@ -419,7 +419,7 @@ def test_the_gate_keeps_a_vulnerable_pin_from_landing(site, install, wheels):
     site.bin = install("auditor", f"{wheels['sordino']}[audit]")
     site.env["PATH"] = f"{site.bin}:{site.env['PATH']}"
     site.commit({"requirements.txt": "urllib3==2.0.6\n"})
-    site.configure({"advisories": f"sordino wheelhouse audit --project . --osv {osv}"}, mounts=[str(osv)])
+    site.configure([{"name": "advisories", "uses": ["advisories", str(osv)]}], mounts=[str(osv)])
     for version, lands, words in [("2.10", False, "PYSEC-2019-217"), ("3.1.3", True, "clean: 0 findings in 2")]:
         ran = site.run(task("pin", f"echo jinja2=={version} >>requirements.txt"))
         assert (ran.code == 0, version in site.git("show", "HEAD:requirements.txt")) == (lands, lands), ran

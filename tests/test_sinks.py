@@ -244,7 +244,7 @@ def test_a_backlog_in_small_segments_survives_a_lost_reply_to_any_write(site, mo
     site.vault.mkdir()
 
     def lossy(entry):
-        store = sink.KINDS["folder"](entry)
+        store = sink.sordino_sinks()["folder"](entry)
 
         def create(name, data, create=store.create):
             if create(name, data):
@@ -254,7 +254,7 @@ def test_a_backlog_in_small_segments_survives_a_lost_reply_to_any_write(site, mo
         store.create = create
         return store
 
-    monkeypatch.setitem(sink.KINDS, "lossy", lossy)
+    monkeypatch.setattr(sink, "offered", lambda *_: {"lossy": lossy, **sink.sordino_sinks()})
     monkeypatch.setattr(shipper, "CHUNK", 1500)
     site.profile(sinks={"vault": {"kind": "lossy", "path": "../vault"}})
     losses = 0

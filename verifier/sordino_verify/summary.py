@@ -58,6 +58,7 @@ class Summary:
             self._runs[record["run"]] = {
                 **_pick(record, "run", "user", "repo", "branch", "base", "profile", "sandbox", "gates", "endpoints"),
                 **_pick(record, "install", "site_profile", "firewall", "canary", "mirrors", "policy_digest"),
+                "plugins": record.get("plugins") or {},
                 "requests": Counter(),  # By mirror.
                 "started": record["time"],
                 "status": "unfinished",

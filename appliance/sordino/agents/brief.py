@@ -38,7 +38,7 @@ def describe_inputs(files: Iterable[tuple[str, Path]]) -> str:
     return "\n".join(parts)
 
 
-def brief(task: Task, gates: list[Gate], failure: str | None, setting: Setting) -> str:
+def brief(task: Task, gates: Sequence[Gate], failure: str | None, setting: Setting) -> str:
     # It opens with fixed words, so that no agent takes a leading -, / or ! for an option or a command.
     parts = [f"Your task:\n\n{task.prompt}"]
     if setting.role:

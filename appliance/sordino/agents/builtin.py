@@ -37,6 +37,8 @@ def ask(messages: list[dict[str, Any]]) -> dict[str, Any]:
     body: dict[str, Any] = {"model": os.environ["SORDINO_MODEL"], "messages": messages}
     if os.environ.get("SORDINO_TOOLS") != "off":
         body["tools"] = [TOOL]
+    if effort := os.environ.get("SORDINO_EFFORT"):
+        body["reasoning_effort"] = effort
     if limit := os.environ.get("SORDINO_MAX_TOKENS"):
         body["max_tokens"] = int(limit)
     headers = {"Authorization": f"Bearer {os.environ['OPENAI_API_KEY']}", "Content-Type": "application/json"}

@@ -5,6 +5,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
+from .. import hooks
 from .._verify.shapes import NAME_PATTERN
 from ..errors import SordinoError
 from ..home import state_folder
@@ -57,9 +58,14 @@ def _is_own(path: Path) -> bool:
     return path.parent == SHIPPED and (path.stem in OWN_SCRIPTS or load(path, own=True).internal)
 
 
+@hooks.hookimpl
+def sordino_adapters() -> dict[str, Path]:
+    return {path.stem: path for path in SHIPPED.glob("*.yaml")}
+
+
 def adapter_files() -> dict[str, Path]:
     """A site's adapter takes the place of a shipped one. A repository has no say."""
-    shipped = {path.stem: path for path in SHIPPED.glob("*.yaml")}
+    shipped = {name: Path(path) for name, path in hooks.offered("adapters", __name__).items()}
     site: dict[str, Path] = {}
     for folder in dict.fromkeys([MACHINE_PROFILE.parent.resolve(), state_folder()]):
         for path in _site_files(folder / "adapters"):

@@ -79,9 +79,15 @@ class Crew:
             raise document.error(place, f"this agent would be called `{joined}`, which is taken or too long.")
         return joined
 
-    def ladder(self, role: str | None) -> list[str]:
+    def _owner(self, role: str | None) -> str | None:
         """A role that names no agent has those of the role `default`, or else the first agent."""
-        owner = next((name for name in (role, "default") if self._config.roles.get(name or "", Role()).use), None)
+        return next((name for name in (role, "default") if self._config.roles.get(name or "", Role()).use), None)
+
+    def router(self, role: str | None) -> str | None:
+        return self._config.roles[owner].router if (owner := self._owner(role)) else None
+
+    def ladder(self, role: str | None) -> list[str]:
+        owner = self._owner(role)
         rungs = enumerate(self._config.roles[owner].use if owner else [Rung()])
         return [self._on(rung, self._document, ("roles", owner or "", "use", at)) for at, rung in rungs]
 

@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from .._verify.records import Record, strict_object
 from .._verify.text import decode_saved, printable
@@ -82,7 +82,7 @@ def repository_map(paths: list[str], limit: int) -> str:
 
 
 def question(
-    goal: str, roles: Mapping[str, Role], gates: list[Gate], denied: list[str], context: str, mistake: str | None
+    goal: str, roles: Mapping[str, Role], gates: Sequence[Gate], denied: list[str], context: str, mistake: str | None
 ) -> str:
     example = _EXAMPLE | {"owns": ["src/parser.py"], "needs": [], "done_when": [{"exists": "src/parser.py"}]}
     listed = "\n".join(f"  - {name}: {role.brief or ''}"[:300] for name, role in roles.items())

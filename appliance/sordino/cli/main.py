@@ -153,6 +153,16 @@ def doctor(as_json: Json = False) -> None:
 
 
 app.add_typer(watching.commands)
+
+
+@app.command()
+def plugins(as_json: Json = False) -> None:
+    """List the installed plugins, with their digests."""
+    from .plugins import plugins
+
+    plugins(as_json)
+
+
 app.add_typer(afterwards.commands)
 app.add_typer(governed.commands)
 app.add_typer(authoring.commands)

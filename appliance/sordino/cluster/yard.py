@@ -18,7 +18,7 @@ from ..repo.checkout import Checkout, find_git
 from ..repo.shelf import APART
 from ..repo.store import Store
 from ..repo.workspace import Workspaces, remove_tree
-from ..sandbox.backends import BACKENDS
+from ..sandbox.backends import backends
 from ..sandbox.launcher import Choice
 from ..sandbox.limits import Limits
 from ..sandbox.probe import require_isolation
@@ -64,9 +64,9 @@ class Stage:
         self.view.adopt(told["view"])
         if self.view.shows(identity.resolve()):
             raise SordinoError(f"sandboxes could read its key, {identity}. Move that.")
-        if choice.backend not in BACKENDS:
+        if choice.backend not in backends():
             raise SordinoError(f"it has no backend {choice.backend}.")
-        self.launcher = BACKENDS[choice.backend].make(choice, self.view, Limits(*told["limits"]), folder)
+        self.launcher = backends()[choice.backend].make(choice, self.view, Limits(*told["limits"]), folder)
         if self.launcher.describe().get("digest") != told["digest"]:
             raise SordinoError(f"its image {choice.image} is not {told['digest']}. Load the coordinator's.")
         require_isolation(self.launcher, folder)

@@ -20,9 +20,13 @@ class Agent(Model):
     endpoint: Name | None = None
     protocol: Literal["chat", "responses", "messages", "gemini"] = "chat"
     env: dict[Variable, Argument] = {}
+    effort: Literal["low", "medium", "high"] | None = None
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
+        if self.effort and self.adapter not in (None, "builtin"):
+            raise ValueError("`effort` is for `builtin` or a `command`. Give this agent its own flag in `args`")
+        self.env.update({"SORDINO_EFFORT": self.effort} if self.effort else {})
         if (self.adapter is None) == (self.command is None):
             raise ValueError("give either `adapter` or `command`")
         if self.adapter and "protocol" in self.model_fields_set:
@@ -34,6 +38,17 @@ class Gate(Model):
     name: Name
     run: Command
     timeout: Seconds = 1800
+
+
+class OwnGate(Gate):
+    run: Command = ""
+    uses: Annotated[list[Argument], Field(min_length=1)] | None = Field(None, exclude=True)
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if bool(self.run) == bool(self.uses):
+            raise ValueError("give either `run` or `uses`")
+        return self
 
 
 class Review(Model):
@@ -53,6 +68,13 @@ class Role(Model):
     use: Annotated[list[Rung], Field(max_length=20)] = []
     brief: Text | None = None
     skills: list[Name] | None = None
+    router: Name | None = None
+
+    @model_validator(mode="after")
+    def _has_a_choice(self) -> Self:
+        if self.router and not self.use:
+            raise ValueError("a `router` chooses among the agents in `use`. List some")
+        return self
 
 
 class Planner(Model):
@@ -71,7 +93,7 @@ class Config(Model):
     policy: Text | None = None
     endpoints: dict[Name, Endpoint] = {}
     agents: dict[Name, Agent] = {}
-    gates: list[Gate] = []
+    gates: list[OwnGate] = []
     reviews: list[Review] = []
     roles: dict[Name, Role] = {}
     planner: Planner = Planner()

@@ -41,6 +41,7 @@ class Settings(Model):
     limits: Limits | None = None
     policy: Text | None = None
     require_firewall: bool = False
+    plugins: list[Line] = []
     sandbox: Sandbox = Sandbox()
     cluster: Cluster | None = None
     login: Login | None = None

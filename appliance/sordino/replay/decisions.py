@@ -12,6 +12,7 @@ from .._verify.schema import check_shape
 from .._verify.sources import Source
 from ..errors import SordinoError
 from ..log.index import STARTS, labels, run_and_step
+from ..scheduler.bandit import bandit
 from ..scheduler.journal import Divergence, Journal, graph_digest
 
 _OWN = ("seq", "time", "run", "step", "prev", "mac")
@@ -66,6 +67,18 @@ def _mismatch(recorded: Record, decided: Record | None, why: str) -> Record:
     return {"step": recorded["step"], "seq": recorded["seq"], "reason": why, **sides}
 
 
+def _routed_otherwise(record: Record) -> Record | None:
+    """A plugin's router is not asked again, since a replay loads none."""
+    if (record.get("routing") or {}).get("router") != "bandit":
+        return None
+    try:
+        first, *rest = bandit(record["routing"])
+    except (LookupError, TypeError, ValueError):
+        first, rest = "", []
+    decided = {"type": record["type"], "agent": first, "escalation": rest}
+    return None if decided.items() <= record.items() else decided
+
+
 def replay(source: Source, run: str, kept: list[Record] | None = None) -> Replayed:
     try:
         return _replay(_records(source, run), Replayed(run), kept)
@@ -84,6 +97,8 @@ def _replay(records: Iterable[tuple[Record, str, str | None]], found: Replayed, 
             found.mismatch = _mismatch(record, divergence.decided, "the scheduler decides otherwise")
         except (LookupError, AssertionError):  # The lifecycles have no such move.
             found.mismatch = _mismatch(record, None, "the scheduler cannot take this event")
+        if not found.mismatch and (order := _routed_otherwise(record)):
+            found.mismatch = _mismatch(record, order, "the router decides otherwise")
         if not found.mismatch and (named not in (own, None) or record["step"] != found.steps):
             why = (
                 "a step is missing before it" if record["step"] != found.steps else "the next record has another for it"

@@ -3,9 +3,10 @@
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
+from copy import deepcopy
 from pathlib import Path
 
-from .. import __version__
+from .. import __version__, hooks
 from .._verify.cards import card_digest
 from .._verify.policy import objection
 from .._verify.records import Record
@@ -84,6 +85,7 @@ class Assembly:
             "canary": self._canary,
             "sandbox": self.stage.launcher.describe(),
             **({"cluster": self._cluster.url} if self._cluster else {}),
+            **({"plugins": hooks.plugins()} if hooks.plugins() else {}),
             "agents": {
                 name: {
                     "adapter": agent.adapter,
@@ -143,9 +145,17 @@ class Assembly:
         for record in past:
             status.feed(record)
 
+        listeners = hooks.offered("listeners")
+
         def on_record(record: Record) -> None:
             status.feed(record)
             observe(run, record)
+            for name, listener in list(listeners.items()):
+                try:
+                    hooks.called(name, listener, deepcopy(record))
+                except SordinoError as error:  # The driver stops the run, at a point from which it can go on.
+                    run.faults.append(error)
+                    del listeners[name]
 
         recorder = stack.enter_context(closing(Recorder(log, started["run"], conduct.feed, on_record, bool(past))))
         guard = Guard(conduct)

@@ -1,6 +1,7 @@
 """Gives a plan's tasks their agents. A model's plan comes through here just as a person's does."""
 
 from collections.abc import Collection
+from functools import cache, partial
 from typing import NamedTuple
 
 from .._verify.policy import may_use
@@ -12,6 +13,7 @@ from ..agents.invocation import invocation
 from ..home import user_name
 from ..plan.tasks import Plan, Task
 from ..plan.yamlfile import Document, Place, suggest
+from . import routing
 from .project import Project
 
 
@@ -33,6 +35,11 @@ def _lineup(project: Project, names: Collection[str]) -> Record:
         "agents": {agent.name: {"adapter": agent.adapter, "endpoint": agent.endpoint} for agent in agents},
         "endpoints": {name: {"model": to.model, "url": to.url} for name, to in project.config.endpoints.items()},
     }
+
+
+def _may_use(policy: Record, lineup: Record, name: str) -> bool:
+    agent = lineup["agents"][name]
+    return may_use(policy, user_name(), name, agent, lineup["endpoints"].get(agent["endpoint"]))
 
 
 def _check_agent(project: Project, task: Task, name: str, document: Document, place: Place) -> None:
@@ -60,12 +67,22 @@ def cast(
     project: Project, policy: Record, plan: Plan, document: Document, among: list[str] | None = None
 ) -> list[Part]:
     """A run that is under way has its agents fixed, so what it adds must choose from `among` those."""
-    parts = []
+    parts, past = [], cache(partial(routing.history, project))
+
+    @cache
+    def inputs(names: tuple[str, ...], context: str) -> Record:
+        lineup = _lineup(project, names)
+        allowed = [name for name in names if _may_use(policy, lineup, name) and (among is None or name in among)]
+        return routing.arms(past(), [(name, model_of(lineup, name)) for name in allowed or names], context)
+
     for at, task in enumerate(plan.tasks):
         place = ("tasks", at)
         if among is not None and task.agent and task.agent not in among:
             raise document.error((*place, "agent"), f"this run has no agent `{task.agent}`. Leave `agent` out.")
         parts.append(Part(task, project.crew.assign(task, document, place)))
+        if task.agent is None and task.kind != "plan" and (router := project.crew.router(task.role)):
+            given = inputs(tuple(ladder_of(parts[-1].record)), routing.context_of(task))
+            parts[-1].record.update(routing.route(project, router, given))
         for name in ladder_of(parts[-1].record):
             if among is not None and name not in among:
                 raise document.error((*place, "role"), f"the policy forbids the agent `{name}`. Choose another role.")
@@ -81,8 +98,6 @@ def agents_for(project: Project, policy: Record, parts: list[Part]) -> list[str]
     if any(project.agent(name).adapter == PLANNER for name in names) or any(p.task.kind == "plan" for p in parts):
         possible = [*project.config.agents, *(name for role in project.config.roles for name in crew.ladder(role))]
         lineup = _lineup(project, possible)
-        for name in possible:
-            agent = lineup["agents"][name]
-            names += [name] * may_use(policy, user_name(), name, agent, lineup["endpoints"].get(agent["endpoint"]))
-        names += crew.ladder(None)
+        names += [name for name in possible if _may_use(policy, lineup, name)]
+        names += [] if crew.router(None) else crew.ladder(None)
     return list(dict.fromkeys([*names, *(name for review in crew.reviews() for name in review["agents"])]))

@@ -97,6 +97,7 @@ class Run(Stage):
     resumed: bool = False  # Then a job may have been done in part before.
     stop: threading.Event = field(default_factory=threading.Event)
     candidates: dict[int, Built] = field(default_factory=dict)
+    faults: list[Exception] = field(default_factory=list)  # Of listeners.
     stored_trees: set[str] = field(default_factory=set)
 
     @property

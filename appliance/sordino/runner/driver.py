@@ -77,6 +77,7 @@ class Driver:
 
     def _step(self) -> None:
         run, conductor, events = self.run, self.conductor, self._collect(wait=True)
+        self._error = self._error or next(iter(run.faults), None)
         if self._asked or self._error:
             conductor.drain(stopping.asker(run.scratch))
         for event in self._with_additions(events):

@@ -14,7 +14,7 @@ from ..cluster.shift import Shift
 from ..errors import SordinoError
 from ..gateway.destination import Destination
 from ..repo.store import Store, entries
-from ..sandbox.backends import BACKENDS
+from ..sandbox.backends import backends
 from ..sandbox.channel import Lost
 from ..sandbox.view import View
 from .context import Stage
@@ -34,7 +34,7 @@ def _require_plain(store: Store) -> None:
 class Fleet:
     def __init__(self, stack: ExitStack, stage: Stage, view: View, to: Destination) -> None:
         project, self._store = stage.project, stage.store
-        if not BACKENDS[project.sandbox.backend].isolates:
+        if not backends()[project.sandbox.backend].isolates:
             raise SordinoError(f"workers do not use the backend `{project.sandbox.backend}`. Choose another.")
         _require_plain(stage.store)
         settings, limits = project.profile.settings.cluster, project.config.limits

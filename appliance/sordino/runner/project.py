@@ -10,6 +10,7 @@ from ..agents.cards import make_card, program_claims
 from ..agents.catalog import Agent, agent_names
 from ..agents.crew import Crew
 from ..errors import SordinoError
+from ..gates.kinds import with_commands
 from ..gateway.destination import Destination
 from ..gateway.door import Upstream
 from ..governance.books import site_policy
@@ -46,7 +47,7 @@ class Project:
         self.home = home_outside(self.root)
         self.written, self.document = read_config(self.folder, recorded_config)
         self.profile = read_profile(self.home, self.written, self.document)
-        self.config = tightened(self.profile, self.written, self.document, self.folder)
+        self.config = with_commands(tightened(self.profile, self.written, self.document, self.folder), self.document)
         self.sandbox = sandboxes.chosen(self.profile)
         check_agents(self.config, self.document)
         for word in trust.strays(self.config, self.root):

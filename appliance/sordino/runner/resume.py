@@ -57,6 +57,8 @@ def resumed_run(log: Log, name: str, ask: Ask, observe: Observe) -> Iterator[Dri
         cluster = [record for record in records if record["type"] in ("run.started", "run.resumed")][-1].get("cluster")
         assembly = Assembly(stack, project, log, scratch, tasks, list(started["agents"]), ask, planned, cluster)
         resumed = {"type": "run.resumed", **assembly.setup(started["jobs"])}
+        if [gate.model_dump() for gate in project.config.gates] != started["gates"]:
+            raise SordinoError(f"a gate has another command than when run {name} began. Start a new run.")
         if not same_agents(started, resumed):
             raise SordinoError(f"the site has changed a model or a price since run {name} began. Start a new run.")
         for artifact in (record for record in records if record["type"] == "landed" and not record["parent"]):

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from ..plan.config import Limits as LimitSettings
 from ..plan.profile import Profile
-from ..sandbox.backends import BACKENDS
+from ..sandbox.backends import backends
 from ..sandbox.launcher import Choice, Launcher
 from ..sandbox.limits import Limits
 from ..sandbox.view import View
@@ -12,9 +12,9 @@ from ..sandbox.view import View
 
 def chosen(profile: Profile) -> Choice:
     choice = Choice(**profile.settings.sandbox.model_dump())
-    name, backend = choice.backend, BACKENDS.get(choice.backend)
+    name, backend = choice.backend, backends().get(choice.backend)
     if backend is None:
-        fault = f"there is no backend `{name}`. Use one of: {', '.join(BACKENDS)}."
+        fault = f"there is no backend `{name}`. Use one of: {', '.join(backends())}."
     elif not (backend.isolates or profile.name == "connected"):
         why = "isolates nothing" if name == "none" else "sends code and prompts to another company"
         fault = f"`{name}` {why}, so the airgap profile refuses it. Choose another, or write `extends: connected`."
@@ -28,4 +28,4 @@ def chosen(profile: Profile) -> Choice:
 
 
 def launcher(choice: Choice, view: View, limits: LimitSettings, scratch: Path) -> Launcher:
-    return BACKENDS[choice.backend].make(choice, view, Limits(limits.memory_mb << 20, limits.processes), scratch)
+    return backends()[choice.backend].make(choice, view, Limits(limits.memory_mb << 20, limits.processes), scratch)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
 
+from ..hooks import hookimpl, offered
 from .launcher import Choice, Launcher
 from .limits import Limits
 from .view import View
@@ -22,11 +23,17 @@ def _own(module: str, name: str) -> Callable[[Choice, View, Limits, Path], Launc
     return lambda *given: getattr(import_module(f".{module}", __package__), name)(*given)
 
 
-BACKENDS = {
-    "bubblewrap": Backend(_own("bubblewrap", "Bubblewrap")),
-    "podman": Backend(_own("container", "Container"), imaged=True),
-    "docker": Backend(_own("container", "Container"), imaged=True),
-    "e2b": Backend(_own("hosted", "E2B"), imaged=True, isolates=False),
-    "modal": Backend(_own("hosted", "Modal"), imaged=True, isolates=False),
-    "none": Backend(_own("bare", "Bare"), isolates=False),
-}
+@hookimpl
+def sordino_sandboxes() -> dict[str, Backend]:
+    return {
+        "bubblewrap": Backend(_own("bubblewrap", "Bubblewrap")),
+        "podman": Backend(_own("container", "Container"), imaged=True),
+        "docker": Backend(_own("container", "Container"), imaged=True),
+        "e2b": Backend(_own("hosted", "E2B"), imaged=True, isolates=False),
+        "modal": Backend(_own("hosted", "Modal"), imaged=True, isolates=False),
+        "none": Backend(_own("bare", "Bare"), isolates=False),
+    }
+
+
+def backends() -> dict[str, Backend]:
+    return offered("sandboxes", __name__)

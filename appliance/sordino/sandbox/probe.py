@@ -8,7 +8,7 @@ from pathlib import Path
 
 from .._verify.text import printable
 from ..errors import SordinoError
-from .backends import BACKENDS
+from .backends import backends
 from .launcher import START_SECONDS, Job, Launcher
 from .programs import PYTHON
 
@@ -45,7 +45,7 @@ def _remedy() -> str:
 
 def require_isolation(launcher: Launcher, scratch: Path) -> str | None:
     """Let a canary try for two listeners of our own. Returns the word for the record, or raises."""
-    if not BACKENDS[backend := launcher.describe()["backend"]].isolates:
+    if not backends()[backend := launcher.describe()["backend"]].isolates:
         return None
     workspace, name = scratch / "probe", f"sordino-canary-{os.urandom(8).hex()}"
     workspace.mkdir()

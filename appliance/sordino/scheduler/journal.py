@@ -33,9 +33,15 @@ def is_decision(record: Record) -> bool:
     return record["type"] in _DECISIONS or (record["type"], record.get("cause")) == ("run.stopped", "drained")
 
 
+def _unrouted(plan: Record) -> Record:
+    """A router's choice is no part of the plan."""
+    names = [arm["agent"] for arm in (plan.get("routing") or {}).get("arms", ())]
+    return plan | {"agent": names[0], "escalation": names[1:]} if names else plan
+
+
 def graph_digest(planned: list[Record]) -> str:
     """Of the tasks and how they relate, in any order. Prompts are left out, since a digest could give one away."""
-    planned = [plan for plan in planned if plan["task"] != GOAL]
+    planned = [_unrouted(plan) for plan in planned if plan["task"] != GOAL]
     sets = ({name: sorted(set(plan[name] or ()) - {GOAL}) for name in ("needs", "owns")} for plan in planned)
     tasks = [{name: plan[name] for name in _GRAPH} | more for plan, more in zip(planned, sets, strict=True)]
     return digest(sorted(tasks, key=lambda task: task["task"]))

@@ -20,6 +20,12 @@ config.Agent:
   endpoint: The endpoint that it uses.
   protocol: The wire protocol that a `command` speaks.
   env: More variables for this agent.
+  effort: How hard its model should think. A `command` finds it in SORDINO_EFFORT.
+config.OwnGate:
+  name: The gate's name.
+  run: A shell command, run in a sandbox on the tree that would land.
+  uses: Or else a gate that Sordino or a plugin offers, and its arguments.
+  timeout: In seconds.
 config.Gate:
   name: The gate's name.
   run: A shell command, run in a sandbox on the tree that would land.
@@ -31,6 +37,7 @@ config.Review:
   max_bytes: The largest diff that can be reviewed.
   timeout: In seconds.
 config.Role:
+  router: What puts `use` in order for each task, such as `bandit`.
   use: Who to try in turn, one for each failed attempt.
   brief: What an agent in this role is told.
   skills: The skills that it is told of.
@@ -229,6 +236,7 @@ profile.Settings:
   require_firewall: Run nothing unless the firewall is in force.
   sandbox: What agents and gates run in.
   cluster: The cluster that runs use.
+  plugins: The only plugins that are loaded, each as NAME or NAME@sha256:DIGEST.
   login: The OpenID provider through which people log in to the dashboard.
   traces: Where `sordino feed` sends OpenTelemetry traces.
   sinks: The stores to which the evidence is copied.

@@ -9,6 +9,7 @@ from typing import Protocol
 
 from ..errors import SordinoError, needing_extra
 from ..gateway.destination import Destination, admit_endpoint
+from ..hooks import hookimpl, offered
 from ..plan.profile import Profile
 from ..plan.remotes import SinkSettings
 from ..plan.yamlfile import suggest
@@ -71,9 +72,10 @@ class Entry:
         return secret
 
     def open(self) -> Sink:
-        if (kind := self.settings.kind) not in KINDS:
-            raise self.error("kind", f"there is no kind of sink `{kind}`. {suggest(kind, sorted(KINDS))}")
-        return KINDS[kind](self)
+        if (kind := self.settings.kind) not in (kinds := offered("sinks", __name__)):
+            raise self.error("kind", f"there is no kind of sink `{kind}`. {suggest(kind, sorted(kinds))}")
+        sink: Sink = kinds[kind](self)
+        return sink
 
 
 def _shipped(kind: str) -> Callable[[Entry], Sink]:
@@ -85,7 +87,9 @@ def _shipped(kind: str) -> Callable[[Entry], Sink]:
     return make
 
 
-KINDS: dict[str, Callable[[Entry], Sink]] = {kind: _shipped(kind) for kind in ("folder", "s3", "gcs", "azure")}
+@hookimpl
+def sordino_sinks() -> dict[str, Callable[[Entry], Sink]]:
+    return {kind: _shipped(kind) for kind in ("folder", "s3", "gcs", "azure")}
 
 
 def entries(profile: Profile, wanted: list[str] | None = None) -> list[Entry]:
