@@ -29,14 +29,7 @@ MAYBE_CONTENT = optional(CONTENT)
 
 _ATTEMPT = {"task": NAME, "attempt": COUNT}
 _USAGE = {"tokens_in": COUNT, "tokens_out": COUNT, "estimated": FLAG, "cost": optional(COUNT)}
-_PROCESS = {
-    "exit": optional(COUNT),
-    "ms": COUNT,
-    "output": CONTENT,
-    "output_bytes": COUNT,
-    "cut": FLAG,
-    "worker": optional(NAME),
-}
+_PROCESS = {"exit": optional(COUNT), "ms": COUNT, "output": CONTENT, "output_bytes": COUNT, "cut": FLAG}
 _ENTRY = optional(fields(mode=matching("[0-7]{6}"), id=GIT_ID))
 _PRICE = optional(fields(input=COUNT, output=COUNT))
 _PLACE = {"url": TEXT, "addresses": list_of(TEXT), "proxy": optional(TEXT)}
@@ -75,8 +68,6 @@ _SETUP = {
     "site_profile": optional(SHA256),
     "networks": list_of(TEXT),
     "firewall": FLAG,
-    "cluster": optional(TEXT),
-    "plugins": optional(map_of(fields(package=TEXT, version=TEXT, digest=SHA256))),
     "canary": optional(matching("blocked")),
     "sandbox": fields(backend=TEXT, limits=TEXT),
     "agents": map_of(fields(adapter=TEXT, endpoint=optional(NAME), translation=optional(TEXT), card=OBJECT)),
@@ -151,7 +142,6 @@ OF_A_RUN: dict[str, dict[str, Shape]] = {
         "role": optional(NAME),
         "agent": NAME,
         "routed": FLAG,
-        "routing": optional(OBJECT),
         "escalation": list_of(NAME),
         "skills": _SKILLS,
         "needs": list_of(NAME),
@@ -264,6 +254,14 @@ CONTENT_FIELDS = {
 }
 
 FIELD_ORDER = {kind: dict.fromkeys(shapes) for kind, shapes in OF_A_RUN.items()}
+# Fields that only some records of a type have.
+_EXTENDED = {"cluster": TEXT, "plugins": map_of(fields(package=TEXT, version=TEXT, digest=SHA256))}
+OCCASIONAL: dict[str, dict[str, Shape]] = {
+    **dict.fromkeys(("run.started", "run.resumed"), _EXTENDED),
+    "task.planned": {"routing": OBJECT},
+    "agent.finished": {"worker": NAME},
+    "gate.finished": {"worker": NAME, "lost": list_of(NAME)},
+}
 
 _RUN = members({"run": NAME, "step": COUNT})
 _KINDS = "|".join(f'{re.escape(kind)}",{_RUN},{members(shapes)}' for kind, shapes in OF_A_RUN.items() if shapes)
@@ -290,5 +288,8 @@ def check_shape(record: Record, seq: int | None) -> None:
     for name, shape in shapes.items():
         if name not in record or not shape.fits(record[name]):
             raise Failure("chain", f"the field `{name}` is missing or malformed", seq)
+    for name, shape in OCCASIONAL.get(record["type"], {}).items():
+        if name in record and not shape.fits(record[name]):
+            raise Failure("chain", f"the field `{name}` is malformed", seq)
     if "run" in record and record["type"] in CONTROL:
         raise Failure("chain", "a control record names a run", seq)

@@ -104,5 +104,9 @@ def make_card(
         "defaultOutputModes": ["text/x-diff"],
         "skills": [{"id": "edit", "name": "Edit", "description": "Changes files for one task.", "tags": ["code"]}],
     }
+    return signed(card, signer)
+
+
+def signed(card: Record, signer: Signer) -> Record:
     signature = signer.sign(signing_input(signer.public, payload(card)))
     return card | {"signatures": [{"protected": header(signer.public), "signature": base64url(signature)}]}

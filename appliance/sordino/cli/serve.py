@@ -28,7 +28,14 @@ def _repos(given: list[Path]) -> dict[str, Path]:
 
 
 def serve(
-    host: str, port: int, cert: Path | None, key: Path | None, url: str | None, repos: list[Path], as_json: bool
+    host: str,
+    port: int,
+    cert: Path | None,
+    key: Path | None,
+    url: str | None,
+    repos: list[Path],
+    a2a: bool,
+    as_json: bool,
 ) -> None:
     with needing_extra("serve"):
         from ..server.serving import Place, serve
@@ -38,7 +45,7 @@ def serve(
 
     # Runs have no terminal to ask at, so a passphrase that only a terminal could give is found wanting now.
     os.dup2(os.open(os.devnull, os.O_RDONLY), sys.stdin.fileno())
-    serve(existing_home(), _repos(repos), Place(host, port, cert, key, url), announce)
+    serve(existing_home(), _repos(repos), Place(host, port, cert, key, url, a2a), announce)
 
 
 def mcp() -> None:

@@ -20,12 +20,13 @@ def serve(
     key: Annotated[Path | None, typer.Option(metavar="PEM", help="Its key, unless that is in the same file.")] = None,
     url: Annotated[str | None, typer.Option("--url", metavar="URL", help="Where browsers find the server.")] = None,
     repos: Annotated[list[Path] | None, typer.Option("--repo", metavar="DIR", help="Default: this one.")] = None,
+    a2a: Annotated[bool, typer.Option("--a2a", help="Also take tasks from other agents.")] = False,
     as_json: Json = False,
 ) -> None:
     """Serve the API and the dashboard."""
     from .serve import serve
 
-    serve(host, port, cert, key, url, repos or [], as_json)
+    serve(host, port, cert, key, url, repos or [], a2a, as_json)
 
 
 @commands.command()

@@ -16,10 +16,9 @@ from .._verify.records import Record
 from ..actions import approvals
 from ..actions.export import export, span_of
 from ..actions.launch import Order, launch
-from ..errors import Forbidden, NotFound, SordinoError
+from ..errors import NotFound, SordinoError
 from ..evidence.seal import Scope
 from ..governance.request import checked_answer
-from ..runner.recorded import folder_of
 from ..runner.signatures import hand_in
 from ..runner.stopping import ask_to_stop
 from .gate import Json
@@ -77,14 +76,6 @@ def _launched(visit: Visit, order: Order, folder: Path) -> Response:
     return Json({"run": run}, 202, {"location": f"/api/runs/{run}"})
 
 
-def _own_folder(visit: Visit, run: str) -> Path:
-    with visit.log.locked():
-        folder = folder_of(next(visit.log.view().records_of(run)))
-    if folder not in visit.site.repos.values():
-        raise Forbidden("that run's repository is not one of this server's. Use the command line.")
-    return folder
-
-
 @routes.post("/runs", status_code=202)
 def submit_run(visit: Operator, body: Submission) -> Response:
     """Start a run. The answer comes once it is on the record, and the run goes on by itself."""
@@ -95,14 +86,14 @@ def submit_run(visit: Operator, body: Submission) -> Response:
 @routes.post("/runs/{run}/resume", status_code=202)
 def resume_run(visit: Operator, run: Name) -> Response:
     """Go on with a run that waits for approval, was stopped or was killed."""
-    return _launched(visit, Order("resume", run=run), _own_folder(visit, run))
+    return _launched(visit, Order("resume", run=run), visit.own_folder(run))
 
 
 @routes.post("/runs/{run}/retry", status_code=202)
 def retry_run(visit: Operator, run: Name, body: Retry | None = None) -> Response:
     """Start a new run of what this one did not land."""
     body = body or Retry.model_validate({})
-    return _launched(visit, Order("retry", run=run, task=body.task, jobs=body.jobs), _own_folder(visit, run))
+    return _launched(visit, Order("retry", run=run, task=body.task, jobs=body.jobs), visit.own_folder(run))
 
 
 @routes.post("/runs/{run}/stop", status_code=202)

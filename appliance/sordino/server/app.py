@@ -12,7 +12,7 @@ from starlette.types import ASGIApp
 from .. import __version__
 from .._verify.errors import UsageError
 from ..actions.launch import Busy
-from ..errors import Forbidden, NotFound, SordinoError
+from ..errors import Forbidden, NotFound, SordinoError, needing_extra
 from ..log.recovery import LogDamaged
 from . import acting, pages, reading
 from .gate import Gate, Json, refusal
@@ -70,7 +70,11 @@ def make_api() -> FastAPI:
     return api
 
 
-def make_app(site: Site) -> ASGIApp:
+def make_app(site: Site, a2a_at: str | None) -> ASGIApp:
     api = make_api()
+    if a2a_at:
+        with needing_extra("a2a", "--a2a"):
+            from . import a2a
+        api.router.routes += a2a.routes(site, a2a_at)
     api.state.site = site
     return Gate(api, site.access)

@@ -1,7 +1,7 @@
 """What routes depend on: the log, and a caller whose token and roles allow what they ask."""
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
@@ -16,6 +16,7 @@ from ..errors import Forbidden, NotFound, SordinoError
 from ..governance.books import require, site_policy
 from ..home import acting_for
 from ..log.writer import Log
+from ..runner.recorded import folder_of
 from .access import Access, Caller
 from .oidc import Provider
 
@@ -55,6 +56,13 @@ class Visit:
         """The policy's own word, from the function that the commands ask."""
         require(self.log, right, [run] if run else None, self.caller.account)
 
+    def own_folder(self, run: str) -> Path:
+        with self.log.locked():
+            folder = folder_of(next(self.log.view().records_of(run)))
+        if folder not in self.site.repos.values():
+            raise Forbidden("that run's repository is not one of this server's. Use the command line.")
+        return folder
+
     def acting(self) -> AbstractContextManager[None]:
         return acting_for(self.caller.account, self.caller.via)
 
@@ -64,20 +72,25 @@ def site_of(request: Request) -> Site:
     return site
 
 
+@contextmanager
+def visiting(site: Site, caller: Caller, scope: str, right: str, run: str | None) -> Iterator[Visit]:
+    if not caller.reaches(scope):
+        raise Forbidden(f"this needs a token that may {scope}, and this one has the scope `{caller.scope}`.")
+    if caller.token is None:
+        require_listed(caller.account)
+    with Log(site.home) as log:
+        visit = Visit(site, caller, log)
+        known = run is None or log.view().last_step(run) is not None
+        visit.require(right, run if known else None)
+        if not known:
+            raise NotFound("the log has no such run. See the list of runs.")
+        yield visit
+
+
 def _visiting(scope: str, right: str) -> Any:
     def visit(request: Request) -> Iterator[Visit]:
-        site, caller, run = site_of(request), request.state.caller, request.path_params.get("run")
-        if not caller.reaches(scope):
-            raise Forbidden(f"this needs a token that may {scope}, and this one has the scope `{caller.scope}`.")
-        if caller.token is None:
-            require_listed(caller.account)
-        with Log(site.home) as log:
-            visit = Visit(site, caller, log)
-            known = run is None or log.view().last_step(run) is not None
-            visit.require(right, run if known else None)
-            if not known:
-                raise NotFound("the log has no such run. See the list of runs.")
-            yield visit
+        with visiting(site_of(request), request.state.caller, scope, right, request.path_params.get("run")) as opened:
+            yield opened
 
     return Depends(visit, scope="function")
 

@@ -31,6 +31,7 @@ class Place:
     cert: Path | None = None
     key: Path | None = None
     url: str | None = None  # As browsers know it, where that is by a name or through a proxy.
+    a2a: bool = False
 
 
 def _listen(place: Place) -> socket.socket:
@@ -91,7 +92,7 @@ def serve(home: Path, repos: dict[str, Path], place: Place, announce: Callable[[
         url, login = _url(place, listener), profile.settings.login
         site = Site(home, repos, Access(home), Provider(profile, login, f"{url}/login/callback") if login else None)
         config = uvicorn.Config(
-            make_app(site),
+            make_app(site, url if place.a2a else None),
             ws="none",
             lifespan="off",
             log_level="error",

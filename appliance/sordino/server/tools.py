@@ -17,7 +17,6 @@ from .. import __version__
 from .._verify.audit import Questions
 from .._verify.errors import UsageError
 from .._verify.lifecycle import GOAL
-from .._verify.records import Record
 from ..actions.audit import audit
 from ..actions.launch import Order, launch
 from ..agents.planning import PLAN_FILE, read_answer
@@ -30,10 +29,8 @@ from ..views import blame as blaming
 from ..views import runs
 from ..views.reading import last_step
 
-MAX_TASKS = 200
 _LOOK_SECONDS = 0.1
 _READS, _ACTS = (ToolAnnotations(read_only_hint=only, open_world_hint=False) for only in (True, False))
-_OF_A_TASK = ("task", "state", "doing", "agent", "model", "attempts", "failure", "approval", "landed")
 Wait = Annotated[int, Field(ge=0, le=3600, description="Seconds to wait for the run to end, or to need approval.")]
 server: MCPServer[None] = MCPServer(
     "sordino",
@@ -66,23 +63,13 @@ def _watched(log: Log, run: str, seconds: int) -> runs.Watch:
     return watch
 
 
-def _brief(watch: runs.Watch) -> Record:
-    """What has not landed comes first, since the reader's context is small."""
-    found = watch.overview()
-    tasks = sorted(found["tasks"], key=lambda task: task["state"] == "landed")[:MAX_TASKS]
-    whole = ("run", "state", "counts", "usage", "delivery", "delivery_failure", "work_branch")
-    return {name: found[name] for name in whole} | {
-        "tasks": [{name: task[name] for name in _OF_A_TASK if task[name]} for task in tasks]
-    }
-
-
 @server.tool(annotations=_ACTS)
 def plan(goal: str, wait: Wait = 600) -> dict[str, Any]:
     """Have the site's model split a goal into tasks. No task runs. Edit the plan if need be, and give it to `run`."""
     with _acting("run") as log:
         watch = _watched(log, launch(Order("plan", goal=goal), Path.cwd()), wait)
         if watch.status.state(watch.live) != "done":
-            raise SordinoError(f"there is no plan: {json.dumps(_brief(watch))}")
+            raise SordinoError(f"there is no plan: {json.dumps(runs.brief(watch.overview()))}")
         made, _ = read_answer(Path(watch.status.artifact(GOAL), PLAN_FILE).read_bytes())
         return {"run": watch.run, "plan": made.model_dump(mode="json", exclude_unset=True)}
 
@@ -100,7 +87,9 @@ def run(
     """Start a run. It goes on by itself, also after this server has ended."""
     text = json.dumps(plan, indent=1) if isinstance(plan, dict) else plan
     with _acting("run") as log:
-        return _brief(_watched(log, launch(Order("run", text, goal, jobs=jobs, keep=keep), Path.cwd()), wait))
+        return runs.brief(
+            _watched(log, launch(Order("run", text, goal, jobs=jobs, keep=keep), Path.cwd()), wait).overview()
+        )
 
 
 @server.tool(annotations=_READS)
@@ -112,7 +101,7 @@ def watch(
         if not (run := run or log.view().latest_run()):
             raise SordinoError("the log holds no run yet.")
     with _acting("view", run) as log:
-        return _brief(_watched(log, run, wait))
+        return runs.brief(_watched(log, run, wait).overview())
 
 
 @server.tool(annotations=_ACTS)
@@ -128,7 +117,7 @@ def stop(
 def resume(run: str, wait: Wait = 0) -> dict[str, Any]:
     """Go on with a run that was stopped, or that people have approved."""
     with _acting("run", run) as log:
-        return _brief(_watched(log, launch(Order("resume", run=run), Path.cwd()), wait))
+        return runs.brief(_watched(log, launch(Order("resume", run=run), Path.cwd()), wait).overview())
 
 
 @server.tool(annotations=_READS)

@@ -21,7 +21,8 @@ from .reading import Texts, last_step, model_of, pick, records_of
 from .spans import Spans
 from .spending import REPLIES, SUMS, Spending
 
-_TITLE = 200
+_TITLE = _BRIEF_TASKS = 200
+_OF_A_TASK = ("task", "state", "doing", "agent", "model", "attempts", "failure", "approval", "landed")
 
 
 def live_runs(log: Log) -> list[str]:
@@ -72,6 +73,15 @@ def overview(log: Log, run: str) -> Record:
     watch = Watch(log, run)
     watch.advance()
     return watch.overview()
+
+
+def brief(found: Record) -> Record:
+    """An overview for a model to read, whose context is small. What has not landed comes first."""
+    tasks = sorted(found["tasks"], key=lambda task: task["state"] == "landed")[:_BRIEF_TASKS]
+    whole = ("run", "state", "counts", "usage", "delivery", "delivery_failure", "work_branch")
+    return {name: found[name] for name in whole} | {
+        "tasks": [{name: task[name] for name in _OF_A_TASK if task[name]} for task in tasks]
+    }
 
 
 class Watch:

@@ -1,0 +1,175 @@
+"""A2A, on its SDK's routes. An A2A task is a run, read from the log each time, so there is no store of tasks."""
+
+import asyncio
+import json
+import sqlite3
+from collections.abc import AsyncGenerator, Callable
+from typing import Any, TypeVar
+
+from a2a.server.context import ServerCallContext
+from a2a.server.request_handlers import RequestHandler
+from a2a.server.routes import DefaultServerCallContextBuilder, create_jsonrpc_routes
+from a2a.types import a2a_pb2 as wire
+from a2a.utils import errors
+from google.protobuf.json_format import MessageToDict, ParseDict
+from starlette.concurrency import run_in_threadpool
+from starlette.requests import Request
+from starlette.routing import Route
+
+from .. import __version__
+from .._verify.errors import UsageError
+from .._verify.records import Record
+from ..actions.launch import Order, launch
+from ..agents.cards import signed
+from ..errors import NotFound, SordinoError
+from ..log.writer import Log
+from ..runner.scratch import is_live
+from ..runner.stopping import ask_to_stop
+from ..views import runs
+from .gate import Json, bearer
+from .needs import Site, Visit, visiting
+
+T = TypeVar("T")
+_LOOK_SECONDS = 0.25
+_STATES = {"running": "WORKING", "done": "COMPLETED", "failed": "FAILED", "waiting": "INPUT_REQUIRED"}
+_WAITS = "A change waits for a person's signature. Once it has that, send any message to this task."
+
+
+def card(site: Site, url: str) -> Record:
+    """With no empty value, since the SDK drops those before it checks the signature."""
+    skill = {"id": "run", "name": "Run coding agents", "tags": ["code"]}
+    skill["description"] = "Send a goal as text, or a plan as data. Metadata may hold repo, jobs and keep."
+    unsigned = {
+        "name": "Sordino",
+        "description": "Runs coding agents in sandboxes, lands only the work that passes its gates, and proves it.",
+        "version": __version__,
+        "supportedInterfaces": [{"url": f"{url}/a2a", "protocolBinding": "JSONRPC", "protocolVersion": "1.0"}],
+        "capabilities": {"streaming": True},
+        "securitySchemes": {"token": {"httpAuthSecurityScheme": {"scheme": "Bearer"}}},
+        "defaultInputModes": ["text/plain", "application/json"],
+        "defaultOutputModes": ["application/json"],
+        "skills": [skill],
+    }
+    with Log(site.home) as log:
+        return signed(unsigned, log.signer)
+
+
+def _task(log: Log, run: str) -> wire.Task:
+    found = runs.brief(runs.overview(log, run))
+    status: Record = {"state": "TASK_STATE_" + _STATES.get(found["state"], "CANCELED")}
+    if found["state"] == "waiting":
+        status["message"] = {"messageId": f"{run}-waits", "role": "ROLE_AGENT", "parts": [{"text": _WAITS}]}
+    artifact = {
+        "artifactId": "outcome",
+        "parts": [{"data": json.loads(json.dumps(found, ensure_ascii=False).encode(errors="replace"))}],
+    }
+    return ParseDict({"id": run, "contextId": run, "status": status, "artifacts": [artifact]}, wire.Task())
+
+
+def _whole(value: Any) -> Any:
+    """Protobuf has only floats."""
+    if isinstance(value, dict | list):
+        return list(map(_whole, value)) if isinstance(value, list) else {k: _whole(v) for k, v in value.items()}
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def _start(visit: Visit, sent: wire.SendMessageRequest) -> str:
+    if run := sent.message.task_id:
+        with visit.acting():
+            return launch(Order("resume", run=run), visit.own_folder(run))
+    parts, given = [_whole(MessageToDict(part)) for part in sent.message.parts], _whole(MessageToDict(sent.metadata))
+    jobs, keep, repo = given.get("jobs", 4), given.get("keep", False), given.get("repo")
+    if not (len(parts) == 1 and parts[0].keys() & {"text", "data"}):
+        raise SordinoError("send one part: a goal as text, or a plan as data. Nothing is fetched from a URL.")
+    if not (type(jobs) is int and 1 <= jobs <= 1024 and type(keep) is bool and isinstance(repo, str | None)):
+        raise SordinoError(
+            "in the metadata, give `jobs` from 1 to 1024, `keep` as true or false, and `repo` as a name."
+        )
+    plan = json.dumps(parts[0]["data"], indent=1) if "data" in parts[0] else None
+    with visit.acting():
+        return launch(Order("run", plan, parts[0].get("text"), jobs=jobs, keep=keep), visit.site.repo(repo))
+
+
+class _Context(DefaultServerCallContextBuilder):
+    def build(self, request: Request) -> ServerCallContext:
+        (context := super().build(request)).state["secret"] = bearer(request)
+        return context
+
+
+class _Runs(RequestHandler):
+    def __init__(self, site: Site) -> None:
+        self._site = site
+
+    async def _do(self, context: ServerCallContext, right: str, run: str | None, work: Callable[[Visit], T]) -> T:
+        """The caller is looked up each time, so a wait or a stream ends with its token."""
+
+        def visit() -> T:
+            if (caller := self._site.access.caller(context.state["secret"])) is None:
+                raise SordinoError("the token has expired, or was revoked.")
+            with visiting(self._site, caller, "read" if right == "view" else "write", right, run) as opened:
+                return work(opened)
+
+        try:
+            return await run_in_threadpool(visit)
+        except NotFound as error:
+            raise errors.TaskNotFoundError(str(error)) from None
+        except (SordinoError, UsageError, OSError, sqlite3.Error) as error:
+            raise errors.InvalidRequestError(str(error)) from None
+
+    async def _look(self, context: ServerCallContext, run: str) -> wire.Task:
+        return await self._do(context, "view", run, lambda visit: _task(visit.log, run))
+
+    async def _settled(self, context: ServerCallContext, run: str) -> wire.Task:
+        while await self._do(context, "view", run, lambda visit: is_live(visit.log, run)):
+            await asyncio.sleep(_LOOK_SECONDS)
+        return await self._look(context, run)
+
+    async def _begin(self, params: wire.SendMessageRequest, context: ServerCallContext) -> str:
+        await self._do(context, "view", None, lambda _: None)  # Or a run would start that its caller cannot be told of.
+        return await self._do(context, "run", params.message.task_id or None, lambda visit: _start(visit, params))
+
+    async def _follow(self, context: ServerCallContext, run: str) -> AsyncGenerator[Any]:
+        yield await self._look(context, run)
+        task = await self._settled(context, run)
+        yield wire.TaskArtifactUpdateEvent(task_id=run, context_id=run, artifact=task.artifacts[0], last_chunk=True)
+        yield wire.TaskStatusUpdateEvent(task_id=run, context_id=run, status=task.status)
+
+    async def on_message_send(self, params: wire.SendMessageRequest, context: ServerCallContext) -> wire.Task:
+        answer = self._look if params.configuration.return_immediately else self._settled
+        return await answer(context, await self._begin(params, context))
+
+    async def on_message_send_stream(
+        self, params: wire.SendMessageRequest, context: ServerCallContext
+    ) -> AsyncGenerator[Any]:
+        async for event in self._follow(context, await self._begin(params, context)):
+            yield event
+
+    def on_subscribe_to_task(
+        self, params: wire.SubscribeToTaskRequest, context: ServerCallContext
+    ) -> AsyncGenerator[Any]:
+        return self._follow(context, params.id)
+
+    async def on_get_task(self, params: wire.GetTaskRequest, context: ServerCallContext) -> wire.Task:
+        return await self._look(context, params.id)
+
+    async def on_cancel_task(self, params: wire.CancelTaskRequest, context: ServerCallContext) -> wire.Task:
+        def stop(visit: Visit) -> None:
+            if not is_live(visit.log, params.id):
+                raise errors.TaskNotCancelableError("that run is not under way.")
+            with visit.acting():
+                ask_to_stop(visit.log, params.id, now=True)
+
+        await self._do(context, "run", params.id, stop)
+        return await self._settled(context, params.id)
+
+    async def _unsupported(self, params: object, context: ServerCallContext) -> Any:
+        raise errors.UnsupportedOperationError("Sordino pushes nothing, and lists runs at /api/runs.")
+
+    on_list_tasks = on_get_extended_agent_card = on_list_task_push_notification_configs = _unsupported
+    on_create_task_push_notification_config = on_get_task_push_notification_config = _unsupported
+    on_delete_task_push_notification_config = _unsupported
+
+
+def routes(site: Site, url: str) -> list[Route]:
+    described = Route("/.well-known/agent-card.json", lambda _: Json(card(site, url)))
+    return [described, *create_jsonrpc_routes(_Runs(site), "/a2a", _Context())]
