@@ -19,7 +19,11 @@ from served import served, token
 
 def test_the_sdks_client_checks_the_card_and_runs_tasks_under_the_policy(site):
     staff = people(site, requester="admin", dev="dev", lead="lead")
-    rules = {"people": staff, "roles": {"dev": {"may": ["run"]}, "lead": {}, "admin": {}}, "approvals": [{"paths": ["g"], "role": "lead"}]}
+    rules = {
+        "people": staff,
+        "roles": {"dev": {"may": ["run"]}, "lead": {}, "admin": {}},
+        "approvals": [{"paths": ["g"], "role": "lead"}],
+    }
     (site.folder / "policy.yaml").write_text(json.dumps(rules))
     site.profile(policy=str(site.folder / "policy.yaml"))
     site.sordino("init")

@@ -10,7 +10,11 @@ from .options import Goal, Jobs, Json, Keep, Output, group
 Wanted = Annotated[str, typer.Argument(metavar="NAME|FILE", help="A workflow's name, or its file.")]
 Given = Annotated[list[str] | None, typer.Option("--input", metavar="NAME=VALUE", help="One input; repeat for more.")]
 workflow = group("List, draw and run workflows.")
+backlog = group("Work through a folder of tasks, within a budget.")
+Folder = Annotated[Path | None, typer.Option("--folder", metavar="DIR", help="Default: backlog, in the repository.")]
+Most = Annotated[int, typer.Option("--max", min=1, metavar="N", help="No more tasks than this.")]
 commands = typer.Typer()
+commands.add_typer(backlog, name="backlog")
 
 
 @commands.command("import")
@@ -66,3 +70,45 @@ def run(
     from .workflow import run
 
     raise typer.Exit(run(wanted, goal, given or [], jobs, keep, as_json))
+
+
+@backlog.command("list")
+def list_backlog(folder: Folder = None, as_json: Json = False) -> None:
+    """Show which tasks are open, done or proposed."""
+    from .backlog import show
+
+    show(folder, as_json)
+
+
+@backlog.command("run")
+def run_backlog(
+    tokens: Annotated[int | None, typer.Option(min=1, max=1 << 50, metavar="N", help="The budget in tokens.")] = None,
+    cost: Annotated[str | None, typer.Option(metavar="AMOUNT", help="The budget in money.")] = None,
+    most: Most = 100,
+    folder: Folder = None,
+    jobs: Jobs = 4,
+    keep: Keep = False,
+    as_json: Json = False,
+) -> None:
+    """Run the open tasks, in the order of their names."""
+    from .backlog import run
+
+    raise typer.Exit(run(folder, tokens, cost, most, jobs, keep, as_json))
+
+
+@backlog.command()
+def propose(most: Most = 20, folder: Folder = None, as_json: Json = False) -> None:
+    """Propose tasks for failing gates, and for TODO and FIXME comments."""
+    from .backlog import propose
+
+    propose(folder, most, as_json)
+
+
+@backlog.command()
+def accept(
+    names: Annotated[list[str], typer.Argument(metavar="ID...")], folder: Folder = None, as_json: Json = False
+) -> None:
+    """Move proposed tasks into the backlog."""
+    from .backlog import accept
+
+    accept(folder, names, as_json)

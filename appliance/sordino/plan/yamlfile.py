@@ -211,6 +211,10 @@ def refuse_misnamed(path: Path) -> None:
 
 
 def read_yaml(path: Path, name: str | None = None) -> Document:
+    return parse_yaml(read_text(path, name))
+
+
+def read_text(path: Path, name: str | None = None) -> Document:
     document = Document(name or str(path))
     try:
         with path.open("rb") as file:
@@ -224,7 +228,7 @@ def read_yaml(path: Path, name: str | None = None) -> Document:
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise SordinoError(document.at_line(line, "this is not UTF-8 text. Save the file as UTF-8.")) from None
-    return parse_yaml(document)
+    return document
 
 
 def parse_yaml(document: Document) -> Document:

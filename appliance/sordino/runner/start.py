@@ -3,9 +3,11 @@
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from .._verify.lifecycle import RULES
+from .._verify.policy import tighten
 from .._verify.records import Record
 from .._verify.text import encode_path
 from ..agents.crew import PLANNER
@@ -46,20 +48,35 @@ class Opening:
 
 @contextmanager
 def prepared_run(
-    plan: Plan, document: Document, jobs: int, deliver: str, ask: Ask, observe: Observe, retry: Retry | None = None
+    plan: Plan,
+    document: Document,
+    jobs: int,
+    deliver: str,
+    ask: Ask,
+    observe: Observe,
+    retry: Retry | None = None,
+    stricter: Record | None = None,
 ) -> Iterator[Driver]:
-    with checked_run(plan, document, jobs, deliver, ask, retry) as opening:
+    with checked_run(plan, document, jobs, deliver, ask, retry, stricter=stricter) as opening:
         yield opening.open(observe)
 
 
 @contextmanager
 def checked_run(
-    plan: Plan, document: Document, jobs: int, deliver: str, ask: Ask, retry: Retry | None, folder: Path | None = None
+    plan: Plan,
+    document: Document,
+    jobs: int,
+    deliver: str,
+    ask: Ask,
+    retry: Retry | None,
+    folder: Path | None = None,
+    stricter: Record | None = None,
 ) -> Iterator[Opening]:
     """A `folder` has to be in a repository. Without one it is the current folder, which artifacts need not be."""
     needs_one = any(task.kind != "artifact" or task.agent == PLANNER for task in plan.tasks)
     project = Project(folder or Path.cwd(), plain=not (folder or needs_one or in_a_repository()))
     policy = project.policy()
+    policy = replace(policy, rules=tighten(policy.rules, stricter or {}))
     project.add_gates(policy.rules)
     parts = cast(project, policy.rules, plan, document)
     planned = retry.from_model if retry else []
