@@ -58,6 +58,7 @@ def ended(office, run):
 def routes(run):
     described = make_api().openapi()["paths"]
     hidden = [("GET", "/"), ("GET", "/assets/app.js"), ("GET", "/openapi.json"), ("POST", "/logout"), ("GET", "/no")]
+    hidden += [("POST", "/hooks/git"), ("GET", "/hooks/git"), ("POST", "/hooks/../api/runs")]
     listed = [(method.upper(), path) for path, methods in described.items() for method in methods if path != "/health"]
     return [(method, path.format(run=run, task="a")) for method, path in listed], hidden
 
@@ -75,6 +76,7 @@ def test_every_route_refuses_no_token_an_expired_one_a_revoked_one_an_agents_and
     for method, path in listed + hidden:
         for wrong in (None, expired, revoked, agents):
             assert server.ask(method, path, wrong).status == 401, (method, path, wrong)
+    assert server.post("/hooks/git", office.developer, {}).status == 401, "only a signature opens it"
     reader, scraper = token(site, "developer", "--read-only"), token(site, "developer", "--metrics-only")
     for method, path in listed:
         barred = [office.visitor, *[scraper] * (path != "/metrics"), *[reader] * (method == "POST")]

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from . import wheelhouse
+from . import carried, wheelhouse
 from .anchors import Trust
 from .audit import Questions, verify
 from .describe import describe
@@ -17,6 +17,8 @@ from .note import COSIGNATURE
 from .result import CHECKS, Result
 from .text import printable
 from .trustfiles import read_approvers, read_checkpoint, read_digest, read_hmac_keys, read_keys
+
+_OF_RECEIPTS = {"evidence", "receipts", "agent", "key", "require", "json"}
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -35,6 +37,8 @@ def _parser() -> argparse.ArgumentParser:
     add("--approvers", metavar="FILE", help="require that every approval is by one of these SSH keys")
     add("--repo", metavar="DIR", type=Path, help="hold the evidence against a git repository")
     add("--range", metavar="A..B", help="with --repo: where to look for commits that have no receipt")
+    add("--receipts", metavar="A..B", help="FOLDER is a repository: require a receipt for each agent's commit there")
+    add("--agent", metavar="TEXT", action="append", help="with --receipts: a commit that holds this is an agent's too")
     add("--file", metavar="PATH", type=Path, help="say who produced a file with exactly these bytes")
     add("--summary", action="store_true", help="print the facts that report.html shows")
     add("--require", metavar="CHECK", action="append", choices=CHECKS, help="fail unless proven: %(choices)s")
@@ -44,8 +48,10 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _run(options: argparse.Namespace) -> Result:
-    if wheelhouse.is_wheelhouse(options.evidence):
-        used = {name for name, value in vars(options).items() if value not in (None, False)}
+    used = {name for name, value in vars(options).items() if value not in (None, False)}
+    if used & {"receipts", "agent"} and (not options.receipts or used - _OF_RECEIPTS):
+        raise UsageError("--receipts takes a range, and only --key, --agent, --require and --json")
+    if not options.receipts and wheelhouse.is_wheelhouse(options.evidence):
         if used - {"evidence", "key", "require", "json"}:
             raise UsageError(f"{options.evidence} is a wheelhouse, which takes only --key, --require and --json")
         signers = [key for given in options.key or () for key in wheelhouse.read_signers(given)]
@@ -69,6 +75,8 @@ def _run(options: argparse.Namespace) -> Result:
         since=read_checkpoint(options.since) if options.since is not None else None,
     )
     required = options.require or ()
+    if options.receipts:
+        return carried.verify(options.evidence, options.receipts, trust, options.agent or (), required)
     asked = Questions(options.repo, options.range, options.file, options.summary, options.merkle_only, required)
     return verify(options.evidence, trust, asked)
 

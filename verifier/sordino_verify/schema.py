@@ -93,6 +93,7 @@ CONTROL: dict[str, dict[str, Shape]] = {
         "user": TEXT,
     },
     "group.delivered": {"of": NAME, "commit": GIT_ID, "user": TEXT},
+    "forge.published": {"of": NAME, "forge": NAME, "commit": GIT_ID, "pull": COUNT, "user": TEXT},
     "token.revoked": {"token": NAME, "user": TEXT},
     "wheelhouse.audited": {
         "manifest": optional(SHA256),

@@ -8,6 +8,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Literal
 
+from .._verify.records import Record
 from ..errors import Forbidden, SordinoError
 from ..home import actor
 
@@ -31,6 +32,7 @@ class Order:
     task: str | None = None
     jobs: int = 4
     keep: bool = False
+    forge: Record | None = None  # The event that asks for it, which hears how it ends.
 
 
 def _release_after(process: "subprocess.Popen[bytes]") -> None:

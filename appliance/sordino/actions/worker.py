@@ -5,7 +5,7 @@ import os
 import sqlite3
 import sys
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
 
@@ -24,7 +24,7 @@ from ..runner.driver import Driver
 from ..runner.group import conduct
 from ..runner.resume import resumed_run
 from ..runner.retry import plan_to_retry
-from ..runner.start import prepared_run
+from ..runner.start import checked_run, prepared_run
 from ..sandbox.programs import is_stray, programs_in
 from .launch import Order
 
@@ -54,6 +54,7 @@ def _sent_plan(text: str) -> tuple[Plan, Document]:
 
 @contextmanager
 def _prepared(order: Order) -> Iterator[Driver]:
+    preparing: AbstractContextManager[Driver]
     with ExitStack() as stack:
         if order.action == "resume":
             log = stack.enter_context(Log(state_folder()))
@@ -69,7 +70,9 @@ def _prepared(order: Order) -> Iterator[Driver]:
             settings = {"kind": "artifact", "agent": PLANNER} if order.action == "plan" else {}
             plan, document = plan_for(str(order.goal), **settings) if order.plan is None else _sent_plan(order.plan)
             deliver = "never" if order.keep or settings else "always"
-            preparing = prepared_run(plan, document, order.jobs, deliver, _never, _observe)
+            opening = stack.enter_context(checked_run(plan, document, order.jobs, deliver, _never, None))
+            opening.started |= {"forge": order.forge} if order.forge else {}
+            preparing = nullcontext(opening.open(_observe))
         yield stack.enter_context(preparing)
 
 
@@ -97,6 +100,11 @@ def main() -> int:
             if "group" in (status := driver.run.status).started and status.state(live=False) != "stopped":
                 with Log(state_folder()) as log:
                     conduct(log, name, partial(_resume, log), driven=name)
+            if "forge" in status.started:
+                from ..forge.publish import report_back
+
+                with Log(state_folder()) as log:
+                    report_back(log, status)
     except _FAULTS as error:
         if name:
             print(printable(f"sordino: run {name}: {error}"), file=sys.stderr)

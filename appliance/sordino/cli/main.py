@@ -16,6 +16,7 @@ from ..errors import SordinoError
 from . import afterwards, authoring, governed, groups, serving, watching
 from .agents import agents
 from .cluster import cluster
+from .forge import forge
 from .options import Cluster, Goal, Jobs, Json, Keep, Output, RunName
 from .wheelhouse import wheelhouse
 
@@ -171,6 +172,7 @@ for _name in ("keys", "witness", "profile", "audit", "verify", "artifact"):
     app.add_typer(getattr(groups, _name), name=_name)
 app.add_typer(cluster, name="cluster")
 app.add_typer(agents, name="agents")
+app.add_typer(forge, name="forge")
 app.add_typer(authoring.workflow, name="workflow")
 app.add_typer(wheelhouse, name="wheelhouse")
 

@@ -7,6 +7,7 @@ import shlex
 from pathlib import Path
 
 from ..errors import SordinoError
+from ..forge import api as forges
 from ..gateway import firewall as rules
 from ..gateway.destination import Destination
 from ..governance.books import site_policy
@@ -55,6 +56,7 @@ def _destinations() -> list[Destination]:
     endpoints += [remotes.own(profile, ("login",), profile.settings.login)] if profile.settings.login else []
     endpoints += [*feeds.destinations(profile).values(), *sink.destinations(profile)]
     endpoints += filter(None, [remotes.cluster(profile, None)])
+    endpoints += [to for name in profile.settings.forges for to in forges.destinations(profile, name)]
     return endpoints + [remotes.mirror(profile, name) for name in profile.settings.mirrors]
 
 

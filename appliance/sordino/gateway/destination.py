@@ -74,7 +74,7 @@ def _encrypted_key() -> str:
     raise ssl.SSLError("the key is under a passphrase")
 
 
-def _certificates(path: str) -> str | bytes:
+def certificates(path: str) -> str | bytes:
     """As DER, or as PEM in whatever way it was saved."""
     with open(path, "rb") as file:
         data = file.read(16 << 20)
@@ -86,7 +86,7 @@ def _tls(endpoint: Remote) -> ssl.SSLContext:
     context, name = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT), endpoint.ca
     try:
         if name:
-            context.load_verify_locations(cadata=_certificates(name))
+            context.load_verify_locations(cadata=certificates(name))
         else:
             context.load_default_certs()
         if name := endpoint.client_cert:

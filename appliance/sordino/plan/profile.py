@@ -11,6 +11,7 @@ from pydantic import Field
 from ..errors import SordinoError
 from .config import Config, Limits, check_env
 from .fields import Argument, Line, Name, Text, Variable
+from .forges import Forge
 from .remotes import Endpoint, Login, Mirror, Network, SinkSettings, Syslog, Traces, path_from
 from .yamlfile import Document, Model, read_yaml, refuse_misnamed
 
@@ -45,6 +46,7 @@ class Settings(Model):
     sandbox: Sandbox = Sandbox()
     cluster: Cluster | None = None
     login: Login | None = None
+    forges: dict[Name, Forge] = {}
     traces: dict[Name, Traces] = {}
     syslog: dict[Name, Syslog] = {}
     sinks: dict[Name, SinkSettings] = {}

@@ -177,6 +177,9 @@ class Checkout:
         touched, files = with_folders(changed), set(changed)
         return [path for path in own if path.rstrip("/") in touched or files & with_folders([path])]
 
+    def detach(self, commit: str) -> None:
+        self._unfiltered(None)("switch", "--quiet", "--detach", "--no-overwrite-ignore", commit)
+
     def fast_forward(self, branch: str | None, commit: str) -> None:
         """Raises GitError, having changed nothing, if any of the user's files is in the way. Ignored ones count."""
         careful = ("--ff-only", "--no-overwrite-ignore", "--no-autostash", "--no-verify-signatures", "--quiet")

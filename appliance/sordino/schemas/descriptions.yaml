@@ -238,6 +238,7 @@ profile.Settings:
   cluster: The cluster that runs use.
   plugins: The only plugins that are loaded, each as NAME or NAME@sha256:DIGEST.
   login: The OpenID provider through which people log in to the dashboard.
+  forges: The forges that runs are published to, and that may start one.
   traces: Where `sordino feed` sends OpenTelemetry traces.
   sinks: The stores to which the evidence is copied.
   syslog: Where `sordino feed` sends a syslog message for each record.
@@ -255,3 +256,14 @@ profile.Cluster:
   address: The scheduler, as HOST or HOST:PORT.
   port: The first of 32 ports at which runs listen for workers. By default any will do.
   gates: Where gates run. On the coordinator, no worker can pass one falsely.
+forges.Forge:
+  url: The forge's address, as a browser has it.
+  kind: Forgejo is `gitea`, and Enterprise Server is `github`.
+  repos: Each repository as OWNER/NAME, with the folder of its clone on this machine.
+  token_env: The variable that holds an access token.
+  app_id: The GitHub App's id, or its client id.
+  app_key_env: The variable that holds the App's private key, as PEM.
+  secret_env: The variable that holds the webhook's secret. Without it the forge starts no run.
+  people: Who may start a run. Each is the forge's numeric id of a user, with their account in the policy.
+  label: The label that starts a run on an issue.
+  checks: The statuses and workflows whose failure starts a run.

@@ -12,9 +12,10 @@ from starlette.types import ASGIApp
 from .. import __version__
 from .._verify.errors import UsageError
 from ..actions.launch import Busy
+from ..actions.trigger import Repeated
 from ..errors import Forbidden, NotFound, SordinoError, needing_extra
 from ..log.recovery import LogDamaged
-from . import acting, pages, reading
+from . import acting, hooks, pages, reading
 from .gate import Gate, Json, refusal
 from .needs import Site
 
@@ -23,6 +24,7 @@ _STATUS = {
     UsageError: 400,
     Forbidden: 403,
     NotFound: 404,
+    Repeated: 409,
     Busy: 429,
     LogDamaged: 503,
     OSError: 503,
@@ -60,7 +62,7 @@ def make_api() -> FastAPI:
         """That the server is up. It needs no token."""
         return {"status": "ok"}
 
-    for routes in (reading.routes, reading.scraped, acting.routes, pages.routes):
+    for routes in (reading.routes, reading.scraped, acting.routes, hooks.routes, pages.routes):
         api.include_router(routes)
     for kind in (*_STATUS, RequestValidationError, HTTPException):
         api.add_exception_handler(kind, _refuse)
@@ -77,4 +79,4 @@ def make_app(site: Site, a2a_at: str | None) -> ASGIApp:
             from . import a2a
         api.router.routes += a2a.routes(site, a2a_at)
     api.state.site = site
-    return Gate(api, site.access)
+    return Gate(api, site.access, site.hooks.is_signed)

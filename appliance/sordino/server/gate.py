@@ -6,6 +6,7 @@ It refuses by default, so a new route cannot be left open, and nothing is parsed
 import asyncio
 import json
 import time
+from collections.abc import Callable
 from typing import Any
 
 from starlette.concurrency import run_in_threadpool
@@ -19,7 +20,7 @@ from .access import Access
 MAX_BODY, MAX_LOGIN_BODY, BODY_SECONDS = 2 << 20, 4096, 30
 RATE, BURST = 50, 300  # Requests a second, for each credential.
 STRANGERS_RATE, STRANGERS_BURST = 5, 150  # For each address.
-COOKIE = "sordino_page"
+COOKIE, HOOKS = "sordino_page", "/hooks/"
 _HEADERS = {
     "content-security-policy": (
         "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
@@ -78,8 +79,8 @@ class _Refused(Exception):
 
 
 class Gate:
-    def __init__(self, app: ASGIApp, access: Access) -> None:
-        self._app, self._access = app, access
+    def __init__(self, app: ASGIApp, access: Access, is_signed: Callable[[str, str, bytes], bool]) -> None:
+        self._app, self._access, self._is_signed = app, access, is_signed
         self._known, self._strangers = _Buckets(RATE, BURST), _Buckets(STRANGERS_RATE, STRANGERS_BURST)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -92,8 +93,8 @@ class Gate:
 
         request = Request(scope, receive)
         try:
-            await self._admit(request)
-            waiting = [{"type": "http.request", "body": await _body(request)}]
+            admit = self._admit_hook if scope["path"].startswith(HOOKS) else self._admit
+            waiting = [{"type": "http.request", "body": await admit(request)}]
         except _Refused as refused:
             return await refused.response(scope, receive, guarded)
         except ClientDisconnect:
@@ -104,7 +105,15 @@ class Gate:
 
         return await self._app(scope, replayed, guarded)
 
-    async def _admit(self, request: Request) -> None:
+    async def _admit_hook(self, request: Request) -> bytes:
+        if not self._strangers.take(request.client.host if request.client else ""):
+            raise _Refused(refusal(429, "too many requests. Wait a second."))
+        name, signature = request.scope["path"].removeprefix(HOOKS), request.headers.get("x-hub-signature-256")
+        if not (signature and self._is_signed(name, signature, body := await _body(request))):
+            raise _Refused(refusal(401, "this needs the signature of a forge in the site's profile. Check its secret."))
+        return body
+
+    async def _admit(self, request: Request) -> bytes:
         path, address = request.scope["path"], request.client.host if request.client else ""
         secret = bearer(request) or (request.cookies.get(COOKIE, "") if _is_page(path) else "")
         known = self._access.remembered(secret)
@@ -112,7 +121,7 @@ class Gate:
         if not (self._known.take(known.via + known.account) if known else self._strangers.take(address)):
             raise _Refused(refusal(429, "too many requests. Wait a second."))
         if is_public(path):
-            return
+            return await _body(request)
         try:
             request.state.caller = caller = await run_in_threadpool(self._access.caller, secret) if secret else None
         except (SordinoError, OSError):
@@ -121,6 +130,7 @@ class Gate:
             raise _Refused(RedirectResponse("/login", 303))
         if caller is None or not (_is_page(path) or caller.reaches("metrics")):
             raise _Refused(refusal(401, "this needs a valid bearer token. Make one with: sordino tokens create"))
+        return await _body(request)
 
 
 async def _body(request: Request) -> bytes:

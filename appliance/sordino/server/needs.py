@@ -18,6 +18,7 @@ from ..home import acting_for
 from ..log.writer import Log
 from ..runner.recorded import folder_of
 from .access import Access, Caller
+from .hooks import Hooks
 from .oidc import Provider
 
 Name = Annotated[str, fastapi.Path(pattern=f"^{NAME_PATTERN.removesuffix('+')}$")]
@@ -30,6 +31,7 @@ class Site:
     repos: dict[str, Path]  # Those in which runs may be started, and whose files may be asked about.
     access: Access
     provider: Provider | None
+    hooks: Hooks
 
     def repo(self, name: str | None) -> Path:
         if not self.repos:

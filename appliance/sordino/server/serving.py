@@ -18,6 +18,7 @@ from ..plan.profile import read_profile
 from ..plan.yamlfile import Document
 from .access import Access
 from .app import make_app
+from .hooks import Hooks
 from .needs import Site
 from .oidc import Provider
 
@@ -90,7 +91,8 @@ def serve(home: Path, repos: dict[str, Path], place: Place, announce: Callable[[
         log.signer.file.unlock()
     with _listen(place) as listener:
         url, login = _url(place, listener), profile.settings.login
-        site = Site(home, repos, Access(home), Provider(profile, login, f"{url}/login/callback") if login else None)
+        provider = Provider(profile, login, f"{url}/login/callback") if login else None
+        site = Site(home, repos, Access(home), provider, Hooks(profile))
         config = uvicorn.Config(
             make_app(site, url if place.a2a else None),
             ws="none",

@@ -1,0 +1,1 @@
+"""Gitea, Forgejo and GitHub: pull requests out, and signed events in."""
