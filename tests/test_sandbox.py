@@ -187,6 +187,27 @@ def test_an_environment_that_the_repository_tracks_comes_from_the_candidate(site
     assert site.run(task("a", "touch node_modules/new")).code == 0
 
 
+@pytest.mark.parametrize("way", ["{folder}/tools/a/..", "{folder}/link/..", "../tools/a/..", "untracked/.."])
+def test_an_agents_path_may_hold_two_dots(site, way):
+    (site.folder / "tools/a").mkdir(parents=True)
+    (site.repo / "untracked").mkdir()
+    (site.folder / "link").symlink_to("tools/a")
+    way = way.format(folder=site.folder)
+    assert site.call("python3", "-m", "venv", "--without-pip", f"{(site.repo / way).resolve()}/.venv").code == 0
+    site.configure(agents={"own": {"command": [f"{way}/.venv/bin/python", "-c", "{prompt}"]}})
+    ran = site.run(task("a", "import sys; open('prefix', 'w').write(sys.prefix)"))
+    assert ran.code == 0, ran
+    assert site.read("prefix") == f"{(site.repo / way).resolve()}/.venv"
+
+
+def test_a_gate_whose_path_leaves_the_sandbox_is_told_the_straight_one(site):
+    site.configure(gates={"g": f"{site.home}/{'../' * len(site.home.parts)}usr/bin/true"})
+    ran = site.run(task("a", "touch a"))
+    assert ran.code == 2 and f"a sandbox has no {site.home}. Write /usr/bin/true" in ran.err
+    site.configure(gates={"g": "/usr/lib/../bin/true"})
+    assert site.run(task("a", "touch a")).code == 0
+
+
 @pytest.mark.parametrize("gate", ["timeout -k 5 1m tool", ". .venv/bin/activate && tool"])
 def test_a_gates_program_is_found_behind_a_wrapper_or_an_activation(site, gate):
     assert site.call("python3", "-m", "venv", "--without-pip", ".venv").code == 0

@@ -25,8 +25,9 @@ LOCAL = ("-c", "protocol.file.allow=always")
 
 @pytest.fixture
 def opened(site, monkeypatch):
-    """On a disk, where only file times show an edit."""
+    """On a disk, where only file times show an edit. It is searched as a large tree is."""
     monkeypatch.setenv("HOME", str(site.home))
+    monkeypatch.setattr("sordino.repo.inventory._FEW_FILES", 0)
     store = Store(Checkout(site.repo), site.folder / "git", [])
     with closing(store), tempfile.TemporaryDirectory(dir="/var/tmp") as folder:
         yield store, Workspaces(store, Path(folder))

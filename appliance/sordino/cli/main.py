@@ -1,5 +1,6 @@
 """The commands and their options."""
 
+import atexit
 import gc
 import json
 import os
@@ -185,6 +186,8 @@ def _refuse(message: str) -> None:
 
 def main() -> None:
     gc.set_threshold(50_000)  # Importing makes many objects, and no garbage.
+    atexit.register(gc.freeze)  # Nor need they be searched for any on the way out.
+    os.environ["PYDANTIC_DISABLE_PLUGINS"] = "__all__"  # It would look through every installed package for some.
     for name in ("stdin", "stdout", "stderr"):
         if getattr(sys, name) is None:  # It was closed. Its number must not pass to one of our own files.
             setattr(sys, name, open(os.devnull, "r+"))  # noqa: SIM115

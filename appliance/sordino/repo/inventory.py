@@ -20,6 +20,7 @@ from pathlib import Path
 from .stamp import Stamp
 
 _MANY_FOLDERS = 300
+_FEW_FILES = 500  # Are read sooner than `find` starts.
 Entry = tuple[int, int, int]  # Mode, inode and ctime.
 Differences = dict[str, Entry | None]  # Each folder comes before what it holds. None is for what has gone.
 
@@ -151,7 +152,8 @@ class Inventory:
     def survey(self) -> Differences:
         """Also removes what git must never meet there."""
         os.chmod(self._top, stat.S_IMODE(self._mode))
-        changed = self._stamp.changed_folders(Path(self._top)) if self._stamp else None
+        many = sum(map(len, self._folders.values())) > _FEW_FILES
+        changed = self._stamp.changed_folders(Path(self._top)) if self._stamp and many else None
         suspect = set(with_parents(self._folders if changed is None else changed))
         found: Differences = {}
         pending = [""]

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from functools import cache, cached_property
 from pathlib import Path
 
@@ -23,7 +24,7 @@ from ..plan.profile import read_profile, tightened
 from ..plan.remotes import path_from
 from ..repo.checkout import Checkout
 from ..sandbox.launcher import Launcher
-from ..sandbox.programs import PYTHON, is_stray, locate, programs_in, provide
+from ..sandbox.programs import PYTHON, detour, is_stray, locate, programs_in, provide, straight
 from ..sandbox.view import INSIDE, View, within
 from . import remotes, sandboxes, trust
 
@@ -70,7 +71,12 @@ class Project:
         return trust.requests(self.config, self.profile, self.folder, self.root)
 
     def agent(self, name: str) -> Agent:
-        return self.crew.agent(name)
+        agent = self.crew.agent(name)
+        if (program := straight(agent.program, self.root)) == agent.program:
+            return agent
+        if Path(program).is_relative_to(self.root):  # It stays one that an earlier task may write.
+            program = f"./{os.path.relpath(program, self.root)}"
+        return replace(agent, recipe=agent.recipe.model_copy(update={"program": program}))
 
     def agents(self, names: list[str]) -> list[Agent]:
         return [self.agent(name) for name in names or self.config.agents or agent_names(self.config)[:1]]
@@ -144,7 +150,9 @@ class Project:
         for word in {word for script in scripts for word in programs_in(script)}:
             if word.startswith("~/"):
                 raise SordinoError(f"a gate runs {word}, and ~ is another folder in a sandbox. Write the whole path.")
-            self._provide(view, word)  # If it is missing, the gate fails as unable to run.
+            # If it is missing, the gate fails as unable to run.
+            if self._provide(view, word) and not view.image and (way := detour(view, word)):
+                raise SordinoError(f"a gate runs {word}, and a sandbox has no {way}. Write {locate(word, self.root)}")
         for endpoint in [*self.config.endpoints.values(), *(self.profile.settings.endpoints or {}).values()]:
             if (key := endpoint.client_key or endpoint.client_cert) and view.shows(Path(key)):
                 raise SordinoError(f"sandboxes can read a folder that would expose the key {key}. Move the key.")

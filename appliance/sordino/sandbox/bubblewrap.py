@@ -9,7 +9,6 @@ import signal
 import socket
 import struct
 import subprocess
-import tempfile
 import time
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
@@ -50,14 +49,14 @@ class Bubblewrap:
                 "bubblewrap is not installed, and Sordino runs nothing without it. Install it: "
                 "`sudo apt-get install bubblewrap` or `sudo dnf install bubblewrap`."
             )
-        self._program, self._view, self._limits, self._scratch = program, view, limits, scratch
+        self._program, self._view, self._limits = program, view, limits
         banner = subprocess.run([program, "--version"], capture_output=True, text=True, check=False).stdout
         self._version = [int(number) for number in re.findall(r"\d+", banner)]
         size = ["--size", str(limits.memory)] if self._version >= [0, 7] else []
-        self._base = [*_ISOLATION, "--proc", "/proc", "--dev", "/dev"]
+        base = [*_ISOLATION, "--proc", "/proc", "--dev", "/dev"]
         for folder in ("/tmp", "/dev/shm", HOME):
-            self._base += [*size, "--tmpfs", folder]
-        self._base += view.arguments(scratch)
+            base += [*size, "--tmpfs", folder]
+        self._base = _packed([*base, *view.arguments(scratch)])
         self._overlays = view.mounts(in_repo=True)
         self._env = view.environment()
         self._filter = seccomp.program()
@@ -85,14 +84,14 @@ class Bubblewrap:
             descriptors = []
 
             def passing(data: bytes) -> str:
-                file = stack.enter_context(tempfile.TemporaryFile(dir=self._scratch))
+                file = stack.enter_context(open(os.memfd_create("sordino"), "w+b"))
                 file.write(data)
                 file.seek(0)
                 descriptors.append(file.fileno())
                 return str(file.fileno())
 
             repo = str(self._view.repo)
-            options = [*self._base, "--bind", str(job.workspace), repo, "--chdir", ARTIFACT if job.artifact else repo]
+            options = ["--bind", str(job.workspace), repo, "--chdir", ARTIFACT if job.artifact else repo]
             if job.artifact:
                 options += ["--bind", str(job.artifact), ARTIFACT]
             for source, target in [*((str(path.resolve()), str(path)) for path in self._overlays), *job.binds]:
@@ -103,7 +102,7 @@ class Bubblewrap:
                 options += ["--setenv", name, os.fsdecode(_utf8(value))]
             options += ["--remount-ro", "/", "--remount-ro", "/dev", "--seccomp", passing(self._filter)]
             # Through a file, so that the attempt's token is not in the host's process list.
-            packed = passing(b"".join(os.fsencode(option) + b"\0" for option in options))
+            packed = passing(self._base + _packed(options))
             script, door = (_OPEN_DOOR, [PYTHON, _DOOR_PROGRAM % [DOOR_PORT, *job.ports]]) if job.door else ("", [])
             shell = ["/bin/sh", "-c", script + _GREET + _FIRST_PROCESS, "sandbox", *door]
             return subprocess.Popen(
@@ -139,6 +138,10 @@ class Bubblewrap:
                 status = process.wait()
         if outcome.ending == "exited":
             outcome.exit = status if status >= 0 else 128 - status
+
+
+def _packed(options: list[str]) -> bytes:
+    return os.fsencode("\0".join([*options, ""]))
 
 
 def _utf8(text: str) -> bytes:

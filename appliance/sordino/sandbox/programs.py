@@ -45,9 +45,22 @@ def environment_of(program: Path) -> Path | None:
     return prefix if marked else None
 
 
+def straight(word: str, repo: Path) -> str:
+    """The same program without `..`, since a sandbox need not have the folders that the path only passes through."""
+    way, turn, rest = f"/{word}".rpartition("/../")
+    return os.path.join(os.path.realpath(repo / (way + turn)[1:]), rest.lstrip("/")) if turn else word
+
+
+def detour(view: View, word: str) -> Path | None:
+    """A folder that the path enters and leaves again with `..`, and that a sandbox lacks."""
+    parts, shown = Path(word).parts, [view.repo, *SYSTEM, *view.mounts(in_repo=False)]
+    left = (Path(os.path.abspath(view.repo.joinpath(*parts[:at]))) for at, part in enumerate(parts) if part == "..")
+    return next((way for way in left if not (within(way, shown) or any(way in at.parents for at in shown))), None)
+
+
 def locate(word: str, repo: Path) -> Path | None:
     found = shutil.which(os.path.join(repo, word) if "/" in word else word)
-    return Path(os.path.abspath(found)) if found else None
+    return Path(os.path.abspath(straight(found, Path.cwd()))) if found else None
 
 
 def is_stray(word: str, repo: Path) -> bool:
