@@ -10,7 +10,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from common import peer_appends, report
+from common import Row, peer_appends, report
 
 from sordino.log.shared_sync import SharedSync
 from sordino.log.writer import Log
@@ -34,16 +34,20 @@ async def ours(folder: Path, tasks: int) -> float:
     return seconds
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("peer", type=Path, help="a virtual environment that holds bernstein 3.23.0")
-    peer, rounds = parser.parse_args().peer, []
+def compare(peer: Path) -> list[Row]:
+    rounds = []
     for _ in range(5):
         with tempfile.TemporaryDirectory() as name:
             theirs = peer_appends(peer, RECORDS, Path(name, "peer"))
             rounds.append([theirs, *(asyncio.run(ours(Path(name, str(tasks)), tasks)) for tasks in TASKS)])
     baseline, *timings = zip(*rounds, strict=True)
-    met = [report(f"{tasks} tasks", took, baseline, 1 / 5) for tasks, took in zip(TASKS, timings, strict=True)]
+    return [Row(f"Appends from {n:,} tasks", took, baseline, 1 / 5) for n, took in zip(TASKS, timings, strict=True)]
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("peer", type=Path, help="a virtual environment that holds bernstein 3.23.0")
+    met = [report(*row) for row in compare(parser.parse_args().peer)]
     return 0 if all(met[:2]) else 1  # The last shows where the disk's own latency takes over.
 
 

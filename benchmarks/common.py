@@ -12,13 +12,24 @@ from typing import NamedTuple
 
 BIN = Path(sys.executable).parent
 # The peer leaves processes behind, so it runs in namespaces of its own. So does whatever it is compared with.
-CONTAINED = ["bwrap", "--dev-bind", "/", "/", "--unshare-pid", "--unshare-net", "--as-pid-1", "--proc", "/proc", "--"]
+CONTAINED = ["bwrap", "--dev-bind", "/", "/", "--unshare-pid", "--unshare-net", "--as-pid-1", "--proc", "/proc"]
+CONTAINED += ["--die-with-parent", "--"]
 
 
 class Cost(NamedTuple):
     wall: float
     cpu: float
     megabytes: float  # The peak of the largest single process.
+
+
+class Row(NamedTuple):
+    """The arguments of `report`, with a figure for each round."""
+
+    name: str
+    ours: Sequence[float]
+    theirs: Sequence[float]
+    bound: float | None
+    unit: str = "s"
 
 
 def measure(
@@ -33,17 +44,22 @@ def measure(
     return Cost(time.perf_counter() - started, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
 
 
-def report(name: str, ours: Sequence[float], theirs: Sequence[float], bound: float, unit: str = "s") -> bool:
-    """The ratio is taken round by round, so that it holds when the machine's speed drifts."""
-    ratios = [a / b for a, b in zip(ours, theirs, strict=True)]
-    ratio = statistics.median(ratios)
+def ratios(ours: Sequence[float], theirs: Sequence[float]) -> list[float]:
+    """Round by round, so that they hold when the machine's speed drifts."""
+    return [a / b for a, b in zip(ours, theirs, strict=True)]
+
+
+def report(name: str, ours: Sequence[float], theirs: Sequence[float], bound: float | None, unit: str = "s") -> bool:
+    each = ratios(ours, theirs)
+    met = bound is None or statistics.median(each) <= bound
     print(
         f"{name}: {statistics.median(ours):.3g} {unit} against {statistics.median(theirs):.3g} {unit}, "
-        f"ratio {ratio:.3g} ({min(ratios):.3g} to {max(ratios):.3g}); "
-        f"the target of at most {bound:.3g} is {'met' if ratio <= bound else 'MISSED'}",
+        f"ratio {statistics.median(each):.3g} ({min(each):.3g} to {max(each):.3g})",
+        "" if bound is None else f"; the target of at most {bound:.3g} is {'met' if met else 'MISSED'}",
+        sep="",
         flush=True,
     )
-    return ratio <= bound
+    return met
 
 
 def make_log(records: int, folder: Path) -> Path:

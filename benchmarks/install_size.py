@@ -7,9 +7,9 @@ import sys
 import tempfile
 from pathlib import Path
 
-from common import BIN, report
+from common import BIN, Row, report
 
-BOUND, PEER_MB = 0.25, 167
+BOUND = 0.25
 
 
 def run(*command: str | Path) -> str:
@@ -22,10 +22,7 @@ def megabytes(folder: Path, bytecode: bool) -> float:
     return sum({(s := p.stat()).st_ino: s.st_size for p in files if bytecode or p.suffix != ".pyc"}.values()) / 1e6
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("peer", type=Path, help="a virtual environment that holds bernstein 3.23.0, made by uv")
-    peer = parser.parse_args().peer.absolute()
+def compare(peer: Path) -> list[Row]:
     python = (peer / "bin/python").resolve()
     version = run(python, "-c", "import sys; print(*sys.version_info[:2], sep='.')")
     with tempfile.TemporaryDirectory() as scratch:
@@ -35,13 +32,17 @@ def main() -> int:
         run("sh", bundle / "install.sh", "--key", f"{key}.pub", "--prefix", ours, "--python", python)
         shutil.copytree(peer / f"lib/python{version}/site-packages", theirs)
         print(f"the bundle: {megabytes(bundle, True):.1f} MB")
-        installed = megabytes(ours, True)
-        print(f"as install.sh leaves it, with bytecode for the modules in use: {installed:.1f} MB", end=", ")
-        print(f"{installed / PEER_MB:.3g} of {PEER_MB} MB")
-        met = report("no bytecode", [megabytes(ours, False)], [megabytes(theirs, False)], BOUND, "MB")
+        rows = [Row("Install, as it is left", [megabytes(ours, True)], [megabytes(theirs, False)], BOUND, "MB")]
+        rows += [Row("Install, no bytecode", [megabytes(ours, False)], [megabytes(theirs, False)], BOUND, "MB")]
         run(python, "-m", "compileall", "-qq", ours / "releases", theirs)
-        met &= report("all bytecode", [megabytes(ours, True)], [megabytes(theirs, True)], BOUND, "MB")
-    return 0 if met else 1
+        return [*rows, Row("Install, all bytecode", [megabytes(ours, True)], [megabytes(theirs, True)], BOUND, "MB")]
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("peer", type=Path, help="a virtual environment that holds bernstein 3.23.0, made by uv")
+    met = [report(*row) for row in compare(parser.parse_args().peer.absolute())]
+    return 0 if all(met) else 1
 
 
 if __name__ == "__main__":

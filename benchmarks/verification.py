@@ -6,7 +6,9 @@ import sys
 import tempfile
 from pathlib import Path
 
-from common import BIN, CONTAINED, Cost, make_log, measure, peer_appends, report
+from common import BIN, CONTAINED, Cost, Row, make_log, measure, peer_appends, report
+
+RECORDS = 1_000_000
 
 
 def ours(state: Path) -> Cost:
@@ -20,38 +22,43 @@ def warm(folder: Path) -> None:
     subprocess.run(["find", folder, "-type", "f", "-exec", "cat", "{}", "+"], stdout=subprocess.DEVNULL, check=True)
 
 
+def compare(peer: Path, folder: Path, records: int = RECORDS, rounds: int = 1) -> list[Row]:
+    """Logs that are in the folder already are used again."""
+    state, theirs = folder / f"ours-{records}", folder / f"peer-{records}"
+    audit: list[str | Path] = [*CONTAINED, peer.absolute() / "bin/bernstein", "audit"]
+    if not state.exists():
+        make_log(records, state)
+    if not theirs.exists():
+        peer_appends(peer, records, theirs)
+        measure([*audit, "seal"], theirs, {"HOME": str(theirs)})
+    warm(state)
+    warm(theirs)
+    # Ours runs on both sides of the peer's long turn, so that drift in the machine's speed cancels.
+    took = [
+        (ours(state), measure([*audit, "verify"], theirs, {"HOME": str(theirs)}), ours(state)) for _ in range(rounds)
+    ]
+    print(f"wall time: {took[0][0].wall:.3g} s against {took[0][1].wall:.3g} s")
+    cpu, memory = [(a.cpu + b.cpu) / 2 for a, _, b in took], [max(a.megabytes, b.megabytes) for a, _, b in took]
+    return [
+        Row("Verification, CPU time", cpu, [cost.cpu for _, cost, _ in took], 1 / 12),
+        Row("Verification, memory", memory, [cost.megabytes for _, cost, _ in took], None, "MB"),
+    ]
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("peer", type=Path, help="a virtual environment that holds bernstein 3.23.0")
-    parser.add_argument("--records", type=int, default=1_000_000)
+    parser.add_argument("--records", type=int, default=RECORDS)
     parser.add_argument("--rounds", type=int, default=1)
     parser.add_argument("--tenfold", action="store_true", help="also verify ten times as many (16 GB of disk)")
     parser.add_argument("--keep", type=Path, metavar="FOLDER", help="keep the logs here, and use those that are")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         folder = (options.keep or Path(name)).resolve()
-        state, theirs, large = (folder / f"{kind}-{options.records}" for kind in ("ours", "peer", "tenfold"))
-        audit = [*CONTAINED, options.peer.absolute() / "bin/bernstein", "audit"]
-        if not state.exists():
-            make_log(options.records, state)
-        if not theirs.exists():
-            peer_appends(options.peer, options.records, theirs)
-            measure([*audit, "seal"], theirs, {"HOME": str(theirs)})
-        warm(state)
-        warm(theirs)
-        # Ours runs on both sides of the peer's long turn, so that drift in the machine's speed cancels.
-        rounds = [
-            (ours(state), measure([*audit, "verify"], theirs, {"HOME": str(theirs)}), ours(state))
-            for _ in range(options.rounds)
-        ]
-        cpu, memory = (
-            [(a.cpu + b.cpu) / 2 for a, _, b in rounds],
-            [max(a.megabytes, b.megabytes) for a, _, b in rounds],
-        )
-        met = [report("CPU time, against the peer", cpu, [peer.cpu for _, peer, _ in rounds], 1 / 12)]
-        met += [report("memory, against the bound", memory, [64] * len(memory), 1, "MB")]
-        print(f"wall time: {rounds[0][0].wall:.3g} s against {rounds[0][1].wall:.3g} s")
-        print(f"the peer's memory: {rounds[0][1].megabytes:.0f} MB")
+        state, large = (folder / f"{kind}-{options.records}" for kind in ("ours", "tenfold"))
+        cpu, memory = compare(options.peer, folder, options.records, options.rounds)
+        met = [report(*cpu), report(*memory)]
+        met += [report("memory, against the bound", memory.ours, [64] * options.rounds, 1, "MB")]
         if options.tenfold:
             if not large.exists():
                 make_log(10 * options.records, large)
