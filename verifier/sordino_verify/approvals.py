@@ -34,6 +34,8 @@ class Approvals:
         if rule in (OWN_CONFIG, OWN_TASK):
             own: Record = self._plan["approval"] if rule == OWN_TASK else {"role": None, "count": 1}
             return {"role": own["role"], "count": max(1, own["count"]), "expires": DEFAULT_EXPIRY}
+        if rule.startswith("anomalies."):
+            return dict(self._policy["anomalies"]["approval"])
         return dict(self._policy["approvals"][int(rule.rpartition(".")[2]) - 1])
 
     def qualifies(self, person: str | None, rule: str) -> bool:

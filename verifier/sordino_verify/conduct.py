@@ -1,8 +1,10 @@
 """Whether one run kept to its policy. The runner passes each record through this before it writes it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from functools import partial
 
 from . import policy as policies
+from .anomalies import Anomalies
 from .approvals import Approvals
 from .cards import check_cards
 from .errors import broken
@@ -51,6 +53,17 @@ class Conduct:
         }
         if self.policy.keys() & {"budgets", "breaker", "growth", "secrets"}:
             self.handlers |= {**dict.fromkeys(_METERED, self.meters.feed), "model.reply": self._reply}
+        self.anomalies = Anomalies(started) if "anomalies" in self.policy else None
+        self._measured: dict[int, Record | None] = {}  # By candidate.
+        if self.anomalies:
+            self.also(Anomalies.KINDS, self.anomalies.feed)
+
+    def also(self, kinds: Iterable[str], handler: Callable[[Record], None]) -> None:
+        def both(first: Callable[[Record], None], record: Record) -> None:
+            first(record)
+            handler(record)
+
+        self.handlers |= {k: partial(both, self.handlers[k]) if k in self.handlers else handler for k in kinds}
 
     def feed(self, record: Record) -> None:
         if handler := self.handlers.get(record["type"]):
@@ -87,15 +100,20 @@ class Conduct:
 
     def _proposal(self, record: Record) -> None:
         self._proposed[record["candidate"]], self._owners[record["candidate"]] = record, record["task"]
+        if self.anomalies and record["task"]:
+            self._measured[record["candidate"]] = self.anomalies.measured(record["task"])
 
     def decide(self, candidate: int, files: list[Record], aliases: list[str], lines: int | None) -> policies.Decision:
         """Rules on paths and size guard the repository, which an artifact never enters."""
         plan = self._plans.get(self._owners[candidate] or "", {"kind": "code", "approval": None})
         policy = self.policy if plan["kind"] == "code" else {"protect_config": False}
         found = policies.decide(policy, self.started["own_files"], files, aliases, lines or 0)
-        if plan["approval"] is None or found.verdict == "deny":
+        more = [policies.OWN_TASK] * (plan["approval"] is not None)
+        if self.anomalies and (measured := self._measured.get(candidate)):
+            more += self.anomalies.holding(measured, len(files))
+        if not more or found.verdict == "deny":
             return found
-        return policies.Decision("approval", [*(found.rules if found.verdict == "approval" else ()), policies.OWN_TASK])
+        return policies.Decision("approval", [*(found.rules if found.verdict == "approval" else ()), *more])
 
     def _recompute(self, decided: Record, files: list[Record]) -> None:
         found = self.decide(decided["candidate"], files, decided["aliases"], decided["lines"])

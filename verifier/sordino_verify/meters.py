@@ -31,7 +31,7 @@ def _identity(request: Record) -> object:
     return request["request"], (request["shares"] or [])[1:]
 
 
-def _moment(record: Record) -> float:
+def moment_of(record: Record) -> float:
     try:
         return datetime.fromisoformat(record["time"]).timestamp()
     except (ValueError, OverflowError):
@@ -75,7 +75,7 @@ class Meters:
     def forbids(self, request: Record) -> str | None:
         """The rule that this request would break."""
         attempt, rate = self._attempts[request["task"]], self._breaker.get("requests_per_minute", 1 << 63)
-        recent = len(attempt.moments) >= rate and (not rate or _moment(request) - attempt.moments[0] < 60)
+        recent = len(attempt.moments) >= rate and (not rate or moment_of(request) - attempt.moments[0] < 60)
         repeats = attempt.identical + 1 if attempt.last == _identity(request) else 0
         reached = {
             "breaker.endpoint_failures": attempt.failures >= self._breaker.get("endpoint_failures", 1 << 63),
@@ -124,6 +124,6 @@ class Meters:
         if request["route"] == "count_tokens":
             attempt.free_calls.add(request["call"])
         if rate := self._breaker.get("requests_per_minute"):
-            attempt.moments.append(_moment(request))
+            attempt.moments.append(moment_of(request))
             if len(attempt.moments) > rate:
                 attempt.moments.popleft()

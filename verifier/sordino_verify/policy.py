@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from . import globs
 from .gitobjects import SUBMODULE, SYMLINK
 from .records import Record
-from .shapes import COUNT, FLAG, NAME, SHA256, TEXT, fields, list_of, map_of, matching, some_of
+from .shapes import COUNT, FLAG, NAME, SHA256, TEXT, fields, list_of, map_of, matching, optional, some_of
 from .text import decode_path
 
 CONFIG, OWN_CONFIG, OWN_TASK = "sordino.yaml", "own_config", "task"
@@ -33,6 +33,12 @@ SHAPE = some_of(
     secrets=some_of(changes=FLAG, requests=FLAG, allow=_TEXTS, allow_paths=_TEXTS),
     breaker=some_of(requests_per_minute=COUNT, identical_calls=COUNT, refusals=COUNT, endpoint_failures=COUNT),
     growth=some_of(warn=COUNT, restart=COUNT),
+    anomalies=fields(
+        z=COUNT,
+        history=COUNT,
+        burn=list_of(fields(cost=COUNT, within=COUNT)),
+        approval=optional(fields(signals=list_of(NAME), role=optional(NAME), count=COUNT, expires=COUNT)),
+    ),
     sign_commits=FLAG,
     require_sinks=FLAG,
 )
@@ -65,6 +71,8 @@ def tighten(site: Record, own: Record) -> Record:
         merged[key] = site.get(key, []) + [item for item in own[key] if item not in site.get(key, [])]
     if switched_on := {key: True for key in ("changes", "requests") if own.get("secrets", {}).get(key)}:
         merged["secrets"] = site.get("secrets", {}) | switched_on
+    if "anomalies" in own:
+        merged.setdefault("anomalies", own["anomalies"])
     return merged | {key: True for key in ("sign_commits", "require_sinks") if own.get(key)}
 
 
@@ -154,6 +162,8 @@ def objection(policy: Record, started: Record, user: str) -> tuple[str, str] | N
             return "roles", f"no role of {person} may use the agent {name}{with_model}"
         if endpoint and not endpoint["price"] and any("cost" in bound for bound in policy.get("budgets", {}).values()):
             return "budgets", f"the endpoint {agent['endpoint']} has no price, so a budget in money could not bind"
+        if endpoint and not endpoint["price"] and policy.get("anomalies", {}).get("burn"):
+            return "anomalies", f"the endpoint {agent['endpoint']} has no price, so `burn` could never warn"
     gates = {gate["name"]: gate["run"] for gate in started["gates"]}
     present = [gate["name"] for gate in (*started["gates"], *started["reviews"])]
     missing = [name for name in policy.get("required_gates", ()) if name not in present]

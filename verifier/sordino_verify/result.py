@@ -22,6 +22,7 @@ CHECKS = (
         "approvers",
         "budgets",
         "groups",
+        "anomalies",
         "manifest",
         "repo",
         "commits",

@@ -3,7 +3,9 @@
 import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 
+from .anomalies import Histories
 from .chain import Chain
 from .conduct import Conduct
 from .content import Landing
@@ -49,7 +51,7 @@ class Runs:
         self.seal: Record | None = None
         self.revoked: list[str] = []
         self.reach, self.ledger, self.pins = Reach(), Ledger(), pins
-        self.groups = Groups()
+        self.groups, self.histories = Groups(), Histories()
 
     def feed(self, record: Record, line: bytes) -> None:
         if "run" not in record:
@@ -124,9 +126,11 @@ class Runs:
             self.unknown = self.unknown or f"run {name} ran under rules version {record['rules']}"
             self._open[name] = _Run(None, {})
         else:
-            self._open[name] = _Run(
-                RunRules(record, self.reach), Conduct(record, self.ledger, self._chain.keys).handlers
-            )
+            rules, conduct = RunRules(record, self.reach), Conduct(record, self.ledger, self._chain.keys)
+            self._open[name] = _Run(rules, conduct.handlers)
+            if conduct.anomalies:
+                usual = self.histories.begin(record, bool(self._chain.hidden or self.unknown))
+                conduct.also(["agent.finished"], partial(self.histories.feed, usual))
             self.pins.started(record, self.ledger.site)
             self.groups.start(record)
         self._starts[name] = record["time"]

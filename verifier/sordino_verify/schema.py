@@ -245,6 +245,12 @@ OF_A_RUN: dict[str, dict[str, Shape]] = {
     "run.finished": {"status": matching("done|failed"), "delivery": NAME},
 }
 
+_SIGNALS = ("tokens", "time", "files", "refused")
+_SAMPLE = fields(**dict.fromkeys(_SIGNALS, COUNT))
+_PAIR = Shape(lambda value: list_of(COUNT).fits(value) and len(value) == 2, OBJECT.spelling)
+_USUAL = fields(attempts=COUNT, **dict.fromkeys(_SIGNALS, _PAIR))
+_MEASURED = fields(of=SHA256, learned=FLAG, sample=_SAMPLE, usual=_USUAL, z=optional(_SAMPLE), found=list_of(NAME))
+
 _HEADER = {"seq": COUNT, "time": TIME}
 _RUN_HEADER = {**_HEADER, "run": NAME, "step": COUNT}
 SHAPES = {kind: {**_HEADER, **shapes} for kind, shapes in CONTROL.items()}
@@ -260,7 +266,7 @@ _EXTENDED = {"cluster": TEXT, "plugins": map_of(fields(package=TEXT, version=TEX
 OCCASIONAL: dict[str, dict[str, Shape]] = {
     **dict.fromkeys(("run.started", "run.resumed"), _EXTENDED),
     "task.planned": {"routing": OBJECT},
-    "agent.finished": {"worker": NAME},
+    "agent.finished": {"worker": NAME, "measured": _MEASURED},
     "gate.finished": {"worker": NAME, "lost": list_of(NAME)},
 }
 

@@ -3,6 +3,7 @@
 from collections import Counter
 from typing import Any
 
+from .anomalies import described
 from .isolation import outside_the_site
 from .lifecycle import BASELINE, TASK
 from .records import Record
@@ -25,6 +26,7 @@ _EXCEPTIONS = {
 WARNINGS = {
     "prompt_cut": "the server counted far fewer tokens than were sent, so it has probably cut the prompt",
     "growth": "the conversation has passed the policy's `growth.warn`",
+    "burn": "the run is spending faster than the policy's `anomalies.burn`",
 }
 _SIGNED = {
     "override": "EMERGENCY OVERRIDE of task {task} by {who}: {reason}",
@@ -128,6 +130,8 @@ class Summary:
         elif kind == "agent.finished":
             attempts[-1]["submitted"] = record["time"]
             run["refused_in_all"] += record["refused"]
+            for words in described(record):
+                self._flag(record | {"type": "anomaly"}, f"task {task['task']}, attempt {record['attempt']}: {words}")
         elif kind == "candidate.proposed":
             self._gates[record["run"], record["candidate"]] = attempts[-1]["gates"]
         elif kind == "attempt.failed":

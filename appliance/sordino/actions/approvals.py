@@ -37,6 +37,7 @@ def _notes(standing: Standing, name: str) -> list[str]:
         f"attempt {task.attempts} by {task.agent}{model}; {spend(task.attempt_usage)}",
         f"prompt {task.plan['prompt']}",
         *(gates or ["  no gate checked this change"]),
+        *(f"anomaly in {words}" for words in task.anomalies),
         *awaited(standing.conduct, name),
     ]
 

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
+from .._verify.anomalies import described
 from .._verify.describe import signers
 from .._verify.lifecycle import BASELINE
 from .._verify.records import Record
@@ -48,6 +49,8 @@ def news(status: RunStatus, record: Record, read: Read) -> list[str]:
         return []
     if kind == "door.warned":
         return [f"{name}: warning: {WARNINGS[record['reason']]}"]
+    if kind == "agent.finished":
+        return [f"{name}: anomaly: {words}" for words in described(record)]
     if kind == "attempt.started":
         of = f" of {task.plan['attempts']}" if record["attempt"] <= task.plan["attempts"] else ""
         return [f"{name}: attempt {record['attempt']}{of} by {task.agent}"]
@@ -127,6 +130,7 @@ def details(status: RunStatus, read: Read) -> Iterator[str]:
         refused = f"; {plural(task.refused, 'request')} refused" if task.refused else ""
         state = task.doing if task.state == "running" else task.state
         yield f"{name}: {state}; {plural(task.attempts, 'attempt')}; {spend(task.usage)}{refused}"
+        yield from (f"  anomaly in {words}" for words in task.anomalies)
         if landed := task.landed:
             by = landed["agent"] + (f" with {landed['model']}" if landed["model"] else "")
             made = f"commit {landed['commit'][:10]}" if landed["parent"] else status.artifact(name)

@@ -5,8 +5,10 @@ from dataclasses import dataclass, field
 from typing import Self
 
 from .._verify import describe
+from .._verify.anomalies import BURN, described
 from .._verify.lifecycle import BASELINE, ENDED, GOAL, TASK
 from .._verify.records import Record
+from .._verify.summary import WARNINGS
 from .._verify.text import printable
 from .._verify.usage import Usage
 from ..home import state_folder
@@ -82,6 +84,7 @@ class TaskStatus:
     attempt_usage: Usage = field(default_factory=Usage)
     refused: int = 0
     warnings: list[str] = field(default_factory=list)
+    anomalies: list[str] = field(default_factory=list)  # In words.
     fault: Fault | None = None
     skipped_for: str | None = None
     landed: Record | None = None
@@ -160,8 +163,10 @@ class RunStatus:
             task.refused += 1
         elif kind == "door.warned":
             task.warnings.append(record["reason"])
+            task.anomalies += [f"attempt {record['attempt']}: {WARNINGS[BURN]}"] * (record["reason"] == BURN)
         elif kind == "agent.finished":
             task.agent_finished, task.doing = record, "in the merge train"
+            task.anomalies += (f"attempt {record['attempt']}: {words}" for words in described(record))
         elif kind == "candidate.proposed":
             self._owners[record["candidate"]] = task
         elif kind == "attempt.failed" and record["cause"] != "stopped":
@@ -247,4 +252,5 @@ def _task_json(task: TaskStatus, read: Read) -> Record:
         shown["needs_approval"] = task.doing == "waiting for approval"
     elif fault := task.fault:
         shown |= {"cause": fault.cause, "reason": fault.summary(read), "output": "\n".join(fault.tail(read))}
+    shown |= {"anomalies": task.anomalies} if task.anomalies else {}
     return shown | task.usage.fields() | {"refused": task.refused, "warnings": task.warnings}

@@ -147,6 +147,8 @@ class Door:
         )
         if tokens_in >= self.guard.conduct.policy.get("growth", {}).get("warn", 1 << 63):
             self.warn(call, "growth")
+        if (anomalies := self.guard.conduct.anomalies) and anomalies.is_burning(self.task):
+            self.warn(call, "burn")
         if meter.prompt_was_cut():
             self.warn(call, "prompt_cut")
 

@@ -51,6 +51,9 @@ def heading(run: Record) -> Text:
         *map(_budget, run["budgets"]),
         *(_text(f"gate {gate} also fails on the base commit", _AMBER) for gate in run["failing_on_base"]),
     ]
+    odd = [f"anomaly in {task['task']}, {words}" for task in run["tasks"] for words in task["anomalies"]]
+    lines += [_text(words, _AMBER) for words in odd[:_MAX_WAITS]]
+    lines += [Text(f"and {len(odd) - _MAX_WAITS} more", _AMBER)] * (len(odd) > _MAX_WAITS)
     waiting = [task["task"] for task in run["tasks"] if task["approval"]]
     lines += [Text(f"to approve: sordino review {run['run']} {name}", _AMBER) for name in waiting[:_MAX_WAITS]]
     lines += [Text(f"and {len(waiting) - _MAX_WAITS} more wait", _AMBER)] * (len(waiting) > _MAX_WAITS)

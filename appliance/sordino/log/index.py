@@ -18,7 +18,9 @@ from .._verify.records import Record
 TILE = 256
 # Lines are found by their run, or by one of these, which no run's name can be.
 CONTROL, KEYS, STARTS = "#control", "#keys", "#starts"
+HISTORY = "#history "  # Followed by whose it is.
 _HEAD = re.compile(rb'\{"seq":\d+,"time":"[^"]*","type":"([^"]*)"(?:,"run":"([^"]+)","step":(\d+))?')
+_LEARNED = re.compile(rb'"measured":\{"of":"([0-9a-f]{64})","learned":true')
 _TABLES = """
 CREATE TABLE IF NOT EXISTS tiles (tile INTEGER PRIMARY KEY, end INTEGER);
 CREATE TABLE IF NOT EXISTS nodes (width INTEGER, start INTEGER, hash BLOB, PRIMARY KEY (width, start)) WITHOUT ROWID;
@@ -34,6 +36,8 @@ def run_and_step(line: bytes) -> tuple[str, int]:
 def labels(line: bytes) -> tuple[str, ...]:
     head = _HEAD.match(line)
     if head and head[2]:
+        if head[1] == b"agent.finished" and (learned := _LEARNED.search(line)):
+            return head[2].decode(), HISTORY + learned[1].decode()
         return (head[2].decode(), STARTS) if head[3] == b"0" else (head[2].decode(),)
     return (CONTROL, KEYS) if head and head[1].startswith((b"key.", b"hmac.")) else (CONTROL,)
 
@@ -144,12 +148,17 @@ class Index:
     def records_of(self, run: str) -> Iterator[Record]:
         return (json.loads(line) for _, line in self.lines_of({run}))
 
+    def latest(self, label: str, word: bytes, before: int, most: int) -> list[bytes]:
+        """The last lines with this label, oldest first. Each holds `word`. It reads about a tile for each, at most."""
+        query = "SELECT tile FROM members WHERE run = ? AND tile < ? ORDER BY tile DESC LIMIT ?"
+        edge = min(before // TILE, self._tiles)
+        tiles = [edge, *(tile for (tile,) in self._db.execute(query, (label, edge, most)))]
+        lines = (line for tile in tiles for line in reversed(self._lines(tile)[: before - tile * TILE]))
+        return list(islice((line for line in lines if word in line and label in labels(line)), most))[::-1]
+
     def _last_line(self, label: str) -> bytes | None:
-        query = "SELECT tile FROM members WHERE run = ? AND tile < ? ORDER BY tile DESC LIMIT 1"
-        tiles = [self._tiles, *(tile for (tile,) in self._db.execute(query, (label, self._tiles)))]
         word = b'"step":0,' if label == STARTS else label.encode(errors="replace")
-        lines = (line for tile in tiles for line in reversed(self._lines(tile)))
-        return next((line for line in lines if word in line and label in labels(line)), None)
+        return next(iter(self.latest(label, word, self.size, 1)), None)
 
     def last_step(self, run: str) -> int | None:
         line = self._last_line(run) if run.isascii() and not run.startswith("#") else None

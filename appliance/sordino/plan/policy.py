@@ -8,6 +8,7 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from .._verify import sshsig
+from .._verify.anomalies import WINDOW
 from .._verify.approvals import DEFAULT_EXPIRY
 from .._verify.policy import ADDITIVE, BOUNDS, digest, roles_with, tighten
 from .._verify.records import Record
@@ -97,6 +98,35 @@ class Growth(Model):
     restart: Count | None = None
 
 
+class Burn(Model):
+    cost: Annotated[Decimal, Field(gt=0, le=1_000_000_000, decimal_places=6)]
+    within: Duration
+
+
+class Hold(Model):
+    signals: Annotated[list[Literal["tokens", "time", "files", "refused", "burn", "new"]], Field(min_length=1)]
+    role: Name | None = None
+    count: Annotated[int, Field(ge=1, le=100)] = 1
+    expires: Duration = DEFAULT_EXPIRY
+
+
+class Anomalies(Model):
+    z: Annotated[Decimal, Field(ge=1, le=100, decimal_places=2)] = Decimal(3)
+    history: Annotated[int, Field(ge=2, le=WINDOW)] = 20
+    burn: Annotated[list[Burn], Field(max_length=10)] = []
+    approval: Hold | None = None
+
+    @model_validator(mode="after")
+    def _can_hold(self) -> Self:
+        if self.approval and "burn" in self.approval.signals and not self.burn:
+            raise ValueError("`approval` names `burn`, and no rate is set. Add `burn: [{cost: 5, within: 10m}]`")
+        return self
+
+    def as_json(self) -> Record:
+        burn = [{"cost": int(rule.cost * 1_000_000), "within": rule.within} for rule in self.burn]
+        return self.model_dump() | {"z": int(self.z * 100), "burn": burn}
+
+
 class Rules(Model):
     extends: Name | None = None
     people: dict[Name, Person] = {}
@@ -113,6 +143,7 @@ class Rules(Model):
     secrets: Secrets = Secrets()
     breaker: Breaker = Breaker()
     growth: Growth = Growth()
+    anomalies: Anomalies | None = None
     sign_commits: bool | None = None
     require_sinks: bool | None = None
 
@@ -124,7 +155,7 @@ class Rules(Model):
         found |= {"roles": {name: role or {} for name, role in found["roles"].items()}} if self.roles else {}
         for bound in found.get("budgets", {}).values():
             bound |= {"cost": int(bound["cost"] * 1_000_000)} if "cost" in bound else {}
-        return found
+        return found | ({"anomalies": self.anomalies.as_json()} if self.anomalies else {})
 
 
 @dataclass(frozen=True)
@@ -170,9 +201,11 @@ def _read(path: Path) -> tuple[Record, Rules, Document]:
 def _check(rules: Record, own: Rules, document: Document) -> None:
     people = rules.get("people", {})
     known = list(rules.get("roles") or {role for person in people.values() for role in person.get("roles", ())})
-    named: dict[Place, str] = {("approvals", at, "role"): rule.role for at, rule in enumerate(own.approvals)}
-    named |= {("people", n, "roles", at): role for n, p in own.people.items() for at, role in enumerate(p.roles)}
-    for place, role in named.items():
+    asked: dict[Place, str] = {("approvals", at, "role"): rule.role for at, rule in enumerate(own.approvals)}
+    named = {("people", n, "roles", at): role for n, p in own.people.items() for at, role in enumerate(p.roles)}
+    if own.anomalies and own.anomalies.approval and own.anomalies.approval.role:
+        asked["anomalies", "approval", "role"] = own.anomalies.approval.role
+    for place, role in (asked | named).items():
         if role not in known:
             remedy = suggest(role, sorted(known)) if known else "Give it to someone under `people`."
             raise document.error(place, f"unknown role `{role}`. {remedy}")
@@ -180,11 +213,9 @@ def _check(rules: Record, own: Rules, document: Document) -> None:
     holders = [
         person for person in people.values() if "key" in person and set(person.get("roles", ())) & set(approving)
     ]
-    for at, rule in enumerate(own.approvals):
-        if approving and rule.role not in approving and not any(rule.role in p["roles"] for p in holders):
-            raise document.error(
-                ("approvals", at, "role"), f"`{rule.role}` may not approve. Add `may: [approve]` to it."
-            )
+    for place, role in asked.items():
+        if approving and role not in approving and not any(role in person["roles"] for person in holders):
+            raise document.error(place, f"`{role}` may not approve. Add `may: [approve]` to it.")
     owners: dict[tuple[str, str], str] = {}
     for name, person in people.items():
         for field, value in (("key", person.get("key", name)), ("account", person.get("account", name))):

@@ -18,6 +18,7 @@ from ..sandbox.launcher import START_SECONDS, Outcome
 from . import planning
 from .bench import Bench, Work, agent_job, bench
 from .context import Run
+from .measuring import with_measures
 
 _ENDINGS = {"timeout": "timeout", "cancelled": "stopped", "not_started": "sandbox"}
 
@@ -57,7 +58,7 @@ def attempt(run: Run, started: Record) -> Record:
     except Lost as lost:
         tree, cause, detail, where = None, WORKER_LOST, f"{lost.worker}: {lost}", {"worker": lost.worker}
         cause = "stopped" if run.stop.is_set() else (door and _cut_short(outcome, door)) or cause
-    return {
+    finished = {
         "type": "agent.finished",
         **holder,
         **where,
@@ -67,6 +68,7 @@ def attempt(run: Run, started: Record) -> Record:
         "cause": cause,
         "detail": run.detail(detail),
     }
+    return with_measures(run, started["agent"], base, finished)
 
 
 def _is_swapped(run: Run, started: Record, place: Bench) -> bool:

@@ -98,6 +98,7 @@ class Run(Stage):
     stop: threading.Event = field(default_factory=threading.Event)
     candidates: dict[int, Built] = field(default_factory=dict)
     faults: list[Exception] = field(default_factory=list)  # Of listeners.
+    usual: dict[str, Record] = field(default_factory=dict)  # Each agent's baseline, once it has been read.
     stored_trees: set[str] = field(default_factory=set)
 
     @property

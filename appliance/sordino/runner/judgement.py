@@ -87,4 +87,8 @@ def explain(policy: Record, rule: str) -> str:
     if section == "approvals":
         need = policy[section][int(which) - 1]
         return f"{rule} asks {need['count']} of the role {need['role']} to approve {', '.join(need['paths'])}"
+    if section == "anomalies":
+        need = policy[section]["approval"]
+        whom = f"of the role {need['role']}" if need["role"] else "who may"
+        return f"{rule} asks {need['count']} {whom} to approve an attempt that stands out"
     return f"{rule}: {_OTHER_RULES[rule]}"

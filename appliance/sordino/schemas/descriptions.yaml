@@ -179,6 +179,7 @@ policy.Rules:
   secrets: The scan for secrets and personal data.
   breaker: When a runaway agent is stopped.
   growth: What happens as a conversation grows.
+  anomalies: Measure each attempt against its agent's history, and watch the rate of spending. `{}` turns it on.
   require_sinks: Start and land nothing until every sink has the log.
   sign_commits: Sign landed commits with the log's key.
 policy.Person:
@@ -223,6 +224,19 @@ policy.Breaker:
 policy.Growth:
   warn: Warn at a prompt of this many tokens.
   restart: Restart the agent with a hand-over at a prompt of this many tokens.
+policy.Anomalies:
+  z: The z-score from which an attempt stands out.
+  history: The fewest earlier attempts that give a z-score.
+  burn: Rates of spending that raise a warning.
+  approval: Which anomalies make a change wait for people to sign.
+policy.Burn:
+  cost: Money. It needs a price on every endpoint.
+  within: The time in which one run spends that much, as 1h, 10m or seconds.
+policy.Hold:
+  signals: The anomalies that need an approval. `new` is an agent with too little history.
+  role: The role that the signers must have. Without one, anyone who may approve.
+  count: How many must sign.
+  expires: How long a signature counts, as 3d, 12h, 30m or seconds.
 profile.Settings:
   extends: The shipped profile to start from.
   public_endpoints: Allow endpoints outside `networks`, over HTTPS.

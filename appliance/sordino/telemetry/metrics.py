@@ -8,8 +8,10 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from .. import __version__
+from .._verify.anomalies import BURN, NEW, OFFSETS
 from ..log.writer import Log
 from ..views.catalog import ask
+from ..views.rollup import ANOMALY
 from ..views.runs import live_runs
 from ..views.spending import REPLIES, SUMS, Spending
 from .cursor import positions
@@ -36,6 +38,7 @@ _COUNTERS: dict[str, tuple[tuple[str, ...], str, str, tuple[str, ...]]] = {
     "policy_decisions": (("policy.decided",), "decision", "Changes judged.", ("allow", "deny", "approval")),
     "approvals_signed": (("approval.signed",), "decision", "Signatures.", ("approve", "reject", "override")),
     "door_refusals": (("door.refused",), "reason", "Requests from a sandbox that the gateway refused.", ()),
+    "anomalies": ((ANOMALY,), "signal", "Attempts that stood out, or spent too fast.", (*OFFSETS, BURN, NEW)),
     "door_trips": (("door.tripped",), "rule", "Agents that the gateway stopped.", ()),
 }
 _DURATIONS = {"agent": ("agent.finished",), "gate": ("gate.finished",), "model_call": REPLIES}
@@ -66,7 +69,11 @@ def _counts(counted: _Counted) -> Iterator[Metric]:
         yield SummaryMetricFamily(f"sordino_{name}_duration_seconds", words, count, took / 1000)
     waiting = of_type["approval.requested"] - of_type["approval.settled"]
     yield GaugeMetricFamily("sordino_approvals_waiting", "Changes put to people, and not yet acted on.", waiting)
-    yield CounterMetricFamily("sordino_log_records", "Records in the log.", of_type.total())
+    yield CounterMetricFamily("sordino_log_records", "Records in the log.", _records(counted))
+
+
+def _records(counted: _Counted) -> int:
+    return sum(count for kind, _, count, _ in counted if kind != ANOMALY)
 
 
 def _usage(pairs: dict[tuple[str, str], Spending]) -> Iterator[Metric]:
@@ -108,7 +115,7 @@ class _Scrape(Collector):
             "sordino_feed_behind_records", "Records that a feed has yet to send.", labels=["feed"]
         )
         for name, sent in fed.items():
-            behind.add_metric([name], sum(count for _, _, count, _ in counted) - sent)
+            behind.add_metric([name], _records(counted) - sent)
         yield behind
         build = GaugeMetricFamily("sordino_build_info", "The version that serves these metrics.", labels=["version"])
         build.add_metric([__version__], 1)

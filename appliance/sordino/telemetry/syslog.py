@@ -29,6 +29,8 @@ _EVENTS = ("run.", "approval.", "landed", "attempt.failed", "delivery.finished")
 def _severity(record: Record) -> int:
     if record["type"] in _ALARMS or any(record.get(name) in words for name, words in _BAD_WORDS.items()):
         return WARNING
+    if record.get("measured", {}).get("found"):
+        return WARNING
     return NOTICE if "run" not in record or record["type"].startswith(_EVENTS) else INFO
 
 
@@ -39,6 +41,7 @@ def _facts(record: Record) -> Record:
     for name, value in facts.items():
         if isinstance(value, list):  # A run's gates come with their commands.
             facts[name] = [item["name"] if isinstance(item, dict) else item for item in value[:_MAX_ITEMS]]
+    facts |= {"anomalies": record["measured"]["found"]} if "measured" in record else {}
     return facts | ({"files": len(record["files"])} if record.get("files") else {})
 
 

@@ -45,6 +45,7 @@ _COUNTED = {
     "approval.settled": ("waiting", -1),
 }
 _TITLES = 3
+ANOMALY = "#anomaly"  # Among the counters, and no type of record.
 
 
 class Rollup:
@@ -63,6 +64,10 @@ class Rollup:
         counter = (kind, record[_LABELS[kind]] if kind in _LABELS else "")
         self._counts[counter] += 1
         self._ms[counter] += record.get("ms", 0)
+        for signal in record.get("measured", {}).get("found", ()):
+            self._counts[ANOMALY, signal] += signal != "burn"  # Its warning is counted, which comes sooner.
+        if counter == ("door.warned", "burn"):
+            self._counts[ANOMALY, "burn"] += 1
         if run is None:
             return
         if kind == "run.started":

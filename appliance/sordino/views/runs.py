@@ -199,6 +199,7 @@ class Watch:
             "usage": self._spent[name].as_json(),
             "refused": task.refused,
             "warnings": list(task.warnings),
+            "anomalies": list(task.anomalies),
             "failure": self._failure(task.fault),
             "skipped_for": task.skipped_for,
             "approval": self._awaited(name) if waits else None,

@@ -49,6 +49,7 @@ def _own(tone: str, line: str) -> tuple[str, str]:
 
 def standing(run: str, task: Record) -> Lines:
     """What a person has to know of a task, or do about it."""
+    yield from (_own("bad", f"anomaly in {words}") for words in task["anomalies"])
     if landed := task["landed"]:
         made = f"commit {landed['commit'][:10]}" if landed["commit"] else "an artifact"
         yield _own("good", f"landed as {made}{signers(landed)}")

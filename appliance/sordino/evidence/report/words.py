@@ -98,7 +98,7 @@ def delivery(code: str | None) -> str:
 def exception(entry: Record) -> str:
     text: str = entry["text"]
     start, colon, code = text.rpartition(": ")
-    return text if entry["type"] in ("override", "reject") else f"{start}{colon}{cause(code)}"
+    return text if entry["type"] in ("override", "reject", "anomaly") else f"{start}{colon}{cause(code)}"
 
 
 def kind_of_change(file: Record) -> str:

@@ -38,7 +38,9 @@ function callouts(run) {
   const waiting = run.tasks.filter((task) => task.approval);
   const review = (task) => [" ", h("a", { href: link("runs", run.run, task.task) }, step("review " + task.task), `Review ${task.task}`)];
   const kept = !run.live && run.work_branch && run.delivery !== "forwarded";
+  const odd = run.tasks.flatMap((task) => task.anomalies.map((words) => h("div", "Anomaly in ", h("a", { href: link("runs", run.run, task.task) }, task.task), `, ${words}.`)));
   return [
+    odd.length > 0 && h("div.card.callout.wait", odd.slice(0, 10), odd.length > 10 && h("div.soft", `And ${count(odd.length - 10)} more.`)),
     waiting.length > 0 && h("p.card.callout.wait", `${plural(waiting.length, "change")} for approval:`, waiting.slice(0, 10).map(review)),
     run.failing_on_base.length > 0 && h("p.card.callout.bad", `Already failing before this run: ${run.failing_on_base.join(", ")}.`),
     kept && h("p.card.callout.idle", "The work is on the branch ", h("code", run.work_branch), `, and ${run.branch ?? "HEAD"} does not have it. `, run.delivery_failure?.reason),

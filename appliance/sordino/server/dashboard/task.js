@@ -78,6 +78,7 @@ function draw(view, facts) {
       h("div.row", h("h1", task.title ?? task.task), pill(task.state), h("span.grow"), task.state === "failed" && button("Retry", () => retry(task.run, task.task))),
       h("p.soft", standing(task)),
     ),
+    task.anomalies.map((words) => h("p.card.callout.wait", `Anomaly in ${words}.`)),
     h(
       "div.tiles",
       tile("Agent", task.agent, h("small.soft", task.model ?? "no model")),
