@@ -19,12 +19,13 @@ from .agents import agents
 from .cluster import cluster
 from .forge import forge
 from .options import Cluster, Goal, Jobs, Json, Keep, Output, RunName
+from .overview import Overview
 from .wheelhouse import wheelhouse
 
 PlanFile = Annotated[Path | None, typer.Argument(metavar="[PLAN]", help="A plan file.")]
 app = typer.Typer(
     no_args_is_help=True,
-    add_completion=False,
+    cls=Overview,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
@@ -41,9 +42,9 @@ def _print_version(wanted: bool) -> None:
 def sordino(
     version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
 ) -> None:
-    """Run coding agents in sandboxes, land only the work that passes its gates, and prove it offline.
+    """Run coding agents in sandboxes, land only what passes, and prove it offline.
 
-    `sordino -g GOAL` is short for `sordino run -g GOAL`.
+    Start with `sordino init`, and then `sordino -g GOAL`.
     """
     try:
         os.getcwd()
