@@ -208,7 +208,9 @@ def unknown_in(words):
 def test_every_command_and_link_that_the_manual_names_exists():
     assert unknown_in(["sordino", "keys", "forge"]) + unknown_in(["sordino", "run", "--all"]) == ["forge", "--all"]
     for page in PAGES:
-        for mention in re.findall(r"`(sordino(?:-verify)? [^`]*)`", text := page.read_text().replace("`sordino approval v1`", "")):
+        for mention in re.findall(
+            r"`(sordino(?:-verify)? [^`]*)`", text := page.read_text().replace("`sordino approval v1`", "")
+        ):
             assert unknown_in(shlex.split(mention.split("|")[0])) == [], (page.name, mention)
         for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
             path = page.parent / target if target else page
