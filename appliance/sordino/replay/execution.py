@@ -21,9 +21,9 @@ from ..repo.git import GitError
 from ..runner import beside, recorded
 from ..runner.assembly import Ask
 from ..runner.bench import agent_job, bench, gating
-from ..runner.context import Stage
 from ..runner.protocols import Wire
 from ..runner.scratch import new_run_name, scratch_folder
+from ..runner.stage import Stage
 from ..runner.staging import set_stage, view_for
 from ..sandbox.probe import require_isolation
 from .calls import calls_of

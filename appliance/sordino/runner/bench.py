@@ -19,8 +19,9 @@ from ..agents.skills import MOUNTED
 from ..agents.translation import translated
 from ..plan.tasks import Task
 from ..sandbox.launcher import Job, Launcher
-from .context import Run, Stage
+from .context import Run
 from .scratch import output_file
+from .stage import Stage
 
 if TYPE_CHECKING:
     from ..cluster.shift import Shift

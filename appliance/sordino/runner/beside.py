@@ -11,8 +11,8 @@ from ..repo.checkout import Checkout
 from ..repo.store import Store
 from ..repo.workspace import Workspaces
 from . import recorded
-from .context import Stage
 from .project import Project
+from .stage import Stage
 
 
 def require_turn(log: Log, run: str) -> None:

@@ -2,35 +2,24 @@
 
 import threading
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from .._verify.conduct import Conduct
 from .._verify.records import Record
-from ..agents.catalog import Agent
 from ..agents.skills import keep
-from ..evidence.status import RunStatus
 from ..gateway.destination import Destination
 from ..gateway.door import Upstream
 from ..gateway.gateway import Gateway
 from ..gateway.guard import Guard
 from ..log.recorder import Recorder
-from ..plan.config import Gate, Review, Role
+from ..plan.config import Review
 from ..plan.tasks import Task
-from ..repo.checkout import Checkout
-from ..repo.store import Store
-from ..repo.workspace import Workspaces
-from ..sandbox.launcher import Launcher
 from ..sinks.streams import Streams
-from .artifacts import Artifacts
-from .project import Project
-from .protocols import Wire
+from .stage import Stage
 
 if TYPE_CHECKING:
     from ..gates.secrets import Scanner
     from .fleet import Fleet
-
-_COPYING = threading.Lock()
 
 
 @dataclass
@@ -45,41 +34,6 @@ class Built:
     cancel: threading.Event = field(default_factory=threading.Event)
     files: list[Record] = field(default_factory=list)
     trees: dict[str, bytes] = field(default_factory=dict)  # Those read to find the files.
-
-
-@dataclass
-class Stage:
-    """All that it takes to put an agent or a gate in its sandbox. A replay has only this."""
-
-    project: Project
-    tasks: dict[str, Task]
-    agents: dict[str, Agent]
-    gates: dict[str, Gate]
-    wires: dict[str, Wire]
-    status: RunStatus
-    launcher: Launcher
-    checkout: Checkout
-    store: Store
-    shelf: Artifacts
-    scratch: Path
-    workspaces: Workspaces
-    beside: list[tuple[str, str]] = field(default_factory=list, kw_only=True)  # Binds of other repositories' trees.
-
-    @property
-    def roles(self) -> dict[str, Role]:
-        """Those whose agents this run has."""
-        crew = self.project.crew
-        return {name: role for name, role in crew.roles.items() if set(crew.ladder(name)) <= self.agents.keys()}
-
-    def store_of(self, task: Task | None) -> Store:
-        return self.shelf.store if task and task.kind != "code" else self.store
-
-    def skill_folder(self, name: str) -> Path:
-        """A copy of the bytes whose digest is on the record."""
-        with _COPYING:
-            if not (folder := self.scratch / "skills" / name).exists():
-                self.project.crew.skill(name).copy_to(folder)
-        return folder
 
 
 @dataclass

@@ -17,7 +17,7 @@ from ..repo.store import Store, entries
 from ..sandbox.backends import backends
 from ..sandbox.channel import Lost
 from ..sandbox.view import View
-from .context import Stage
+from .stage import Stage
 
 _SETTINGS = ("core.autocrlf", "core.eol", "extensions.objectformat")
 

@@ -14,9 +14,9 @@ from ..repo.store import Store
 from ..repo.workspace import Workspaces
 from ..sandbox.view import View
 from .artifacts import Artifacts
-from .context import Stage
 from .project import Project
 from .protocols import Wire
+from .stage import Stage
 
 
 def view_for(project: Project, agents: Sequence[Agent], tasks: Sequence[Task], planned: Sequence[str] = ()) -> View:
