@@ -54,6 +54,13 @@ def test_needs_approvals_and_kept_work_are_heeded_and_no_agent_writes_the_backlo
     assert states(site)["a"] == "undelivered"
 
 
+def test_a_retry_keeps_the_budget_and_the_denied_folder(site):
+    site.write({"backlog/w.yaml": "{prompt: mkdir backlog; touch backlog/more.md, attempts: 1}"})
+    work(site, "--tokens", "9")
+    assert site.sordino("retry", "latest", "--json").task("backlog.w")["cause"] == "denied"
+    assert [run["policy"]["budgets"]["run"]["tokens"] for run in site.records("run.started")] == [9, 9]
+
+
 @pytest.mark.parametrize(
     ("name", "text", "words"),
     [

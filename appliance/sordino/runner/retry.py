@@ -9,6 +9,7 @@ from ..errors import SordinoError
 from ..evidence.status import RunStatus
 from ..log.index import STARTS, run_and_step
 from ..log.writer import Log
+from ..plan.backlog import PREFIX
 from ..plan.tasks import Plan
 from ..repo.checkout import Checkout
 from . import recorded
@@ -21,6 +22,7 @@ class Retry(NamedTuple):
     plan: Plan
     deliver: str
     from_model: list[str]
+    stricter: Record
 
 
 def _chosen(status: RunStatus, task: str | None) -> set[str]:
@@ -37,6 +39,15 @@ def _chosen(status: RunStatus, task: str | None) -> set[str]:
         needs = ((name, undone.intersection(status.needs(name))) for name in undone - chosen)
         chosen |= {name for name, open_needs in needs if open_needs and open_needs <= chosen}
     return chosen
+
+
+def _bounds(status: RunStatus) -> Record:
+    """A backlog's budget and denied folder are in no policy file, so they come from the run."""
+    if not all(name.startswith(PREFIX) for name in status.tasks):
+        return {}
+    policy = status.started["policy"]
+    denied, budget = policy.get("deny_paths"), policy.get("budgets", {}).get("run")
+    return ({"deny_paths": denied} if denied else {}) | ({"budgets": {"run": budget}} if budget else {})
 
 
 def retries_of(log: Log, started: Record) -> Iterator[tuple[str, RunStatus]]:
@@ -80,4 +91,5 @@ def plan_to_retry(log: Log, run: str, task: str | None) -> Retry:
         if name in picked
     ]
     from_model = [name for name in chosen if tasks[name].plan["from_model"]]
-    return Retry(run, (started["retries"] or started)["base"], Plan(tasks=kept), started["deliver"], from_model)
+    base = (started["retries"] or started)["base"]
+    return Retry(run, base, Plan(tasks=kept), started["deliver"], from_model, _bounds(status))

@@ -76,7 +76,7 @@ def checked_run(
     needs_one = any(task.kind != "artifact" or task.agent == PLANNER for task in plan.tasks)
     project = Project(folder or Path.cwd(), plain=not (folder or needs_one or in_a_repository()))
     policy = project.policy()
-    policy = replace(policy, rules=tighten(policy.rules, stricter or {}))
+    policy = replace(policy, rules=tighten(policy.rules, retry.stricter if retry else stricter or {}))
     project.add_gates(policy.rules)
     parts = cast(project, policy.rules, plan, document)
     planned = retry.from_model if retry else []
