@@ -7,14 +7,17 @@ import socket
 import ssl
 import threading
 from collections import Counter
-from contextlib import suppress
+from contextlib import closing, suppress
+from queue import SimpleQueue
 
 import pytest
 
 from harness import SHELL, Site, processes_with, task, wait_for
 from lan import cluster
 from scripted import Scripted
-from sordino.cluster import packs
+from sordino.cluster import link, packs
+from sordino.cluster.authority import Authority
+from sordino.cluster.identity import read_identity
 from sordino.cluster.shift import Shift
 from sordino.repo.checkout import Checkout
 from sordino.repo.git import GitError
@@ -54,6 +57,8 @@ def test_a_worker_runs_agents_and_gates_and_holds_no_secret(near):
     where = {record["task"]: record.get("worker") for record in site.records("agent.finished")}
     assert where == dict.fromkeys(["model", "uses", "bad", "slow"], "one") | {"made": None}
     assert {record.get("worker") for record in site.records("gate.finished", result="passed")} == {"one"}
+    shown = site.sordino("show", "latest", "uses").out
+    assert "attempt 1 by shell on one:" in shown and "gate g on one: passed" in shown
     assert "the word of workers" in site.verify(site.state).out
     held = b"".join(path.read_bytes() for path in near.own.folder.rglob("*") if path.is_file())
     assert b"credential-0" not in held and (site.state / "keys/hmac.key").read_bytes().strip() not in held
@@ -79,6 +84,7 @@ def test_gates_can_stay_on_the_coordinator_and_the_site_pins_its_cluster(near):
         "one",
         None,
     ]
+    assert "ok      cluster: the scheduler at" in site.sordino("doctor").out
     site.profile(cluster={"address": near.address}, networks=["127.0.0.1/32"])
     refused = {"127.0.0.1:1": "no other cluster", "tcp://127.0.0.1:1": "always speaks TLS", "127.0.0.2": "refuses"}
     for address, words in refused.items():
@@ -144,6 +150,43 @@ def test_a_scripted_workers_false_report_is_refused(site, answer, fault):
     with pytest.raises(fault):
         shift.run(Job(["true"], site.repo, 1)) if fault is Lost else shift.snapshot()
     store.close()
+
+
+@pytest.mark.parametrize("frozen", [False, True])
+def test_a_worker_is_lost_when_its_process_falls_silent_though_its_kernel_answers(tmp_path, monkeypatch, frozen):
+    monkeypatch.setattr(link, "SILENT_SECONDS", 1)
+    if frozen:
+        monkeypatch.setattr(link.Link, "beat", lambda _: None)
+    Authority(tmp_path, 1, anew=False)
+    identity, calls = read_identity(tmp_path / "keys/cluster/coordinator.pem"), SimpleQueue()
+    end = link.listen(listener := socket.create_server(("127.0.0.1", 0)), identity.context(server=True), calls.put)
+    with closing(link.dial(*listener.getsockname(), identity.context(server=False))), closing(calls.get()) as call:
+        wait_for(lambda: call.lost) if frozen else call.receive(1.5)
+        assert bool(call.lost) == frozen
+    end()
+
+
+@pytest.mark.slow
+def test_a_frozen_workers_gate_runs_elsewhere_and_a_lost_scheduler_ends_its_workers_and_stops_the_run(site):
+    site.configure(gates={"g": f"echo gating; {site.until('go')}"}, mounts=[str(site.signals)])
+    with cluster(site) as lan:
+        site.env["SORDINO_CLUSTER"] = lan.address
+        lan.add("frozen", 1)
+        runner = site.launch(task("a", "touch a"), task("b", f"echo begun; {site.until('end')}; touch b", needs=["a"]))
+        wait_for(lambda: [path.read_text() for path in site.state.glob("work/*/output/a")] == ["gating\n"])
+        lan.workers["frozen"].send_signal(signal.SIGSTOP)
+        lan.add("steady", 1)
+        site.signal("go")
+        wait_for(lambda: [path.read_text() for path in site.state.glob("work/*/output/b")] == ["begun\n"], 120)
+        [gate] = site.records("gate.finished")
+        assert (gate["lost"], gate["worker"], gate["result"]) == (["frozen"], "steady", "passed")
+        lan.scheduler.kill()
+        wait_for(lambda: "FAILED  cluster: cannot join" in site.sordino("doctor").out)
+        site.signal("end")
+        assert "is lost. Start this worker again" in site.finish(lan.workers["steady"]).err
+        ran = site.checked(runner)
+    assert ("its scheduler is lost. Mend" in ran.err, "distributed" in ran.err) == (True, False), ran
+    assert site.sordino("resume", "--cluster", "none", "--json").states == {"a": "landed", "b": "landed"}
 
 
 @pytest.mark.slow

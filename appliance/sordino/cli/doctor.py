@@ -1,5 +1,6 @@
 """`sordino doctor`: the checks that a run makes before it starts, and some more, each reported on its own."""
 
+import os
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -52,6 +53,8 @@ class _Doctor:
         self.check("firewall", partial(health.firewall, profiles[0]))
         for name in profiles[0].settings.mirrors:
             self.check(f"mirror {name}", partial(health.mirror, profiles[0], name))
+        if profiles[0].settings.cluster or os.environ.get("SORDINO_CLUSTER"):
+            self.check("cluster", partial(health.cluster, profiles[0]))
         for entry in entries(profiles[0]):
             self.check(f"sink {entry.name}", partial(health.sink, entry))
         return profiles[0]

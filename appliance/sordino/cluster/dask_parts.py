@@ -9,6 +9,7 @@ import os
 import ssl
 import sys
 import threading
+import time
 from functools import partial
 from typing import Any
 
@@ -66,7 +67,14 @@ def _client(security: Any, url: str) -> None:
         if futures.pop(ticket, None):
             _tell(ticket=ticket, error=str(future.exception()) if future.status == "error" else future.status)
 
+    def watch() -> None:
+        """While Dask tries to connect again, it takes jobs and never answers for them."""
+        while client.status == "running":
+            time.sleep(0.5)
+        _tell(fault="its scheduler is lost")
+
     _tell(slots=list(client.nthreads().values()))
+    threading.Thread(target=watch, daemon=True).start()
     for order in map(json.loads, sys.stdin):
         if "port" in order:
             arguments = (order["host"], order["port"], ticket := order["ticket"])
@@ -78,6 +86,7 @@ def _client(security: Any, url: str) -> None:
 
 if __name__ == "__main__":
     role, address, own = sys.argv[1:]
+    logging.disable()
     try:
         asyncio.run(_scheduler(secured(own), address)) if role == "scheduler" else _client(secured(own), address)
     except Exception as error:  # noqa: BLE001 - whoever started it reports it

@@ -49,7 +49,8 @@ def isolation() -> str:
     if canary is None:
         return Caution(f"the backend is {choice.backend}, so the verifier will report runs as not isolated")
     if choice.backend != "bubblewrap":
-        return f"a canary in {choice.backend} was {canary}. The image is {facts.get('digest')}"
+        rest = f"Limits are by {facts['limits']}. The image is {facts.get('digest')}"
+        return f"a canary in {choice.backend} was {canary}. {rest}"
     root = "" if facts["processes"] else "; the number of processes is not bounded for root"
     hint = "\nFor limits on a whole sandbox, start with: systemd-run --user --scope -p Delegate=yes sordino ..."
     found = f"a canary in bubblewrap {facts['version']} was {canary}. Limits are by {facts['limits']}{root}"
@@ -117,6 +118,16 @@ def mirror(profile: Profile, name: str) -> str:
     except OSError as error:
         raise SordinoError(f"cannot reach {to.url}: {error}. Start the server, or mend its URL.") from None
     return f"{to.url} takes connections at {', '.join(to.addresses)}"
+
+
+def cluster(profile: Profile) -> str:
+    from ..cluster.identity import COORDINATOR, folder_of, read_identity
+    from ..cluster.link import require_welcome
+
+    if (to := remotes.cluster(profile, None)) is None:
+        return "none, so runs stay on this machine"
+    require_welcome((to.addresses[0], to.dialled[1]), read_identity(folder_of(state_folder()) / f"{COORDINATOR}.pem"))
+    return f"the scheduler at {to.url} admits this coordinator. A run checks its workers"
 
 
 def sink(entry: Entry) -> str:

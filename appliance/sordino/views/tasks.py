@@ -53,7 +53,7 @@ def detail(log: Log, run: str, task: str) -> Record:
 def _attempt(records: list[Record], texts: Texts) -> Record:
     started = records[0]
     shown = {**pick(started, "attempt", "agent"), "started": started["time"], "brief": texts.text(started["brief"])}
-    shown |= dict.fromkeys(("ended", "outcome", "detail", "output", "tripped", *_PROCESS))
+    shown |= dict.fromkeys(("ended", "outcome", "detail", "output", "tripped", "worker", *_PROCESS))
     shown |= {name: [] for name in _LISTS}
     shown["usage"] = Spending.of(record for record in records if record["type"] in REPLIES).as_json()
     for record in records:
@@ -61,12 +61,12 @@ def _attempt(records: list[Record], texts: Texts) -> Record:
         if record.get("detail"):
             shown["detail"] = texts.text(record["detail"])
         if kind == "agent.finished":
-            shown |= pick(record, *_PROCESS) | {"output": texts.text(record["output"])}
+            shown |= pick(record, *_PROCESS) | {"output": texts.text(record["output"]), "worker": record.get("worker")}
         elif kind == "agent.restarted":
             shown["restarts"].append({"time": record["time"], "brief": texts.text(record["brief"])})
         elif kind == "gate.finished":
             facts = pick(record, "time", "gate", "candidate", "result", *_PROCESS)
-            shown["gates"].append(facts | {"output": texts.text(record["output"])})
+            shown["gates"].append(facts | {"output": texts.text(record["output"]), "worker": record.get("worker")})
         elif kind == "policy.decided":
             shown["decisions"].append(pick(record, "time", "candidate", "decision", "rules"))
         elif kind == "door.refused":

@@ -64,16 +64,20 @@ def standing(run: str, task: Record) -> Lines:
         yield _own("bad", f"last failure: {task['failure']['reason']}")
 
 
+def _on(shown: Record) -> str:
+    return f" on {shown['worker']}" if shown.get("worker") else ""
+
+
 def gates(attempt: Record) -> Lines:
     for gate in attempt["gates"]:
         tone = {"passed": "good", "cancelled": "note"}.get(gate["result"], "bad")
-        yield _own(tone, f"gate {gate['gate']}: {gate['result']}, in {gate['ms'] / 1000:.1f} s")
+        yield _own(tone, f"gate {gate['gate']}{_on(gate)}: {gate['result']}, in {gate['ms'] / 1000:.1f} s")
         yield from quoted(gate["output"])
 
 
 def attempt(shown: Record) -> Lines:
     outcome = f"{shown['outcome']}; " if shown["outcome"] else ""
-    yield _own("head", f"attempt {shown['attempt']} by {shown['agent']}: {outcome}{spend(shown['usage'])}")
+    yield _own("head", f"attempt {shown['attempt']} by {shown['agent']}{_on(shown)}: {outcome}{spend(shown['usage'])}")
     yield from quoted(shown["output"] or "")
     yield from (_own("bad", f"refused: {refusal['target']}") for refusal in shown["refusals"])
     yield from (_own("bad", f"warning: {WARNINGS.get(reason, reason)}") for reason in shown["warnings"])

@@ -46,7 +46,7 @@ function attempt(each) {
   const gate = (run, at) =>
     fold(key(`gate ${at}`), [pill(run.result), ` gate ${run.gate}, ${duration(run.ms)}`], run.output || "It printed nothing.", run.result === "failed");
   return card(
-    [`Attempt ${each.attempt} by ${each.agent} `, outcome],
+    [`Attempt ${each.attempt} by ${each.agent} ${each.worker ? `on ${each.worker} ` : ""}`, outcome],
     h("p.soft", [when(each.started), each.ms !== null && `the agent took ${duration(each.ms)}`, each.exit !== null && `exit status ${each.exit}`].filter(Boolean).join(" · ")),
     each.detail && h("p", each.detail),
     each.tripped && h("p", pill("failed", "stopped"), ` by ${each.tripped}`),
