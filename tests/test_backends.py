@@ -14,6 +14,10 @@ import pytest
 import engines
 from harness import SHELL, processes_with, task, wait_for
 from sordino.sandbox import cargo
+from sordino.sandbox.container import Container
+from sordino.sandbox.launcher import Choice, Job
+from sordino.sandbox.limits import Limits
+from sordino.sandbox.view import View
 
 HERE = Path(__file__).parent
 _OWN = {"image": engines.IMAGE}
@@ -177,6 +181,19 @@ def test_a_backend_that_may_not_or_cannot_serve_is_refused(site, podman, profile
     site.profile(**profile)
     ran = site.run(task("a", "touch a"))
     assert (ran.code != 0, words in ran.err, site.records("landed")) == (True, True, []), ran
+
+
+@pytest.mark.parametrize(("listed", "bound"), [("[]", "rlimit"), ("[cpu memory pids]", "engine")])
+def test_a_scripted_rootless_podman_with_no_cgroups_is_given_an_rlimit(tmp_path, monkeypatch, listed, bound):
+    answers = f"image) echo {'0' * 64};; info) echo '{listed}';; *) echo 4.3 $*;;"
+    (tmp_path / "podman").write_text(f"#!/bin/sh\ncase $1 in {answers} esac")
+    (tmp_path / "podman").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setattr(os, "getuid", lambda: 1000)
+    view = View(tmp_path / "repo", tmp_path / "state", lambda _: False, "any")
+    engine = Container(Choice("podman", "any"), view, Limits(1 << 30, 77), tmp_path)
+    with engine.start(Job(["true"], tmp_path, 1), {}) as pipes, pipes.source as words:
+        assert (engine.describe()["limits"], b"nproc=77:77" in words.read()) == (bound, bound == "rlimit")
 
 
 @pytest.mark.parametrize("name", ["../outside/file", "/etc/file", ".git/config", "link/file"])

@@ -53,10 +53,14 @@ class Container(Ferried):
             f"--user={os.getuid()}:{os.getgid()}",  # The workspace's owner.
             *[f"--runtime={choice.runtime}"] * bool(choice.runtime),
         ]
+        self._bound_by = "engine"
         if choice.backend == "podman":
+            processes = _most(resource.RLIMIT_NPROC)
+            if os.getuid() and not self._has_cgroups():
+                self._bound_by, processes = "rlimit", min(processes, limits.processes)
             self._options += ["--read-only-tmpfs=false", "--http-proxy=false", "--image-volume=ignore"]
             self._options += ["--userns=keep-id"] * bool(os.getuid())
-            self._options += ["--ulimit=nproc={0}:{0}".format(_most(resource.RLIMIT_NPROC))]
+            self._options += [f"--ulimit=nproc={processes}:{processes}"]
             self._options += ["--runtime-flag=network=none"] * (Path(choice.runtime or "").name == "runsc")
 
     def _ask(self, *arguments: str) -> subprocess.CompletedProcess[str]:
@@ -66,10 +70,15 @@ class Container(Ferried):
         except subprocess.TimeoutExpired:
             raise SordinoError(f"{self._engine} does not answer. Check that it works by itself.") from None
 
+    def _has_cgroups(self) -> bool:
+        """For an ordinary user to whom none are delegated, podman ignores --memory and --pids-limit."""
+        listed = self._ask("info", "--format={{.Host.CgroupControllers}}").stdout
+        return {"memory", "pids"} <= set(re.findall(r"\w+", listed))
+
     def describe(self) -> Record:
         choice, limits = self.choice, self.limits
         image = {"image": choice.image, "digest": self._digest, "runtime": choice.runtime}
-        bounds = {"limits": "engine", "memory": limits.memory, "processes": limits.processes}
+        bounds = {"limits": self._bound_by, "memory": limits.memory, "processes": limits.processes}
         return {"backend": choice.backend, "version": self._version, **image, **bounds}
 
     def start(self, job: Job, order: Record) -> AbstractContextManager[Pipes]:

@@ -12,7 +12,10 @@ from .backends import backends
 from .launcher import START_SECONDS, Job, Launcher
 from .programs import PYTHON
 
-_IMAGE = "Check that the image starts by hand, and has /bin/sh and python3, 3.9 or later, with ctypes."
+_IMAGE = (
+    "Check that the image starts by hand, and has /bin/sh and python3, 3.9 or later, with ctypes. "
+    "If the runtime is at fault, name another as `sandbox.runtime` in the site's profile."
+)
 _CANARY = """import _socket as s, sys
 targets = {s.AF_INET: ("127.0.0.1", int(sys.argv[1])), s.AF_UNIX: "\\0" + sys.argv[2]}
 print(*("blocked" if s.socket(family).connect_ex(target) else "reached" for family, target in targets.items()))
@@ -66,7 +69,7 @@ def require_isolation(launcher: Launcher, scratch: Path) -> str | None:
         argv = [PYTHON, "-I", "-S", "-c", _CANARY, str(by_ip.getsockname()[1]), name]
         outcome = launcher.run(Job(argv, workspace, START_SECONDS, door=socket.socket.close))
         reached = select.select([by_ip, by_name], [], [], 0)[0]
-    said = printable(bytes(outcome.output).decode(errors="replace").strip())
+    said = "\n".join(map(printable, bytes(outcome.output).decode(errors="replace").strip().split("\n")))
     if reached:
         remedy = f"Check that {shutil.which('bwrap' if backend == 'bubblewrap' else backend)} is the real {backend}."
         raise SordinoError(f"a canary in the sandbox reached the host's network, so nothing was run. {remedy}")
