@@ -34,8 +34,8 @@ def test_the_sdks_client_checks_the_card_and_runs_tasks_under_the_policy(site):
         checker = create_signature_verifier(lambda *_: key, ["EdDSA"])
         return await create_client(server.url, ClientConfig(streaming, httpx_client=web), signature_verifier=checker)
 
-    async def send(client, part, to=None, **more):
-        message = {"messageId": "m", "role": "ROLE_USER", "parts": [part], "taskId": to}
+    async def send(client, part, to=None, own=None, **more):
+        message = {"messageId": "m", "role": "ROLE_USER", "parts": [part], "taskId": to, "metadata": own}
         request = ParseDict({"message": message, **more}, wire.SendMessageRequest())
         return [MessageToDict(event) async for event in client.send_message(request)]
 
@@ -61,6 +61,7 @@ def test_the_sdks_client_checks_the_card_and_runs_tasks_under_the_policy(site):
             (dev.cancel_task(cancel), errors.TaskNotCancelableError, "not under way"),
             (dev.get_task(wire.GetTaskRequest(id="../none")), errors.TaskNotFoundError, "no such run"),
             (send(dev, {"url": server.url}), errors.InvalidRequestError, "Nothing is fetched"),
+            (send(dev, plan, own={"repo": "other"}), errors.InvalidRequestError, "no repository of that name"),
             (send(dev, plan, metadata={"jobs": 0}), errors.InvalidRequestError, "from 1 to 1024"),
             (send(await client_of(token(site, "lead")), plan), errors.InvalidRequestError, "may run"),
             (send(await client_of(token(site, "dev", "--read-only")), plan), errors.InvalidRequestError, "scope"),

@@ -77,7 +77,8 @@ def _start(visit: Visit, sent: wire.SendMessageRequest) -> str:
     if run := sent.message.task_id:
         with visit.acting():
             return launch(Order("resume", run=run), visit.own_folder(run))
-    parts, given = [_whole(MessageToDict(part)) for part in sent.message.parts], _whole(MessageToDict(sent.metadata))
+    parts = [_whole(MessageToDict(part)) for part in sent.message.parts]
+    given = _whole(MessageToDict(sent.message.metadata) | MessageToDict(sent.metadata))
     jobs, keep, repo = given.get("jobs", 4), given.get("keep", False), given.get("repo")
     if not (len(parts) == 1 and parts[0].keys() & {"text", "data"}):
         raise SordinoError("send one part: a goal as text, or a plan as data. Nothing is fetched from a URL.")
@@ -112,7 +113,7 @@ class _Runs(RequestHandler):
         try:
             return await run_in_threadpool(visit)
         except NotFound as error:
-            raise errors.TaskNotFoundError(str(error)) from None
+            raise (errors.InvalidRequestError if run is None else errors.TaskNotFoundError)(str(error)) from None
         except (SordinoError, UsageError, OSError, sqlite3.Error) as error:
             raise errors.InvalidRequestError(str(error)) from None
 
