@@ -125,3 +125,11 @@ def test_init_makes_no_mount_of_a_link_that_came_with_the_clone(site):
     site.commit({"package.json": "{}"})
     assert site.sordino("init").code == 0
     assert ("mounts" in site.read("sordino.yaml"), site.records("trust.granted")) == (False, [])
+
+
+def test_a_proposed_gate_whose_tool_is_missing_is_pointed_out(site):
+    site.commit({"test_a.py": "", "mypy.ini": ""})
+    site.write({".venv/pyvenv.cfg": "", ".venv/lib/python3.11/site-packages/mypy/__init__.py": ""})
+    (site.repo / "sordino.yaml").unlink()
+    said = site.sordino("init").out
+    assert (".venv/bin/python seems to lack pytest" in said, "lack mypy" in said) == (True, False)

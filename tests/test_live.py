@@ -112,5 +112,6 @@ def test_a_failed_task_is_retried_from_a_small_terminal(tmp_path):
 
 def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "textual", None)
+    monkeypatch.delitem(sys.modules, "sordino.live.app", raising=False)
     with pytest.raises(SordinoError, match="`live` extra"):
         live(None)

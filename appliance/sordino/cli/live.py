@@ -1,20 +1,18 @@
 """`sordino live`."""
 
 import sys
-from importlib.util import find_spec
 
-from ..errors import SordinoError
+from ..errors import SordinoError, needing_extra
 from .state import existing_log, find_run
 
 _JOBS = 4
 
 
 def live(wanted: str | None) -> int:
-    if not find_spec("textual"):
-        raise SordinoError("this needs the `live` extra. Install sordino[live], or use: sordino log --follow")
+    with needing_extra("live"):
+        from ..live.app import Live
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         raise SordinoError("this needs a terminal. Elsewhere, use: sordino log --follow")
-    from ..live.app import Live
     from .run import resume, retry
 
     with existing_log() as log:

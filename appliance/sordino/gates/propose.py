@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shutil
+import subprocess
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -35,6 +36,14 @@ def _text(root: Path, name: str, proposal: Proposal) -> str:
         return ""
 
 
+def _has_module(environment: Path | None, name: str) -> bool:
+    """The repository's own interpreter is not run."""
+    if environment:
+        return any(environment.glob(f"lib*/*/site-packages/{name}"))
+    ask = ["python3", "-I", "-c", f"import importlib.util as u; assert u.find_spec('{name}')"]
+    return bool(shutil.which(ask[0])) and subprocess.run(ask, cwd="/", capture_output=True).returncode == 0
+
+
 def _python(root: Path, proposal: Proposal) -> None:
     names = ("pyproject.toml", "setup.cfg", "setup.py", "tox.ini", "requirements.txt", "requirements-dev.txt")
     settings = "\n".join(_text(root, name, proposal) for name in names)
@@ -46,11 +55,18 @@ def _python(root: Path, proposal: Proposal) -> None:
     def configured(section: str, *files: str) -> bool:
         return bool(re.search(rf"^\[(tool[.:])?{section}\b", settings, re.M)) or any((root / f).exists() for f in files)
 
+    def module(name: str) -> str:
+        if not _has_module(root / environment if environment else None, name):
+            proposal.notes.append(
+                f"{python} seems to lack {name}, so nothing could land. Install it, or edit the gate."
+            )
+        return f"{python} -m {name}"
+
     def tool(name: str) -> str:
-        return name if not environment and shutil.which(name) else f"{python} -m {name}"
+        return name if not environment and shutil.which(name) else module(name)
 
     if has_tests or configured("pytest", "pytest.ini"):
-        proposal.gate("tests", "python", f"{python} -m pytest -q")
+        proposal.gate("tests", "python", f"{module('pytest')} -q")
     if configured("ruff", "ruff.toml", ".ruff.toml"):
         proposal.gate("lint", "python", f"{tool('ruff')} check .")
     elif configured("flake8", ".flake8"):

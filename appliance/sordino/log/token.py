@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
-from ..errors import SordinoError
+from ..errors import SordinoError, needing_extra
 from .secrets import ask_secret
 
 _ED25519 = bytes.fromhex("06032b6570")  # The curve's object identifier, 1.3.101.112, in DER.
@@ -16,10 +16,8 @@ _one_at_a_time = threading.Lock()  # A session may not be used by two threads at
 
 @contextmanager
 def _library(token: str) -> Iterator[Any]:
-    try:
+    with needing_extra("pkcs11", "a key in a token"):
         import pkcs11
-    except ImportError:
-        raise SordinoError("a key in a token needs the `pkcs11` extra. Install python-pkcs11.") from None
     try:
         with _one_at_a_time:
             yield pkcs11
