@@ -78,6 +78,7 @@ class _Attempt:
     agent: str
     tokens: int = 0
     refusals: int = 0
+    cached: bool = False  # Then its tokens and time are not those of such work.
     burned: bool = False
     warned: bool = False
     measured: Record | None = None
@@ -107,7 +108,7 @@ class Anomalies:
         sample = {"tokens": attempt.tokens, "time": finished["ms"], "files": files, "refused": refused}
         return {
             "of": subject(self._started, attempt.agent),
-            "learned": finished["cause"] is None,
+            "learned": finished["cause"] is None and not attempt.cached,
             "sample": sample,
             "usual": usual,
             "z": scores(self._rules, usual, sample),
@@ -142,6 +143,7 @@ class Anomalies:
         if kind == "model.reply":
             attempt.tokens += record["tokens_in"] + record["tokens_out"]
             attempt.burned |= reached
+            attempt.cached |= "cached" in record
         elif kind == "door.refused":
             attempt.refusals += 1
         elif kind == "door.warned" and record["reason"] == BURN:

@@ -72,3 +72,11 @@ def describe(result: Result) -> Iterator[str]:
     failure = result.failure
     yield from ([""] if len(result.checks) > 1 else [])
     yield f"FAILED ({failure.check}): {failure}" if failure else _VERDICTS[result.verdict]
+
+
+def borrowings(landed: Record) -> list[str]:
+    cached, found = landed.get("cached", ()), landed.get("similar", {}).get("found", ())
+    return [
+        *(f"{plural(hit['calls'], 'call')} answered from task {hit['task']} of run {hit['run']}" for hit in cached),
+        *(f"told of the similar task {hit['task']} of run {hit['run']}" for hit in found),
+    ]

@@ -78,6 +78,7 @@ def of_meaning(runs: Runs, trust: Trust, result: Result) -> None:
         runs.reach.report(result)
         runs.groups.report(result)
         runs.histories.report(result)
+        runs.reuse.report(result)
     if unheeded := set(runs.revoked) - set(map(str, trust.revoked)):
         advice = "Its thief could sign a history without that. Get the trust file: sordino keys public --all"
         result.note("revocation", False, "", f"the log revokes {min(unheeded)}, and your key file does not. {advice}")

@@ -23,6 +23,7 @@ CHECKS = (
         "budgets",
         "groups",
         "anomalies",
+        "cache",
         "manifest",
         "repo",
         "commits",

@@ -9,7 +9,7 @@ from .lifecycle import ATTEMPT, BASELINE, EMPTY_TREE, ENDED, SETTLED, TASK, TASK
 from .records import Record
 from .reviews import Reviews
 from .schema import OF_A_RUN
-from .usage import Usage, price_of
+from .usage import Usage, borrowed, price_of
 
 
 @dataclass(slots=True)
@@ -20,6 +20,7 @@ class _Task:
     attempt: int = 0
     agent: str = ""
     endpoint: Record | None = None
+    started: Record = field(default_factory=dict)  # Its latest attempt's.
     made: Record | None = None  # Its landing, if that is of an artifact.
     attempt_state: str = "new"
     submitted: bool = False
@@ -173,7 +174,8 @@ class RunRules:
         last = self._task(name)
         plan, agent = last.plan, last.tries.agent
         endpoint = self.started["endpoints"].get(self.started["agents"][agent]["endpoint"])
-        self._tasks[name] = _Task(plan, last.tries, last.state, last.attempt + 1, agent, endpoint)
+        self._tasks[name] = _Task(plan, last.tries, last.state, last.attempt + 1, agent, endpoint, record)
+        _require("similar" not in record or "cache" in self.started, "cache", "the run was to take no suggestion")
         task = self._step(record)
         _require(task.tries.left, "attempts", f"task {name} has no attempt left")
         _require(record["agent"] == agent, "attempts", f"it is the turn of the agent {agent}")
@@ -204,6 +206,11 @@ class RunRules:
         cost = price_of(task.endpoint and task.endpoint["price"], record["tokens_in"], record["tokens_out"])
         if record["cost"] != cost:
             raise broken("cost", "the cost does not follow from the tokens and the price")
+        if "cached" in record:
+            allowed = self.started.get("cache", {}).get("replies") and not self.started["retries"] and task.attempt == 1
+            _require(allowed, "cache", "a reply is taken from the record in a retry, or with the cache off")
+            free = (record["outcome"], record["tokens_in"], record["tokens_out"]) == ("complete", 0, 0)
+            _require(free, "cache", "a reply from the record is not whole, or counts tokens")
         task.usage.add(record)
 
     def _on_door_refused(self, record: Record) -> None:
@@ -326,6 +333,8 @@ class RunRules:
         observed = {"agent": task.agent, "prompt": task.plan["prompt"], "skills": task.plan["skills"], "model": model}
         for name, value in (observed | task.usage.fields()).items():
             _require(record[name] == value, "lineage", f"`{name}` differs from what was recorded for the attempt")
+        said = {name: record[name] for name in ("cached", "similar") if name in record}
+        _require(said == borrowed(task.usage, task.started), "lineage", "what came from earlier runs is misreported")
         if record["parent"]:
             self.tip, self.tree, self._forwarded = record["commit"], record["tree"], False
         else:

@@ -18,6 +18,7 @@ from .lifecycle import EMPTY_TREE, RULES
 from .pins import Pins
 from .receipt import receipt_name
 from .records import Record
+from .reuse import KINDS, Reuse
 from .rules import RunRules
 from .schema import CONTENT_FIELDS
 from .seals import check_seal
@@ -51,7 +52,7 @@ class Runs:
         self.seal: Record | None = None
         self.revoked: list[str] = []
         self.reach, self.ledger, self.pins = Reach(), Ledger(), pins
-        self.groups, self.histories = Groups(), Histories()
+        self.groups, self.histories, self.reuse = Groups(), Histories(), Reuse()
 
     def feed(self, record: Record, line: bytes) -> None:
         if "run" not in record:
@@ -109,6 +110,7 @@ class Runs:
             self.seal = record
         elif record["type"] == "content.erased":
             self._erasures.setdefault(record["of"], []).append(record["digests"])
+            self.reuse.erased(record)
         elif record["type"] == "key.revoked":
             self.revoked.append(record["key"])
         elif record["type"] == "group.delivered" and not self.unknown:
@@ -128,8 +130,12 @@ class Runs:
         else:
             rules, conduct = RunRules(record, self.reach), Conduct(record, self.ledger, self._chain.keys)
             self._open[name] = _Run(rules, conduct.handlers)
+            hidden = bool(self._chain.hidden or self.unknown)
+            self.reuse.begin(record, hidden)
+            if "cache" in record:
+                conduct.also(KINDS, self.reuse.feed)
             if conduct.anomalies:
-                usual = self.histories.begin(record, bool(self._chain.hidden or self.unknown))
+                usual = self.histories.begin(record, hidden)
                 conduct.also(["agent.finished"], partial(self.histories.feed, usual))
             self.pins.started(record, self.ledger.site)
             self.groups.start(record)

@@ -249,6 +249,7 @@ _SIGNALS = ("tokens", "time", "files", "refused")
 _SAMPLE = fields(**dict.fromkeys(_SIGNALS, COUNT))
 _PAIR = Shape(lambda value: list_of(COUNT).fits(value) and len(value) == 2, OBJECT.spelling)
 _USUAL = fields(attempts=COUNT, **dict.fromkeys(_SIGNALS, _PAIR))
+_SIMILAR = fields(model=SHA256, found=list_of(fields(run=NAME, task=NAME, score=COUNT)))
 _MEASURED = fields(of=SHA256, learned=FLAG, sample=_SAMPLE, usual=_USUAL, z=optional(_SAMPLE), found=list_of(NAME))
 
 _HEADER = {"seq": COUNT, "time": TIME}
@@ -264,7 +265,11 @@ FIELD_ORDER = {kind: dict.fromkeys(shapes) for kind, shapes in OF_A_RUN.items()}
 # Fields that only some records of a type have.
 _EXTENDED = {"cluster": TEXT, "plugins": map_of(fields(package=TEXT, version=TEXT, digest=SHA256))}
 OCCASIONAL: dict[str, dict[str, Shape]] = {
-    **dict.fromkeys(("run.started", "run.resumed"), _EXTENDED),
+    "run.resumed": _EXTENDED,
+    "run.started": _EXTENDED | {"cache": fields(replies=FLAG)},
+    "attempt.started": {"similar": _SIMILAR},
+    "model.reply": {"cached": fields(run=NAME, task=NAME, step=COUNT)},
+    "landed": {"cached": list_of(fields(run=NAME, task=NAME, calls=COUNT)), "similar": _SIMILAR},
     "task.planned": {"routing": OBJECT},
     "agent.finished": {"worker": NAME, "measured": _MEASURED},
     "gate.finished": {"worker": NAME, "lost": list_of(NAME)},

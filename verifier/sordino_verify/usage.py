@@ -1,6 +1,6 @@
 """Tokens, and what they cost."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from .records import Record
 
@@ -24,6 +24,7 @@ class Usage:
     tokens_out: int = 0
     estimated: bool = False
     cost: int | None = 0
+    cached: dict[tuple[str, str], int] = field(default_factory=dict)  # How many came from each earlier run and task.
 
     def add(self, reply: Record) -> None:
         self.calls += 1
@@ -31,6 +32,15 @@ class Usage:
         self.tokens_out += reply["tokens_out"]
         self.estimated |= reply["estimated"]
         self.cost = None if self.cost is None or reply["cost"] is None else self.cost + reply["cost"]
+        if "cached" in reply:
+            source = reply["cached"]["run"], reply["cached"]["task"]
+            self.cached[source] = self.cached.get(source, 0) + 1
 
     def fields(self) -> Record:
         return {name: getattr(self, name) for name in USAGE_FIELDS}
+
+
+def borrowed(usage: Usage, started: Record) -> Record:
+    """The fields of `landed` that say what its attempt took from earlier runs."""
+    cached = [{"run": run, "task": task, "calls": calls} for (run, task), calls in usage.cached.items()]
+    return ({"cached": cached} if cached else {}) | ({"similar": started["similar"]} if "similar" in started else {})

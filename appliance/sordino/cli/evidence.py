@@ -81,13 +81,17 @@ def erase(wanted: str, tasks: list[str], digests: list[str], reference: str | No
                 raise SordinoError(f"run {run} has no task `{task}`. See: sordino status {run}")
             chosen |= found
         count = erasure.erase(log, run, chosen or None, reference)
+        copiers = erasure.copiers(log, run)
     lines = [
         f"erased {plural(count, 'text')} of run {run}",
         "Earlier packs, backups, artifacts and git commits are not touched.",
     ]
     from .sinks import after_erasure
 
-    notes = after_erasure()
+    copies = [
+        f"run {name} took replies or suggestions from it, and keeps its own copy. Erase that too" for name in copiers
+    ]
+    notes = [*after_erasure(), *copies]
     answer(
         as_json,
         {"run": run, "erased": count} | ({"notes": notes} if notes else {}),

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from .._verify.anomalies import described
-from .._verify.describe import signers
+from .._verify.describe import borrowings, signers
 from .._verify.lifecycle import BASELINE
 from .._verify.records import Record
 from .._verify.summary import WARNINGS
@@ -135,6 +135,7 @@ def details(status: RunStatus, read: Read) -> Iterator[str]:
             by = landed["agent"] + (f" with {landed['model']}" if landed["model"] else "")
             made = f"commit {landed['commit'][:10]}" if landed["parent"] else status.artifact(name)
             yield f"  {made} by {by}, prompt {landed['prompt'][:12]}{signers(landed)}"
+            yield from (f"  {words}" for words in borrowings(landed))
             yield from (f"  {(file['sha256'] or 'removed')[:12]:<12}  {file['path']}" for file in landed["files"])
         elif task.fault:
             yield from _explain("  last failure", task.fault, read)

@@ -69,6 +69,19 @@ def lineage(
 
 
 @commands.command()
+def similar(
+    text: Annotated[str, typer.Argument(metavar="TEXT", help="A goal, or a task's prompt.")],
+    model: Annotated[str | None, typer.Option(metavar="FOLDER", help="Default: the config's cache.model.")] = None,
+    limit: Annotated[int, typer.Option("--limit", "-n", min=1, help="How many to list.")] = 5,
+    as_json: Json = False,
+) -> None:
+    """Find this repository's earlier plans and landed changes by meaning."""
+    from .similar import similar
+
+    similar(text, model, limit, as_json)
+
+
+@commands.command()
 def cost(
     by: Annotated[str, typer.Option(metavar="WHAT", help="model, agent, task, run, person or day.")] = "model",
     since: Annotated[str | None, typer.Option("--since", "--from", metavar="DAY", help="The first day, UTC.")] = None,

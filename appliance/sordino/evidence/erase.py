@@ -8,7 +8,8 @@ from .._verify.lifecycle import GOAL
 from .._verify.records import Record
 from .._verify.schema import CONTENT_FIELDS
 from ..home import sync_folder, user_name
-from ..log.content import content_path, whole_frames
+from ..log.content import content_path, recall_folder, whole_frames
+from ..log.index import COPIES, run_and_step
 from ..log.writer import Log
 from ..repo.shelf import shelf_folder
 from ..repo.workspace import remove_tree
@@ -30,6 +31,11 @@ def digests_of(records: Iterable[Record], task: str) -> set[str]:
     return digests
 
 
+def copiers(log: Log, run: str) -> list[str]:
+    """The runs that took a reply or a suggestion from this one, and so hold a copy of some of its text."""
+    return sorted({run_and_step(line)[0] for _, line in log.view().lines_of({COPIES + run})})
+
+
 def erase(log: Log, run: str, digests: set[str] | None, reference: str | None) -> int:
     """With no digests, all of the run's text. Returns how many texts went. The run must not be live."""
     path, count = content_path(log.home, run), 0
@@ -46,6 +52,8 @@ def erase(log: Log, run: str, digests: set[str] | None, reference: str | None) -
         if not count:
             draft.unlink()
             return 0
+        if (indexes := recall_folder(log.home, run)).exists():  # First, so that no crash leaves them behind.
+            remove_tree(indexes)
         listed = sorted(digests or ())
         parts: list[list[str] | None] = [listed[at : at + _PER_RECORD] for at in range(0, len(listed), _PER_RECORD)]
         for part in parts or [None]:

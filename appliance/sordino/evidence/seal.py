@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from .._verify.note import Checkpoint
 from .._verify.records import Record
+from .._verify.reuse import Flagged
 from .._verify.seals import in_range
 from ..errors import SordinoError
 from ..home import actor
@@ -55,12 +56,11 @@ def _flagged(index: Index, runs: list[str]) -> dict[str, set[str]]:
     tripped = {run_and_step(line)[0] for _, line in index.lines_of(set(runs)) if _TRIP.search(line)}
     flagged: dict[str, set[str]] = {}
     for run in tripped:
-        records = list(index.records_of(run))
-        owners = {r["candidate"]: r["task"] for r in records if r["type"] == "candidate.proposed"}
-        tasks = {owners[r["candidate"]] for r in records if r["type"] == "policy.decided" and r["secrets"]}
-        tasks |= {r["task"] for r in records if r["type"] == "door.tripped" and r["rule"] == "secrets.requests"}
+        records, found = list(index.records_of(run)), Flagged()
+        for record in records:
+            found.feed(record)
         places = {r["detail"] for r in records if r["type"] == "candidate.built"}  # These never repeat the value.
-        flagged[run] = {digest for task in tasks if task for digest in digests_of(records, task)} - places
+        flagged[run] = {digest for task in found.tasks if task for digest in digests_of(records, task)} - places
     return flagged
 
 

@@ -9,7 +9,7 @@ from .._verify.anomalies import BURN, described
 from .._verify.lifecycle import BASELINE, ENDED, GOAL, TASK
 from .._verify.records import Record
 from .._verify.summary import WARNINGS
-from .._verify.text import printable
+from .._verify.text import plural, printable
 from .._verify.usage import Usage
 from ..home import state_folder
 from ..repo.shelf import shelf_folder
@@ -49,7 +49,8 @@ _CAUSES = {
 
 
 def spend(usage: Usage) -> str:
-    return describe.spend(usage.fields()) if usage.calls else "no model calls"
+    cached = f"; {plural(sum(usage.cached.values()), 'call')} answered from the record" * bool(usage.cached)
+    return describe.spend(usage.fields()) + cached if usage.calls else "no model calls"
 
 
 @dataclass(frozen=True)
@@ -245,6 +246,7 @@ def _task_json(task: TaskStatus, read: Read) -> Record:
     shown: Record = {"status": task.state, "attempts": task.attempts}
     if task.landed:
         lineage = {name: task.landed[name] for name in ("commit", "agent", "model", "prompt", "skills", "approvals")}
+        lineage |= {name: task.landed[name] for name in ("cached", "similar") if name in task.landed}
         shown |= lineage | {"files": {file["path"]: file["sha256"] for file in task.landed["files"]}}
     elif task.skipped_for:
         shown["because"] = task.skipped_for

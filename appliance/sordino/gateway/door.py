@@ -2,9 +2,10 @@
 
 import threading
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
+from .._verify.frames import SALT_LINE
 from .._verify.records import Record
 from .._verify.usage import price_of
 from ..log.recorder import Recorder
@@ -36,6 +37,21 @@ class Upstream:
         return {"Authorization": f"Bearer {self.credential}"} if self.credential else {}
 
 
+@dataclass(frozen=True)
+class Hit:
+    """An earlier exchange. Its texts are as stored, with their salts."""
+
+    source: Record
+    identity: str
+    shares: list[int] | None
+    request: bytes
+    reply: bytes
+
+
+# Takes a route, betas, a body, and by identity the number of each call that was answered so.
+Recall = Callable[[str, str | None, bytes, Mapping[str, int]], Hit | None]
+
+
 class Door:
     def __init__(
         self,
@@ -55,6 +71,8 @@ class Door:
         self.last_error: str | None = None  # Why the latest call failed, if it did.
         self.halt = threading.Event()
         self.tripped_by: str | None = None
+        self.recall: Recall | None = None
+        self._recalled: dict[str, int] = {}
         self._holder = holder
         self._calls = self._reached = self._failures = 0
         self._warned: set[str] = set()
@@ -113,7 +131,23 @@ class Door:
         shares = max(options, key=lambda option: option[1] + option[2], default=None)
         own = body[shares[1] : len(body) - shares[2]] if shares else body
         fields = {"request": self.recorder.content.put(own), "shares": shares, "usage_asked": usage_asked}
-        fields |= {"route": route, "betas": betas}
+        return self._ask(fields | {"route": route, "betas": betas}, body)
+
+    def from_the_record(self, route: str, betas: str | None, body: bytes, usage_asked: bool) -> bytes | None:
+        """The reply to an identical request of an earlier run, if there is one. Both are on the record by then."""
+        if not (self.upstream and self.recall and (hit := self.recall(route, betas, body, self._recalled))):
+            return None
+        content = self.recorder.content
+        fields = {"request": content.put_salted(hit.request), "shares": hit.shares, "usage_asked": usage_asked}
+        call = self._recalled[hit.identity] = self._ask(fields | {"route": route, "betas": betas}, body)
+        usage = {"tokens_in": 0, "tokens_out": 0, "estimated": False, "cost": price_of(self.upstream.price, 0, 0)}
+        answer = {"status": 200, "outcome": "complete", "ms": 0, "waits": 0, "reply": content.put_salted(hit.reply)}
+        self.recorder.submit({**self._heading("reply"), "call": call, **usage, **answer, "cached": hit.source})
+        if route != "count_tokens":
+            self.last_error, self._failures = None, 0
+        return hit.reply[SALT_LINE:]
+
+    def _ask(self, fields: Record, body: bytes) -> int:
         with self.guard.alone():
             record = {**self._heading("request"), "time": now(), "call": self._calls + 1, **fields}
             if rule := self._forbids(record):

@@ -105,3 +105,15 @@ class Meter:
 
     def elapsed_ms(self) -> int:
         return round((time.monotonic() - self._started) * 1000)
+
+
+def as_passed_on(route: Route, status: int, reply: bytes, usage_asked: bool) -> tuple[bytes, str]:
+    """A recorded reply and its type, without the usage that the gateway asked for on its own account."""
+    if reply.lstrip()[:1] == b"{" or status >= 300:
+        return reply, "application/json"
+    meter, passed, hidden = Meter(route, {}, 0), [], False
+    for line in reply.splitlines(keepends=True):
+        usage_only = usage_asked and meter.line(line)
+        passed += [] if usage_only or (hidden and not line.strip()) else [line]
+        hidden = usage_only
+    return b"".join(passed), "text/event-stream"

@@ -15,7 +15,7 @@ from .admission import Refused, admit
 from .client import Client, explain
 from .door import Door, Upstream
 from .guard import most_spent
-from .meter import Meter
+from .meter import Meter, as_passed_on
 from .protocols import ROUTES, Route
 from .slots import Slots
 
@@ -65,6 +65,10 @@ class Relay:
             headers |= _anthropic_headers(upstream, request)
         if kinds := await door.guard.secrets_in(admitted.request):
             raise door.trip("secrets.requests", f": a request holds {', '.join(kinds)}")
+        if reply := door.from_the_record(route.name, headers.get("anthropic-beta"), body, admitted.usage_asked):
+            await self.durable.wait()
+            reply, kind = as_passed_on(route, 200, reply, admitted.usage_asked)
+            return web.Response(body=reply, content_type=kind)
         most = most_spent(admitted.request, len(body), upstream.price)
         async with door.guard.room(door.task, most), self.slots.one(upstream):
             call = door.request(route.name, headers.get("anthropic-beta"), body, admitted.usage_asked)

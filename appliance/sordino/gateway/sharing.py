@@ -16,3 +16,11 @@ def shared_ends(earlier: bytes, body: bytes) -> tuple[int, int]:
     most = min(len(earlier), len(body))
     head = _common(earlier, body, False, most)
     return head, _common(earlier, body, True, most - head)
+
+
+def rebuilt(own: bytes, shares: list[int] | None, bodies: dict[int, bytes]) -> bytes:
+    """`bodies` are the attempt's earlier requests, by number."""
+    if not shares:
+        return own
+    number, head, tail = shares
+    return bodies[number][:head] + own + bodies[number][len(bodies[number]) - tail :]

@@ -20,6 +20,11 @@ def content_path(home: Path, run: str) -> Path:
     return home / "content" / run
 
 
+def recall_folder(home: Path, run: str) -> Path:
+    """Indexes that are made from the run's texts, and go with them."""
+    return home / "recall" / run
+
+
 def _places(frames: Iterable[Frame]) -> tuple[dict[str, tuple[int, int]], int]:
     """Each text's length and offset in the file, and where the frames end."""
     places, end = {}, 0
@@ -45,12 +50,15 @@ class Content:
 
     def put(self, text: bytes | str) -> str:
         data = text.encode("utf-8", "backslashreplace") if isinstance(text, str) else text
-        body = hmac.digest(self._secret, data, "sha256")[:16].hex().encode() + b"\n" + data
-        digest = sha256(body).hexdigest()
+        return self.put_salted(hmac.digest(self._secret, data, "sha256")[:16].hex().encode() + b"\n" + data)
+
+    def put_salted(self, body: bytes) -> str:
+        """A text that is copied from another run keeps its salt, so that its digest shows it to be the same."""
+        digest, size = sha256(body).hexdigest(), len(body) - SALT_LINE
         with self._lock:
             if digest not in self._places:
                 self._write("text", digest, body)
-                self._places[digest] = (len(data), self._size - len(data) - 1)
+                self._places[digest] = (size, self._size - size - 1)
         return digest
 
     def put_object(self, kind: str, name: str, body: bytes) -> None:
@@ -114,10 +122,14 @@ def stored_text(home: Path, run: str, digest: str) -> bytes:
     return b"[missing from the stored content]"
 
 
+def text_places(home: Path, run: str) -> dict[str, tuple[int, int]]:
+    return _places(whole_frames(home, run, finished=False))[0]
+
+
 @contextmanager
 def text_reader(home: Path, run: str) -> Iterator[Callable[[str], bytes]]:
     """For many texts of one run. It raises for one that was erased."""
-    places = _places(whole_frames(home, run, finished=False))[0]
+    places = text_places(home, run)
 
     def read(digest: str) -> bytes:
         if digest not in places:

@@ -19,8 +19,10 @@ TILE = 256
 # Lines are found by their run, or by one of these, which no run's name can be.
 CONTROL, KEYS, STARTS = "#control", "#keys", "#starts"
 HISTORY = "#history "  # Followed by whose it is.
+COPIES = "#copies "  # Followed by the run whose text was copied.
 _HEAD = re.compile(rb'\{"seq":\d+,"time":"[^"]*","type":"([^"]*)"(?:,"run":"([^"]+)","step":(\d+))?')
 _LEARNED = re.compile(rb'"measured":\{"of":"([0-9a-f]{64})","learned":true')
+_SOURCE = re.compile(rb'\{"run":"([^"]+)"')
 _TABLES = """
 CREATE TABLE IF NOT EXISTS tiles (tile INTEGER PRIMARY KEY, end INTEGER);
 CREATE TABLE IF NOT EXISTS nodes (width INTEGER, start INTEGER, hash BLOB, PRIMARY KEY (width, start)) WITHOUT ROWID;
@@ -38,6 +40,8 @@ def labels(line: bytes) -> tuple[str, ...]:
     if head and head[2]:
         if head[1] == b"agent.finished" and (learned := _LEARNED.search(line)):
             return head[2].decode(), HISTORY + learned[1].decode()
+        if head[1] in (b"model.reply", b"attempt.started") and (b'"cached":' in line or b'"similar":' in line):
+            return head[2].decode(), *(COPIES + run.decode() for run in _SOURCE.findall(line, head.end()))
         return (head[2].decode(), STARTS) if head[3] == b"0" else (head[2].decode(),)
     return (CONTROL, KEYS) if head and head[1].startswith((b"key.", b"hmac.")) else (CONTROL,)
 

@@ -1,6 +1,7 @@
 """`sordino.yaml`: endpoints, agents, gates and what sandboxes may see."""
 
 import os
+from decimal import Decimal
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
@@ -88,6 +89,13 @@ class Limits(Model):
     processes: Annotated[int, Field(ge=8, le=1 << 22)] = 4096
 
 
+class Cache(Model):
+    replies: bool = False
+    model: Text | None = None
+    least: Annotated[Decimal, Field(ge=0, le=1, decimal_places=2)] = Decimal("0.35")
+    most: Annotated[int, Field(ge=1, le=10)] = 3
+
+
 class Config(Model):
     profile: Literal["airgap", "connected"] | None = None
     policy: Text | None = None
@@ -102,6 +110,7 @@ class Config(Model):
     mirrors: list[Name] | None = None
     env: dict[Variable, Argument] = {}
     limits: Limits = Limits()
+    cache: Cache = Cache()
 
 
 def check_env(document: Document, place: Place, env: dict[str, str]) -> None:

@@ -9,6 +9,7 @@ from itertools import zip_longest
 from typing import Any
 
 from .._verify.records import Record
+from ..gateway.sharing import rebuilt
 
 _MONTH = r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]*"
 # Agents put the date, timings and fresh ids in their prompts.
@@ -77,12 +78,7 @@ def calls_of(records: list[Record], read: Callable[[str], bytes]) -> list[Call]:
     replies = {record["call"]: record for record in records if record["type"] == "model.reply"}
     calls = []
     for asked in (record for record in records if record["type"] == "model.request"):
-        body = read(asked["request"])
-        if asked["shares"]:
-            number, head, tail = asked["shares"]
-            earlier = bodies[number]
-            body = earlier[:head] + body + earlier[len(earlier) - tail :]
-        bodies[asked["call"]] = body
+        body = bodies[asked["call"]] = rebuilt(read(asked["request"]), asked["shares"], bodies)
         if answered := replies.get(asked["call"]):
             calls.append(Call(asked, Request(asked["route"], body), answered, read(answered["reply"])))
     return calls

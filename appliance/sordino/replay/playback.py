@@ -8,7 +8,7 @@ from http.server import BaseHTTPRequestHandler
 from typing import Any
 
 from .._verify.records import Record
-from ..gateway.meter import Meter
+from ..gateway.meter import as_passed_on
 from ..gateway.protocols import ROUTES
 from ..log.content import MAX_TEXT
 from .calls import Call, Request, parting
@@ -43,13 +43,6 @@ class Playback:
                 recorded, replayed = parting(call.request.normal, request.normal)
                 self.differences.append({"call": call.asked["call"], "recorded": recorded, "replayed": replayed})
             return call
-
-
-def _as_passed_on(call: Call) -> bytes:
-    """Without the usage that the gateway asked for on its own account."""
-    meter = Meter(next(route for route in ROUTES.values() if route.name == call.request.route), {}, 0)
-    lines = call.reply.splitlines(keepends=True)
-    return b"".join(line for line in lines if not meter.line(line)) if call.asked["usage_asked"] else call.reply
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -92,9 +85,8 @@ class _Handler(BaseHTTPRequestHandler):
             return self._refuse(400, "the request's body is broken")
         if call is None or call.answered["status"] is None:
             return self._refuse(502 if call else 400, "the record has no reply to this")
-        streamed = call.reply.lstrip()[:1] != b"{" and call.answered["status"] < 300
-        kind, whole = "text/event-stream" if streamed else "application/json", call.answered["outcome"] != "incomplete"
-        return self._send(call.answered["status"], _as_passed_on(call) if streamed else call.reply, kind, whole)
+        status, whole = call.answered["status"], call.answered["outcome"] != "incomplete"
+        return self._send(status, *as_passed_on(route, status, call.reply, call.asked["usage_asked"]), whole)
 
     def log_message(self, *_: object) -> None:
         """What matters is reported with the differences."""

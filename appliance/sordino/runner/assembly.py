@@ -27,6 +27,7 @@ from . import backups, remotes
 from .context import Run
 from .project import Project
 from .protocols import wires
+from .recalling import Memory
 from .scratch import is_live
 from .staging import set_stage, view_for
 
@@ -62,7 +63,7 @@ class Assembly:
         self._wires = wires(project, used, self._upstreams, view)
         self.stage = set_stage(stack, project, view, scratch, scratch.name, tasks, self._wires)
         self._canary = require_isolation(self.stage.launcher, scratch)
-        self.checkout = self.stage.checkout
+        self.checkout, self.memory = self.stage.checkout, Memory(log, project, scratch.name)
         self._sinks = stack.enter_context(closing(Streams(project.profile, log.home)))
         self._cluster, self._fleet = remotes.cluster(project.profile, cluster), None
         if self._cluster:
@@ -178,6 +179,7 @@ class Assembly:
             gateway=gateway,
             sinks=self._sinks,
             fleet=self._fleet,
+            memory=self.memory,
             user_branch=started["branch"] and os.fsdecode(decode_path(started["branch"])),
         )
         return run

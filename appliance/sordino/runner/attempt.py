@@ -30,7 +30,9 @@ def _brief(run: Run, started: Record, failure: str | None) -> str:
         return planning.question(run, task, started, inputs)
     skills = [crew.skill(skill["name"]) for skill in run.status.tasks[task.id].plan["skills"]]
     role, repository = task.role and crew.roles[task.role].brief, run.project.root if run.project.repository else None
-    setting = Setting(role, skills, inputs, repository, [inside for _, inside in run.beside])
+    setting = Setting(
+        role, skills, inputs, repository, [inside for _, inside in run.beside], run.memory.suggestions(started)
+    )
     return brief(task, list(run.gates.values()), failure, setting)
 
 
@@ -39,6 +41,9 @@ def add_brief(run: Run, started: Record) -> None:
     content, status = run.recorder.content, run.status.tasks[started["task"]]
     fault = status.fault
     failure = "\n".join([fault.summary(content.get), *fault.tail(content.get)]) if fault else None
+    if run.upstream(started["agent"]):
+        task = run.tasks[started["task"]]
+        started |= run.memory.look_for(task.prompt, planning.is_planning(run, task, started["agent"]))
     started["brief"] = content.put(_brief(run, started, failure))
     started["card"] = run.conduct.cards[started["agent"]]
 
@@ -50,6 +55,7 @@ def attempt(run: Run, started: Record) -> Record:
         with bench(run, task, base, started["base"], afar=run.stop) as place:
             where, upstream = place.where, run.upstream(started["agent"])
             door = Door(run.recorder, run.guard, holder, upstream, run.mirrors, task.timeout + 2 * START_SECONDS)
+            door.recall = run.memory.recall(run.status.started, started)
             swapped = "cards" in run.conduct.policy and _is_swapped(run, started, place)
             outcome = outcome if swapped else _work(run, started, door, place)
             tree, cause, detail = (None, "card", None) if swapped else _judge(outcome, door, place.work, place.tree)

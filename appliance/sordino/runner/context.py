@@ -15,6 +15,7 @@ from ..log.recorder import Recorder
 from ..plan.config import Review
 from ..plan.tasks import Task
 from ..sinks.streams import Streams
+from .recalling import Memory
 from .stage import Stage
 
 if TYPE_CHECKING:
@@ -47,6 +48,7 @@ class Run(Stage):
     gateway: Gateway
     sinks: Streams
     fleet: "Fleet | None"
+    memory: Memory
     user_branch: str | None
     resumed: bool = False  # Then a job may have been done in part before.
     stop: threading.Event = field(default_factory=threading.Event)

@@ -5,6 +5,7 @@ from datetime import datetime
 from .._verify import sshsig
 from .._verify.gitobjects import checkpoint_trailer
 from .._verify.records import Record
+from .._verify.usage import borrowed
 from ..log.content import MAX_TEXT
 from ..repo.git import GitError
 from ..repo.store import commit_body, with_signature
@@ -62,6 +63,7 @@ def land(run: Run, built: Built, intent: Record) -> Record:
         **usage.fields(),
         "diff": diff,
         "files": built.files,
+        **borrowed(usage, status.attempt_started),
     }
 
 

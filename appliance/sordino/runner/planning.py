@@ -26,6 +26,7 @@ def question(run: Run, task: Task, started: Record, inputs: str) -> str:
         start = (store.read_within(f"{started['tree']}:{readme}", 1 << 20) or b"")[:README_BYTES]
         context += f"\n{readme} begins:\n\n" + start.decode(errors="ignore").replace("\0", "")
     context += f"\nEarlier steps made these files:\n{inputs}" if inputs else ""
+    context += f"\n{similar}\n" if (similar := run.memory.suggestions(started)) else ""
     if run.agents[started["agent"]].adapter != PLANNER:
         context += f"\nSave your answer as {planning.PLAN_FILE} in the current folder. The repository is $SORDINO_REPO."
     read, mistake = run.recorder.content.get, None

@@ -108,5 +108,6 @@ def checked_run(
             "policy": policy.rules,
             "policy_digest": policy.digest,
             "own_files": project.own_files(policy),
+            **assembly.memory.fields,
         }
         yield Opening(assembly, project, parts, started)

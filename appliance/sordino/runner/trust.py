@@ -43,6 +43,9 @@ def requests(config: Config, profile: Profile, folder: Path, root: Path) -> list
     asked = [_endpoint_request(endpoint) for endpoint in config.endpoints.values() if not profile.pinned_name(endpoint)]
     if asked and profile.settings.public_endpoints:
         asked.append("reach those endpoints even if they are outside the site")
+    if config.cache.model:
+        model = os.path.realpath(path_from(folder, config.cache.model))
+        asked.append(f"tell agents of this repository's earlier tasks, found by the model in {model}")
     paths = (path_from(folder, written) for written in [*config.mounts, *strays(config, root)])
     readable = (f"let agents and gates read {os.path.realpath(path)}" for path in paths if not profile.pins(path))
     return sorted({*asked, *readable})

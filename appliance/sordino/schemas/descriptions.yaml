@@ -13,6 +13,12 @@ config.Config:
   mirrors: Which of the site's package mirrors to keep. The default is all.
   env: Variables for every agent and gate, as written.
   limits: The bounds on each sandbox.
+  cache: What a run may take from this repository's earlier runs.
+config.Cache:
+  replies: Answer a request from the record, where an identical one led to work that landed.
+  model: The folder of an embedding model. With it, planners and agents are told of similar earlier work.
+  least: The lowest similarity that is suggested.
+  most: The most suggestions for one task.
 config.Agent:
   adapter: One that `sordino agents` lists. Give this or `command`.
   command: Any program, as a list of arguments, with {prompt}, {brief}, {prompt_file} or {brief_file}.

@@ -74,4 +74,5 @@ class Origins:
     def describe(self, landed: Record) -> Record:
         """Tokens and cost are those of the attempt that landed."""
         facts = pick(landed, "run", "task", "attempt", "seq", "time", "commit", "agent", "model", "prompt", "skills")
+        facts |= pick(landed, *(name for name in ("cached", "similar") if name in landed))
         return facts | pick(landed, *USAGE_FIELDS, "gates", "approvals") | pick(self._started(landed["run"]), "user")

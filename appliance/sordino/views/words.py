@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from datetime import datetime
 
-from .._verify.describe import signers
+from .._verify.describe import borrowings, signers
 from .._verify.records import Record
 from .._verify.summary import WARNINGS
 from .._verify.text import money, printable
@@ -116,4 +116,5 @@ def origin(found: Record) -> list[str]:
         f"task {found['task']} of run {found['run']}, begun by {found['user']}",
         f"by {by}; prompt {found['prompt'][:12]}; {spend(found) if found['model'] else 'no model calls'}",
         f"commit {found['commit'][:10]}; {passed}{signers(found)}",
+        *borrowings(found),
     ]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from ..._verify.describe import borrowings
 from ..._verify.records import Record
 from ..._verify.text import plural
 from . import words
@@ -43,6 +44,7 @@ def _change(task: Record) -> Markup:
                 [landed["agent"], ", with ", ["the model ", landed["model"]] if landed["model"] else "no model"],
             ),
             ("Skills", words.listed([f"{skill['name']} ({skill['digest'][:12]})" for skill in landed["skills"]], "")),
+            ("From earlier runs", words.listed(borrowings(landed), "")),
             ("Prompt digest", code(landed["prompt"])),
             ("Tokens and cost", f"{words.tokens(landed)}; cost {words.cost(landed)}"),
             ("With failed attempts", f"{words.tokens(usage)}; cost {words.cost(usage)}" if retried else None),

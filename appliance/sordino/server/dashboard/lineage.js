@@ -14,6 +14,8 @@ function author(origin, basis, key) {
     `prompt ${origin.prompt.slice(0, 8)}`,
     `cost ${origin.cost === null ? "unknown" : money(origin.cost)}`,
     origin.gates.length ? `passed ${origin.gates.join(", ")}` : "no gate",
+    ...(origin.cached ?? []).map((hit) => `replies from ${hit.task} of run ${hit.run}`),
+    ...(origin.similar?.found ?? []).map((hit) => `told of ${hit.task} of run ${hit.run}`),
     ...signed,
     ...(basis === "content" ? ["matched by content"] : []),
   ];

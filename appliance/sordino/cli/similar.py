@@ -1,0 +1,38 @@
+"""`sordino similar`."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from .._verify.records import Record
+from ..errors import SordinoError
+from ..plan.remotes import path_from
+from ..recall.similar import Similar, outcome
+from ..runner.project import Project
+from ..runner.recalling import runs_of
+from .output import answer, confirm
+from .state import existing_log
+
+
+def _lines(works: list[Record]) -> Iterator[str]:
+    for work in works:
+        yield f"{work['score'] / 100:.2f}  {work['time'][:10]}  task {work['task']} of run {work['run']}"
+        yield from (f"      | {work['prompt']}", f"      {outcome(work)}")
+    if not works:
+        yield "no earlier plan or landed change of this repository is as similar as `cache.least` asks"
+
+
+def similar(text: str, model: str | None, limit: int, as_json: bool) -> None:
+    project = Project(Path.cwd())
+    if not text.strip():
+        raise SordinoError("the text is empty. Give a goal, or a task's prompt.")
+    with existing_log() as log:
+        if model is None:
+            if (model := project.config.cache.model) is None:
+                raise SordinoError(
+                    "no embedding model is named. Give --model FOLDER, or `cache.model` in sordino.yaml."
+                )
+            project.require_trust(log, confirm)
+            model = str(path_from(project.folder, model))
+        index = Similar(Path(model), runs_of(log, project))
+        works = index.described(index.find(text, int(100 * project.config.cache.least), limit))
+    answer(as_json, {"model": index.model, "found": works}, _lines(works))
