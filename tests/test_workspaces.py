@@ -250,3 +250,26 @@ def test_content_that_the_clone_lacks_or_holds_damaged_is_named_and_its_pointer_
     assert "module/file, which belongs to the submodule module" in ran.task("b")["reason"]
     assert (ran.err.count("absent.bin, damaged.bin"), ran.err.count("git submodule update")) == (1, 1)
     assert site.git("rev-parse", "HEAD:module") == "1" * 40
+
+
+def test_small_trees_are_compared_as_git_compares_them(site, opened, monkeypatch):
+    store, first = opened[0], site.git("rev-parse", "HEAD^{tree}")
+    site.git("rm", "-q", "README")
+    site.write({"README/100%.txt": "1", "a/b/\udcff": "2", "tool": "3"})
+    (site.repo / "tool").chmod(0o755)
+    (site.repo / "link").symlink_to("tool")
+    site.git("add", ".")
+    second = site.git("write-tree")
+    entry = b"100664 old\0" + bytes.fromhex(site.git("rev-parse", "HEAD:README"))
+    third = store.git("hash-object", "-t", "tree", "-w", "--literally", "--stdin", feed=entry)
+    pairs = [(first, second), (second, first), (first, third)]
+    ours = [store.updates(*pair) for pair in pairs]
+    monkeypatch.setattr("sordino.repo.store._FEW_BYTES", 0)
+    assert ours == [store.updates(*pair) for pair in pairs] and len(ours[0]) == 6
+
+
+def test_a_commit_that_git_refuses_does_not_spoil_the_next(site, opened):
+    with pytest.raises(GitError, match="hash-object"):
+        opened[0].write_commit(b"no commit")
+    body = site.git("cat-file", "commit", "HEAD") + " again\r\n"
+    assert site.git("cat-file", "commit", opened[0].write_commit(body.encode())) + "\n" == body

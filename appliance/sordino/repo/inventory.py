@@ -25,10 +25,10 @@ Entry = tuple[int, int, int]  # Mode, inode and ctime.
 Differences = dict[str, Entry | None]  # Each folder comes before what it holds. None is for what has gone.
 
 
-def remove_tree(path: Path | str) -> None:
+def remove_tree(path: Path | str, small: bool = False) -> None:
     """Also where an agent has taken permissions away, or nested folders deeper than a path can spell."""
     try:
-        folders = [] if os.path.islink(path) else [folder for folder, _, _ in os.walk(path, topdown=False)]
+        folders = [] if small or os.path.islink(path) else [folder for folder, _, _ in os.walk(path, topdown=False)]
         if len(folders) > _MANY_FOLDERS:  # Some disks make each deletion wait, but serve many at once.
             with ThreadPoolExecutor(32) as pool:
                 list(pool.map(partial(shutil.rmtree, ignore_errors=True), folders[:-1]))
@@ -73,7 +73,7 @@ def _read(folder: str) -> tuple[dict[str, Entry], list[str]]:
 def _tame(path: str, mode: int) -> bool:
     """Whether it may stay. An agent's .git holds config and hooks, and a named pipe would hang whoever reads it."""
     if path[-5:].lower() == "/.git" or not (stat.S_ISDIR(mode) or stat.S_ISREG(mode) or stat.S_ISLNK(mode)):
-        (remove_tree if stat.S_ISDIR(mode) else os.unlink)(path)
+        (partial(remove_tree, small=True) if stat.S_ISDIR(mode) else os.unlink)(path)
         return False
     needed = 0o700 if stat.S_ISDIR(mode) else 0o400
     if mode & needed != needed:

@@ -2,12 +2,17 @@
 
 import hashlib
 import os
+import subprocess
 import threading
 import zlib
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 
-from .._verify.gitobjects import SYMLINK, object_id
+from .._verify.errors import Failure
+from .._verify.gitobjects import SUBMODULE, SYMLINK, TooManyChanges, changes, object_id
+from .._verify.text import decode_path
+from ..home import write_all
 from .checkout import DURABLE, Checkout
 from .git import Git, GitError
 
@@ -15,7 +20,10 @@ DROPPINGS = ("__pycache__/", "*.py[co]", ".pytest_cache/", ".mypy_cache/", ".ruf
 # These decide how files become blobs and who may read them, and none of them names a program.
 _INHERITED = ("autocrlf", "eol", "sharedrepository")
 _NOBODY = "Sordino <sordino@sordino.invalid>"
+_WRITE_COMMITS = ("hash-object", "-t", "commit", "-w", "--no-filters", "--stdin-paths")
 ABSENT = "000000"
+_MODES = (ABSENT, "100644", "100755", SYMLINK, SUBMODULE)
+_FEW_BYTES = 50_000  # Of trees, which are compared here sooner than git starts.
 Entries = dict[str, tuple[str, str]]  # For each path: its mode and its object.
 
 
@@ -45,11 +53,14 @@ def with_signature(body: bytes, signature: bytes) -> bytes:
 
 
 def write_files(folder: Path, files: dict[str, bytes]) -> None:
+    for inside in {os.path.dirname(name) for name in files}:
+        os.makedirs(f"{folder}/{inside}".removesuffix("/"), exist_ok=True)
     for name, data in files.items():
-        path = f"{folder}/{name}"
-        os.makedirs(os.path.dirname(path), exist_ok=True)
-        with open(path, "wb") as file:
-            file.write(data)
+        descriptor = os.open(f"{folder}/{name}", os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o666)
+        try:
+            write_all(descriptor, data)
+        finally:
+            os.close(descriptor)
 
 
 def loose_commit(body: bytes, digits: int) -> tuple[str, dict[str, bytes]]:
@@ -97,7 +108,8 @@ class Store:
         empty = folder / "refs"
         self.without_files = self.git.using(empty, GIT_WORK_TREE=str(empty)) if checkout.bare else None
         self._reader = self.git.start("cat-file", "--batch")
-        self._reading = threading.Lock()
+        self._reading, self._writing = threading.Lock(), threading.Lock()
+        self._writer: subprocess.Popen[bytes] | None = None
         self._links: tuple[str, dict[bytes, bytes]] | None = None  # Of the last tree that was asked about.
 
     def chunks(self, name: str) -> Iterator[bytes]:
@@ -129,7 +141,21 @@ class Store:
 
     def updates(self, old: str, new: str) -> Entries:
         """What turns one tree into the other. Only folders that differ are read."""
-        words = names(self.git.run("diff-tree", "-r", "-z", "--no-renames", old, new)[1]) if old != new else []
+        left = _FEW_BYTES
+
+        def read(name: str) -> bytes:
+            nonlocal left
+            if (tree := self.read_within(name, left)) is None:
+                raise TooManyChanges
+            left -= len(tree) + 1000
+            return tree
+
+        with suppress(TooManyChanges, Failure):  # Git then serves, as it does for a mode of long ago.
+            absent = {"mode": ABSENT, "id": "0" * len(new)}
+            files = {file["path"]: file["new"] or absent for file in (changes(old, new, read) if old != new else ())}
+            if all(entry["mode"] in _MODES for entry in files.values()):
+                return {os.fsdecode(decode_path(path)): (entry["mode"], entry["id"]) for path, entry in files.items()}
+        words = names(self.git.run("diff-tree", "-r", "-z", "--no-renames", old, new)[1])
         return {path: (facts[8:14], facts.split()[3]) for facts, path in zip(words[::2], words[1::2], strict=True)}
 
     def links(self, tree: str) -> dict[bytes, bytes]:
@@ -164,7 +190,17 @@ class Store:
         return digest.hexdigest()
 
     def write_commit(self, body: bytes) -> str:
-        return self.git("hash-object", "-t", "commit", "-w", "--stdin", feed=body)
+        """One git serves the whole run. It answers once the object is synced."""
+        with self._writing:
+            self._writer = writer = self._writer or self.git.start(*_WRITE_COMMITS)
+            assert writer.stdin and writer.stdout
+            (self._folder / "commit").write_bytes(body)
+            with suppress(BrokenPipeError):  # It then gives no answer either.
+                os.write(writer.stdin.fileno(), b"commit\n")
+            if name := writer.stdout.readline().strip():
+                return name.decode()
+            self._writer = None
+            raise GitError("hash-object", writer.communicate()[1])
 
     def merge(self, base: str, ours: str, theirs: str) -> tuple[str | None, list[bytes]]:
         """Merge three trees. Returns the result, or None and the paths that conflict."""
@@ -203,7 +239,8 @@ class Store:
         return self.git.run("ls-tree", "-r", "-z", "--name-only", tree)[1].split(b"\0")[:-1]
 
     def close(self) -> None:
-        self._reader.communicate()
+        for process in filter(None, (self._reader, self._writer)):
+            process.communicate()
 
 
 def _alternates(objects: Path) -> list[Path]:

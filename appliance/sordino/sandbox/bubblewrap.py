@@ -36,8 +36,10 @@ _GREET = "echo >&0 && "
 # The listening socket belongs to the sandbox's network namespace, and is handed out for the gateway to serve.
 _OPEN_DOOR = '"$1" -I -S -c "$2" && shift 2 && '
 _DOOR_PROGRAM = (
-    "import _socket as s,sys;c=s.socket(fileno=0)\nfor p in %r:d=s.socket();d.bind(('127.0.0.1',p));d.listen(256);"
+    "import _socket as s,sys,posix;c=s.socket(fileno=0)\n"
+    "for p in %r:d=s.socket();d.bind(('127.0.0.1',p));d.listen(256);"
     "c.sendmsg([b'd'],[(s.SOL_SOCKET,s.SCM_RIGHTS,d.fileno().to_bytes(4,sys.byteorder))])"
+    "\nposix._exit(0)"  # Python's own way out takes a fifth as long again.
 )
 
 
