@@ -47,7 +47,8 @@ def test_only_a_listed_plugin_with_its_pinned_digest_is_ever_run(site, code):
     site.configure(agents={"shell": SHELL, "s": {"adapter": "scribe"}})
     assert "unknown adapter `scribe`" in site.run(task("a", "x", agent="s")).err
     assert "not listed" in site.sordino("plugins").out
-    for listed, words in [(pinned, "now has the digest"), ("absent", "0 installed packages")]:
+    unpinned = [(f"example@{pin}", "write a plugin as") for pin in ("sha256:", pinned[-64:])]
+    for listed, words in [(pinned, "now has the digest"), ("absent", "0 installed packages"), *unpinned]:
         site.profile(plugins=[listed])
         ran = site.run(task("a", "touch a"))
         assert (ran.code, words in ran.err, "profile.yaml, line" in ran.err) == (2, True, True), ran
@@ -72,3 +73,10 @@ def test_a_faulty_plugin_is_named_and_nothing_lands(site, code, old, new, words)
     site.configure(gates=[{"name": "small", "uses": ["largest-file", "10"]}], roles=roles)
     ran = site.run(task("a", "touch a"))
     assert (ran.code != 0, words in ran.err, site.records("landed")) == (True, True, []), ran
+
+
+def test_a_plugin_whose_code_lies_outside_its_digest_is_refused(site, code):
+    [record] = site.folder.glob("packages/*.dist-info/RECORD")
+    record.write_text("".join(line for line in record.read_text().splitlines(True) if "__init__" not in line))
+    site.profile(plugins=["example"])
+    assert "does not hold its own code" in site.run(task("a", "touch a")).err

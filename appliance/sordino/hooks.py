@@ -1,5 +1,6 @@
 """The hooks through which built-in parts and plugins alike are offered. Only the site's profile can load a plugin."""
 
+import re
 import sys
 import threading
 from collections.abc import Mapping
@@ -69,7 +70,9 @@ def facts(point: "EntryPoint") -> Record:
 
 
 def _load(manager: pluggy.PluginManager, listed: str, points: list["EntryPoint"]) -> Record:
-    name, _, pinned = listed.partition("@sha256:")
+    if not (written := re.fullmatch(r"([^@]+)(?:@sha256:([0-9a-f]{64}))?", listed)):
+        raise SordinoError("write a plugin as NAME, or as the NAME@sha256:DIGEST that `sordino plugins` prints.")
+    name, pinned = written.groups()
     if len(points) != 1:
         raise SordinoError(f"{len(points)} installed packages offer the plugin `{name}`. Install exactly one.")
     if (found := facts(points[0]))["digest"] != pinned and pinned:
