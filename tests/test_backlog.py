@@ -45,7 +45,7 @@ def test_needs_approvals_and_kept_work_are_heeded_and_no_agent_writes_the_backlo
     rules = {"people": people(site, lead="lead"), "approvals": [{"paths": ["g"], "role": "lead"}]}
     govern(site, {"agents": {"shell": SHELL}}, budgets={"run": {"tokens": 9}}, **rules)
     files = {"a.yaml": "prompt: cp z a\nneeds: [z]", "g.md": "touch g", "h.yaml": "{prompt: touch h, needs: [g]}"}
-    files |= {"README.md": "Not a task.", "w.MD": "mkdir backlog; touch backlog/more.md"}
+    files |= {"README.md": "Not a task.", "w.MD": "mkdir backlog; touch backlog/more.md # \x1b"}
     site.write({f"backlog/{name}": text for name, text in files.items()})
     site.write({"backlog/z.txt": "true\r\necho z > z\r\n".encode("utf-16")})
     assert work(site, "--max", "3").task("backlog.w")["cause"] == "denied"
@@ -64,11 +64,12 @@ def test_a_retry_keeps_the_budget_and_the_denied_folder(site):
 @pytest.mark.parametrize(
     ("name", "text", "words"),
     [
-        ("a.yaml", "prompt: x\nneeds: [absent]", "a.yaml, line 2"),
+        ("a.yaml", "prompt: x\nneeds: [absent]", "a.yaml, line 2: `a` needs `absent`"),
         ("a.yaml", "prompt: x\nagent: absent", "a.yaml, line 2: unknown agent"),
         ("a.yaml", "id: a\nprompt: x", "name is its id"),
         ("a.yaml", "prompt: x\nkind: plan", "Use a plan"),
-        ("a b.md", "x", "a b.md, line 1"),
+        ("a b.md", "x", "a b.md has a name that cannot be a task's id. Rename"),
+        ("a.md", "---\r\napproval: {role: lead}\r\n---\r\nx", "front matter is not read"),
         ("a.md", "", "a.md, line 1"),
         ("a.docx", "x", "no task file"),
     ],
@@ -77,3 +78,11 @@ def test_a_bad_file_is_named(site, name, text, words):
     site.write({f"backlog/{name}": text})
     ran = work(site, "--tokens", "9")
     assert (ran.code, words in ran.err) == (2, True), ran
+
+
+def test_a_bad_folder_cost_or_proposal_is_refused(site):
+    assert "there is no folder" in site.sordino("backlog", "list").err
+    site.write({"backlog/a.md": "x"})
+    assert "holds the whole repository" in site.sordino("backlog", "list", "--folder", ".").err
+    assert "an amount above zero" in work(site, "--cost", "12,50").err
+    assert "is not proposed" in site.sordino("backlog", "accept", "a").err

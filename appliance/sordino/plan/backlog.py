@@ -1,8 +1,11 @@
 """A backlog: a folder with one file for each task."""
 
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from .._verify.shapes import NAME_PATTERN
+from .._verify.text import printable
 from ..errors import SordinoError
 from .tasks import Plan, Task, check_graph
 from .yamlfile import Document, Place, read_text, read_yaml
@@ -17,6 +20,7 @@ class _Files(Document):
     parts: list[Document] = field(default_factory=list)
 
     def describe(self, place: Place, message: str) -> str:
+        message = message.replace(PREFIX, "")  # Nobody writes that.
         return self.parts[int(place[1])].describe(place[2:], message) if len(place) > 1 else f"{self.name}: {message}"
 
 
@@ -32,11 +36,17 @@ def read_item(path: Path) -> Item:
     elif path.suffix.lower() in (".md", ".txt"):
         document = read_text(path)
         text = document.text.replace("\r\n", "\n").strip()
-        document.data = {"prompt": text, "title": " ".join(text.partition("\n")[0].lstrip("# ").split())[:100] or None}
+        if re.match(r"--- *\n\s*\w+ *:", text):
+            raise document.error((), f"front matter is not read. Put its keys, and `prompt`, in {path.stem}.yaml.")
+        title = " ".join(printable(word) for word in text.partition("\n")[0].lstrip("# ").split())
+        document.data = {"prompt": text, "title": title[:100] or None}
     else:
         raise SordinoError(f"{path} is no task file. End its name in .md or .yaml, or move it.")
     if not isinstance(document.data, dict) or "id" in document.data:
         raise document.error(("id",), "write one task's keys, such as `prompt`. The file's name is its id.")
+    if not re.fullmatch(NAME_PATTERN, PREFIX + path.stem):
+        remedy = f"Rename it, with up to {100 - len(PREFIX)} ASCII letters, digits, dots, dashes and underscores."
+        raise SordinoError(f"{path} has a name that cannot be a task's id. {remedy}")
     document.data = document.data | {"id": PREFIX + path.stem}
     task = document.parse(Task)
     if task.kind != "code" or task.when:
