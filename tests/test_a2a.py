@@ -60,6 +60,7 @@ def test_the_sdks_client_checks_the_card_and_runs_tasks_under_the_policy(site):
         for refused, kind, words in [
             (dev.cancel_task(cancel), errors.TaskNotCancelableError, "not under way"),
             (dev.get_task(wire.GetTaskRequest(id="../none")), errors.TaskNotFoundError, "no such run"),
+            (dev.list_tasks(wire.ListTasksRequest()), errors.UnsupportedOperationError, "lists runs at"),
             (send(dev, {"url": server.url}), errors.InvalidRequestError, "Nothing is fetched"),
             (send(dev, plan, own={"repo": "other"}), errors.InvalidRequestError, "no repository of that name"),
             (send(dev, plan, metadata={"jobs": 0}), errors.InvalidRequestError, "from 1 to 1024"),

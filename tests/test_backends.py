@@ -13,6 +13,7 @@ import pytest
 
 import engines
 from harness import SHELL, processes_with, task, wait_for
+from sordino.errors import SordinoError
 from sordino.sandbox import cargo
 from sordino.sandbox.container import Container
 from sordino.sandbox.launcher import Choice, Job
@@ -194,6 +195,8 @@ def test_a_scripted_rootless_podman_with_no_cgroups_is_given_an_rlimit(tmp_path,
     engine = Container(Choice("podman", "any"), view, Limits(1 << 30, 77), tmp_path)
     with engine.start(Job(["true"], tmp_path, 1), {}) as pipes, pipes.source as words:
         assert (engine.describe()["limits"], b"nproc=77:77" in words.read()) == (bound, bound == "rlimit")
+    with pytest.raises(SordinoError, match="it has a colon"):
+        engine.start(Job(["true"], tmp_path / "a:b", 1), {})
 
 
 @pytest.mark.parametrize("name", ["../outside/file", "/etc/file", ".git/config", "link/file"])

@@ -5,7 +5,7 @@ from collections import Counter
 
 import forger
 from harness import SHELL, task
-from office import govern, people
+from office import govern, people, resume, sign
 from sordino.scheduler.bandit import bandit
 
 
@@ -46,6 +46,20 @@ def test_it_learns_within_the_policy_and_a_changed_choice_fails_replay(site):
     ]
     forger.rewrite(site.state, records)
     assert "the router decides otherwise" in json.dumps(site.sordino("replay", "--json").json)
+
+
+def test_it_routes_a_goals_tasks_and_those_of_a_retry_and_a_resume_keeps_its_choice(site, endpoint):
+    endpoint.script = lambda x: x.say(json.dumps({"tasks": [{"id": "a", "prompt": "cp ready a"}]}))
+    roles = {"default": {"router": "bandit", "use": [{"agent": "one"}, {"agent": "two"}]}}
+    config = {"agents": {"one": SHELL, "two": SHELL}, "roles": roles, "endpoints": endpoint.config()}
+    govern(site, config, people=people(site, lead="lead"), approvals=[{"paths": ["a"], "role": "lead"}])
+    assert site.sordino("-g", "Copy.", "--json").states == {"a": "failed"}
+    site.commit({"ready": "x"})
+    assert site.sordino("retry", "latest", "--json").states == {"a": "waiting"}
+    assert (sign(site, "lead").code, resume(site).states) == (0, {"a": "landed"})
+    first, again = site.records("task.planned", task="a")
+    assert [[arm["losses"] for arm in each["routing"]["arms"]] for each in (first, again)] == [[0, 0], [1, 1]]
+    assert (site.records("landed", task="a")[0]["agent"], site.sordino("replay").code) == (again["agent"], 0)
 
 
 def test_effort_reaches_the_model(site, endpoint):

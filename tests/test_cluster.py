@@ -19,6 +19,8 @@ from sordino.cluster import link, packs
 from sordino.cluster.authority import Authority
 from sordino.cluster.identity import read_identity
 from sordino.cluster.shift import Shift
+from sordino.cluster.yard import Yard
+from sordino.errors import SordinoError
 from sordino.repo.checkout import Checkout
 from sordino.repo.git import GitError
 from sordino.repo.store import Store
@@ -93,6 +95,22 @@ def test_gates_can_stay_on_the_coordinator_and_the_site_pins_its_cluster(near):
             in site.sordino("run", max(site.folder.glob("plan-*"), key=os.path.getmtime), "--cluster", address).err
         )
     (site.state / "profile.yaml").unlink()
+
+
+def test_what_a_cluster_cannot_serve_is_refused(near, site):
+    site.env["SORDINO_CLUSTER"] = near.address
+    site.git("update-index", "--add", "--cacheinfo", f"160000,{'1' * 40},module")
+    site.git("commit", "-qm", "by the user")
+    assert "cannot be given submodules" in site.run(task("a", "true")).err
+    site.profile(extends="connected", sandbox={"backend": "none"})
+    assert "do not use the backend `none`" in site.run(task("a", "true")).err
+    assert "cannot name a worker" in site.sordino("cluster", "revoke", "../a").err
+    assert "no worker a is admitted" in site.sordino("cluster", "revoke", "a").err
+    second = ("cluster", "worker", near.address, "--identity", near.own.home / "identity.pem")
+    assert "another worker uses" in near.own.sordino(*second).err
+    yard = Yard(site.state, site.folder / "yard", site.home / "identity.pem")
+    with pytest.raises(SordinoError, match="and the coordinator 0"), yard.stage({"key": "k", "version": "0"}):
+        pass
 
 
 def test_no_certificate_and_another_authoritys_are_refused(near, site):
