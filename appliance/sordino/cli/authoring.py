@@ -26,6 +26,19 @@ def import_file(file: Annotated[Path, typer.Argument(metavar="FILE")], output: O
 
 
 @commands.command()
+def impact(
+    files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="Committed files or folders.")],
+    revision: Annotated[str, typer.Option("--at", metavar="COMMIT", help="The commit to read.")] = "HEAD",
+    only_tests: Annotated[bool, typer.Option("--tests", help="Only the tests' paths, the likeliest first.")] = False,
+    as_json: Json = False,
+) -> None:
+    """List the modules and tests that a change to a file may break."""
+    from .impact import impact
+
+    impact(files, revision, only_tests, as_json)
+
+
+@commands.command()
 def schema(
     name: Annotated[str, typer.Argument(metavar="NAME", help="config, plan, group, workflow, policy or profile.")],
 ) -> None:

@@ -84,6 +84,16 @@ class Planner(Model):
     max_tokens: Annotated[int, Field(ge=1, le=1 << 20)] = 8192
 
 
+class First(Model):
+    run: Command
+    language: Literal["python", "javascript", "go"]
+    most: Annotated[int, Field(ge=1, le=200)] = 10
+
+
+class Impact(Model):
+    first: dict[Name, First] = {}
+
+
 class Limits(Model):
     memory_mb: Annotated[int, Field(ge=64, le=1 << 30)] = 8192
     processes: Annotated[int, Field(ge=8, le=1 << 22)] = 4096
@@ -105,6 +115,7 @@ class Config(Model):
     reviews: list[Review] = []
     roles: dict[Name, Role] = {}
     planner: Planner = Planner()
+    impact: Impact | None = None
     skills: list[Text] = []
     mounts: list[Text] = []
     mirrors: list[Name] | None = None

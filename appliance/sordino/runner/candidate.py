@@ -1,6 +1,7 @@
 """Builds a candidate by merging, judges the change that would land, and runs gates on it."""
 
 import json
+from dataclasses import replace
 
 from .._verify.gitobjects import MAX_CHANGES, SUBMODULE, SYMLINK, TooManyChanges, changes
 from .._verify.globs import covers
@@ -15,7 +16,7 @@ from ..repo.store import commit_body
 from ..sandbox.channel import Cancelled, Lost
 from ..sandbox.launcher import Outcome
 from ..scheduler.state import State
-from . import planning
+from . import impact, planning
 from .bench import gating
 from .context import Built, Run
 from .judgement import Refused, add_digests, judge
@@ -125,12 +126,21 @@ def _judge_artifact(run: Run, built: Built, task: Task) -> None:
 def _run_command(run: Run, built: Built, started: Record, where: Record) -> tuple[str, Outcome]:
     """A gate changes nothing, so one whose worker is lost goes to another. `where` is told of each."""
     name, holder = started["gate"], {"candidate": started["candidate"], "gate": started["gate"]}
+    first, said = impact.likeliest(run, built, started)
+
+    def launch(argv: list[str] | None, words: str, earlier: Outcome) -> Outcome:
+        earlier.output.add(words.encode(errors="replace"))
+        with gating(run, built.task, name, started["tree"], built.cancel) as (place, job):
+            where.update(place.where)
+            job = replace(job, argv=argv or job.argv, earlier=earlier)
+            door = Door(run.recorder, run.guard, holder, None, run.mirrors, 0)
+            return run.gateway.run(place.launcher, job, door) if run.mirrors else place.launcher.run(job)
+
     while len(where.get("lost", ())) <= FREE_LOSSES:
         try:
-            with gating(run, built.task, name, started["tree"], built.cancel) as (place, job):
-                where |= place.where
-                door = Door(run.recorder, run.guard, holder, None, run.mirrors, 0)
-                outcome = run.gateway.run(place.launcher, job, door) if run.mirrors else place.launcher.run(job)
+            outcome = launch(first, said, Outcome())
+            if first and gate_result(outcome) == "passed":  # Only the gate's own command passes it, on a clean tree.
+                outcome = launch(None, "\nThey passed. The gate itself:\n", outcome)
             return gate_result(outcome), outcome
         except Cancelled:
             return "cancelled", Outcome("cancelled")

@@ -8,6 +8,7 @@ from ..agents import planning
 from ..agents.crew import PLANNER
 from ..errors import SordinoError
 from ..plan.tasks import Task
+from . import impact
 from .casting import Part, cast
 from .context import Run
 
@@ -21,7 +22,9 @@ def is_planning(run: Run, task: Task, agent: str) -> bool:
 def question(run: Run, task: Task, started: Record, inputs: str) -> str:
     config, store, status = run.project.config, run.store, run.status.tasks[task.id]
     paths = [path.decode(errors="replace") for path in store.paths(started["tree"])]
+    hubs = impact.for_planner(run, started["tree"])
     context = f"The repository holds:\n\n{planning.repository_map(paths, config.planner.map_bytes)}"
+    context += hubs and f"\n{hubs}"
     if readme := next((name for name in ("README.md", "README.rst", "README.txt", "README") if name in paths), None):
         start = (store.read_within(f"{started['tree']}:{readme}", 1 << 20) or b"")[:README_BYTES]
         context += f"\n{readme} begins:\n\n" + start.decode(errors="ignore").replace("\0", "")

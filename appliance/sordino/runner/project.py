@@ -16,12 +16,14 @@ from ..gateway.destination import Destination
 from ..gateway.door import Upstream
 from ..governance.books import site_policy
 from ..home import state_folder
+from ..impact.reader import Reader
 from ..log.keys import Signer
 from ..log.writer import Log
 from ..plan.config import CONFIG_NAME, Gate, check_agents, read_config
 from ..plan.policy import Policy, find, read_policy, shipped
 from ..plan.profile import read_profile, tightened
 from ..plan.remotes import path_from
+from ..plan.yamlfile import suggest
 from ..repo.checkout import Checkout
 from ..sandbox.launcher import Launcher
 from ..sandbox.programs import PYTHON, detour, is_stray, locate, programs_in, provide, straight
@@ -51,6 +53,7 @@ class Project:
         self.config = with_commands(tightened(self.profile, self.written, self.document, self.folder), self.document)
         self.sandbox = sandboxes.chosen(self.profile)
         check_agents(self.config, self.document)
+        self.code = Reader(self.repository) if self.repository and self.config.impact else None
         for word in trust.strays(self.config, self.root):
             self._require_pinned(word)
 
@@ -100,6 +103,11 @@ class Project:
         own = {gate.name for gate in self.config.gates}
         added = [Gate(**gate) for gate in policy.get("gates", ()) if gate["name"] not in own]
         self.config = self.config.model_copy(update={"gates": [*self.config.gates, *added]})
+        known = [gate.name for gate in self.config.gates]
+        for name in self.config.impact.first if self.config.impact else ():
+            if name not in known:
+                remedy = suggest(name, known) if known else "Add it under `gates`."
+                raise self.document.error(("impact", "first", name), f"unknown gate `{name}`. {remedy}")
 
     def own_files(self, policy: Policy) -> list[str]:
         """The paths in the repository that configure Sordino, with each link on the way to them."""

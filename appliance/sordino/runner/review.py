@@ -9,6 +9,7 @@ from ..agents.ask import SCHEMA_FILE
 from ..agents.invocation import invocation
 from ..gateway.door import ReviewDoor
 from ..sandbox.launcher import START_SECONDS, Job, Outcome
+from . import impact
 from .context import Built, Run
 
 _RESULTS = {"approve": "passed", "reject": "failed", "unreadable": "unable"}
@@ -31,7 +32,9 @@ def review(run: Run, built: Built, started: Record) -> tuple[str, Outcome]:
     upstream, content = run.upstreams[str(agent.endpoint)], run.recorder.content
     heading = {"task": task.id, "candidate": started["candidate"], "gate": settings.name, "agent": agent.name}
     door = ReviewDoor(run.recorder, run.guard, heading, upstream, settings.timeout + 2 * START_SECONDS)
-    told = reviewing.question(task.prompt, diff, settings.instructions)
+    told = reviewing.question(
+        task.prompt, diff, settings.instructions, impact.for_reviewer(run, built, started["tree"])
+    )
     call = invocation(agent, task, told, upstream.model, door.token.text)
     files = call.files | {SCHEMA_FILE: json.dumps(reviewing.SCHEMA).encode()}
     # On the run's first tree, so that the change cannot put a file of its own in the reviewer's way.

@@ -9,6 +9,7 @@ config.Config:
   roles: For each role, who does its tasks and what they are told.
   planner: The model call that turns a goal into a plan.
   skills: More folders of skills, inside the repository.
+  impact: Turns the code graph on, for the planner, the reviewer and gates.
   mounts: Paths that agents and gates may read.
   mirrors: Which of the site's package mirrors to keep. The default is all.
   env: Variables for every agent and gate, as written.
@@ -54,6 +55,12 @@ config.Planner:
   endpoint: The endpoint that plans. The default is the first.
   map_bytes: The most of the repository's file list that the model is shown.
   max_tokens: The longest answer.
+config.Impact:
+  first: For a gate's name, how to try the likeliest tests before it.
+config.First:
+  run: A shell command that runs the tests in "$@". If it fails, so does the gate.
+  language: Whose tests it is given. TypeScript counts as javascript.
+  most: How many test files, or Go packages.
 config.Limits:
   memory_mb: Memory, in MiB.
   processes: Processes and threads.
