@@ -58,6 +58,9 @@ class Reader:
 
     README = running = afresh
 
+    def impact(self):
+        self.site.commit({"src/money.py": "", "test_money.py": "import money"})
+
     def approvals(self):
         site = self.site
         rules = {"people": people(site, lead="lead"), "approvals": [{"paths": ["deploy*"], "role": "lead"}]}
