@@ -40,6 +40,7 @@ class World:
             "endpoints": {},
             "mirrors": {},
             "profile": "airgap",
+            "sandbox": {"backend": "simulated", "limits": "none"},
             "canary": None,
             "firewall": False,
             "reviews": [],

@@ -229,7 +229,7 @@ def test_an_audit_that_cannot_be_had_is_never_clean(tmp_path, monkeypatch, statu
         ("--python 3.9", "3.11 or a later"),
         ("--glibc new", "2.17 or a later"),
         ("--arch arm", "x86_64 or aarch64"),
-        ("--extra web", "Choose among: audit"),
+        ("--extra web", "Choose among: a2a, audit"),
         ("--source .", "is not Sordino's source"),
         ("-o a", "was left alone"),
         ("--osv a --no-audit", "Leave one out"),

@@ -86,3 +86,17 @@ def store_file(path: Path, data: bytes) -> None:
     make_folder(path.parent)
     write_file(path, data)
     sync_folder(path.parent)
+
+
+def nameless_file(data: bytes) -> int:
+    """A descriptor to read it from. It is in memory, unless Python was built without that call, as conda's is."""
+    if hasattr(os, "memfd_create"):
+        descriptor = os.memfd_create("sordino")
+    else:
+        import tempfile
+
+        with tempfile.TemporaryFile() as file:
+            descriptor = os.dup(file.fileno())
+    write_all(descriptor, data)
+    os.lseek(descriptor, 0, os.SEEK_SET)
+    return descriptor

@@ -10,6 +10,7 @@ from pathlib import Path
 from .._verify.records import Record
 from .._verify.text import printable
 from ..errors import SordinoError, needing_extra
+from ..home import nameless_file
 from ..sandbox import seccomp
 from ..sandbox.programs import PYTHON, provide
 from ..sandbox.view import INSIDE, UID, View
@@ -17,12 +18,6 @@ from .identity import Identity
 
 _ISOLATION = ("--unshare-all", "--share-net", "--unshare-user", "--uid", str(UID), "--cap-drop", "ALL")
 _OWN = ("--new-session", "--die-with-parent", "--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp", "--chdir", "/tmp")
-
-
-def _passed(data: bytes) -> int:
-    os.write(descriptor := os.memfd_create("passed"), data)
-    os.lseek(descriptor, 0, os.SEEK_SET)
-    return descriptor
 
 
 def start(
@@ -40,7 +35,10 @@ def start(
     (scratch := scratch / "dask").mkdir()
     own, script = f"{INSIDE}/identity.pem", f"{INSIDE}/dask_parts.py"
     files = {own: Path(identity.file), script: Path(__file__).with_name("dask_parts.py")}
-    passed, rules = {to: _passed(path.read_bytes()) for to, path in files.items()}, _passed(seccomp.program())
+    passed, rules = (
+        {to: nameless_file(path.read_bytes()) for to, path in files.items()},
+        nameless_file(seccomp.program()),
+    )
     options = [*_ISOLATION, *_OWN, *view.arguments(scratch), "--seccomp", str(rules)]
     options += [word for to, descriptor in passed.items() for word in ("--file", str(descriptor), to)]
     process = subprocess.Popen(

@@ -1,6 +1,5 @@
 """A member's one file: its key, its certificate, and the certificate of the cluster's authority."""
 
-import os
 import re
 import ssl
 from dataclasses import dataclass
@@ -8,6 +7,7 @@ from pathlib import Path
 
 from .._verify.text import decode_saved
 from ..errors import SordinoError
+from ..home import nameless_file
 
 COORDINATOR, SCHEDULER, WORKER = "coordinator", "scheduler", "worker:"
 _BLOCK = re.compile(r"-----BEGIN [A-Z ]+-----.*?-----END [A-Z ]+-----", re.S)
@@ -30,7 +30,7 @@ def common_name(peer: ssl.SSLObject | ssl.SSLSocket) -> str:
 @dataclass(frozen=True)
 class Identity:
     path: Path
-    descriptor: int  # Of a clean copy in memory, since OpenSSL reads only files.
+    descriptor: int  # Of a clean copy, since OpenSSL reads only files.
 
     @property
     def file(self) -> str:
@@ -49,8 +49,7 @@ def read_identity(path: Path) -> Identity:
     try:
         with path.open("rb") as file:
             blocks = _BLOCK.findall(decode_saved(file.read(1 << 16)).replace("\r", ""))
-        identity = Identity(path, os.memfd_create("identity"))
-        os.write(identity.descriptor, "\n".join([*blocks, ""]).encode("ascii"))
+        identity = Identity(path, nameless_file("\n".join([*blocks, ""]).encode("ascii")))
         identity.context(server=True)
     except (OSError, UnicodeError) as error:
         why = "it is not a key with its certificates" if isinstance(error, ssl.SSLError) else error.args[-1]

@@ -1,5 +1,6 @@
 """Loads the secret scanner only for a policy that asks for it, since its libraries are slow to import."""
 
+from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 from .._verify.records import Record
@@ -13,6 +14,9 @@ def scanner_for(policy: Record) -> "Scanner | None":
     if not any(map(policy.get("secrets", {}).get, ("changes", "requests"))):
         return None
     with needing_extra("secrets", "the policy's secret gate"):
+        for name in ("detect_secrets", "stdnum"):  # The scanner imports them only when it needs them.
+            if not find_spec(name):
+                raise ModuleNotFoundError(name=name)
         from .secrets import Scanner
 
     try:

@@ -15,6 +15,7 @@ from pathlib import Path
 
 from .._verify.records import Record
 from ..errors import SordinoError
+from ..home import nameless_file
 from . import seccomp
 from .launcher import DOOR_PORT, POLL_SECONDS, PROXIES, START_SECONDS, Choice, Job, Outcome
 from .limits import Limits
@@ -86,11 +87,9 @@ class Bubblewrap:
             descriptors = []
 
             def passing(data: bytes) -> str:
-                file = stack.enter_context(open(os.memfd_create("sordino"), "w+b"))
-                file.write(data)
-                file.seek(0)
-                descriptors.append(file.fileno())
-                return str(file.fileno())
+                descriptors.append(descriptor := nameless_file(data))
+                stack.callback(os.close, descriptor)
+                return str(descriptor)
 
             repo = str(self._view.repo)
             options = ["--bind", str(job.workspace), repo, "--chdir", ARTIFACT if job.artifact else repo]
