@@ -35,7 +35,9 @@ RESOLVE_MORE = ("copy-dir@1.3.0", "mv@2.1.1", "tmp@0.0.31", "semver@6.3.1")
 def _run(root: Path, *command: str | Path) -> subprocess.CompletedProcess[str]:
     env = os.environ | {"PYTHONDONTWRITEBYTECODE": "1", "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PWD": str(root)}
     env |= {"GO111MODULE": "off", "GOPATH": str(root).partition("/src/")[0]}
-    return subprocess.run(command, cwd=root, env=env, capture_output=True, text=True, check=False, timeout=300)
+    with tempfile.TemporaryDirectory() as home:  # Some tests write there, and a broken one leaves that for the next.
+        env |= {"HOME": home, "TMPDIR": home, "GOCACHE": str(root.parent / "go-cache")}
+        return subprocess.run(command, cwd=root, env=env, capture_output=True, text=True, check=False, timeout=300)
 
 
 def pytest(root: Path, tests: set[str]) -> set[str]:
