@@ -15,6 +15,8 @@ from harness import ROOT, Site, task
 from office import first, forged_failure, govern
 from parts.embedder import embedder_folder
 from sordino.errors import SordinoError
+from sordino.log.index import STARTS_IN
+from sordino.log.writer import Log
 from sordino.recall.embedding import Embedder
 from sordino_verify.reuse import Exchanges
 
@@ -98,6 +100,20 @@ def test_replies_that_have_failed_are_not_served_again(site, endpoint):
     caching(site, endpoint)
     assert again(site, endpoint)[1] == 2
     assert again(site, endpoint, TALK + "\nsend(messages=[0], stream=False).read()")[1] == 1  # Asked twice.
+
+
+def test_a_repositorys_runs_are_found_without_reading_the_others_even_in_an_older_index(tmp_path):
+    repo = '/a "b" \\ é'
+    with Log(tmp_path) as log:
+        for n in range(2000):
+            log.submit({"type": "run.started", "run": f"r{n}", "repo": "/other" if n else repo, "plain": False})
+        log.sync()
+        log.view()._db.executescript("DELETE FROM members WHERE run LIKE '#starts %'; PRAGMA user_version = 0")
+    with Log(tmp_path) as log:
+        index = log.view()
+        index._tile.cache_clear()
+        [line] = index.latest(STARTS_IN + repo, b'"step":0,', index.size, 100)
+        assert (json.loads(line)["run"], index._tile.cache_info().misses) == ("r0", 1)
 
 
 def test_a_task_that_tripped_the_secret_gate_gives_no_reply():

@@ -18,11 +18,14 @@ from .._verify.records import Record
 TILE = 256
 # Lines are found by their run, or by one of these, which no run's name can be.
 CONTROL, KEYS, STARTS = "#control", "#keys", "#starts"
+STARTS_IN = "#starts "  # Followed by a repository.
 HISTORY = "#history "  # Followed by whose it is.
 COPIES = "#copies "  # Followed by the run whose text was copied.
 _HEAD = re.compile(rb'\{"seq":\d+,"time":"[^"]*","type":"([^"]*)"(?:,"run":"([^"]+)","step":(\d+))?')
 _LEARNED = re.compile(rb'"measured":\{"of":"([0-9a-f]{64})","learned":true')
 _SOURCE = re.compile(rb'\{"run":"([^"]+)"')
+_REPO = re.compile(rb'"repo":("(?:[^"\\]|\\.)*+"),"plain":')
+_VERSION = 1  # Of the labels.
 _TABLES = """
 CREATE TABLE IF NOT EXISTS tiles (tile INTEGER PRIMARY KEY, end INTEGER);
 CREATE TABLE IF NOT EXISTS nodes (width INTEGER, start INTEGER, hash BLOB, PRIMARY KEY (width, start)) WITHOUT ROWID;
@@ -42,7 +45,9 @@ def labels(line: bytes) -> tuple[str, ...]:
             return head[2].decode(), HISTORY + learned[1].decode()
         if head[1] in (b"model.reply", b"attempt.started") and (b'"cached":' in line or b'"similar":' in line):
             return head[2].decode(), *(COPIES + run.decode() for run in _SOURCE.findall(line, head.end()))
-        return (head[2].decode(), STARTS) if head[3] == b"0" else (head[2].decode(),)
+        if head[3] == b"0":
+            return head[2].decode(), STARTS, *(STARTS_IN + json.loads(repo) for repo in _REPO.findall(line))
+        return (head[2].decode(),)
     return (CONTROL, KEYS) if head and head[1].startswith((b"key.", b"hmac.")) else (CONTROL,)
 
 
@@ -77,6 +82,9 @@ class Index:
         self._tail: list[bytes] = []
         self._tile = lru_cache(8)(self._read_tile)
         self._hashes = lru_cache(8)(lambda tile, _size: _levels(self._lines(tile)))
+        if self._db.execute("PRAGMA user_version").fetchone()[0] != _VERSION:
+            self.clear()
+            self._db.execute(f"PRAGMA user_version = {_VERSION}")
 
     def update(self, end: int) -> None:
         """Take in the log up to the byte offset `end`. The caller holds the log's lock."""

@@ -11,11 +11,11 @@ from .._verify.records import Record
 from ..errors import SordinoError
 from ..home import make_folder, write_file
 from ..log.content import content_path, recall_folder, text_places
-from ..log.index import CONTROL, STARTS
+from ..log.index import CONTROL, STARTS_IN
 from ..log.writer import Log
 from ..repo.checkout import Checkout
 
-MAX_RUNS = 500  # Of the whole log, so that looking back costs the same however long it is.
+MAX_RUNS = 100  # Of one repository, so that looking back has a bound however long the log is.
 _FORMAT = 1
 _AT_REST = ("run.finished", "run.paused", "run.stopped")
 Place = tuple[str, int, int]  # A text's digest, length and offset.
@@ -87,7 +87,7 @@ def earlier_runs(log: Log, repo: str, checkout: Checkout | None) -> list[Past]:
     with log.locked():
         index = log.view()
         erasures = [json.loads(line) for _, line in index.lines_of({CONTROL}) if b'"content.erased"' in line[:100]]
-        for started in map(json.loads, reversed(index.latest(STARTS, b'"step":0,', index.size, MAX_RUNS))):
+        for started in map(json.loads, reversed(index.latest(STARTS_IN + repo, b'"step":0,', index.size, MAX_RUNS))):
             if (started["repo"], started["plain"]) == (repo, checkout is None):
                 [last] = map(json.loads, index.latest(started["run"], started["run"].encode(), index.size, 1))
                 found += [Past(log, started, last["step"], erasures)] if last["type"] in _AT_REST else []
