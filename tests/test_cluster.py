@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import socket
 import ssl
@@ -14,6 +15,7 @@ import pytest
 
 from harness import SHELL, Site, processes_with, task, wait_for
 from lan import cluster
+from office import govern
 from scripted import Scripted
 from sordino.cluster import link, packs
 from sordino.cluster.authority import Authority
@@ -95,6 +97,19 @@ def test_gates_can_stay_on_the_coordinator_and_the_site_pins_its_cluster(near):
             in site.sordino("run", max(site.folder.glob("plan-*"), key=os.path.getmtime), "--cluster", address).err
         )
     (site.state / "profile.yaml").unlink()
+
+
+def test_a_worker_whose_program_is_not_the_pinned_one_does_not_run_it(near):
+    site, path = near.site, near.site.env["PATH"]
+    (folder := site.folder / "bin").mkdir()
+    shutil.copy("/bin/dash", folder / "sh")
+    (folder / "sh").write_bytes((folder / "sh").read_bytes() + b"another build")
+    for own, cause in ((path, None), (f"{folder}:{path}", "card")):
+        site.env["PATH"] = own
+        site.configure()
+        govern(site, cards=[site.sordino("cards").out.split()[0]])
+        assert site.run(task("a", "echo 1 >> pinned")).task("a").get("cause") == cause
+    site.env["PATH"] = path
 
 
 def test_what_a_cluster_cannot_serve_is_refused(near, site):
