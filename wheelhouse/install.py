@@ -31,7 +31,10 @@ for module in pkgutil.walk_packages(importlib.import_module(sys.argv[1]).__path_
         continue
     try:
         importlib.import_module(module.name)
-    except ModuleNotFoundError as error:  # The build has seen to every package but those of extras not chosen.
+    except Exception as fault:  # The build has seen to every package but those of extras not chosen.
+        error = fault.__context__ if type(fault).__name__ == "SordinoError" else fault
+        if not isinstance(error, ModuleNotFoundError):
+            raise
         if "." in error.name or error.name.startswith("_") or error.name in sys.stdlib_module_names:
             raise
 """
