@@ -111,6 +111,7 @@ class Reader:
         subprocess.run(["git", "clone", "-q", ROOT, self.site.folder / "source"], check=True)
         shutil.make_archive(self.site.folder / "all", "zip", ROOT.parent / "shared/vectors/osv")
         self.means = {"python3 -m venv": "cd ../source && python3 -m venv", 'echo "release': 'cd .. && echo "release'}
+        self.means["sordino init\nsordino wheelhouse"] = "cd repo\nsordino init\nsordino wheelhouse"
         self.means["-f ../release "] = "-N '' -f ../release "
         self.means["sordino wheelhouse audit\n"] = (
             "sordino wheelhouse audit || test $? = 1\n"  # That snapshot is stale.
