@@ -28,6 +28,8 @@ def main() -> int:
         scratch = Path(name)
         (scratch / "plan.yaml").write_text(json.dumps({"tasks": [{"id": "a", "prompt": "touch a"}]}))
         states = [make_log(asked.records, scratch / "long"), make_log(1, scratch / "empty")]
+        for state in states:  # Real runs keep the catalog up. Without one, each run here would build a part of it.
+            measure([BIN / "sordino", "log"], scratch, {"SORDINO_HOME": str(state)})
         rounds = [
             [cost for state in states for cost in run_and_export(scratch, state, turn, asked.look_back)]
             for turn in range(9)
