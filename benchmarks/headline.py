@@ -25,8 +25,11 @@ def tasks(peer: Path, name: str, count: int, bound: float | None = None, chain: 
     print(f"{name}: the peer landed {theirs.landed} by {theirs.last} s, and ended at {theirs.wall:.0f} s")
     name += "" if theirs.landed == count else f" (the peer: {theirs.landed} in {theirs.last} s, scaled up)"
     rows = [Row(name, ours, [theirs.last * count / theirs.landed] * len(ours), bound)]
-    if bound:  # Watching would slow so short a run, so ours has one of its own.
-        memory = land(sordino, count, chain, watch=0.005).megabytes
+    if bound:
+        rows += [
+            Row(f"{count} tasks, to the peer's exit", ours, [theirs.wall * count / theirs.landed] * len(ours), bound)
+        ]
+        memory = land(sordino, count, chain, watch=0.005).megabytes  # A run of its own, since watching slows it.
         rows += [Row(f"Memory for {count} tasks", [memory], [theirs.megabytes], None, "MB")]
     return rows
 

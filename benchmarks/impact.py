@@ -42,7 +42,8 @@ def _run(root: Path, *command: str | Path) -> subprocess.CompletedProcess[str]:
 
 def pytest(root: Path, tests: set[str]) -> set[str]:
     options = ("-q", "-rpfE", "--tb=no", "-p", "no:cacheprovider", "--continue-on-collection-errors", "-c", os.devnull)
-    said = _run(root, sys.executable, "-m", "pytest", *options, "--rootdir", root, *sorted(tests)).stdout
+    apart = ("--rootdir", str(root), "--noconftest")  # That of boltons is for an older pytest.
+    said = _run(root, sys.executable, "-m", "pytest", *options, *apart, *sorted(tests)).stdout
     passed, failed = (set(re.findall(rf"(?m)^(?:{word}) ([^\s:]+)", said)) for word in ("PASSED", "FAILED|ERROR"))
     return passed - failed
 

@@ -53,7 +53,8 @@ def draw() -> None:
         shapes += [f'<path d="M{x(times)} 38V{bottom}" stroke="{"#555" if times == "1" else "#ddd"}"/>']
         shapes += [f'<text x="{x(times)}" y="{bottom + 18}" text-anchor="middle" fill="#555">{times}</text>']
     for number, line in enumerate(lines):
-        _, _, ours, theirs, times, target, _ = (cell.strip() for cell in line.split("|"))
+        _, name, ours, theirs, times, target, _ = (cell.strip() for cell in line.split("|"))
+        theirs += ", scaled up" * ("scaled up" in name)
         y, colour = 54 + _STEP * number, "#c2402f" if "missed" in target else "#1f6f8b"
         shapes += [
             f'<text x="{_LEFT - 14}" y="{y + 4}" text-anchor="end">{escape(_name(line))}</text>',
