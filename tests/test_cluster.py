@@ -231,14 +231,15 @@ def test_200_tasks_land_once_though_a_worker_is_killed_one_is_cut_off_and_the_co
         return {record["worker"] for record in site.records("agent.finished", cause="worker_lost")}
 
     site.configure(gates={"g": "test -e README"})
-    tasks = [task(f"t{n}", f"sleep 1; echo {n} >> f{n}") for n in range(200)]
+    # The second wave lingers on 21 of the 24 slots, so that every worker has attempts to lose.
+    tasks = [task(f"t{n}", f"sleep {9.25 if 21 <= n < 42 else 0.5}; echo {n} >> f{n}") for n in range(200)]
     (plan := site.folder / "plan.yaml").write_text(json.dumps({"tasks": tasks}))
     with cluster(site, apart=True) as lan:
         for name in ("killed", "cut", "steady"):
             lan.add(name, 8)
-        runner = lan.sordino("run", plan, "--cluster", lan.address, "--jobs", "24")
+        runner = lan.sordino("run", plan, "--cluster", lan.address, "--jobs", "21")
         threading.Thread(target=runner.stderr.read, daemon=True).start()
-        wait_for(lambda: landed() >= 20)
+        wait_for(lambda: len(processes_with("sleep\x009.25")) >= 17)
         lan.workers["killed"].kill()
         lan.ip(lan.hub, "link set cut down")
         wait_for(lambda: lost() == {"killed", "cut"})
