@@ -22,8 +22,10 @@ from typing import Any
 VERIFIED = Path(__file__).parent
 COMMANDS = {"runner": "sordino", "verifier": "sordino-verify"}
 PYTHON = os.path.realpath(sys.executable)
-# Importing all but the scripts proves that it loads here, and leaves bytecode for just the modules that are used.
-WARM_UP = """
+# What every run or verification loads gets bytecode. The rest is compiled on use, which keeps the install small.
+USUAL = {"runner": "sordino.cli.run, sordino.cli.board, sordino.gateway.server", "verifier": "sordino_verify.cli"}
+# Importing all but the scripts proves that it loads here.
+LOAD_ALL = """
 import importlib.util, pkgutil, sys
 for module in pkgutil.walk_packages(importlib.import_module(sys.argv[1]).__path__, sys.argv[1] + "."):
     source = importlib.util.find_spec(module.name).loader.get_source(module.name)
@@ -152,7 +154,9 @@ def share_files(draft: Path, signed: dict[str, str]) -> None:
 
 def warm_up(draft: Path, name: str) -> None:
     command = draft / name / "bin" / COMMANDS[name]
-    run(f"load the {name} with {PYTHON}", command.with_name("python"), "-Ic", WARM_UP, command.name.replace("-", "_"))
+    python, purpose = command.with_name("python"), f"load the {name} with {PYTHON}"
+    run(purpose, python, "-Ic", f"import {USUAL[name]}")
+    run(purpose, python, "-IBc", LOAD_ALL, command.name.replace("-", "_"))
     run(f"start {command.name}", command, "--help")
 
 
