@@ -13,6 +13,7 @@ from queue import SimpleQueue
 
 import pytest
 
+from forger import members_of
 from harness import SHELL, Site, processes_with, task, wait_for
 from lan import cluster
 from office import govern
@@ -63,6 +64,8 @@ def test_a_worker_runs_agents_and_gates_and_holds_no_secret(near):
     assert {record.get("worker") for record in site.records("gate.finished", result="passed")} == {"one"}
     shown = site.sordino("show", "latest", "uses").out
     assert "attempt 1 by shell on one:" in shown and "gate g on one: passed" in shown
+    assert site.sordino("export", "-o", site.folder / "pack.zip").code == 0
+    assert b"one (4 attempts)" in members_of(site.folder / "pack.zip")["report.html"]
     assert "the word of workers" in site.verify(site.state).out
     held = b"".join(path.read_bytes() for path in near.own.folder.rglob("*") if path.is_file())
     assert b"credential-0" not in held and (site.state / "keys/hmac.key").read_bytes().strip() not in held

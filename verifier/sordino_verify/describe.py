@@ -48,6 +48,7 @@ def _summary(summary: Record) -> Iterator[str]:
         yield f"  policy {run['policy_digest']}"
         yield from (f"  gate {gate['name']}: {gate['run']}" for gate in run["gates"])
         yield from (f"  plugin {name}: {each['digest']}" for name, each in run["plugins"].items())
+        yield from (f"  worker {name}: {plural(count, 'attempt')}" for name, count in run["workers"].items())
         yield from (f"  endpoint {name}: {to['model']} at {to['url']}" for name, to in run["endpoints"].items())
         for name, to in run["mirrors"].items():
             yield f"  mirror {name}: {plural(run['requests'].get(name, 0), 'request')} to {to['url']}"

@@ -61,6 +61,7 @@ class Summary:
                 **_pick(record, "run", "user", "repo", "branch", "base", "profile", "sandbox", "gates", "endpoints"),
                 **_pick(record, "install", "site_profile", "firewall", "canary", "mirrors", "policy_digest"),
                 "plugins": record.get("plugins") or {},
+                "workers": Counter(),  # Attempts, by who ran them.
                 "requests": Counter(),  # By mirror.
                 "started": record["time"],
                 "status": "unfinished",
@@ -130,6 +131,7 @@ class Summary:
         elif kind == "agent.finished":
             attempts[-1]["submitted"] = record["time"]
             run["refused_in_all"] += record["refused"]
+            run["workers"].update(filter(None, [record.get("worker")]))
             for words in described(record):
                 self._flag(record | {"type": "anomaly"}, f"task {task['task']}, attempt {record['attempt']}: {words}")
         elif kind == "candidate.proposed":
