@@ -5,7 +5,6 @@ To break a module is to make each of its functions raise when it is called. Test
 
 import argparse
 import ast
-import json
 import os
 import re
 import shutil
@@ -52,16 +51,6 @@ def node(root: Path, tests: set[str]) -> set[str]:
     return {test for test in tests if _run(root, "node", test).returncode == 0}
 
 
-def vitest(root: Path, tests: set[str]) -> set[str]:
-    config = {"resolve": {"alias": {"zod/v3": f"{root}/src/v3/index.ts"}}, "cacheDir": f"{root}/.cache"}
-    (root / "vitest.config.mjs").write_text(f"export default {json.dumps(config)}")
-    options = ("--reporter=json", "--outputFile=result.json", "--pool=threads", "--no-isolate", "--no-file-parallelism")
-    _run(root, "../node_modules/.bin/vitest", "run", *options, *tests)
-    results = json.loads((root / "result.json").read_text())["testResults"]
-    (root / "result.json").unlink()
-    return {os.path.relpath(each["name"], root) for each in results if each["status"] == "passed"}
-
-
 def go(root: Path, tests: set[str]) -> set[str]:
     said = _run(root, "go", "test", "-short", "-vet=off", *(f"./{test}" for test in tests)).stdout
     return set(re.findall(r"(?m)^ok\s+golang.org/x/mod/(\S+)", said))
@@ -83,12 +72,6 @@ PACKAGES = {
     ),
     "resolve": Package(
         lambda to: SOURCE.npm_source(to, *RESOLVE, *RESOLVE_MORE), r"lib/.*\.js", r"test/[^/]*\.js", node
-    ),
-    "zod": Package(
-        lambda to: SOURCE.npm_source(to, "zod", "3.25.76", "vitest@3.2.4"),
-        r"src/v3/(?!tests|benchmarks).*\.ts",
-        r"src/v3/tests/.*\.test\.ts",
-        vitest,
     ),
     "x-mod": Package(
         lambda to: shutil.copytree("/usr/share/gocode/src/golang.org/x/mod", to / "src/golang.org/x/mod"),
@@ -112,7 +95,11 @@ def broken(path: Path) -> bytes | None:
         grammar, block, fault = tree_sitter_go.language(), "block", b'if true { panic("broken") };'
         kinds = ["function_declaration", "method_declaration", "func_literal"]
     else:
-        grammar, block, fault = tree_sitter_typescript.language_typescript(), "statement_block", b"if (1) throw 0;"
+        grammar, block, fault = (
+            tree_sitter_typescript.language_typescript(),
+            "statement_block",
+            b"if (1) throw Error();",
+        )
         kinds = ["function_declaration", "function_expression", "arrow_function", "method_definition"]
     query = Query(language := Language(grammar), "".join(f"({kind} body: ({block}) @body)" for kind in kinds))
     bodies = QueryCursor(query).captures(Parser(language).parse(source).root_node).get("body", [])
