@@ -91,9 +91,8 @@ def _sandbox(run: Record) -> Markup:
     ]
     return terms(
         ("Isolation", f"{sandbox['backend']} {sandbox.get('version') or ''}"),
-        *[("Workers", ", ".join(f"{n} ({plural(c, 'attempt')})" for n, c in run["workers"].items()))]
-        * bool(run["workers"]),
-        *[("Plugins", [[f"{n} ", code(p["digest"]), " "] for n, p in run["plugins"].items()])] * bool(run["plugins"]),
+        *(("Worker", f"{name} ({plural(count, 'attempt')})") for name, count in run["workers"].items()),
+        *(("Plugin", f"{name} {plugin['digest']}") for name, plugin in run["plugins"].items()),
         ("Canary", "Blocked: a sandbox could not reach the host" if run["canary"] else "Not tried"),
         ("Profile", [run["profile"], [", the site's ", code(run["site_profile"])] if run["site_profile"] else None]),
         ("Firewall", "In force around the runner" if run["firewall"] else "Not in force around the runner"),
