@@ -87,6 +87,7 @@ open("colour", "w").write("".join(chunk["choices"][0]["delta"].get("content") or
 """
 
 
+@pytest.mark.slow
 def test_with_a_real_model_the_tokens_are_the_servers_own_and_the_outcome_is_true(site):
     # The server's counter leaves out prompt tokens that came from its cache, so turn that off.
     with parts.llama_server(site.folder / "llama.log", "--no-cache-prompt") as url:
