@@ -114,6 +114,16 @@ def test_a_run_is_submitted_streamed_stopped_resumed_and_exported_in_the_callers
     assert site.records("seal")[-1].items() >= {"user": "auditor", "via": f"token {ids['auditor']}"}.items()
 
 
+def test_a_watcher_who_leaves_in_mid_stream_is_no_complaint(office):
+    run = submit(office, task("d", "touch d"), task("e", "touch e"))
+    assert ended(office, run)["state"] == "done"
+    with served(office.site) as server:
+        for _ in range(10):
+            with server.open("GET", f"/api/runs/{run}/events", office.auditor) as stream:
+                assert stream.status == 200
+        assert server.get(f"/api/runs/{run}/events", office.auditor).body.count(b"\ndata: ") > 10
+
+
 def test_only_a_signature_approves_and_a_failed_task_is_retried(office):
     site, server, developer = office.site, office.server, office.developer
     run = submit(office, task("g", "echo 1 > guarded"), task("f", f"test -e {site.signals}/mended && touch f"))

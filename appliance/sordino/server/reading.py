@@ -71,8 +71,10 @@ async def _events(site: Site, secret: str, run: str, after: int) -> AsyncIterato
         more, looks = True, 0
         while more:
             found, more = await run_in_threadpool(_news, site, secret, run, after)
-            for record in found:
-                yield f"id: {(after := record['step'])}\ndata: {json.dumps(record, separators=(',', ':'))}\n\n"
+            if found:
+                after = found[-1]["step"]
+                # One write, since the server learns that a watcher has left only while this waits.
+                yield "".join(f"id: {one['step']}\ndata: {json.dumps(one, separators=(',', ':'))}\n\n" for one in found)
             if more and len(found) < _BATCH:
                 await asyncio.sleep(_LOOK_SECONDS)
                 if (looks := looks + 1) % _LOOKS_BETWEEN_PINGS == 0:
