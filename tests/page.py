@@ -68,6 +68,7 @@ def auditor():
         tab.on("request", lambda request: events.append(request.url))
         tab.on("pageerror", events.append)
         tab.on("console", events.append)
+        tab.on("filechooser", lambda _: None)  # Playwright starts to intercept late, and a key can get there first.
         tab.goto(PAGE.as_uri())
         yield Auditor(tab)
         assert events == [PAGE.as_uri()]
