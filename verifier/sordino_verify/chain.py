@@ -9,9 +9,9 @@ from typing import IO
 
 from .errors import Failure
 from .keys import KeyHistory
-from .merkle import Frontier, leaf_hash
+from .merkle import Frontier, leaf_hash, leaf_hashes
 from .note import Checkpoint
-from .records import FORMAT, LINK_BYTES, MAC_SUFFIX, MAX_LINE, NO_LEAF, Record, keyed_mac, parse_record
+from .records import FORMAT, LINK_BYTES, MAC_SUFFIX, MAX_LINE, NO_LEAF, Mac, Record, parse_record
 from .schema import check_shape, split_lines
 
 _STUB = re.compile(rb'\{"skip":([1-9][0-9]{0,18}),"hash":"([0-9a-f]{64})"\}')
@@ -30,7 +30,7 @@ class Chain:
         self.torn = False
         self.last_time = ""
         self.roots: dict[int, bytes] = {}  # At each size that `watch` was given, unless a stub spans it.
-        self._macs = map(keyed_mac, hmac_keys)
+        self._macs = map(Mac, hmac_keys)
         self.mac = next(self._macs, None)  # None at the end, unless every record's MAC was checked.
         self._watched: list[int] = []
         self._previous: bytes | None = NO_LEAF  # None after a stub of several records.
@@ -95,13 +95,13 @@ class Chain:
             records = json.loads(f"[{b'},'.join(fields).decode()}}}]")
         except ValueError:
             return None
-        leaves = [leaf_hash(line) for line in lines]
+        leaves = leaf_hashes(lines)
         previous = [self._previous, *leaves[:-1]]
         if [record["seq"] for record in records] != list(range(seq, seq + len(lines))):
             return None
         if b"".join(links) != b"".join([leaf[:LINK_BYTES] for leaf in previous]).hex().encode():
             return None
-        if mac and claimed != "".join([mac(leaf, body) for leaf, body in zip(previous, bodies, strict=True)]).encode():
+        if mac and claimed != mac.of_each(previous, bodies).encode():
             return None
         if not mac and claimed.translate(None, b"0123456789abcdef"):
             return None
@@ -119,7 +119,7 @@ class Chain:
             raise Failure("chain", reason, seq)
         if previous is None:
             raise Failure("chain", "the stub before this record must hide a single record", seq)
-        if self.mac and self.mac(previous, line[:-MAC_SUFFIX]) != record["mac"]:
+        if self.mac and self.mac.of(previous, line[:-MAC_SUFFIX]) != record["mac"]:
             raise Failure("mac", "the MAC is wrong: the record was changed, or the HMAC key is another", seq)
         if "prev" in record and record["prev"] != previous[:LINK_BYTES].hex():
             raise _broken_link(seq, line, next(later, [b""])[0])

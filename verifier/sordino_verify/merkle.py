@@ -1,17 +1,30 @@
 """The Merkle tree of RFC 6962, section 2.1."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from hashlib import sha256
+from operator import add
+from typing import Any
 
 from .errors import Failure
 
 _new_leaf, _new_node = sha256(b"\x00").copy, sha256(b"\x01").copy  # Copying a hasher is quicker than making one.
 
 
+def digests(new_hasher: Callable[[], Any], messages: Iterable[bytes]) -> list[bytes]:
+    found = []
+    for message in messages:
+        hasher = new_hasher()
+        hasher.update(message)
+        found.append(hasher.digest())
+    return found
+
+
+def leaf_hashes(entries: Iterable[bytes]) -> list[bytes]:
+    return digests(_new_leaf, entries)
+
+
 def leaf_hash(entry: bytes) -> bytes:
-    hasher = _new_leaf()
-    hasher.update(entry)
-    return hasher.digest()
+    return digests(_new_leaf, [entry])[0]
 
 
 def node_hash(left: bytes, right: bytes) -> bytes:
@@ -64,7 +77,7 @@ class Frontier:
                 level = [self.peaks.pop(), *level]
             if len(level) & 1:
                 peaks.append(level[-1])
-            level = [node_hash(level[at - 1], level[at]) for at in range(1, len(level), 2)]
+            level = digests(_new_node, map(add, level[::2], level[1::2]))
             carry >>= 1
         self.peaks += reversed(peaks)
         self.size += len(leaves)

@@ -2,14 +2,15 @@
 
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Iterable
 from hashlib import sha256
+from operator import add
 from typing import Any, NoReturn
 
 from .errors import CRLF, Failure
+from .merkle import digests
 
 Record = dict[str, Any]
-Mac = Callable[[bytes, bytes], str]
 
 FORMAT = 1
 MAX_LINE = 4 << 20
@@ -24,18 +25,21 @@ _STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 _END = re.compile(rb',"mac":"[0-9a-f]{64}"\}')
 
 
-def keyed_mac(key: bytes) -> Mac:
+class Mac:
     """HMAC-SHA256 (RFC 2104) with the padded key hashed once, which halves the cost per record."""
-    block = (sha256(key).digest() if len(key) > 64 else key).ljust(64, b"\0")
-    new_inner, new_outer = (sha256(bytes(byte ^ pad for byte in block)).copy for pad in (0x36, 0x5C))
 
-    def mac(previous_leaf: bytes, body: bytes) -> str:
-        inner, outer = new_inner(), new_outer()
+    def __init__(self, key: bytes) -> None:
+        block = (sha256(key).digest() if len(key) > 64 else key).ljust(64, b"\0")
+        self._inner, self._outer = (sha256(bytes(byte ^ pad for byte in block)).copy for pad in (0x36, 0x5C))
+
+    def of(self, previous_leaf: bytes, body: bytes) -> str:
+        inner, outer = self._inner(), self._outer()
         inner.update(previous_leaf + body)
         outer.update(inner.digest())
         return outer.hexdigest()
 
-    return mac
+    def of_each(self, previous_leaves: Iterable[bytes], bodies: Iterable[bytes]) -> str:
+        return b"".join(digests(self._outer, digests(self._inner, map(add, previous_leaves, bodies)))).hex()
 
 
 def _refuse_number(text: str) -> NoReturn:

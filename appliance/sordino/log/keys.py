@@ -7,7 +7,7 @@ from pathlib import Path
 
 from .._verify.keys import KeyHistory
 from .._verify.note import Checkpoint, Note, VerifierKey, checkpoint_text
-from .._verify.records import keyed_mac
+from .._verify.records import Mac
 from ..errors import SordinoError
 from ..home import store_file, sync_folder
 from .keyfile import KeyFile, read_private
@@ -54,7 +54,7 @@ class Keyring:
         self.rotations: list[bytes] = []  # The lines, which receipts carry.
         self.revoked: list[str] = []
         self.hmac_keys = read_hmac_keys(home)[:1]
-        self.mac = keyed_mac(self.hmac_keys[0])
+        self.mac = Mac(self.hmac_keys[0])
 
     def follow(self, line: bytes) -> None:
         record = json.loads(line)
@@ -70,7 +70,7 @@ class Keyring:
                 raise SordinoError(
                     f"{self._home / HMAC} lacks the key that record {record['seq']} brings in. Restore it."
                 )
-            self.mac = keyed_mac(self.hmac_keys[-1])
+            self.mac = Mac(self.hmac_keys[-1])
 
     def signer(self) -> Signer:
         """The caller holds the log's lock. This also finishes a rotation that a crash cut short."""

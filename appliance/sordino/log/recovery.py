@@ -41,7 +41,7 @@ def _require_signed(home: Path, keys: Keyring, checkpoint: Checkpoint, root: byt
 
 
 def with_mac(mac: Mac, previous_leaf: bytes, body: bytes) -> bytes:
-    return b'%s,"mac":"%s"}' % (body, mac(previous_leaf, body).encode())
+    return b'%s,"mac":"%s"}' % (body, mac.of(previous_leaf, body).encode())
 
 
 def follows(mac: Mac, previous_leaf: bytes, line: bytes) -> bool:
