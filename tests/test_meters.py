@@ -164,3 +164,33 @@ def test_a_small_reply_does_not_hide_a_large_one_from_the_growth_monitor():
         reply = {"type": "model.reply", "task": "a", "call": call, "outcome": "complete"}
         meters.feed(reply | {"tokens_in": size, "tokens_out": 1, "cost": None})
     assert meters.forbids({"task": "a", "request": "", "shares": None}) == "growth.restart"
+
+
+@pytest.mark.parametrize(
+    ("policy", "rule"),
+    [
+        ({"budgets": {"attempt": {"tokens": 21}, "run": {"cost": 7}}}, None),
+        ({"budgets": {"attempt": {"tokens": 20}, "run": {"cost": 7}}}, "budgets.attempt.tokens"),
+        ({"budgets": {"attempt": {"tokens": 20}, "task": {"tokens": 20, "cost": 6}}}, "budgets.task.cost"),
+        ({"breaker": {"endpoint_failures": 3, "identical_calls": 3, "requests_per_minute": 3}}, None),
+        (
+            {"breaker": {"endpoint_failures": 3, "identical_calls": 3, "requests_per_minute": 2}},
+            "breaker.requests_per_minute",
+        ),
+        (
+            {"breaker": {"endpoint_failures": 3, "identical_calls": 2, "requests_per_minute": 2}},
+            "breaker.identical_calls",
+        ),
+        ({"breaker": {"endpoint_failures": 2, "identical_calls": 2}}, "breaker.endpoint_failures"),
+        ({"breaker": {"endpoint_failures": 2}, "budgets": {"task": {"cost": 6}}}, "budgets.task.cost"),
+    ],
+)
+def test_a_third_call_is_stopped_at_each_bound_and_not_before(policy, rule):
+    meters = Meters({"policy": policy}, Ledger(), Spend())
+    request = {"task": "a", "time": "2026-01-01T00:00:00Z", "route": "chat", "request": "same", "shares": None}
+    reply = {"task": "a", "outcome": "error", "tokens_in": 9, "tokens_out": 1, "cost": 3}
+    meters.feed({"type": "attempt.started", "task": "a"})
+    for call in (1, 2):
+        meters.feed(request | {"type": "model.request", "call": call})
+        meters.feed(reply | {"type": "model.reply", "call": call})
+    assert meters.forbids(request) == rule

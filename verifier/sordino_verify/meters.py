@@ -10,6 +10,7 @@ from .policy import SCOPES
 from .records import Record
 
 RESTART = "growth.restart"
+_NO_BOUND = 1 << 63
 
 
 @dataclass(slots=True)
@@ -41,9 +42,14 @@ def moment_of(record: Record) -> float:
 class Meters:
     def __init__(self, started: Record, ledger: Ledger, spend: Spend) -> None:
         self._started, self._ledger, self._spend = started, ledger, spend
-        self._budgets, self._breaker, self._growth = (
-            started["policy"].get(name, {}) for name in ("budgets", "breaker", "growth")
+        budgets, breaker, growth = (started["policy"].get(name, {}) for name in ("budgets", "breaker", "growth"))
+        self._most_refusals, self._most_failures, self._most_identical, self._rate = (
+            breaker.get(name, _NO_BOUND)
+            for name in ("refusals", "endpoint_failures", "identical_calls", "requests_per_minute")
         )
+        self._restart = growth.get("restart", _NO_BOUND)
+        # Widest first, as (scope, unit, bound).
+        self._bounds = [(scope, *bound) for scope in SCOPES[::-1] for bound in sorted(budgets.get(scope, {}).items())]
         self._attempts: dict[str, _Attempt] = {}
         self._tasks: defaultdict[str, Spend] = defaultdict(Spend)
 
@@ -51,17 +57,18 @@ class Meters:
         if scope in ("person", "month"):
             month = self._ledger.spending(self._started["time"][:7])
             return month[self._started["user"]] if scope == "person" else sum(month.values(), Spend())
-        return {"attempt": self._attempts[task].spend, "task": self._tasks[task], "run": self._spend}[scope]
+        if scope == "attempt":
+            return self._attempts[task].spend
+        return self._tasks[task] if scope == "task" else self._spend
 
     def exhausted(self, task: str, own: Spend | None = None, others: Spend | None = None) -> str | None:
         """The widest budget that is used up, if this much more were spent by the task and by the run's others."""
-        for scope in reversed(SCOPES):
-            if bound := self._budgets.get(scope):
-                spent = self.spent(scope, task) + (own or Spend())
-                spent += Spend() if scope in ("attempt", "task") else others or Spend()
-                for unit in sorted(bound):
-                    if getattr(spent, unit) >= bound[unit]:
-                        return f"budgets.{scope}.{unit}"
+        for scope, unit, bound in self._bounds:
+            spent = self.spent(scope, task)
+            spent = spent + own if own else spent
+            spent = spent + others if others and scope not in ("attempt", "task") else spent
+            if getattr(spent, unit) >= bound:
+                return f"budgets.{scope}.{unit}"
         return None
 
     def stops_review(self, task: str) -> str | None:
@@ -70,21 +77,23 @@ class Meters:
         return None if rule and rule.startswith("budgets.attempt") else rule
 
     def flooded(self, task: str) -> str | None:
-        return "breaker.refusals" if self._attempts[task].refusals >= self._breaker.get("refusals", 1 << 63) else None
+        return "breaker.refusals" if self._attempts[task].refusals >= self._most_refusals else None
 
     def forbids(self, request: Record) -> str | None:
         """The rule that this request would break."""
-        attempt, rate = self._attempts[request["task"]], self._breaker.get("requests_per_minute", 1 << 63)
-        recent = len(attempt.moments) >= rate and (not rate or moment_of(request) - attempt.moments[0] < 60)
-        repeats = attempt.identical + 1 if attempt.last == _identity(request) else 0
-        reached = {
-            "breaker.endpoint_failures": attempt.failures >= self._breaker.get("endpoint_failures", 1 << 63),
-            "breaker.identical_calls": repeats > self._breaker.get("identical_calls", 1 << 63),
-            "breaker.requests_per_minute": recent,
-            "growth.stop" if attempt.restarted else RESTART: attempt.prompt >= self._growth.get("restart", 1 << 63),
-        }
-        standing = attempt.tripped or self.exhausted(request["task"]) or self.flooded(request["task"])
-        return standing or next((rule for rule, holds in reached.items() if holds), None)
+        task = request["task"]
+        attempt, rate = self._attempts[task], self._rate
+        if standing := attempt.tripped or self.exhausted(task) or self.flooded(task):
+            return standing
+        if attempt.failures >= self._most_failures:
+            return "breaker.endpoint_failures"
+        if attempt.identical >= self._most_identical and attempt.last == _identity(request):
+            return "breaker.identical_calls"
+        if len(attempt.moments) >= rate and (not rate or moment_of(request) - attempt.moments[0] < 60):
+            return "breaker.requests_per_minute"
+        if attempt.prompt >= self._restart:
+            return "growth.stop" if attempt.restarted else RESTART
+        return None
 
     def feed(self, record: Record) -> None:
         kind, task = record["type"], record["task"]
@@ -119,11 +128,11 @@ class Meters:
     def _request(self, attempt: _Attempt, request: Record) -> None:
         if rule := self.forbids(request):
             raise broken(rule.partition(".")[0], f"a model was called after {rule} was reached")
-        attempt.identical = attempt.identical + 1 if attempt.last == _identity(request) else 1
-        attempt.last = _identity(request)
+        identity = _identity(request)
+        attempt.last, attempt.identical = identity, attempt.identical + 1 if attempt.last == identity else 1
         if request["route"] == "count_tokens":
             attempt.free_calls.add(request["call"])
-        if rate := self._breaker.get("requests_per_minute"):
+        if self._rate < _NO_BOUND:
             attempt.moments.append(moment_of(request))
-            if len(attempt.moments) > rate:
+            if len(attempt.moments) > self._rate:
                 attempt.moments.popleft()

@@ -84,13 +84,14 @@ def _folded(text: str) -> str:
 
 def _touches(patterns: Iterable[str], paths: list[str], links: list[str]) -> bool:
     for pattern in map(_folded, patterns):
-        # A link in the place of a folder decides all that lies below it.
-        folders = [pattern[:at] for at, char in enumerate(pattern) if char == "/"] if links else []
-        exact = [folder for folder in folders if not folder.endswith("**")]
-        if any(globs.matches(each, path) for each in (pattern, pattern + "/**") for path in paths):
-            return True
-        if any(globs.matches(folder, link, below=False) for link in links for folder in exact):
-            return True
+        for path in paths:
+            if globs.matches(pattern, path) or globs.matches(pattern + "/**", path):
+                return True
+        if links:  # A link in the place of a folder decides all that lies below it.
+            folders = [pattern[:at] for at, char in enumerate(pattern) if char == "/"]
+            exact = [folder for folder in folders if not folder.endswith("**")]
+            if any(globs.matches(folder, link, below=False) for link in links for folder in exact):
+                return True
     return False
 
 
