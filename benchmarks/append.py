@@ -5,6 +5,8 @@ Each task submits a record and waits until it is on disk, as each of the gateway
 
 import argparse
 import asyncio
+import os
+import statistics
 import sys
 import tempfile
 import time
@@ -34,12 +36,24 @@ async def ours(folder: Path, tasks: int) -> float:
     return seconds
 
 
+def disk(path: Path, tasks: int) -> float:
+    """The syncs alone, of about as many bytes."""
+    with path.open("ab", 0) as file:
+        started = time.perf_counter()
+        for _ in range(RECORDS // tasks):
+            file.write(bytes(280 * tasks))
+            os.fdatasync(file.fileno())
+        return time.perf_counter() - started
+
+
 def compare(peer: Path) -> list[Row]:
-    rounds = []
+    rounds, syncs = [], []
     for _ in range(5):
         with tempfile.TemporaryDirectory() as name:
             theirs = peer_appends(peer, RECORDS, Path(name, "peer"))
             rounds.append([theirs, *(asyncio.run(ours(Path(name, str(tasks)), tasks)) for tasks in TASKS)])
+            syncs.append(disk(Path(name, "bare"), TASKS[-1]))
+    print(f"the syncs for {TASKS[-1]} tasks, with no log around them: {statistics.median(syncs):.3g} s")
     baseline, *timings = zip(*rounds, strict=True)
     return [Row(f"Appends from {n:,} tasks", took, baseline, 1 / 5) for n, took in zip(TASKS, timings, strict=True)]
 

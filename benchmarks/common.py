@@ -62,8 +62,8 @@ def report(name: str, ours: Sequence[float], theirs: Sequence[float], bound: flo
     return met
 
 
-def make_log(records: int, folder: Path) -> Path:
-    subprocess.run([sys.executable, Path(__file__).with_name("make_log.py"), str(records), folder], check=True)
+def make_log(records: int, folder: Path, *flags: str) -> Path:
+    subprocess.run([sys.executable, Path(__file__).with_name("make_log.py"), str(records), folder, *flags], check=True)
     return folder
 
 

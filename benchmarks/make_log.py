@@ -28,6 +28,7 @@ from sordino.evidence.receipts import store_receipts
 from sordino.log.content import Content
 from sordino.log.writer import Log
 from sordino.plan.config import Agent as AgentConfig
+from sordino.plan.policy import find, read_policy
 from sordino.repo.store import commit_body
 from sordino.scheduler import EVENTS, decide
 from sordino.scheduler.state import JOBS
@@ -38,8 +39,8 @@ Files = dict[tuple[str, str], str]  # The blob at each folder and name.
 
 
 class SimulatedRun:
-    def __init__(self, log: Log, number: int, calls: int, tasks: int = 10) -> None:
-        self.tasks = tasks
+    def __init__(self, log: Log, number: int, calls: int, tasks: int, policy: Record) -> None:
+        self.tasks, self.policy = tasks, policy
         self.log, self.calls, self.chance = log, calls, random.Random(number)
         self.name = f"20260101-000000-{number:06x}"
         self.content = Content(log.home, self.name)
@@ -92,8 +93,8 @@ class SimulatedRun:
             "sandbox": {"backend": "simulated", "limits": "none"},
             "config": self.text(400),
             "gates": [{"name": "tests", "run": "python3 -m pytest -q"}, {"name": "lint", "run": "ruff check ."}],
-            "policy": {},
-            "policy_digest": digest({}),
+            "policy": self.policy,
+            "policy_digest": digest(self.policy),
             "own_files": [],
             "plain": False,
             "reviews": [],
@@ -180,7 +181,7 @@ class SimulatedRun:
         elif kind == "candidate.proposed":
             self.owners[number] = command["task"]
             tree = self.tree(self.trees[command["onto"]] | self.edits[command["task"]])
-            allowed = {"policy_digest": digest({}), "decision": "allow", "rules": ["default"], "aliases": []}
+            allowed = {"policy_digest": digest(self.policy), "decision": "allow", "rules": ["default"], "aliases": []}
             yield {"type": "policy.decided", "candidate": number, **allowed}
             yield {"type": "candidate.built", "candidate": number, "tree": tree, "waits": False, "cause": None}
         elif kind == "gate.started":
@@ -222,14 +223,16 @@ def main() -> None:
     parser.add_argument("--calls", type=int, default=30, help="model calls in an attempt, on average (default: 30)")
     parser.add_argument("--tasks", type=int, default=10, help="tasks in a run (default: 10)")
     parser.add_argument("--runs", type=int, default=1 << 62, help="stop after this many runs, short of N")
+    parser.add_argument("--baseline", action="store_true", help="run under the shipped baseline policy, and not none")
     options = parser.parse_args()
     if min(options.records, options.calls) < 1 or (options.folder.exists() and any(options.folder.iterdir())):
         sys.exit("N and --calls must be at least 1, and FOLDER must be new or empty.")
     os.fsync = os.fdatasync = lambda _: None  # type: ignore[assignment]  # Nothing here needs to survive a crash.
+    policy = read_policy(find("baseline", Path())).rules if options.baseline else {}
     left, number = options.records - 1, 0
     with Log(options.folder.resolve()) as log:
         while left and number < options.runs:
-            run = SimulatedRun(log, number := number + 1, options.calls, options.tasks)
+            run = SimulatedRun(log, number := number + 1, options.calls, options.tasks, policy)
             for _, record in zip(range(left), run.records(), strict=False):
                 record["run"] = run.name
                 log.submit(record)

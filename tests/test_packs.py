@@ -181,10 +181,11 @@ def test_real_records_take_the_verifiers_quick_path(sample):
     assert {json.loads(line)["type"] for line in lines if not split_lines(line + b"\n")[0][2]} == {"run.started"}
 
 
-@pytest.mark.parametrize("count", [1, 1234])
-def test_the_benchmarks_log_is_valid(tmp_path, count):
+@pytest.mark.parametrize(("count", "flags"), [(1, []), (1234, []), (1234, ["--baseline"])])
+def test_the_benchmarks_log_is_valid(tmp_path, count, flags):
     site = Site(tmp_path)
-    subprocess.run([sys.executable, ROOT / "benchmarks/make_log.py", str(count), site.state], check=True)
+    subprocess.run([sys.executable, ROOT / "benchmarks/make_log.py", str(count), site.state, *flags], check=True)
+    assert {"breaker" in started["policy"] for started in site.records("run.started")} <= {bool(flags)}
     assert site.sordino("audit", "verify", "--json").json["records"] == count
     assert site.run(task("a", "touch a")).code == 0
     assert site.verify(export(site)).code == 0
