@@ -62,7 +62,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("peer", type=Path, help="a virtual environment that holds bernstein 3.23.0")
     met = [report(*row) for row in compare(parser.parse_args().peer)]
-    return 0 if all(met[:2]) else 1  # The last shows where the disk's own latency takes over.
+    return 0 if all(met) else 1
 
 
 if __name__ == "__main__":
