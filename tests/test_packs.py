@@ -193,7 +193,7 @@ def test_the_benchmarks_log_is_valid(tmp_path, count, flags):
 
 def test_a_frozen_pack_of_each_format_still_verifies(tmp_path):
     packs = sorted((ROOT / "tests/frozen").glob("format-*.zip"))
-    assert [pack.stem for pack in packs] == ["format-1"]
+    assert [pack.stem for pack in packs] == ["format-1-rules-1", "format-1"]
     for pack in packs:
         command = [BIN / "sordino-verify", shutil.copy(pack, tmp_path), "--key", pack.with_suffix(".key")]
         assert subprocess.run([*command, "--require", "rules", "--require", "lineage"], check=False).returncode == 0
