@@ -67,7 +67,7 @@ def export(
 def erase(wanted: str, tasks: list[str], digests: list[str], reference: str | None, as_json: bool) -> None:
     if reference is not None and not re.fullmatch(NAME_PATTERN, reference):
         raise SordinoError("--reference can never be erased, so it takes only an id: letters, digits, dots and dashes.")
-    with existing_log(signing=True) as log:
+    with existing_log(signing=True) as log, log.locked():  # The lock keeps the run from being resumed meanwhile.
         run = find_run(log, wanted)
         require(log, "administer", [run])
         if is_live(log, run):

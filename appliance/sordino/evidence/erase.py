@@ -1,18 +1,15 @@
 """Removes stored text, on the record. Its digests stay, so the chain, the receipts and the rules still hold."""
 
-import os
+from collections import deque
 from collections.abc import Iterable
 
-from .._verify.frames import encode_frame
-from .._verify.lifecycle import GOAL
 from .._verify.records import Record
 from .._verify.schema import CONTENT_FIELDS
-from ..home import sync_folder, user_name
-from ..log.content import content_path, recall_folder, whole_frames
+from ..home import user_name
+from ..log import erasure
+from ..log.content import whole_frames
 from ..log.index import COPIES, run_and_step
 from ..log.writer import Log
-from ..repo.shelf import shelf_folder
-from ..repo.workspace import remove_tree
 
 _PER_RECORD = 20_000
 
@@ -37,23 +34,13 @@ def copiers(log: Log, run: str) -> list[str]:
 
 
 def erase(log: Log, run: str, digests: set[str] | None, reference: str | None) -> int:
-    """With no digests, all of the run's text. Returns how many texts went. The run must not be live."""
-    path, count = content_path(log.home, run), 0
-    draft = path.with_name(f".{run}.erasing")
+    """Erase these texts of a run, or with no digests all of them, and return how many. The run must not be live."""
     with log.locked():
-        finished = any(record["type"] == "run.finished" for record in log.view().records_of(run))
-        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as copy:
-            for kind, name, body in whole_frames(log.home, run, finished):
-                doomed = kind == "text" and (digests is None or name in digests)
-                copy.write(encode_frame("erased", name) if doomed else encode_frame(kind, name, body))
-                count += doomed
-            copy.flush()
-            os.fdatasync(copy.fileno())
-        if not count:
-            draft.unlink()
+        if any(record["type"] == "run.finished" for record in log.view().records_of(run)):
+            deque(whole_frames(log.home, run, finished=True), 0)  # Raises if the content is damaged.
+        # The draft comes before the record, so that a full disk leaves nothing on the record.
+        if not (count := erasure.write_draft(log.home, run, digests)):
             return 0
-        if (indexes := recall_folder(log.home, run)).exists():  # First, so that no crash leaves them behind.
-            remove_tree(indexes)
         listed = sorted(digests or ())
         parts: list[list[str] | None] = [listed[at : at + _PER_RECORD] for at in range(0, len(listed), _PER_RECORD)]
         for part in parts or [None]:
@@ -62,12 +49,6 @@ def erase(log: Log, run: str, digests: set[str] | None, reference: str | None) -
             )
         log.sync()
         log.checkpoint()
-        draft.replace(path)
-        sync_folder(path.parent)
-        plans = (r for r in log.view().records_of(run) if r["type"] == "task.planned" and r["kind"] == "plan")
-        # A plan holds the prompts of its tasks, and the store holds each plan.
-        names = [".store", GOAL, *(plan["task"] for plan in plans)] if digests is None else []
-        for folder in (shelf_folder(log.home, run) / name for name in names):
-            if folder.exists():
-                remove_tree(folder)
+        erasure.carry_out(log.home, log.view(), run, digests)
+        erasure.mark_finished(log.home, log.view())
     return count

@@ -1,0 +1,109 @@
+"""Removes the text that `content.erased` records cover.
+
+The record comes first, so an `erase` that is killed leaves text that the log says is gone. Whoever takes the log's lock
+next finishes the work. Every step here can be repeated.
+"""
+
+import json
+import os
+import shutil
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from .._verify.frames import TornFrame, encode_frame, read_frames
+from .._verify.lifecycle import GOAL
+from .._verify.records import MAC_SUFFIX, Record
+from ..home import sync_folder, write_file
+from .content import content_path, recall_folder
+from .index import Index
+
+ERASURES = "#erasures"
+# Names the last erasure that is known to be complete. If the file is lost, every erasure is checked again.
+_FINISHED = "erasures-finished"
+
+
+def erased_by_run(erasures: Iterable[Record]) -> dict[str, set[str] | None]:
+    """Return the digests that these `content.erased` records cover, for each run. None stands for all its texts."""
+    found: dict[str, set[str] | None] = {}
+    for record in erasures:
+        earlier = found.get(record["of"], set())
+        if earlier is None or record["digests"] is None:
+            found[record["of"]] = None
+        else:
+            found[record["of"]] = earlier | set(record["digests"])
+    return found
+
+
+def draft_path(home: Path, run: str) -> Path:
+    return content_path(home, run).with_name(f".{run}.erasing")
+
+
+def write_draft(home: Path, run: str, digests: set[str] | None) -> int:
+    """Copy the run's content without these texts, and return how many it leaves out. With none, there is no draft."""
+    draft, count = draft_path(home, run), 0
+    descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
+    with open(descriptor, "wb") as copy, content_path(home, run).open("rb") as original:
+        with suppress(TornFrame):  # A killed run may end in half a frame, which no record refers to.
+            for kind, name, body in read_frames(original):
+                if kind == "text" and (digests is None or name in digests):
+                    copy.write(encode_frame("erased", name))
+                    count += 1
+                else:
+                    copy.write(encode_frame(kind, name, body))
+        copy.flush()
+        os.fdatasync(copy.fileno())
+    if not count:
+        draft.unlink()
+    return count
+
+
+def _holds_any(home: Path, run: str, digests: set[str] | None) -> bool:
+    with suppress(FileNotFoundError, TornFrame), content_path(home, run).open("rb") as file:
+        return any(kind == "text" and (digests is None or name in digests) for kind, name, _ in read_frames(file))
+    return False
+
+
+def _remove(folder: Path) -> None:
+    if folder.exists():
+        shutil.rmtree(folder)
+        sync_folder(folder.parent)
+
+
+def carry_out(home: Path, index: Index, run: str, digests: set[str] | None) -> None:
+    """Replace the run's content with its draft, if there is one, and remove all that was made from the texts."""
+    _remove(recall_folder(home, run))
+    if (draft := draft_path(home, run)).exists():
+        draft.replace(content_path(home, run))
+        sync_folder(draft.parent)
+    if digests is None:
+        # A plan holds the prompts of its tasks, and the store holds each plan.
+        plans = [r["task"] for r in index.records_of(run) if r["type"] == "task.planned" and r["kind"] == "plan"]
+        for name in (".store", GOAL, *plans):
+            _remove(home / "artifacts" / run / name)
+
+
+def _marker(home: Path, index: Index) -> bytes:
+    """Return what identifies the last erasure, or nothing. It holds the log's inode, so a copied folder is checked."""
+    last = index.latest(ERASURES, b'"type":"content.erased"', index.size, 1)
+    return b"%d%s" % ((home / "log.jsonl").stat().st_ino, last[0][-MAC_SUFFIX:]) if last else b""
+
+
+def mark_finished(home: Path, index: Index) -> None:
+    write_file(home / _FINISHED, _marker(home, index))
+
+
+def finish_erasures(home: Path, index: Index) -> None:
+    """Finish every erasure that was cut off. The caller holds the log's lock, and the index is up to date."""
+    if not (marker := _marker(home, index)):
+        return
+    with suppress(FileNotFoundError):
+        if (home / _FINISHED).read_bytes() == marker:
+            return
+    for run, digests in erased_by_run(json.loads(line) for _, line in index.lines_of({ERASURES})).items():
+        if _holds_any(home, run, digests):
+            write_draft(home, run, digests)
+        else:
+            draft_path(home, run).unlink(missing_ok=True)  # Of an erasure that was killed before its record.
+        carry_out(home, index, run, digests)
+    mark_finished(home, index)
