@@ -77,7 +77,8 @@ class Groups:
         if not group or group["deliver"] != "together":
             raise broken("group", f"run {record['of']} is in no group that is delivered together")
         found = {run: self._done(run, hidden, "a branch moves") for run in group["runs"].values()}
-        if (member := found[record["of"]]) and member.tip != record["commit"]:
+        # Only older records repeat the commit.
+        if (member := found[record["of"]]) and member.tip != record.get("commit", member.tip):
             raise broken("group", "another commit is delivered than the run's last")
 
     def report(self, result: Result) -> None:

@@ -6,7 +6,9 @@ from .content import Landing, Sections, check_content
 from .errors import Failure
 from .note import VerifierKey
 from .receipt import MAX_RECEIPT, Receipt
+from .records import Record
 from .sources import ZIP_ERRORS, Source
+from .withholding import declared_withheld
 
 _FAULTS = (Failure, OSError, *ZIP_ERRORS)
 
@@ -27,6 +29,7 @@ class Holdings:
         self._source, self._sections = source, Sections(source)
         self._failure: Exception | None = None  # The first. It is held back, because a fault in the log says more.
         self.receipts = self.withheld = 0
+        self.withheld_by_run: dict[str, set[str]] = {}  # Only for a state folder.
         self.erased: dict[str, set[str]] = {}
         self.texts: dict[str, str] = {}
 
@@ -37,6 +40,8 @@ class Holdings:
                 texts, withheld, erased = check_content(frames, run.wanted, run.landings, run.shown, run.keys)
                 self.texts |= texts
                 self.withheld += len(withheld)
+                if withheld and not self._source.is_pack:
+                    self.withheld_by_run[run.name] = withheld
                 self.erased |= {run.name: erased} if erased else {}
                 for name, seq, line in run.receipts:
                     self._check_receipt(run, name, seq, line)
@@ -58,6 +63,14 @@ class Holdings:
         if self._failure:
             raise self._failure
         self._sections.require_end()
+
+    def check_withheld(self, seal: Record | None, keys: list[VerifierKey]) -> None:
+        """In a pack, the seal must say that texts are withheld. In a state folder, a signed list must name each."""
+        if self.withheld and self._source.is_pack and not (seal and seal["withheld"]):
+            raise Failure("content", "content is marked withheld, and no seal says so")
+        for run, digests in self.withheld_by_run.items():
+            if digests - declared_withheld(self._source, run, keys):
+                raise Failure("content", f"content of run {run} is marked withheld, and no signed list says so")
 
     def close(self) -> None:
         self._sections.close()

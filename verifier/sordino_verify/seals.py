@@ -14,15 +14,42 @@ def in_range(time: str, start: str | None, end: str | None) -> bool:
     return (start is None or instant(start) <= instant(time)) and (end is None or instant(time) < instant(end))
 
 
-def check_seal(seal: Record, controls: int, steps: dict[str, int], starts: dict[str, str], whole: bool) -> None:
+class Activity:
+    """When each run started, and when it took its other main steps. Keeping every record's time would take too much."""
+
+    def __init__(self) -> None:
+        self._times: dict[str, bytearray] = {}
+
+    def add(self, record: Record) -> None:
+        self._times.setdefault(record["run"], bytearray()).extend(record["time"].encode() + b" ")
+
+    def in_scope(self, seal: Record, run: str) -> bool:
+        """A seal that has no `selects` takes a run by its start alone."""
+        times = self._times[run].decode().split()
+        counted = times if seal.get("selects") == "active" else times[:1]
+        return seal["scope"] == "all" or any(in_range(time, seal["from"], seal["until"]) for time in counted)
+
+
+def range_in_words(seal: Record) -> str:
+    verb = "active" if seal.get("selects") == "active" else "begun"
+    return f"{verb} from {seal['from'] or 'the start'} until {seal['until'] or 'the export'}"
+
+
+def check_seal(
+    seal: Record, controls: int, steps: dict[str, int], starts: "dict[str, str] | Activity", whole: bool
+) -> None:
     """`whole` says that nothing so far is hidden. Otherwise an earlier seal may name runs that are."""
     if seal["controls"] != controls:
         raise Failure("seal", f"the seal counts {seal['controls']} control records, and {controls} are shown")
     for name, step in seal["runs"].items():
         if steps.get(name, None if whole else step) != step:
             raise Failure("seal", f"the seal ends run {name} at step {step}, and the log does not: records are hidden")
-    for name in starts.keys() - seal["runs"].keys() if seal["scope"] != "runs" else ():
-        if seal["scope"] == "all" or in_range(starts[name], seal["from"], seal["until"]):
+    for name in steps.keys() - seal["runs"].keys() if seal["scope"] != "runs" else ():
+        if (
+            starts.in_scope(seal, name)
+            if isinstance(starts, Activity)
+            else seal["scope"] == "all" or in_range(starts[name], seal["from"], seal["until"])
+        ):
             raise Failure("seal", f"the seal is false: run {name} was in its scope, and it leaves that run out")
 
 

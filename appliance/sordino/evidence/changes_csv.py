@@ -1,6 +1,7 @@
 """A pack's table of changes: one row for each file of each landed change, safe to open in a spreadsheet.
 
 A task's tokens and cost, failed attempts included, stand on its first row only, so that a column can be summed.
+The pack of a period lists the changes that landed in it, so that the tables of several periods can be added up.
 """
 
 import csv
@@ -60,10 +61,9 @@ def _rows(run: Record, task: Record) -> Iterator[list[str | int]]:
 
 
 def render(facts: Facts) -> bytes:
-    changes = [(run, task) for run in facts.summary["runs"] for task in run["tasks"] if task["landed"]]
     out = io.StringIO()
     writer = csv.writer(out, quoting=csv.QUOTE_NONNUMERIC)
     writer.writerow(COLUMNS)
-    for run, task in sorted(changes, key=lambda change: change[1]["landed"]["seq"]):
+    for run, task in facts.changes():
         writer.writerows(_rows(run, task))
     return out.getvalue().encode("utf-8-sig")  # Without the mark, Excel assumes a legacy code page.

@@ -4,7 +4,6 @@ Titles, descriptions and remarks are Markdown, and no escape holds in all its di
 only into properties, which are plain strings, and prose gets only names, through `_code`.
 """
 
-import heapq
 import json
 import re
 from datetime import datetime
@@ -117,6 +116,8 @@ def _change(document: UUID, landed: Record) -> Record:
 
 def _coverage(facts: Facts, changes: int, listed: int) -> str:
     sentences = [f"Runs in this pack: {len(facts.summary['runs'])}. Changes that landed: {changes}."]
+    if facts.seal["scope"] == "range":
+        sentences.append("Runs are shown whole, and a change is counted only if it landed within the pack's dates.")
     if listed < changes:
         sentences.append(f"Only the latest {listed} changes have an observation here. {_code(LOG)} holds them all.")
     if facts.hidden:
@@ -124,7 +125,7 @@ def _coverage(facts: Facts, changes: int, listed: int) -> str:
     if overrides := sum(entry["type"] == "override" for entry in facts.summary["exceptions"]):
         sentences.append(f"EMERGENCY OVERRIDES of approval: {overrides}.")
     if facts.seal.get("flagged"):
-        sentences.append("The texts of tasks that tripped the secret gate are withheld.")
+        sentences.append("Texts that hold a credential or a value of env, or tripped the secret gate, are withheld.")
     elif facts.seal.get("withheld"):
         sentences.append("Prompts, replies, code and output are withheld.")
     return " ".join(sentences)
@@ -146,8 +147,8 @@ def render(facts: Facts) -> bytes:
     document = uuid5(NAMESPACE_URL, json.dumps([NAMESPACE, facts.origin, facts.seal], sort_keys=True))
     plan, sealed, runs = uuid5(document, "plan"), _time(facts.seal["time"]), facts.summary["runs"]
     controls = supported(facts)
-    changes = [task["landed"] for run in runs for task in run["tasks"] if task["landed"]]
-    listed = heapq.nlargest(MAX_CHANGES, changes, key=lambda landed: landed["seq"])[::-1]
+    changes = [task["landed"] for _, task in facts.changes()]
+    listed = changes[-MAX_CHANGES:]
     result = {
         "uuid": str(uuid5(document, "result")),
         "title": "Observations from the log",
@@ -173,7 +174,7 @@ def render(facts: Facts) -> bytes:
                 ("origin", facts.origin),
                 ("key", facts.key),
                 ("root", facts.root),
-                *((name, facts.seal.get(name)) for name in ("scope", "from", "until")),
+                *((name, facts.seal.get(name)) for name in ("scope", "selects", "from", "until")),
             ),
             "remarks": _CAUTION,
         },
