@@ -15,7 +15,7 @@ _PER_RECORD = 20_000
 
 
 def referred_to(record: Record) -> set[str]:
-    return {record[name] for name in CONTENT_FIELDS.get(record["type"], ()) if record[name]}
+    return {record[name] for name in CONTENT_FIELDS.get(record["type"], ()) if record.get(name)}
 
 
 def digests_of(records: Iterable[Record], task: str) -> set[str]:
