@@ -1,4 +1,4 @@
-"""Makes the frozen evidence of a release: a state folder with every type of record, its sink, its repositories and a pack.
+"""Makes the frozen evidence of a release: a state folder with every type of record, its sink and repositories, a pack.
 
 Run it once for each release that changes the format or the rules, with that release's own environment:
 
