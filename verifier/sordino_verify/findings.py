@@ -7,6 +7,7 @@ from .note import Checkpoint
 from .records import Record
 from .result import Result
 from .runs import Runs
+from .seals import range_in_words
 from .text import plural
 
 
@@ -48,7 +49,7 @@ def of_seal(seal: Record, hidden: int, result: Result) -> None:
         else f"every control record and {plural(len(seal['runs']), 'whole run')}"
     )
     result.note("seal", True, f"the pack shows {shown}, as of {seal['time']}")
-    span = f"begun from {seal['from'] or 'the start'} until {seal['until'] or 'the export'}"
+    span = range_in_words(seal)
     claim = f"these are all the runs {span}" if seal["scope"] == "range" else "the stubs hide only other runs"
     doubt = f"the appliance says that {claim}. Only a pack of the whole log proves it"
     result.note("scope", not hidden, "nothing is hidden, and every seal in the log is true", doubt)

@@ -21,7 +21,7 @@ from .records import Record
 from .reuse import KINDS, Reuse
 from .rules import RunRules
 from .schema import CONTENT_FIELDS
-from .seals import check_seal
+from .seals import Activity, check_seal
 from .sources import Source
 
 _MILESTONES = {"landing", "landed", "run.finished", "approval.signed"}
@@ -43,7 +43,7 @@ class Runs:
         self._source, self._chain, self._texts = source, chain, texts
         self._holdings = Holdings(source)
         self._open: dict[str, _Run] = {}
-        self._starts: dict[str, str] = {}
+        self._activity = Activity()
         self._erasures: dict[str, list[list[str] | None]] = {}
         self.steps: dict[str, int] = {}
         self.controls = self.landed = self.files = self.receipts = self.unfinished = self.withheld = self.erased = 0
@@ -81,6 +81,8 @@ class Runs:
 
     def _milestone(self, run: _Run, record: Record, line: bytes) -> None:
         seq = record["seq"]
+        if record["type"] in ("landed", "approval.signed", "run.finished"):
+            self._activity.add(record)
         if record["type"] == "run.finished":
             self._end(record["run"], (seq, self._chain.root(seq)))
         elif record["type"] == "approval.signed":
@@ -106,7 +108,7 @@ class Runs:
 
     def _control(self, record: Record) -> None:
         if record["type"] == "seal":
-            check_seal(record, self.controls, self.steps, self._starts, not self._chain.hidden)
+            check_seal(record, self.controls, self.steps, self._activity, not self._chain.hidden)
             self.seal = record
         elif record["type"] == "content.erased":
             self._erasures.setdefault(record["of"], []).append(record["digests"])
@@ -139,7 +141,7 @@ class Runs:
                 conduct.also(["agent.finished"], partial(self.histories.feed, usual))
             self.pins.started(record, self.ledger.site)
             self.groups.start(record)
-        self._starts[name] = record["time"]
+        self._activity.add(record)
         return self._open[name]
 
     def _end(self, name: str, finished_at: tuple[int, bytes] | None) -> None:
@@ -165,8 +167,7 @@ class Runs:
             allowed = self._erasures.get(name, [])
             if None not in allowed and erased.difference(*filter(None, allowed)):
                 raise Failure("content", f"content of run {name} is marked erased, and no record erases it")
-        if self.withheld and not (self._source.is_pack and self.seal and self.seal["withheld"]):
-            raise Failure("content", "content is marked withheld, and no seal says so")
+        found.check_withheld(self.seal, self._chain.keys.keys)
 
     def close(self) -> None:
         self._holdings.close()

@@ -272,7 +272,22 @@ OCCASIONAL: dict[str, dict[str, Shape]] = {
     "landed": {"cached": list_of(fields(run=NAME, task=NAME, calls=COUNT)), "similar": _SIMILAR},
     "task.planned": {"routing": OBJECT},
     "agent.finished": {"worker": NAME, "measured": _MEASURED},
+    "seal": {"selects": matching("active")},
     "gate.finished": {"worker": NAME, "lost": list_of(NAME)},
+}
+# Every pack shows every control record. So a new one lacks these fields, which tell of other work, and has `details`:
+# the salted digest of a file that holds them.
+IN_DETAILS = {
+    "trust.granted": ("repo", "digest"),
+    "token.issued": ("sha256", "account", "scope", "expires"),
+    "content.erased": ("reference",),
+    "group.delivered": ("commit",),
+    "forge.published": ("forge", "commit", "pull"),
+    "seal": ("flagged",),
+}
+_SHAPES_WITH_DETAILS = {
+    kind: {name: shape for name, shape in SHAPES[kind].items() if name not in moved} | {"details": SHA256}
+    for kind, moved in IN_DETAILS.items()
 }
 
 _RUN = members({"run": NAME, "step": COUNT})
@@ -297,6 +312,8 @@ def split_lines(block: bytes, *span: int) -> list[tuple[bytes, ...]]:
 def check_shape(record: Record, seq: int | None) -> None:
     """After this, the rules may use the record's fields without looking first."""
     shapes = SHAPES.get(record["type"]) or (_RUN_HEADER if "run" in record else _HEADER)
+    if "details" in record:
+        shapes = _SHAPES_WITH_DETAILS.get(record["type"], shapes)
     for name, shape in shapes.items():
         if name not in record or not shape.fits(record[name]):
             raise Failure("chain", f"the field `{name}` is missing or malformed", seq)

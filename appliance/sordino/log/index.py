@@ -1,7 +1,8 @@
 """Random access to the log, without reading all of it. Deleting the index loses nothing.
 
 The log is cut into tiles of 256 records. For each whole tile the index keeps where it ends, which runs
-appear in it, and the subtree hashes that it completes. The last, partial tile is read from the log.
+appear in it, its earliest and latest time, and the subtree hashes that it completes. The last, partial tile is read
+from the log.
 """
 
 import json
@@ -14,10 +15,11 @@ from pathlib import Path
 
 from .._verify.merkle import fold, leaf_hash, node_hash, subtrees
 from .._verify.records import Record
+from .._verify.seals import in_range
 
 TILE = 256
 # Lines are found by their run, or by one of these, which no run's name can be.
-CONTROL, KEYS, STARTS = "#control", "#keys", "#starts"
+CONTROL, KEYS, STARTS, ERASURES = "#control", "#keys", "#starts", "#erasures"
 STARTS_IN = "#starts "  # Followed by a repository.
 HISTORY = "#history "  # Followed by whose it is.
 COPIES = "#copies "  # Followed by the run whose text was copied.
@@ -25,17 +27,24 @@ _HEAD = re.compile(rb'\{"seq":\d+,"time":"[^"]*","type":"([^"]*)"(?:,"run":"([^"
 _LEARNED = re.compile(rb'"measured":\{"of":"([0-9a-f]{64})","learned":true')
 _SOURCE = re.compile(rb'\{"run":"([^"]+)"')
 _REPO = re.compile(rb'"repo":("(?:[^"\\]|\\.)*+"),"plain":')
-_VERSION = 1  # Of the labels.
+_VERSION = 2  # Of the labels and the tables.
 _TABLES = """
 CREATE TABLE IF NOT EXISTS tiles (tile INTEGER PRIMARY KEY, end INTEGER);
 CREATE TABLE IF NOT EXISTS nodes (width INTEGER, start INTEGER, hash BLOB, PRIMARY KEY (width, start)) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS members (run TEXT, tile INTEGER, PRIMARY KEY (run, tile)) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS times (tile INTEGER PRIMARY KEY, earliest TEXT, latest TEXT);
 """
+_CLEAR = "BEGIN; DELETE FROM tiles; DELETE FROM nodes; DELETE FROM members; DELETE FROM times; COMMIT;"
 
 
 def run_and_step(line: bytes) -> tuple[str, int]:
     head = _HEAD.match(line)
     return (head[2].decode(), int(head[3])) if head and head[2] else (CONTROL, 0)
+
+
+def _time(line: bytes) -> str:
+    start = line.find(b'"time":"') + len(b'"time":"')
+    return line[start : line.find(b'"', start)].decode(errors="replace")
 
 
 def labels(line: bytes) -> tuple[str, ...]:
@@ -48,6 +57,8 @@ def labels(line: bytes) -> tuple[str, ...]:
         if head[3] == b"0":
             return head[2].decode(), STARTS, *(STARTS_IN + json.loads(repo) for repo in _REPO.findall(line))
         return (head[2].decode(),)
+    if head and head[1] == b"content.erased":
+        return CONTROL, ERASURES
     return (CONTROL, KEYS) if head and head[1].startswith((b"key.", b"hmac.")) else (CONTROL,)
 
 
@@ -107,6 +118,8 @@ class Index:
         self._db.execute("INSERT INTO tiles VALUES (?, ?)", (tile, end))
         runs = {label for line in lines for label in labels(line)}
         self._db.executemany("INSERT INTO members VALUES (?, ?)", [(run, tile) for run in runs])
+        seconds = [_time(line)[:19] for line in lines]  # The clock may have been set back.
+        self._db.execute("INSERT OR REPLACE INTO times VALUES (?, ?, ?)", (tile, min(seconds), max(seconds)))
         start, width, digest = tile * TILE, TILE, _levels(lines)[TILE][0]
         while True:
             self._db.execute("INSERT INTO nodes VALUES (?, ?, ?)", (width, start, digest))
@@ -160,6 +173,18 @@ class Index:
     def records_of(self, run: str) -> Iterator[Record]:
         return (json.loads(line) for _, line in self.lines_of({run}))
 
+    def runs_active(self, start: str | None, end: str | None) -> set[str]:
+        """Return the runs that have a record at or after `start` and before `end`."""
+        query = "SELECT tile FROM times WHERE latest >= ? AND earliest <= ? AND tile < ?"
+        tiles = [tile for (tile,) in self._db.execute(query, ((start or "0")[:19], (end or "9")[:19], self._tiles))]
+        found = {CONTROL}
+        for tile in [*tiles, self._tiles]:
+            for line in self._lines(tile):
+                run = run_and_step(line)[0]
+                if run not in found and in_range(_time(line), start, end):
+                    found.add(run)
+        return found - {CONTROL}
+
     def latest(self, label: str, word: bytes, before: int, most: int) -> list[bytes]:
         """The last lines with this label, oldest first. Each holds `word`. It reads about a tile for each, at most."""
         query = "SELECT tile FROM members WHERE run = ? AND tile < ? ORDER BY tile DESC LIMIT ?"
@@ -182,7 +207,7 @@ class Index:
 
     def clear(self) -> None:
         try:
-            self._db.executescript("BEGIN; DELETE FROM tiles; DELETE FROM nodes; DELETE FROM members; COMMIT;")
+            self._db.executescript(_CLEAR)
         except sqlite3.DatabaseError:
             self._db.close()
             self._path.unlink(missing_ok=True)

@@ -22,7 +22,8 @@ from .._verify.sources import COSIGNED
 from ..errors import SordinoError
 from ..home import make_folder, store_file, sync_folder, write_all, write_file
 from .content import Content
-from .index import KEYS, Index, labels, run_and_step
+from .erasure import finish_erasures
+from .index import ERASURES, KEYS, Index, labels, run_and_step
 from .keyfile import KeyFile
 from .keys import Keyring, Signer, make_missing_keys
 from .recovery import LogDamaged, follows, read_checkpoint, recover, with_mac
@@ -54,7 +55,9 @@ class Log:
                 raise SordinoError(f"{home} already has its keys.")
             self._first_key = self._read_genesis()
             self._index = Index(home)
-            if not self._resume():
+            if self._resume():
+                self._finish_erasures()
+            else:
                 self._recover()
 
     def _create(self, first_key: KeyFile | None) -> None:
@@ -137,6 +140,13 @@ class Log:
         os.pwrite(self._lock, _stamp(status), 0)
         if record:
             self._write([record])
+        self._finish_erasures()
+
+    def _finish_erasures(self) -> None:
+        """An erasure holds the lock until it is done, so one that is found unfinished was killed."""
+        if self._index.size != self._tree.size:
+            self._index.update(self._end)
+        finish_erasures(self.home, self._index)
 
     def _attach(self, end: int) -> None:
         index = self._index
@@ -147,6 +157,7 @@ class Log:
         self._roots.clear()
 
     def _catch_up(self) -> None:
+        erased = False
         with self._path.open("rb") as log:
             log.seek(self._end)
             for line in log:
@@ -156,7 +167,11 @@ class Log:
                     self._steps[run] = step
                 elif KEYS in labels(line):
                     self.keys.follow(line[:-1])
+                elif ERASURES in labels(line):
+                    erased = True
         self._take_signer()
+        if erased:
+            self._finish_erasures()
 
     def _take_signer(self) -> None:
         """One that is still in force is kept, since it may have been unlocked."""

@@ -15,13 +15,16 @@ _RANKS = {"override": 0, "attempt.failed": 2, "task.skipped": 2}
 def _scope(facts: Facts) -> str:
     seal = facts.seal
     bounds = [f"{name} {seal[name]}" for name in ("from", "until") if seal.get(name)]
-    scope = " ".join(["Runs", *bounds]) if bounds else "The whole log" if seal["scope"] == "all" else "Selected runs"
+    runs = "Runs active" if seal.get("selects") == "active" else "Runs"
+    scope = " ".join([runs, *bounds]) if bounds else "The whole log" if seal["scope"] == "all" else "Selected runs"
     return f"{scope}. Records of other runs, not shown: {facts.hidden:,}." if facts.hidden else scope
 
 
 def _content(seal: Record) -> str:
     if seal.get("flagged"):
-        return "Included, unless erased, except those of tasks that tripped the secret gate"
+        return (
+            "Included, unless erased, except texts that hold a credential or a value of env, or tripped the secret gate"
+        )
     return "Withheld from this pack" if seal.get("withheld") else "Included, unless erased"
 
 
@@ -43,6 +46,9 @@ def summary(facts: Facts) -> Iterator[Content]:
         "Refused connection{s}": sum(run["refused_in_all"] for run in runs),
         "Exception{s}": len(facts.summary["exceptions"]),
     }
+    if facts.seal["scope"] == "range":  # Runs are shown whole, so some of their changes may be another period's.
+        figures["Change{s} landed"] = len(facts.changes())
+    elsewhere = states["landed"] - figures["Change{s} landed"]
     outcomes = {name: states.pop(name, 0) for name in ("landed", "failed", "skipped")} | {"unfinished": states.total()}
     times = [run[end] for run in runs for end in ("started", "ended")]
     models = sorted({endpoint["model"] for run in runs for endpoint in run["endpoints"].values()})
@@ -59,6 +65,11 @@ def summary(facts: Facts) -> Iterator[Content]:
         ("Cost", words.cost(*usages) + currency),
         ("Prompts and code", _content(facts.seal)),
     )
+    if elsewhere:
+        yield note(
+            f"These runs landed {elsewhere:,} more outside this pack's dates. Runs are shown whole, with all their "
+            "tasks, tokens and cost. The count of changes above and changes.csv hold only what landed within the dates."
+        )
     yield note(
         "A run gives tasks to coding agents, each in a sandbox. A gate is an automatic check, such as a test suite. "
         "A change lands, as one commit, only when it has passed the gates. Tokens measure the text sent to a model "
