@@ -68,7 +68,7 @@ class Runs:
             run.rules = run.rules if self._may_ignore(record) else None
             return
         for field_name in fields:
-            if (digest := record[field_name]) is not None:
+            if (digest := record.get(field_name)) is not None:
                 run.wanted.setdefault(digest, seq)
         if run.rules and step:
             run.rules.feed(record)

@@ -256,10 +256,6 @@ _HEADER = {"seq": COUNT, "time": TIME}
 _RUN_HEADER = {**_HEADER, "run": NAME, "step": COUNT}
 SHAPES = {kind: {**_HEADER, **shapes} for kind, shapes in CONTROL.items()}
 SHAPES |= {kind: {**_RUN_HEADER, **shapes} for kind, shapes in OF_A_RUN.items()}
-CONTENT_FIELDS = {
-    kind: [name for name, shape in shapes.items() if shape in (CONTENT, MAYBE_CONTENT)]
-    for kind, shapes in SHAPES.items()
-}
 
 FIELD_ORDER = {kind: dict.fromkeys(shapes) for kind, shapes in OF_A_RUN.items()}
 # Fields that only some records of a type have.
@@ -271,7 +267,7 @@ OCCASIONAL: dict[str, dict[str, Shape]] = {
     "model.reply": {"cached": fields(run=NAME, task=NAME, step=COUNT)},
     "landed": {"cached": list_of(fields(run=NAME, task=NAME, calls=COUNT)), "similar": _SIMILAR},
     "task.planned": {"routing": OBJECT},
-    "agent.finished": {"worker": NAME, "measured": _MEASURED},
+    "agent.finished": {"worker": NAME, "measured": _MEASURED, "ignored": CONTENT, "ignored_count": COUNT},
     "seal": {"selects": matching("active")},
     "gate.finished": {"worker": NAME, "lost": list_of(NAME)},
 }
@@ -288,6 +284,11 @@ IN_DETAILS = {
 _SHAPES_WITH_DETAILS = {
     kind: {name: shape for name, shape in SHAPES[kind].items() if name not in moved} | {"details": SHA256}
     for kind, moved in IN_DETAILS.items()
+}
+# The fields that refer to content. A record may lack those that are occasional.
+CONTENT_FIELDS = {
+    kind: [name for name, shape in (shapes | OCCASIONAL.get(kind, {})).items() if shape in (CONTENT, MAYBE_CONTENT)]
+    for kind, shapes in SHAPES.items()
 }
 
 _RUN = members({"run": NAME, "step": COUNT})

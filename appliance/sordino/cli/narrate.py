@@ -9,6 +9,7 @@ from .._verify.lifecycle import BASELINE
 from .._verify.records import Record
 from .._verify.summary import WARNINGS
 from .._verify.text import plural
+from ..evidence.ignored import describe_ignored, ignored_files
 from ..evidence.status import Fault, Read, RunStatus, spend
 from .graph import draw
 
@@ -50,7 +51,10 @@ def news(status: RunStatus, record: Record, read: Read) -> list[str]:
     if kind == "door.warned":
         return [f"{name}: warning: {WARNINGS[record['reason']]}"]
     if kind == "agent.finished":
-        return [f"{name}: anomaly: {words}" for words in described(record)]
+        lines = [f"{name}: anomaly: {words}" for words in described(record)]
+        if ignored := ignored_files(record, read):
+            lines.append(f"{name}: warning: {describe_ignored(ignored)}")
+        return lines
     if kind == "attempt.started":
         of = f" of {task.plan['attempts']}" if record["attempt"] <= task.plan["attempts"] else ""
         return [f"{name}: attempt {record['attempt']}{of} by {task.agent}"]
@@ -97,6 +101,8 @@ def closing(status: RunStatus, read: Read, live: bool = False) -> Iterator[str]:
         yield f"{status.started['branch'] or 'HEAD'} now has the work"
     elif delivery == "kept":
         yield f"the work is on the branch sordino/{run}"
+    elif not live and status.delivering:
+        yield f"the work is on sordino/{run}. Its delivery was cut off: resume before you commit in this checkout"
     elif not live and status.has_commits:
         if delivery and status.merge_fault:
             yield from _explain("the work does not go with your new commits", status.merge_fault, read)
@@ -104,8 +110,7 @@ def closing(status: RunStatus, read: Read, live: bool = False) -> Iterator[str]:
             yield from (
                 f"    | {line}" for line in read(status.delivery["detail"]).decode(errors="replace").split("\n")
             )
-        reached = "it may already have reached" if status.delivering else "it did not reach"
-        why = _KEPT.get(delivery or "", f"{reached} your branch. Look it over")
+        why = _KEPT.get(delivery or "", "it did not reach your branch. Look it over")
         yield f"the work stays on sordino/{run}: {why}, then run: git merge sordino/{run}"
     if status.state(live) == "stopped":
         yield f"to go on, run: sordino resume {run}"
@@ -131,6 +136,8 @@ def details(status: RunStatus, read: Read) -> Iterator[str]:
         state = task.doing if task.state == "running" else task.state
         yield f"{name}: {state}; {plural(task.attempts, 'attempt')}; {spend(task.usage)}{refused}"
         yield from (f"  anomaly in {words}" for words in task.anomalies)
+        if ignored := ignored_files(task.agent_finished, read):
+            yield f"  warning: {describe_ignored(ignored)}"
         if landed := task.landed:
             by = landed["agent"] + (f" with {landed['model']}" if landed["model"] else "")
             made = f"commit {landed['commit'][:10]}" if landed["parent"] else status.artifact(name)

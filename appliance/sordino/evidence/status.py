@@ -14,6 +14,7 @@ from .._verify.usage import Usage
 from ..home import state_folder
 from ..repo.shelf import shelf_folder
 from ..scheduler.journal import graph_digest
+from .ignored import ignored_files
 
 Read = Callable[[str], bytes]
 TAIL_LINES, TAIL_BYTES = 20, 4000
@@ -25,6 +26,7 @@ _CAUSES = {
     "sandbox": "the agent's sandbox could not start",
     "model_failed": "the agent's last model call failed",
     "snapshot": "the files that the agent left could not be read",
+    "disk": "the {program} used too much disk space",
     "conflict": "the change conflicts with newer work",
     "outside_owns": "the change touches paths outside `owns`",
     "missing": "`done_when` is not met; nothing exists at",
@@ -62,6 +64,8 @@ class Fault:
     def summary(self, read: Read) -> str:
         facts = {"exit": self.record.get("exit"), "gate": self.record.get("gate"), "program": self.program}
         words = _CAUSES.get(self.cause, self.cause).format_map(facts)
+        if self.cause == "gate_failed" and self.record.get("exit") is None:
+            words = f"gate {facts['gate']} used too much disk space"
         if self.record.get("exit") == 128 + 9:
             words += ", killed as when it passes `limits.memory_mb`"
         if self.cause == "rejected":
@@ -255,4 +259,6 @@ def _task_json(task: TaskStatus, read: Read) -> Record:
     elif fault := task.fault:
         shown |= {"cause": fault.cause, "reason": fault.summary(read), "output": "\n".join(fault.tail(read))}
     shown |= {"anomalies": task.anomalies} if task.anomalies else {}
+    if ignored := ignored_files(task.agent_finished, read):
+        shown["ignored"] = ignored
     return shown | task.usage.fields() | {"refused": task.refused, "warnings": task.warnings}

@@ -16,6 +16,8 @@ def process_fields(outcome: Outcome, content: Content) -> Record:
 def gate_result(outcome: Outcome) -> str:
     if outcome.ending == "not_started" or outcome.exit in _CANNOT_RUN:
         return "unable"
+    if outcome.ending == "disk":
+        return "failed"
     if outcome.ending != "exited":
         return outcome.ending
     return "passed" if outcome.exit == 0 else "failed"

@@ -97,6 +97,8 @@ class Impact(Model):
 class Limits(Model):
     memory_mb: Annotated[int, Field(ge=64, le=1 << 30)] = 8192
     processes: Annotated[int, Field(ge=8, le=1 << 22)] = 4096
+    disk_mb: Annotated[int, Field(ge=1, le=1 << 30)] = 10_240
+    file_mb: Annotated[int, Field(ge=1, le=1 << 30)] = 100
 
 
 class Cache(Model):

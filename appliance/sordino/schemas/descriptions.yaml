@@ -64,6 +64,8 @@ config.First:
 config.Limits:
   memory_mb: Memory, in MiB.
   processes: Processes and threads.
+  disk_mb: What one agent or gate may write to its workspace, home and /tmp together, in MiB.
+  file_mb: The largest file that a change may add or edit, in MiB.
 remotes.Endpoint:
   url: The server's base URL, such as http://127.0.0.1:8080/v1.
   model: The one model that agents may ask it for.

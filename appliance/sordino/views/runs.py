@@ -11,6 +11,7 @@ from .._verify.ledger import Ledger, Spend
 from .._verify.lifecycle import GOAL
 from .._verify.policy import SCOPES
 from .._verify.records import Record
+from ..evidence.ignored import ignored_files
 from ..evidence.report.words import kind_of_change
 from ..evidence.status import Fault, RunStatus, TaskStatus
 from ..log.writer import Log, now
@@ -22,7 +23,7 @@ from .spans import Spans
 from .spending import REPLIES, SUMS, Spending
 
 _TITLE = _BRIEF_TASKS = 200
-_OF_A_TASK = ("task", "state", "doing", "agent", "model", "attempts", "failure", "approval", "landed")
+_OF_A_TASK = ("task", "state", "doing", "agent", "model", "attempts", "failure", "approval", "landed", "ignored")
 
 
 def live_runs(log: Log) -> list[str]:
@@ -200,6 +201,7 @@ class Watch:
             "refused": task.refused,
             "warnings": list(task.warnings),
             "anomalies": list(task.anomalies),
+            "ignored": ignored_files(task.agent_finished, self.texts.read),
             "failure": self._failure(task.fault),
             "skipped_for": task.skipped_for,
             "approval": self._awaited(name) if waits else None,

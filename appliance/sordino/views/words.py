@@ -8,6 +8,7 @@ from .._verify.describe import borrowings, signers
 from .._verify.records import Record
 from .._verify.summary import WARNINGS
 from .._verify.text import money, printable
+from ..evidence.ignored import describe_ignored
 
 Lines = Iterator[tuple[str, str]]  # The tone is "head", "good", "bad", "note", or "" for somebody's own text.
 SAID, THOUGHT = BARS = ("  | ", "  ~ ")
@@ -50,6 +51,8 @@ def _own(tone: str, line: str) -> tuple[str, str]:
 def standing(run: str, task: Record) -> Lines:
     """What a person has to know of a task, or do about it."""
     yield from (_own("bad", f"anomaly in {words}") for words in task["anomalies"])
+    if task["ignored"]:
+        yield _own("bad", f"warning: {describe_ignored(task['ignored'])}")
     if landed := task["landed"]:
         made = f"commit {landed['commit'][:10]}" if landed["commit"] else "an artifact"
         yield _own("good", f"landed as {made}{signers(landed)}")

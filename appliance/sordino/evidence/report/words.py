@@ -13,6 +13,7 @@ CAUSES = {
     "sandbox": "the agent's sandbox could not start",
     "model_failed": "the agent's last call to the model failed",
     "snapshot": "the files that the agent left could not be read",
+    "disk": "the agent used too much disk space",
     "conflict": "the change conflicted with newer work",
     "outside_owns": "the change touched files that the task was not allowed to change",
     "missing": "a file that the task had to produce was missing",
