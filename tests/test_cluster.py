@@ -26,6 +26,7 @@ from sordino.cluster.yard import Yard
 from sordino.errors import SordinoError
 from sordino.repo.checkout import Checkout
 from sordino.repo.git import GitError
+from sordino.repo.refs import Refs
 from sordino.repo.store import Store
 from sordino.sandbox.channel import Channel, Lost
 from sordino.sandbox.launcher import Job
@@ -181,7 +182,7 @@ def test_a_scripted_workers_false_report_is_refused(site, answer, fault):
     ours, theirs = (Channel(end.makefile("rb"), end.sendall) for end in socket.socketpair())
     shift = Shift("w", ours, store, threading.Event())
     theirs.send({"is": "ready"})
-    shift.begin({}, site.git("rev-parse", "HEAD^{tree}"), site.git("rev-parse", "HEAD"), False)
+    shift.begin({}, site.git("rev-parse", "HEAD^{tree}"), site.git("rev-parse", "HEAD"), False, Refs())
     theirs.send(message, payload)
     with pytest.raises(fault):
         shift.run(Job(["true"], site.repo, 1)) if fault is Lost else shift.snapshot()

@@ -53,7 +53,7 @@ def test_a_plan_lands_in_order_under_each_repositorys_own_gates_and_makes_one_pa
     assert fleet.run(task("earlier", "echo x > earlier")).code == 0
     ran = fleet.go(APP | {"prompt": APP["prompt"] + "; ls -A /sordino/repos/lib > listed"}, LIB)
     assert (ran.code, ran.states, fleet.moved()) == (0, {"api": "landed", "use": "landed"}, {"lib", "app"}), ran
-    assert (app.read("seen"), app.read("listed").split()) == ("v2\n", ["README", "api", "earlier"])
+    assert (app.read("seen"), app.read("listed").split()) == ("v2\n", [".git", "README", "api", "earlier"])
     assert [(r["task"], r["attempt"], r["gates"]) for r in fleet.records("landed")[1:]] == [
         ("api", 1, []),
         ("use", 1, ["fits"]),

@@ -21,6 +21,7 @@ class Setting:
     repository: Path | None = None  # Named to an artifact's agent, which does not start there.
     beside: Sequence[str] = ()
     similar: str = ""
+    ignored: str = ""  # What the last attempt wrote in vain, in words.
 
 
 def describe_inputs(files: Iterable[tuple[str, Path]]) -> str:
@@ -66,6 +67,9 @@ def brief(task: Task, gates: Sequence[Gate], failure: str | None, setting: Setti
     if failure:
         kept = failure.encode()[:MAX_FAILURE].decode(errors="ignore")
         parts.append(f"Your last attempt failed, and its changes were discarded: {kept}")
+    if setting.ignored:
+        remedy = "If the work needs such a file, put it elsewhere, or exempt it in .gitignore"
+        parts.append(f"In your last attempt, {setting.ignored}\n{remedy}. `git add --force` has no effect here.")
     return "\n\n".join(parts) + "\n"
 
 

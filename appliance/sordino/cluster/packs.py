@@ -8,6 +8,7 @@ from contextlib import suppress
 from typing import IO
 
 from ..repo.git import Git, GitError
+from ..repo.refs import present
 
 _LOOSE = 200  # Fewer objects than this are not worth a pack file of their own.
 
@@ -18,8 +19,7 @@ def is_id(name: object) -> bool:
 
 def pack(git: Git, wanted: Iterable[str], known: Iterable[str]) -> IO[bytes]:
     """All that `wanted` reach, less what the other side has."""
-    present = git("cat-file", "--batch-check=%(objectname)", feed="".join(f"{name}\n" for name in known).encode())
-    lines = [*wanted, *(f"^{name}" for name in filter(is_id, present.split("\n")))]
+    lines = [*wanted, *(f"^{name}" for name in present(git, known))]
     file = tempfile.SpooledTemporaryFile(4 << 20)  # noqa: SIM115
     with git.start("pack-objects", "--revs", "--stdout", "--quiet", "--window=0", "--threads=1") as process:
         assert process.stdin and process.stdout and process.stderr

@@ -10,6 +10,8 @@ from .._verify.records import Record
 from .._verify.text import printable
 from ..errors import SordinoError
 from ..repo.git import GitError
+from ..repo.ignored import MAX_NAME, MAX_NAMED, Ignored
+from ..repo.refs import Refs
 from ..repo.store import Store
 from ..sandbox import cargo
 from ..sandbox.afar import coded, run_afar
@@ -19,6 +21,14 @@ from . import packs
 from .link import Link
 
 ANSWER_SECONDS, MAX_KNOWN = 1800, 64
+_MAX_TIPS_BYTES = 64 << 20
+
+
+def _ignored_in(answer: Record) -> Ignored:
+    count, names = answer.get("ignored_count", 0), answer.get("ignored", [])
+    if not (type(count) is int and isinstance(names, list) and len(names) <= count < 1 << 32):
+        raise Lost("its list of ignored files is malformed")
+    return Ignored(count, tuple(printable(str(name))[:MAX_NAME] for name in names[:MAX_NAMED]))
 
 
 class Shift:
@@ -26,6 +36,7 @@ class Shift:
 
     def __init__(self, name: str, link: Link, store: Store, cancel: threading.Event) -> None:
         self.name, self._link, self._store, self._cancel, self._tree = name, link, store, cancel, ""
+        self.ignored = Ignored()
 
     def _ask(self, question: Record, payload: bytes | IO[bytes] = b"") -> tuple[Record, IO[bytes]]:
         self._link.send(question, payload)
@@ -40,14 +51,22 @@ class Shift:
             raise SordinoError(f"the worker {self.name} cannot serve this run: {why}")
         return answer
 
-    def begin(self, stage: Record, tree: str, commit: str, as_child: bool) -> None:
+    def begin(self, stage: Record, tree: str, commit: str, as_child: bool, refs: Refs) -> None:
+        """Have the worker check the tree out, and send it the objects and refs that it lacks."""
         self._tree, order = tree, {"is": "begin", "tree": tree, "commit": commit, "as_child": as_child}
-        answer = self._ask(order, json.dumps(stage).encode())[0]
+        answer, file = self._ask(order, json.dumps(stage).encode())
         if answer.get("is") == "has":
             known = answer.get("ids")
             if not (isinstance(known, list) and len(known) <= MAX_KNOWN and all(map(packs.is_id, known))):
                 raise Lost("its list of objects is malformed")
             with packs.pack(self._store.git, [commit, tree], known) as pack:
+                answer, file = self._ask({"is": "objects"}, pack)
+        if answer.get("is") == "has_tips":
+            tips = file.read(_MAX_TIPS_BYTES).decode(errors="replace").split()
+            if not all(map(packs.is_id, tips)):
+                raise Lost("its list of objects is malformed")
+            self._link.send({"is": "refs"}, refs.listing)
+            with packs.pack(self._store.git, refs.objects.difference(tips), [commit, *tips]) as pack:
                 self._ask({"is": "objects"}, pack)
 
     def binds(self) -> list[tuple[str, str]]:
@@ -73,6 +92,7 @@ class Shift:
 
     def snapshot(self) -> str:
         (answer, pack), git = self._ask({"is": "snapshot"}), self._store.git
+        self.ignored = _ignored_in(answer)
         if not packs.is_id(tree := answer.get("tree")):
             raise GitError("on the worker", str(answer.get("why"))[:1000].encode(errors="replace"))
         if tree != self._tree:

@@ -19,6 +19,7 @@ from .._verify.records import Record
 from ..agents.cards import installed_claims
 from ..errors import SordinoError
 from ..repo.git import GitError
+from ..repo.refs import Refs
 from ..repo.workspace import Workspace, remove_tree
 from ..sandbox import cargo
 from ..sandbox.channel import Lost
@@ -84,7 +85,8 @@ def _snapshot(link: Link, stage: Stage, work: Workspace, base: str) -> None:
     except (GitError, OSError) as error:
         return link.send({"is": "tree", "why": str(error)[-1000:]})
     with pack:
-        return link.send({"is": "tree", "tree": tree}, pack)
+        ignored = {"ignored": work.ignored.names, "ignored_count": work.ignored.count}
+        return link.send({"is": "tree", "tree": tree, **ignored}, pack)
 
 
 def _work(link: Link, yard: Yard, begin: Record, told: Record) -> None:
@@ -92,9 +94,14 @@ def _work(link: Link, yard: Yard, begin: Record, told: Record) -> None:
         link.send({"is": "has", "ids": known})
         return _order(link)[1]
 
+    def fetch_refs(tips: bytes) -> tuple[Refs, IO[bytes]]:
+        link.send({"is": "has_tips"}, tips)
+        return Refs(_order(link)[1].read()), _order(link)[1]
+
     tree, commit = begin["tree"], begin["commit"]
     with yard.stage(told) as stage:
         stage.cache.provide(stage.store, {tree, commit}, fetch)
+        stage.provide_refs(fetch_refs)
         folder = Path(tempfile.mkdtemp(dir=stage.folder))
         with stage.workspaces.lease(tree, commit, begin["as_child"]) as work, suppress(Lost):  # The usual end.
             link.send({"is": "ready"})

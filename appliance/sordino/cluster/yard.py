@@ -15,6 +15,7 @@ from .._verify.records import Record
 from ..errors import SordinoError
 from ..home import make_folder, write_file
 from ..repo.checkout import Checkout, find_git
+from ..repo.refs import Refs
 from ..repo.shelf import APART
 from ..repo.store import Store
 from ..repo.workspace import Workspaces, remove_tree
@@ -73,8 +74,20 @@ class Stage:
         cache.settings |= told["settings"]
         cache.rules, shallow = b64decode(told["exclude"]), b64decode(told["shallow"])
         write_file(cache.common / "shallow", shallow) if shallow else (cache.common / "shallow").unlink(missing_ok=True)
-        self.store = Store(cache, folder / "git", ())
-        self.workspaces = Workspaces(self.store, folder)
+        self.store = Store(cache, folder / "git", told["droppings"])
+        self._refs: Refs | None = None
+        self._fetching = threading.Lock()
+        self.workspaces = Workspaces(self.store, folder, lambda: self._refs or Refs())
+
+    def provide_refs(self, fetch: Callable[[bytes], tuple[Refs, IO[bytes]]]) -> None:
+        """Fetch the run's refs, once. `fetch` is told the last run's, so that only new objects come with them."""
+        with self._fetching:
+            if self._refs is None:
+                tips = self.cache.root / "tips"
+                refs, pack = fetch(tips.read_bytes() if tips.exists() else b"")
+                packs.unpack(self.store.git, pack, strict=False)
+                write_file(tips, "\n".join(refs.objects).encode())
+                self._refs = refs
 
 
 class Yard:

@@ -84,7 +84,9 @@ class Store:
         self.skeleton = {"config": config.encode()}
         if (checkout.common / "shallow").exists():
             self.skeleton["shallow"] = (checkout.common / "shallow").read_bytes()
-        self.skeleton["info/exclude"] = "\n".join([*DROPPINGS, *droppings, ""]).encode() + checkout.ignore_rules()
+        self.droppings = list(droppings)
+        litter = "\n".join([*DROPPINGS, *self.droppings, ""]).encode()
+        self.skeleton["info/exclude"] = litter + checkout.ignore_rules()
         own = {
             "HEAD": b"ref: refs/heads/none\n",
             "config": f"{config}[core]\nbare = true\nsafecrlf = false\nfsync = {DURABLE}\n".encode(),
@@ -99,14 +101,15 @@ class Store:
         # The same without that file, to ask what a tree's attributes say. It defines no driver either.
         self.unguarded = folder / "unguarded"
         write_files(self.unguarded, {name: own[name] for name in ("HEAD", "config", "refs/.keep")})
+        write_files(self.unguarded, {"info/exclude": litter})
         env = {"GIT_DIR": str(folder), "GIT_OBJECT_DIRECTORY": str(self.objects), "LC_ALL": "C"}
         quoted = str(folder / "objects").replace("\\", "\\\\").replace('"', '\\"')
         env["GIT_ALTERNATE_OBJECT_DIRECTORIES"] = f'"{quoted}"'
         env |= {"GIT_CONFIG_NOSYSTEM": "1", "GIT_CONFIG_GLOBAL": "/dev/null", "GIT_ATTR_NOSYSTEM": "1"}
         self.git = Git(checkout.git.program, folder, env)
-        # An artifact is all that was left, less droppings. So no .gitignore among its files may be read.
+        # A git whose only ignore rules are the droppings: it sees no .gitignore, and none of the user's rules.
         empty = folder / "refs"
-        self.without_files = self.git.using(empty, GIT_WORK_TREE=str(empty)) if checkout.bare else None
+        self.droppings_only = self.git.using(empty, GIT_DIR=str(self.unguarded), GIT_WORK_TREE=str(empty))
         self._reader = self.git.start("cat-file", "--batch")
         self._reading, self._writing = threading.Lock(), threading.Lock()
         self._writer: subprocess.Popen[bytes] | None = None

@@ -8,7 +8,7 @@ import os
 import shutil
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
@@ -16,8 +16,10 @@ from pathlib import Path
 from .._verify.gitobjects import SUBMODULE
 from .git import Git, GitError
 from .holdings import Holdings
+from .ignored import Ignored, choose_names, without_caches
 from .inventory import Differences, Inventory, is_file, remove_tree, with_parents
 from .pointed import Pointed
+from .refs import Refs
 from .store import ABSENT, Entries, Store, commit_body, entries, feed, loose_commit, names, write_files
 
 __all__ = ["Workspace", "Workspaces", "remove_tree"]
@@ -34,14 +36,24 @@ def _update_index(git: Git, lines: list[str], *how: str) -> None:
             raise GitError("update-index", said.replace(b"Ignoring path", b"invalid path"))
 
 
+def _ignored_by(git: Git, paths: list[str]) -> set[str]:
+    """Return those of the paths that this git's ignore rules cover."""
+    if not paths:
+        return set()
+    asked = feed(f"./{path}" for path in paths)  # Or a leading colon would have a meaning.
+    answer = git.run("check-ignore", "--no-index", "-z", "--stdin", feed=asked, ok=(0, 1))[1]
+    return {path.removeprefix("./") for path in names(answer)}
+
+
 def _note(text: str) -> None:
     with suppress(OSError):  # A run outlives its output.
         print(f"note: {text}", file=sys.stderr, flush=True)
 
 
 class Workspace:
-    def __init__(self, store: Store, holdings: Holdings, folder: Path) -> None:
-        self._store, self._holdings, self.folder = store, holdings, folder
+    def __init__(self, store: Store, holdings: Holdings, folder: Path, refs: Callable[[], Refs]) -> None:
+        self._store, self._holdings, self.folder, self._refs = store, holdings, folder, refs
+        self.ignored = Ignored()  # The new files that the latest snapshot left out, caches aside.
         self.path, self._index = folder / "tree", folder / "index"
         self._git = store.git.using(self.path, GIT_WORK_TREE=str(self.path), GIT_INDEX_FILE=str(self._index))
         self._tree: str | None = None
@@ -57,6 +69,12 @@ class Workspace:
 
     def binds(self) -> list[tuple[str, str]]:
         return [(str(self._store.objects), OBJECTS_INSIDE), *((str(path), str(path)) for path in self._store.borrowed)]
+
+    def bind_objects_in_place(self) -> list[tuple[str, str]]:
+        """Use the objects at their own path, and return those binds. For a second repository in one sandbox."""
+        objects = self._store.objects
+        write_files(self.path / ".git", {"objects/info/alternates": bytes(objects) + b"\n"})
+        return [(str(path), str(path)) for path in (objects, *self._store.borrowed)]
 
     def prepare(self, tree: str, commit: str | None, as_child: bool = False) -> None:
         """Check out `tree` with a private .git. Its HEAD is `commit`, or a stand-in child of that commit.
@@ -76,7 +94,7 @@ class Workspace:
         else:
             written, touched = self._move(updates)
         self._inventory.record([*touched, *self._pointed.fill(self._git, written)])
-        self._tree, self._found = tree, None
+        self._tree, self._found, self.ignored = tree, None, Ignored()
         self._add_private_git(tree, commit, as_child)
 
     def _move(self, updates: Entries) -> tuple[Entries, list[str]]:
@@ -126,12 +144,14 @@ class Workspace:
     def _add_private_git(self, tree: str, commit: str | None, as_child: bool) -> None:
         if commit is None:
             return
-        files = dict(self._store.skeleton)
+        refs = self._refs()
+        files = self._store.skeleton | refs.files
         if as_child:
             commit, loose = loose_commit(commit_body(tree, [commit], "The candidate"), len(tree))
             files |= loose
         files["config"] += _IDENTITY
-        files["HEAD"], files["refs/heads/work"] = b"ref: refs/heads/work\n", commit.encode() + b"\n"
+        branch = f"refs/heads/{refs.own_branch}"
+        files["HEAD"], files[branch] = f"ref: {branch}\n".encode(), commit.encode() + b"\n"
         files["objects/info/alternates"] = OBJECTS_INSIDE.encode() + b"\n"
         write_files(self.path / ".git", files)
         shutil.copy2(self._index, self.path / ".git/index")  # Git judges an index by its age, so keep that.
@@ -142,7 +162,11 @@ class Workspace:
         found = self._found = self._inventory.survey()
         written = {path for path, entry in found.items() if is_file(entry)}
         removed = {path for path in found.keys() - written if self._is_lost(path, found)}
-        written -= self._ignored([path for path in written if not self._is_tracked(path)])
+        # An artifact is all that was left, less droppings. So no .gitignore among its files may be read.
+        rules = self._store.droppings_only if self._store.checkout.bare else self._git
+        ignored = _ignored_by(rules, [path for path in written if not self._is_tracked(path)])
+        written -= ignored
+        self.ignored = self._name_ignored(ignored, written)
         pointed = set(filter(self._pointed.holds, written | removed))
         self._pointed.require_unchanged(written & pointed, removed & pointed)
         written, removed = written - pointed, {path for path in removed - pointed if path in self._entries}
@@ -159,29 +183,38 @@ class Workspace:
     def _is_tracked(self, path: str) -> bool:
         return path in self._entries or is_file(self._inventory.get(path))
 
-    def _ignored(self, paths: list[str]) -> set[str]:
+    def _name_ignored(self, ignored: set[str], written: set[str]) -> Ignored:
+        paths = without_caches(self.path, ignored)
         if not paths:
-            return set()
-        asked = feed(f"./{path}" for path in paths)  # Or a leading colon would have a meaning.
-        answer = (self._store.without_files or self._git).run(
-            "check-ignore", "--no-index", "-z", "--stdin", feed=asked, ok=(0, 1)
-        )[1]
-        return {path.removeprefix("./") for path in names(answer)}
+            return Ignored()
+        droppings, new_folders = _ignored_by(self._store.droppings_only, paths), set(with_parents(written))
+        return choose_names(
+            [path for path in paths if path not in droppings],
+            lambda folder: folder in new_folders or self._inventory.get(folder) is not None,
+        )
 
 
 class Workspaces:
-    def __init__(self, store: Store, folder: Path) -> None:
-        self._store, self._folder = store, folder
+    def __init__(self, store: Store, folder: Path, read_refs: Callable[[], Refs] = Refs) -> None:
+        self._store, self._folder, self._read_refs = store, folder, read_refs
+        self._refs: Refs | None = None
         self._holdings = Holdings(store, _note)
         self._idle: list[Workspace] = []
         self._numbers = count()
         self._lock = threading.Lock()
 
+    def refs(self) -> Refs:
+        """Return the refs that every workspace is given. They are read once, when first needed."""
+        with self._lock:
+            if self._refs is None:
+                self._refs = self._read_refs()
+            return self._refs
+
     @contextmanager
     def lease(self, tree: str, commit: str | None, as_child: bool = False) -> Iterator[Workspace]:
         with self._lock:
             used, number = self._idle.pop() if self._idle else None, next(self._numbers)
-        workspace = used or Workspace(self._store, self._holdings, self._folder / str(number))
+        workspace = used or Workspace(self._store, self._holdings, self._folder / str(number), self.refs)
         try:
             workspace.prepare(tree, commit, as_child)
         except OSError:
@@ -189,7 +222,7 @@ class Workspaces:
                 raise
             # Its last user left something that cannot be undone in place. A fresh one serves as well.
             remove_tree(used.folder)
-            workspace = Workspace(self._store, self._holdings, self._folder / str(number))
+            workspace = Workspace(self._store, self._holdings, self._folder / str(number), self.refs)
             workspace.prepare(tree, commit, as_child)
         yield workspace
         with self._lock:

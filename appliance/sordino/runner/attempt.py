@@ -9,9 +9,11 @@ from .._verify.meters import RESTART
 from .._verify.records import Record
 from ..agents.brief import Setting, brief, hand_over
 from ..agents.cards import installed_claims
+from ..evidence.ignored import describe_ignored, ignored_files
 from ..gates.run import process_fields
 from ..gateway.door import Door
 from ..repo.git import GitError
+from ..repo.ignored import Ignored
 from ..repo.pointed import Unlandable
 from ..sandbox.channel import Cancelled, Lost
 from ..sandbox.launcher import START_SECONDS, Outcome
@@ -30,9 +32,9 @@ def _brief(run: Run, started: Record, failure: str | None) -> str:
         return planning.question(run, task, started, inputs)
     skills = [crew.skill(skill["name"]) for skill in run.status.tasks[task.id].plan["skills"]]
     role, repository = task.role and crew.roles[task.role].brief, run.project.root if run.project.repository else None
-    setting = Setting(
-        role, skills, inputs, repository, [inside for _, inside in run.beside], run.memory.suggestions(started)
-    )
+    beside, similar = [inside for _, inside in run.beside], run.memory.suggestions(started)
+    ignored = ignored_files(run.status.tasks[task.id].agent_finished, run.recorder.content.get)
+    setting = Setting(role, skills, inputs, repository, beside, similar, describe_ignored(ignored) if ignored else "")
     return brief(task, list(run.gates.values()), failure, setting)
 
 
@@ -51,6 +53,7 @@ def add_brief(run: Run, started: Record) -> None:
 def attempt(run: Run, started: Record) -> Record:
     task, holder = run.tasks[started["task"]], {"task": started["task"], "attempt": started["attempt"]}
     outcome, door, where, base = Outcome(), None, {}, started["tree"] if task.kind == "code" else EMPTY_TREE
+    ignored = Ignored()
     try:
         with bench(run, task, base, started["base"], afar=run.stop) as place:
             where, upstream = place.where, run.upstream(started["agent"])
@@ -59,6 +62,7 @@ def attempt(run: Run, started: Record) -> Record:
             swapped = "cards" in run.conduct.policy and _is_swapped(run, started, place)
             outcome = outcome if swapped else _work(run, started, door, place)
             tree, cause, detail = (None, "card", None) if swapped else _judge(outcome, door, place.work, place.tree)
+            ignored = place.work.ignored
     except Cancelled:
         tree, cause, detail = None, "stopped", None
     except Lost as lost:
@@ -74,6 +78,8 @@ def attempt(run: Run, started: Record) -> Record:
         "cause": cause,
         "detail": run.detail(detail),
     }
+    if ignored.names:
+        finished |= {"ignored": run.recorder.content.put("\n".join(ignored.names)), "ignored_count": ignored.count}
     return with_measures(run, started["agent"], base, finished)
 
 

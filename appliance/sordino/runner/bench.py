@@ -18,6 +18,7 @@ from ..agents.planning import schema
 from ..agents.skills import MOUNTED
 from ..agents.translation import translated
 from ..plan.tasks import Task
+from ..repo.ignored import Ignored
 from ..sandbox.launcher import Job, Launcher
 from .context import Run
 from .scratch import output_file
@@ -31,6 +32,7 @@ class Work(Protocol):
     """A workspace, here or on a worker."""
 
     path: Path
+    ignored: Ignored  # By the latest snapshot.
 
     def binds(self) -> list[tuple[str, str]]: ...
     def snapshot(self) -> str: ...
@@ -66,7 +68,7 @@ def bench(
 
     With `afar`, which cancels the wait for one, work on code goes to a worker if the run has any.
     """
-    binds = [*run.beside, *(run.shelf.binds(task.id) if task else ())]
+    binds = [*run.beside, *run.beside_objects, *(run.shelf.binds(task.id) if task else ())]
     for skill in run.status.tasks[task.id].plan["skills"] if task and not gating else ():
         binds.append((str(run.skill_folder(skill["name"])), f"{MOUNTED}/{skill['name']}"))
     with ExitStack() as stack:

@@ -1,6 +1,7 @@
 """What a run sees of the repositories that it needs: the trees that landed there, read-only."""
 
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 from ..agents.brief import BESIDE
@@ -11,6 +12,7 @@ from ..repo.checkout import Checkout
 from ..repo.store import Store
 from ..repo.workspace import Workspaces
 from . import recorded
+from .kept_refs import refs_of_run
 from .project import Project
 from .stage import Stage
 
@@ -39,5 +41,7 @@ def lay_out(stage: Stage, log: Log, run: str) -> None:
             if not store.has(other.tip["tree"]):
                 remedy = f"Restore its branch sordino/{other.started['run']}."
                 raise SordinoError(f"{checkout.root} no longer holds what landed there. {remedy}")
-            with Workspaces(store, folder).lease(other.tip["tree"], None) as workspace:
+            workspaces = Workspaces(store, folder, partial(refs_of_run, log.home, checkout, other.started))
+            with workspaces.lease(other.tip["tree"], other.tip["commit"]) as workspace:
+                stage.beside_objects += workspace.bind_objects_in_place()
                 stage.beside.append((str(workspace.path), f"{BESIDE}/{repo}"))

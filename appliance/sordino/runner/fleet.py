@@ -33,7 +33,7 @@ def _require_plain(store: Store) -> None:
 
 class Fleet:
     def __init__(self, stack: ExitStack, stage: Stage, view: View, to: Destination) -> None:
-        project, self._store = stage.project, stage.store
+        project, self._store, self._refs = stage.project, stage.store, stage.workspaces.refs
         if not backends()[project.sandbox.backend].isolates:
             raise SordinoError(f"workers do not use the backend `{project.sandbox.backend}`. Choose another.")
         _require_plain(stage.store)
@@ -51,6 +51,7 @@ class Fleet:
             "limits": [limits.memory_mb << 20, limits.processes],
             "settings": {key: value for key, value in stage.checkout.settings.items() if key in _SETTINGS},
             "exclude": b64encode(stage.store.skeleton["info/exclude"]).decode(),
+            "droppings": stage.store.droppings,
             "shallow": b64encode(stage.store.skeleton.get("shallow", b"")).decode(),
         }
 
@@ -59,7 +60,7 @@ class Fleet:
         """Gates go first, since the train waits for them."""
         with self._coordinator.worker(int(gating), cancel) as (name, link):
             try:
-                (shift := Shift(name, link, self._store, cancel)).begin(self._told, tree, commit, gating)
+                (shift := Shift(name, link, self._store, cancel)).begin(self._told, tree, commit, gating, self._refs())
                 yield shift
             except Lost as lost:
                 lost.worker = name

@@ -34,6 +34,7 @@ class Stage:
     scratch: Path
     workspaces: Workspaces
     beside: list[tuple[str, str]] = field(default_factory=list, kw_only=True)  # Binds of other repositories' trees.
+    beside_objects: list[tuple[str, str]] = field(default_factory=list, kw_only=True)  # And of their git objects.
 
     @property
     def roles(self) -> dict[str, Role]:

@@ -14,6 +14,7 @@ from ..repo.store import Store
 from ..repo.workspace import Workspaces
 from ..sandbox.view import View
 from .artifacts import Artifacts
+from .kept_refs import refs_of_run
 from .project import Project
 from .protocols import Wire
 from .stage import Stage
@@ -56,5 +57,5 @@ def set_stage(
         store=store,
         shelf=shelf,
         scratch=scratch,
-        workspaces=Workspaces(store, scratch),
+        workspaces=Workspaces(store, scratch, lambda: refs_of_run(project.home, checkout, status.started)),
     )
