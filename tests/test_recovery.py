@@ -22,7 +22,7 @@ def test_runs_that_are_killed_at_random_moments_end_whole():
     assert kills.sweep(6).total() == 6
 
 
-@pytest.mark.parametrize("step", ["update-ref", "merge"])
+@pytest.mark.parametrize("step", ["update-ref", "fast-forward"])
 @pytest.mark.parametrize("user_commits", [False, True])
 def test_a_kill_just_after_a_branch_moved_lands_nothing_twice(site, step, user_commits):
     fake = site.folder / "bin/git"

@@ -7,6 +7,7 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 
 from .._verify.records import Record
@@ -19,7 +20,9 @@ RECENT_COMMITS = 2000
 _NO_PROGRAMS = ("core.hooksPath=/dev/null", "core.fsmonitor=false", "submodule.recurse=false")
 _NO_UPKEEP = ("gc.auto=0", "maintenance.auto=false")
 _OPERATIONS = {"rebase-merge": "rebase", "rebase-apply": "rebase", "MERGE_HEAD": "merge", "BISECT_LOG": "bisection"}
+_OPERATIONS |= {"CHERRY_PICK_HEAD": "cherry-pick"}
 DURABLE = "objects,reference"
+BIG_FILE = 16 << 20  # Git is told to stream a file that is larger, where it would otherwise hold it in memory.
 
 
 def find_git(folder: Path) -> Git:
@@ -28,7 +31,7 @@ def find_git(folder: Path) -> Git:
         raise SordinoError("git is not installed. Install git 2.38 or later.")
     env = {name: value for name, value in os.environ.items() if name[:4] != "GIT_" or name[:10] == "GIT_CONFIG"}
     env |= {"LC_ALL": "C", "GIT_NO_REPLACE_OBJECTS": "1", "GIT_ALLOW_PROTOCOL": "", "GIT_OPTIONAL_LOCKS": "0"}
-    settings = (*_NO_PROGRAMS, *_NO_UPKEEP, f"core.fsync={DURABLE}")
+    settings = (*_NO_PROGRAMS, *_NO_UPKEEP, f"core.fsync={DURABLE}", f"core.bigFileThreshold={BIG_FILE}")
     git = Git(program, folder, env, [word for setting in settings for word in ("-c", setting)])
     version = git("version")
     if [int(number) for number in re.findall(r"\d+", version)[:2]] < MIN_GIT:
@@ -58,6 +61,11 @@ class Checkout:
         self.settings = {key: value if separator else "true" for key, separator, value in pairs}
         self._filters = {key[7:].rpartition(".")[0] for key in self.settings if key.startswith("filter.")}
 
+    @cached_property
+    def git_folder(self) -> Path:
+        """This working tree's own git directory, which holds its index. For a linked worktree it is not `common`."""
+        return (self.root / self.git("rev-parse", "--git-dir")).resolve()
+
     def head(self) -> tuple[str | None, str, str]:
         """The branch (None if detached), its commit, and that commit's tree."""
         try:
@@ -70,8 +78,10 @@ class Checkout:
 
     def operation_under_way(self) -> str | None:
         """Work that was delivered into one of these would be lost when it is aborted."""
-        folder = self.root / self.git("rev-parse", "--git-dir")
-        return next((name for marker, name in _OPERATIONS.items() if (folder / marker).exists()), None)
+        return next((name for marker, name in _OPERATIONS.items() if (self.git_folder / marker).exists()), None)
+
+    def is_sparse(self) -> bool:
+        return self.settings.get("core.sparsecheckout", "false").lower() in ("true", "yes", "on", "1")
 
     def has_branch(self, name: str) -> bool:
         return self.git.run("show-ref", "--verify", "--quiet", f"refs/heads/{name}", ok=(0, 1))[0] == 0
@@ -104,12 +114,12 @@ class Checkout:
         return [line for line in lines if line.startswith(origin + " ")]
 
     @contextmanager
-    def alone(self) -> Iterator[None]:
-        """Runs on one repository take turns to move the user's branch."""
+    def alone(self) -> Iterator[int]:
+        """Take this repository's turn to move the user's branch. Yields the descriptor that holds the turn."""
         descriptor = os.open(self.common, os.O_RDONLY | os.O_DIRECTORY)
         try:
             fcntl.flock(descriptor, fcntl.LOCK_EX)
-            yield
+            yield descriptor
         finally:
             os.close(descriptor)
 
@@ -153,15 +163,18 @@ class Checkout:
         words = self.git.run("check-attr", "-z", "--stdin", "filter", feed=b"\0".join(paths) + b"\0")[1].split(b"\0")
         return [path for path, name in zip(words[::3], words[2::3], strict=False) if os.fsdecode(name) in self._filters]
 
-    def _unfiltered(self, branch: str | None) -> Git:
+    def unfiltered(self) -> Git:
+        """Return a git that passes no file through a filter, since a filter is a program."""
         blank = {f"filter.{name}.{key}": "" for name in self._filters for key in ("clean", "smudge", "process")}
         blank |= {f"filter.{name}.required": "false" for name in self._filters}
-        blank[f"branch.{branch}.mergeOptions"] = ""
         # Not with -c, which cannot spell a name that holds an equals sign.
         env, first = dict(self.git.env), int(self.git.env.get("GIT_CONFIG_COUNT") or 0)
         for at, (key, value) in enumerate(blank.items(), first):
             env |= {f"GIT_CONFIG_KEY_{at}": key, f"GIT_CONFIG_VALUE_{at}": value, "GIT_CONFIG_COUNT": str(at + 1)}
         return replace(self.git, env=env)
+
+    def detach(self, commit: str) -> None:
+        self.unfiltered()("switch", "--quiet", "--detach", "--no-overwrite-ignore", commit)
 
     def in_the_way(self, commit: str) -> list[str]:
         """The uncommitted files that would stop a fast-forward."""
@@ -170,17 +183,14 @@ class Checkout:
             return {str(each) for path in paths for each in (Path(path), *Path(path).parents)}
 
         def listed(*arguments: str) -> list[str]:
-            return os.fsdecode(self._unfiltered(None).run(*arguments, "-z", "--no-renames")[1]).split("\0")[:-1]
+            return os.fsdecode(self.unfiltered().run(*arguments, "-z", "--no-renames")[1]).split("\0")[:-1]
 
         changed = listed("diff-tree", "-r", "--name-only", "HEAD", commit)
         own = [line[3:] for line in listed("status", "--porcelain", "--ignored", "-uall", "--ignore-submodules")]
         touched, files = with_folders(changed), set(changed)
         return [path for path in own if path.rstrip("/") in touched or files & with_folders([path])]
 
-    def detach(self, commit: str) -> None:
-        self._unfiltered(None)("switch", "--quiet", "--detach", "--no-overwrite-ignore", commit)
-
     def fast_forward(self, branch: str | None, commit: str) -> None:
         """Raises GitError, having changed nothing, if any of the user's files is in the way. Ignored ones count."""
         careful = ("--ff-only", "--no-overwrite-ignore", "--no-autostash", "--no-verify-signatures", "--quiet")
-        self._unfiltered(branch)("merge", *careful, commit)
+        self.unfiltered()("merge", *careful, commit)

@@ -23,6 +23,7 @@ class Git:
     folder: Path
     env: Mapping[str, str]
     options: Sequence[str] = ()
+    inherits: Sequence[int] = ()  # Descriptors that each git process keeps open.
 
     def using(self, folder: Path, **env: str) -> Self:
         return replace(self, folder=folder, env={**self.env, **env})
@@ -37,13 +38,15 @@ class Git:
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             start_new_session=True,
+            pass_fds=self.inherits,
         )
 
     def run(self, *arguments: str, feed: bytes = b"", ok: Sequence[int] = (0,)) -> tuple[int, bytes]:
         with self.start(*arguments) as process:
             out, said = process.communicate(feed)
         if process.returncode not in ok:
-            raise GitError(arguments[0], said)
+            killed = b"it was ended by signal %d" % -process.returncode if process.returncode < 0 else b""
+            raise GitError(arguments[0], said or killed)
         return process.returncode, out
 
     def __call__(self, *arguments: str, feed: bytes = b"", ok: Sequence[int] = (0,)) -> str:

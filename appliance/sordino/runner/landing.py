@@ -5,11 +5,14 @@ from datetime import datetime
 from .._verify import sshsig
 from .._verify.gitobjects import checkpoint_trailer
 from .._verify.records import Record
+from .._verify.text import printable
 from .._verify.usage import borrowed
 from ..log.content import MAX_TEXT
-from ..repo.git import GitError
+from ..repo.delivery import Delivery, delivering
 from ..repo.store import commit_body, with_signature
+from ..repo.worktree import InTheWay
 from .context import Built, Run
+from .old_deliveries import merging_period
 
 
 def _commit(run: Run, intent: Record, parents: list[str], subject: str, trailers: Record) -> tuple[str, bytes]:
@@ -68,11 +71,12 @@ def land(run: Run, built: Built, intent: Record) -> Record:
 
 
 def deliver(run: Run, intent: Record) -> Record:
-    with run.checkout.alone():
-        return _deliver(run, intent)
+    """Bring the user's branch up to what landed. A fault of the machine raises, so that the run can be resumed."""
+    with delivering(run.checkout, run.resumed) as delivery:
+        return _deliver(run, intent, delivery)
 
 
-def _deliver(run: Run, intent: Record) -> Record:
+def _deliver(run: Run, intent: Record, delivery: Delivery) -> Record:
     def finished(outcome: str, commit: str | None = None, tree: str | None = None, said: str | None = None) -> Record:
         fields = {"outcome": outcome, "commit": commit, "tree": tree, "detail": run.detail(said)}
         return {"type": "delivery.finished", **fields}
@@ -90,8 +94,12 @@ def _deliver(run: Run, intent: Record) -> Record:
             return finished("rewritten")  # A merge would bring back what the user took out.
         if merging or not run.checkout.descends(tip, commit):
             return finished("moved", commit, tree)
+    if operation := run.checkout.operation_under_way():
+        return finished("blocked", said=f"git is in the middle of a {operation}")
+    if run.resumed and (period := merging_period(run.recorder.log, run.status.started)):
+        delivery.undo_git_merge(commit, target, period)
     try:
-        run.checkout.fast_forward(branch, target)
-    except GitError as error:
-        return finished("blocked", said=error.said)
+        delivery.fast_forward(branch, commit, target)
+    except InTheWay as error:
+        return finished("blocked", said=printable(str(error)))
     return finished("forwarded", target, intent["tree"])

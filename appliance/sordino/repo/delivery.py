@@ -1,0 +1,216 @@
+"""Fast-forwards the user's branch and working tree so that a crash at any point can be undone.
+
+`git merge` writes files in place, so a full disk or a signal leaves them cut short. Here the order is:
+
+1. Take the index's lock, and check that no uncommitted work is in the way.
+2. Write the new files whole, in a folder of the git directory.
+3. Write a journal there: the two commits, and the paths that are about to change.
+4. Rename each file into place, then the index. Move the branch.
+5. Remove the lock and that folder.
+
+Whoever finds a journal puts back each listed file that is still exactly as it was delivered. A file that is anything
+else is the user's. The delivery then starts again from step 1.
+"""
+
+import errno
+import json
+import os
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+
+from .._verify.gitobjects import SYMLINK
+from ..errors import SordinoError
+from ..home import store_file, sync_folder
+from . import locks
+from .checkout import Checkout
+from .cut_short import Period, left_by_git_merge
+from .git import Git, GitError
+from .inventory import remove_tree, with_parents
+from .refs import present
+from .store import feed
+from .worktree import Change, InTheWay, Sighting, Worktree, is_file, read_changes, set_entries, sync_files
+
+_FULL = 1 << 20
+
+
+@contextmanager
+def delivering(checkout: Checkout, resumed: bool) -> Iterator["Delivery"]:
+    """Take this repository's turn to deliver, and first undo any delivery that was cut off.
+
+    `resumed` says that the caller's own may have been, so that a git of ours may have left a lock.
+    """
+    with checkout.alone() as turn:
+        # Each git holds the turn too. One that outlives a killed runner then ends before the next delivery starts.
+        delivery = Delivery(checkout, replace(checkout.unfiltered(), inherits=(turn,)))
+        delivery.recover(resumed)
+        yield delivery
+
+
+class Delivery:
+    def __init__(self, checkout: Checkout, git: Git) -> None:
+        self._checkout, self._git = checkout, git
+        self._folder = checkout.git_folder / "sordino-delivery"
+        self._journal, self._staged = self._folder / "journal", self._folder / "files"
+        self._index = self._folder / "index"
+        self._worktree = Worktree(git, self._folder / "spare-index")
+
+    def fast_forward(self, branch: str | None, old: str, new: str) -> None:
+        """Move the branch, or a detached HEAD, with the index and the files. On any error, nothing has changed.
+
+        Raises InTheWay if the user's uncommitted work would be overwritten. Ignored files count as that.
+        """
+        changes = read_changes(self._git, "diff-tree", old, new)
+        with self._locked():
+            seen, to_write = self._check(old, changes)
+            git = self._copy_index()
+            set_entries(git, {change.path: change.new for change in changes})
+            self._stage(git, to_write)
+            self._write_journal(branch, old, new, [change.path for change in to_write], [])
+            try:
+                self._worktree.apply(to_write, self._staged, seen)
+                self._install_index(git, new)
+                moves = f"update {f'refs/heads/{branch}' if branch else 'HEAD'} {new} {old}\nupdate ORIG_HEAD {old}\n"
+                self._git("update-ref", "-m", "sordino: fast-forward", "--stdin", feed=os.fsencode(moves))
+            except (SordinoError, OSError):
+                with suppress(SordinoError, OSError):  # The journal then stays, for the next delivery.
+                    self._undo()
+                raise
+            self._journal.unlink()
+
+    def require_room(self, old: str, new: str) -> None:
+        """Raise what `fast_forward` would raise before it writes, and change nothing."""
+        with self._locked():
+            self._check(old, read_changes(self._git, "diff-tree", old, new))
+
+    def recover(self, resumed: bool) -> None:
+        """Undo the delivery that left a journal, if any did, and remove the locks that it left."""
+        git_folder, common = self._checkout.git_folder, self._checkout.common
+        locks.remove_own_lock(git_folder)
+        journal = json.loads(self._journal.read_bytes()) if self._journal.exists() else None
+        if resumed or journal:
+            left = [git_folder / name for name in ("index.lock", "HEAD.lock", "ORIG_HEAD.lock")]
+            contents = [b""]
+            if journal:
+                left += [common / f"refs/heads/{journal['branch']}.lock", common / "reftable/tables.list.lock"]
+                contents += [f"{journal[side]}{end}".encode() for side in ("old", "new") for end in ("", "\n")]
+            for lock in left:
+                locks.remove_if_stale(lock, [self._checkout.root, git_folder, common], contents)
+        if journal:
+            with self._locked():
+                self._undo()
+        elif self._folder.exists():
+            remove_tree(self._folder)
+
+    def undo_git_merge(self, old: str, new: str, period: Period) -> list[str]:
+        """Put back the files that an interrupted `git merge` wrote, whole or in part. Returns their paths."""
+        changes = read_changes(self._git, "diff-tree", old, new)
+        with self._locked():
+            written, cut = left_by_git_merge(self._git, self._worktree, changes, period)
+            if written or cut:
+                self._write_journal(None, old, new, written, cut)
+                self._undo()
+        return sorted([*written, *cut])
+
+    @contextmanager
+    def _locked(self) -> Iterator[None]:
+        """Make the delivery's folder, and hold the index's lock. The folder stays only while it has a journal."""
+        self._folder.mkdir(exist_ok=True)
+        try:
+            with locks.index_locked(self._checkout.git_folder, self._folder):
+                yield
+        except GitError as error:
+            if shutil.disk_usage(self._folder).free < _FULL:  # Git does not always say why it could not write.
+                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC)) from error
+            raise
+        finally:
+            if not self._journal.exists():
+                remove_tree(self._folder, small=True)
+
+    def _check(self, old: str, changes: list[Change]) -> tuple[dict[str, Sighting], list[Change]]:
+        """Return how each path looks now, and the changes that the files lack. Raises InTheWay."""
+        worktree = self._worktree
+        seen = {change.path: worktree.sighting(change.path) for change in changes}
+        as_old = worktree.holding({change.path: change.old for change in changes})
+        others = {change.path: change.new for change in changes if change.path not in as_old}
+        as_new = worktree.holding(others)
+        edited = [path for path in others if seen[path] and path not in as_new]
+        if in_the_way := [*edited, *worktree.obstacles(changes).values(), *self._staged_in_the_way(old, changes)]:
+            raise InTheWay(in_the_way)
+        return seen, [change for change in changes if change.path not in as_new]
+
+    def _staged_in_the_way(self, old: str, changes: list[Change]) -> Iterator[str]:
+        """Yield each path whose staged change the delivery would take out of the index."""
+        delivered = {change.path: change.new for change in changes}
+        folders = set(with_parents(os.path.dirname(change.path) for change in changes if is_file(change.new)))
+        for staged in read_changes(self._git, "diff-index", "--cached", old):
+            if staged.path in delivered:
+                if staged.new != delivered[staged.path]:
+                    yield staged.path
+            elif staged.path in folders or any(folder in delivered for folder in with_parents([staged.path])):
+                yield staged.path
+
+    def _copy_index(self) -> Git:
+        """Return a git that works on a copy of the index."""
+        self._index.unlink(missing_ok=True)
+        with suppress(FileNotFoundError):  # To git, no index is an empty one.
+            shutil.copy2(self._checkout.git_folder / "index", self._index)  # Git judges an index by its age.
+        return self._git.using(self._checkout.root, GIT_INDEX_FILE=str(self._index))
+
+    def _install_index(self, git: Git, head: str) -> None:
+        """Make this git's index the user's. `head` is the commit that it goes with."""
+        git("update-index", "-q", "--ignore-submodules", "--unmerged", "--refresh", ok=(0, 1))
+        if self._checkout.is_sparse():
+            git("read-tree", "-m", "-u", head, head)  # Takes out the written files that the user does not want.
+        sync_files([self._index])
+        os.rename(self._index, self._checkout.git_folder / "index")
+        sync_folder(self._checkout.git_folder)
+
+    def _stage(self, git: Git, changes: Sequence[Change]) -> None:
+        """Write the changes' new files from this git's index, converted as that index's attributes say."""
+        if self._staged.exists():
+            remove_tree(self._staged)
+        self._staged.mkdir()
+        files = [change for change in changes if is_file(change.new)]
+        git = git.using(self._staged, GIT_DIR=str(self._checkout.git_folder), GIT_WORK_TREE=str(self._staged))
+        git("checkout-index", "--ignore-skip-worktree-bits", "-z", "--stdin", feed=feed(file.path for file in files))
+        sync_files([self._staged / file.path for file in files if file.new[0] != SYMLINK])
+
+    def _write_journal(self, branch: str | None, old: str, new: str, written: list[str], cut: list[str]) -> None:
+        sightings = {path: self._worktree.sighting(path) for path in cut}
+        journal = {"branch": branch, "old": old, "new": new, "written": written, "cut": sightings}
+        store_file(self._journal, json.dumps(journal).encode())
+        sync_folder(self._checkout.git_folder)
+
+    def _undo(self) -> None:
+        """Put back what the journal's delivery changed, except where the user has since edited or committed it."""
+        journal, worktree, root = json.loads(self._journal.read_bytes()), self._worktree, self._checkout.root
+        for lock in self._folder.glob("*.lock"):  # Of a git that was killed at work on one of our indexes.
+            lock.unlink()
+        if len(present(self._git, [journal["old"], journal["new"]])) < 2:
+            remedy = f"Look over `git status`, remove {self._folder}, and run: sordino resume"
+            raise SordinoError(f"an earlier delivery was cut off, and git gc has since removed its commits. {remedy}")
+        committed = {change.path for change in read_changes(self._git, "diff-tree", journal["old"], "HEAD")}
+        changes = read_changes(self._git, "diff-tree", journal["old"], journal["new"])
+        changes = [change for change in changes if change.path not in committed]
+        worktree.remove_drafts(journal["written"])
+
+        seen = {change.path: worktree.sighting(change.path) for change in changes}
+        written = set(journal["written"])
+        ours = worktree.holding({change.path: change.new for change in changes if change.path in written})
+        ours.update(path for path, then in journal["cut"].items() if seen.get(path) == tuple(then))
+        back = [change.reversed() for change in changes if change.path in ours]
+        blocked = worktree.obstacles(back)
+        back = [change for change in back if change.path not in blocked]
+        earlier = self._git.using(root, GIT_INDEX_FILE=str(self._index))
+        self._index.unlink(missing_ok=True)
+        earlier("read-tree", "--no-sparse-checkout", journal["old"])
+        self._stage(earlier, back)
+        worktree.apply(back, self._staged, seen)
+
+        not_delivered = {change.path for change in read_changes(self._git, "diff-index", "--cached", journal["new"])}
+        git = self._copy_index()
+        set_entries(git, {change.path: change.old for change in changes if change.path not in not_delivered})
+        self._install_index(git, "HEAD")
+        self._journal.unlink()
