@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from importlib import import_module
 
-from .credentials import EXAMPLE_HOST
+from ...credentials.patterns import EXAMPLE_HOST
 
 # Neither part of a word, a fraction or a UUID, nor one of a longer row of numbers.
 _START, _END = r"(?<![\w+])(?<!\d[.-])", r"(?!\w|[.-]\d)"
@@ -99,7 +99,7 @@ def _valid(module: str, value: str, **options: bool) -> bool:
 
 def _addresses(text: str) -> Iterator[tuple[str, int, str]]:
     for match in _DOMAIN.finditer(text):
-        if not _TOP_LEVEL.fullmatch(match[2].lower()) or EXAMPLE_HOST.search(match[1]):
+        if not _TOP_LEVEL.fullmatch(match[2].lower()) or re.search(EXAMPLE_HOST, match[1]):
             continue
         before = text[max(0, match.start() - 200) : match.start()].rpartition("\n")[2]
         if (local := _LOCAL.search(before)) and not _LOGIN.search(before, 0, local.start()):
