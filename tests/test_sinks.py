@@ -68,7 +68,9 @@ def restore(site, *more):
 def assert_restores(site):
     ran = restore(site)
     assert (ran.code, ran.json["verdict"]) == (0, "verified"), ran
-    assert files(site.folder / "back") == files(site.state, "log.jsonl", "checkpoint", "content/*", "receipts/*")
+    assert files(site.folder / "back") == files(
+        site.state, "log.jsonl", "checkpoint", "content/*", "receipts/*", "details/*"
+    )
 
 
 def fault(site):

@@ -7,12 +7,14 @@ from pathlib import Path
 
 from .._verify.shapes import NAME_PATTERN
 from .._verify.text import plural
+from ..credentials.records import masked_record, refuse_credentials
 from ..errors import SordinoError
 from ..evidence import erase as erasure
 from ..evidence.group import group_of
 from ..evidence.status import RunStatus
+from ..evidence.withholding import TRIPPED, in_words
 from ..governance.books import require
-from ..log.content import stored_text
+from ..log.screen import CREDENTIAL, stored_text
 from ..runner.scratch import is_live
 from . import group, narrate
 from .output import answer, say
@@ -25,7 +27,9 @@ def status(wanted: str | None, as_json: bool) -> None:
         if group_of(log.view(), run):
             answer(as_json, *group.report(log, run, details=True))
             return
-        live, state = is_live(log, run), RunStatus.of(log.view().records_of(run))
+        live = is_live(log, run)
+        records = log.view().records_of(run)  # An approver's reason is the only free text that is shown of them.
+        state = RunStatus.of(masked_record(each) if each["type"] == "approval.signed" else each for each in records)
         if not live:
             state.halt()
         read = cache(partial(stored_text, log.home, run))
@@ -57,9 +61,13 @@ def export(
         f"run {run}" if runs == [run] else plural(len(runs), "run") + ", the whole log" * (not (run or start or end))
     )
     lines = [f"wrote {path}: {shown}", "Give the auditor the key from `sordino keys public` by another route."]
-    if flagged := sum(map(len, sealed.flagged.values())):
-        lines += [f"{plural(flagged, 'text')} of tasks that tripped the secret gate are withheld. See --with-secrets."]
+    if withheld := sealed.withheld:
+        lines += [f"withheld {plural(len(withheld), 'text')}:", *(f"  {line}" for line in in_words(withheld))]
+        if any(each.reason in (CREDENTIAL, TRIPPED) for each in withheld):
+            lines.append("--with-secrets includes them, except those that hold a value of env.")
+    say([f"warning: {warning}." for warning in sealed.warnings], sys.stderr)
     facts = {"pack": str(path), "scope": sealed.record["scope"], "runs": runs, "key": str(sealed.signer.public)}
+    facts |= {"withheld": [each._asdict() for each in withheld], "warnings": sealed.warnings}
     answer(as_json, facts | {"verified": not failure}, [] if failure else lines)
     return 1 if failure else 0
 
@@ -67,6 +75,7 @@ def export(
 def erase(wanted: str, tasks: list[str], digests: list[str], reference: str | None, as_json: bool) -> None:
     if reference is not None and not re.fullmatch(NAME_PATTERN, reference):
         raise SordinoError("--reference can never be erased, so it takes only an id: letters, digits, dots and dashes.")
+    refuse_credentials(reference, "--reference")
     with existing_log(signing=True) as log, log.locked():  # The lock keeps the run from being resumed meanwhile.
         run = find_run(log, wanted)
         require(log, "administer", [run])
@@ -81,7 +90,7 @@ def erase(wanted: str, tasks: list[str], digests: list[str], reference: str | No
                 raise SordinoError(f"run {run} has no task `{task}`. See: sordino status {run}")
             chosen |= found
         count = erasure.erase(log, run, chosen or None, reference)
-        copiers = erasure.copiers(log, run)
+        copiers, signer = erasure.copiers(log, run), log.signer
     lines = [
         f"erased {plural(count, 'text')} of run {run}",
         "Earlier packs, backups, artifacts and git commits are not touched.",
@@ -91,7 +100,7 @@ def erase(wanted: str, tasks: list[str], digests: list[str], reference: str | No
     copies = [
         f"run {name} took replies or suggestions from it, and keeps its own copy. Erase that too" for name in copiers
     ]
-    notes = [*after_erasure(), *copies]
+    notes = [*after_erasure(signer), *copies]
     answer(
         as_json,
         {"run": run, "erased": count} | ({"notes": notes} if notes else {}),

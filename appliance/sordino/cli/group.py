@@ -5,7 +5,7 @@ from functools import cache, partial
 
 from .._verify.records import Record
 from ..evidence.group import GroupStatus
-from ..log.content import stored_text
+from ..log.screen import stored_text
 from ..log.writer import Log
 from ..runner.scratch import is_live
 from . import narrate

@@ -120,11 +120,11 @@ def status(
 def export(
     output: Output,
     run: Annotated[str | None, typer.Argument(metavar="[RUN]", help="Default: the whole log.")] = None,
-    start: Annotated[str | None, typer.Option("--from", metavar="DATE", help="Runs begun then or later, UTC.")] = None,
-    end: Annotated[str | None, typer.Option("--until", metavar="DATE", help="Runs begun by that day's end.")] = None,
+    start: Annotated[str | None, typer.Option("--from", metavar="DATE", help="The first day, in UTC.")] = None,
+    end: Annotated[str | None, typer.Option("--until", metavar="DATE", help="The last day.")] = None,
     withhold: Annotated[bool, typer.Option("--no-content", help="Withhold prompts, replies, code and output.")] = False,
     since: Annotated[str | None, typer.Option(metavar="OLD", help="The auditor's earlier checkpoint.")] = None,
-    with_secrets: Annotated[bool, typer.Option("--with-secrets", help="Include what tripped the secret gate.")] = False,
+    with_secrets: Annotated[bool, typer.Option("--with-secrets", help="Include texts with credentials.")] = False,
     as_json: Json = False,
 ) -> None:
     """Write an evidence pack for an auditor."""

@@ -2,14 +2,16 @@
 
 import tempfile
 from contextlib import closing
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 
 from .._verify.lifecycle import EMPTY_TREE
 from .._verify.text import printable
+from ..credentials.records import masked_record
 from ..errors import SordinoError
 from ..evidence.status import RunStatus
-from ..log.content import MAX_TEXT, stored_text
+from ..log.content import MAX_TEXT
+from ..log.screen import screen_of
 from ..repo.checkout import Checkout, in_a_repository
 from ..repo.shelf import Shelf
 from ..repo.store import Store, commit_body
@@ -30,7 +32,7 @@ def inspect(wanted: str, task: str, attempt: int | None, as_json: bool) -> None:
     with existing_log() as log:
         run, status, failure = find_run(log, wanted), RunStatus(), None
         for record in log.view().records_of(run):
-            status.feed(record)
+            status.feed(masked_record(record) if record["type"] == "approval.signed" else record)
             failed = record["type"] == "attempt.failed" and record["task"] == task and record["cause"] != "stopped"
             if failed and attempt in (None, record["attempt"]):
                 each = status.tasks[task]
@@ -39,7 +41,8 @@ def inspect(wanted: str, task: str, attempt: int | None, as_json: bool) -> None:
             raise SordinoError(f"no such attempt of a task `{task}` failed in run {run}. See: sordino status {run}")
         started, finished, fault, is_code = failure
         checkout = Checkout(recorded.folder_of(status.started)) if is_code else Shelf(log.home, run)
-        read = cache(partial(stored_text, log.home, run))
+        screen = screen_of(log.home, run)
+        read = cache(screen.read)
     assert fault
     with tempfile.TemporaryDirectory() as name, closing(Store(checkout, Path(name), [])) as store:
         tree = finished["tree"] if finished["tree"] and store.has(finished["tree"]) else None
@@ -47,7 +50,7 @@ def inspect(wanted: str, task: str, attempt: int | None, as_json: bool) -> None:
         body = commit_body(tree or "", [started["base"]], f"Attempt {started['attempt']} of task {task}, which failed")
         commit = store.write_commit(body) if tree and is_code else None
     facts = {"run": run, "task": task, "attempt": started["attempt"], "agent": started["agent"], "cause": fault.cause}
-    facts |= {"reason": fault.summary(read), "commit": commit, "diff": diff.decode(errors="replace")}
+    facts |= {"reason": fault.summary(read), "commit": commit, "diff": screen.mask(diff.decode(errors="replace"))}
     facts |= {"output": read(finished["output"]).decode(errors="replace")}
     lines = [f"attempt {started['attempt']} by {started['agent']}: {facts['reason']}"]
     lines += [*(f"    | {line}" for line in fault.tail(read)), ""]

@@ -12,6 +12,7 @@ from .._verify.sources import ZIP_ERRORS, Source, Zip
 from .._verify.text import plural
 from ..errors import SordinoError
 from ..log.content import text_reader
+from ..log.screen import screen_of
 from ..replay import decisions
 from .output import answer, confirm, say
 from .state import existing_home, existing_log, find_run
@@ -76,9 +77,10 @@ def diff(first: str, second: str, as_json: bool) -> int:
 
     with existing_log() as log, ExitStack() as stack:
         runs = [find_run(log, wanted) for wanted in (first, second)]
-        sides = [
-            Side(list(log.view().records_of(run)), stack.enter_context(text_reader(log.home, run))) for run in runs
-        ]
+        sides = []
+        for run in runs:
+            read = stack.enter_context(text_reader(log.home, run))
+            sides.append(Side(list(log.view().records_of(run)), read, screen_of(log.home, run).mask))
         found = list(differences(*sides))
     lines = []
     for each in found:

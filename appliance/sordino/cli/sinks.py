@@ -3,17 +3,22 @@
 import os
 import sys
 from contextlib import closing
+from itertools import chain
 from pathlib import Path
 
+from .._verify import withholding
 from .._verify.anchors import Trust
 from .._verify.audit import Questions, verify
 from .._verify.cli import report
 from .._verify.errors import Failure
 from .._verify.records import Record
 from .._verify.result import Result
+from .._verify.text import plural
 from .._verify.trustfiles import read_checkpoint, read_hmac_keys, read_keys
 from ..errors import SordinoError
+from ..evidence.withholding import Withheld, in_words
 from ..home import state_folder, sync_folder
+from ..log.keys import Signer
 from ..plan.config import Config
 from ..plan.profile import Profile, read_profile
 from ..plan.yamlfile import Document
@@ -37,17 +42,20 @@ def ship(names: list[str], as_json: bool) -> int:
     if not (chosen := entries(profile, names)):
         raise SordinoError("the site's profile names no sink. Add `sinks` to it: see docs/sinks.md.")
     shown: dict[str, Record] = {}
+    withheld: dict[str, list[Withheld]] = {}
     for entry in chosen:
         try:
             with closing(Shipper(entry, home)) as shipper:
                 shown[entry.name] = {"segments": shipper.push(), "error": None}
+                withheld |= shipper.withheld
         except FAULTS as error:
             shown[entry.name] = {"segments": None, "error": describe(error)}
     answer(as_json, {"sinks": shown}, [f"{name}: {each['error'] or 'up to date'}" for name, each in shown.items()])
+    say([f"note: withheld from the sinks: {line}" for line in in_words(chain(*withheld.values()))], sys.stderr)
     return int(any(each["error"] for each in shown.values()))
 
 
-def after_erasure() -> list[str]:
+def after_erasure(signer: Signer) -> list[str]:
     """Takes an erasure to the sinks, and says where the text may still be."""
     try:
         profile = _profile()
@@ -55,7 +63,7 @@ def after_erasure() -> list[str]:
             confined(profile)
     except SordinoError as error:
         return [f"no sink was told of this: {error} Then run: sordino ship"]
-    with closing(Streams(profile, state_folder())) as streams:
+    with closing(Streams(profile, state_folder(), signer)) as streams:
         streams.start()
     locked = (name for name, sink in profile.settings.sinks.items() if sink.lock_content)
     return [*streams.notes, *(f"the sink {name} has `lock_content`, so the text stays there." for name in locked)]
@@ -94,4 +102,8 @@ def restore(
     result.facts["folder"] = str(draft if result.failure else output.absolute())
     code = report(result, as_json)
     say([f"{'what could be read is' if result.failure else 'restored'} in {result.facts['folder']}"], sys.stderr)
+    if runs := sorted(path.name for path in Path(result.facts["folder"]).glob(f"{withholding.FOLDER}/*")):
+        note = f"texts with credentials or values of env were withheld from the sink, in {plural(len(runs), 'run')}"
+        limit = "A run that lacks its config or a prompt cannot be resumed, retried or run again from this folder"
+        say([f"note: {note}: {', '.join(runs[-20:])}. {limit}."], sys.stderr)
     return code

@@ -6,7 +6,7 @@ import os
 import time
 import zipfile
 from collections.abc import Iterable, Iterator
-from itertools import pairwise
+from itertools import islice, pairwise
 from pathlib import Path
 
 from .._verify import manifest, sources
@@ -16,11 +16,15 @@ from .._verify.note import Checkpoint, b64
 from .._verify.receipt import receipt_name
 from .._verify.records import Record
 from .._verify.summary import Summary
+from ..credentials.records import masked_record
 from ..errors import SordinoError
+from ..log import details
 from ..log.content import whole_frames
+from ..log.erasure import erased_by_run
 from ..log.index import CONTROL
 from ..log.writer import Log
 from . import changes_csv, controls, oscal, report
+from .disclosure import Disclosure
 from .facts import Facts
 from .seal import Scope, Sealed, seal
 
@@ -45,13 +49,16 @@ class _Pack:
     """The log's member is written first, and what it turns out to hold decides the others."""
 
     def __init__(self, log: Log, sealed: Sealed, scope: Scope) -> None:
-        self._log, self._sealed, self._withhold = log, sealed, scope.withhold
+        self._log, self._sealed = log, sealed
         anchors = [*map(Checkpoint.parse, sealed.cosigned.values()), *filter(None, [scope.since])]
         self._cuts = sorted({anchor.size for anchor in anchors})
         self._summary, self._hidden = Summary(), 0
         self._finished: list[str] = []
         self._unfinished: dict[str, None] = {}
         self._receipts: dict[str, int] = {}
+        self._erasures: list[Record] = []
+        self._details: dict[str, None] = {}
+        self.disclosure = Disclosure(sealed.record["runs"], sealed.record["scope"] == "all")
 
     def _log_lines(self) -> Iterator[bytes]:
         index, position = self._log.view(), 0
@@ -70,8 +77,13 @@ class _Pack:
             yield line + b"\n"
 
     def _note(self, record: Record) -> None:
-        self._summary.feed(record)
-        if record["type"] == "run.started":
+        holds_credential = self.disclosure.feed(record)
+        self._summary.feed(masked_record(record) if holds_credential else record)
+        if "details" in record and self._is_own(record):
+            self._details[record["details"]] = None
+        if record["type"] == "content.erased":
+            self._erasures.append(record)
+        elif record["type"] == "run.started":
             self._unfinished[record["run"]] = None
         elif record["type"] == "run.finished":
             del self._unfinished[record["run"]]
@@ -79,12 +91,23 @@ class _Pack:
         elif record["type"] == "landed":
             self._receipts[receipt_name(record)] = record["seq"]
 
+    def _is_own(self, control: Record) -> bool:
+        """Return whether a control record is about this pack or its runs, so that the reader may have its details."""
+        seal = self._sealed.record
+        return bool(seal["scope"] == "all" or control["seq"] == seal["seq"] or control.get("of") in seal["runs"])
+
     def _content(self) -> Iterator[bytes]:
-        texts = self._summary.texts
+        texts, erasures = self._summary.texts, erased_by_run(self._erasures)
         for run in [*self._finished, *self._unfinished]:
             yield encode_frame("run", run)
-            for kind, name, body in whole_frames(self._log.home, run, run not in self._unfinished):
-                if kind == "text" and (self._withhold or name in self._sealed.flagged.get(run, ())):
+            frames = whole_frames(self._log.home, run, run not in self._unfinished)
+            selection, erased = self._sealed.selections.get(run), erasures.get(run, set())
+            if selection and run in self._unfinished:
+                frames = islice(frames, selection.frames)
+            for kind, name, body in frames:
+                if kind == "text" and (erased is None or name in erased):  # As when the file is from a backup.
+                    kind, body = "erased", b""
+                elif kind == "text" and (selection is None or name in selection.withheld):
                     kind, body = "withheld", b""
                 elif kind == "text" and name in texts:
                     texts[name] = body[SALT_LINE:].decode(errors="replace")
@@ -102,6 +125,9 @@ class _Pack:
                 members.add(name, sealed.receipt(seq))
             for name, note in sealed.cosigned.items():
                 members.add(name, note)
+            for digest in self._details:
+                if body := details.stored_details(self._log.home, digest):
+                    members.add(f"{details.FOLDER}/{digest}", body)
             key, summary = str(sealed.signer.public), self._summary.as_json()
             facts = Facts(checkpoint.origin, key, b64(checkpoint.root), sealed.record, self._hidden, summary)
             members.add("report.html", report.render(facts, controls.rows(facts)).encode())
@@ -145,7 +171,9 @@ def export(log: Log, scope: Scope, path: Path) -> Sealed:
         raise SordinoError(f"cannot write {path}: {error.strerror}. Name a file in a folder of yours.") from None
     try:
         sealed = seal(log, scope)
-        unpacked = _Pack(log, sealed, scope).write(draft, zipfile.ZIP_DEFLATED)
+        pack = _Pack(log, sealed, scope)
+        unpacked = pack.write(draft, zipfile.ZIP_DEFLATED)
+        sealed.warnings.extend(pack.disclosure.warnings())
         if sources.too_compressed(unpacked, draft.stat().st_size):  # Or the verifier would take it for a bomb.
             _Pack(log, sealed, scope).write(draft, zipfile.ZIP_STORED)
         with draft.open("rb") as file:

@@ -1,29 +1,27 @@
 """Says on the record what a pack will show, and fixes all that the pack will be made from."""
 
 import json
-import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from .._verify.note import Checkpoint
 from .._verify.records import Record
-from .._verify.reuse import Flagged
-from .._verify.seals import in_range
 from ..errors import SordinoError
 from ..home import actor
+from ..log.details import set_aside
 from ..log.index import CONTROL, STARTS, Index, run_and_step
 from ..log.keys import Signer
 from ..log.writer import Log
-from .erase import digests_of
 from .group import with_members
 from .receipts import receipt_maker
-
-_TRIP = re.compile(rb'"secrets":[1-9]|"rule":"secrets\.')
+from .withholding import Withheld, Withholding
 
 
 @dataclass(frozen=True)
 class Scope:
-    """One run with its group, the runs begun in a span of time, or with neither the whole log."""
+    """One run with its group, the runs that have a record in a span of time, or with neither the whole log."""
 
     run: str | None = None
     start: str | None = None
@@ -35,8 +33,19 @@ class Scope:
     def runs(self, index: Index) -> list[str]:
         if self.run:
             return with_members(index, self.run)
-        starts = (json.loads(line) for _, line in index.lines_of({STARTS}))
-        return [started["run"] for started in starts if in_range(started["time"], self.start, self.end)]
+        runs = [run_and_step(line)[0] for _, line in index.lines_of({STARTS})]
+        if self.start or self.end:
+            active = index.runs_active(self.start, self.end)
+            return [run for run in runs if run in active]
+        return runs
+
+
+class Selection(NamedTuple):
+    """What a pack takes of one run's content."""
+
+    frames: int  # How many were searched. A live run may have added more since.
+    withheld: set[str]
+    described: list[Withheld]
 
 
 @dataclass(frozen=True)
@@ -48,40 +57,67 @@ class Sealed:
     signer: Signer
     receipt: Callable[[int], bytes]
     cosigned: dict[str, bytes]
-    flagged: dict[str, set[str]]  # By run, the texts that are withheld because they may hold a secret.
+    selections: dict[str, Selection]  # By run. It is empty where all texts are withheld.
+    warnings: list[str] = field(default_factory=list)  # Of what the pack gives away, once it is written.
+
+    @property
+    def withheld(self) -> list[Withheld]:
+        return [each for selection in self.selections.values() for each in selection.described]
 
 
-def _flagged(index: Index, runs: list[str]) -> dict[str, set[str]]:
-    """All the texts of a task that tripped the secret gate: a stream may hold the value in pieces."""
-    tripped = {run_and_step(line)[0] for _, line in index.lines_of(set(runs)) if _TRIP.search(line)}
-    flagged: dict[str, set[str]] = {}
-    for run in tripped:
-        records, found = list(index.records_of(run)), Flagged()
-        for record in records:
-            found.feed(record)
-        places = {r["detail"] for r in records if r["type"] == "candidate.built"}  # These never repeat the value.
-        flagged[run] = {digest for task in found.tasks if task for digest in digests_of(records, task)} - places
-    return flagged
+class _Selector:
+    """Searches runs for what to withhold. A second search of a run reads only what is new."""
+
+    def __init__(self, log: Log, with_secrets: bool) -> None:
+        self._log, self._with_secrets = log, with_secrets
+        self._finished: dict[str, Selection] = {}
+        self._open: dict[str, tuple[Withholding, int]] = {}
+
+    def select(self, index: Index, run: str) -> Selection:
+        if run in self._finished:
+            return self._finished[run]
+        withholding, start = self._open.get(run) or (Withholding(self._log.home, run, self._with_secrets), 0)
+        finished = False
+        for seq, line in index.lines_of({run}, start):
+            if seq >= start:
+                withholding.feed(record := json.loads(line))
+                finished = record["type"] == "run.finished"
+        reasons: dict[str, str] = {}
+        with suppress(FileNotFoundError), withholding.screen.path.open("rb") as file:  # The pack reports that.
+            reasons = withholding.update(file)
+        selection = Selection(len(withholding.screen.frames), set(reasons), withholding.described(reasons))
+        if finished:
+            self._finished[run] = selection
+            self._open.pop(run, None)
+        else:
+            self._open[run] = (withholding, index.size)
+        return selection
 
 
 def seal(log: Log, scope: Scope) -> Sealed:
+    selector = _Selector(log, scope.with_secrets)
+    if not scope.withhold:
+        for run in scope.runs(index := log.view()):  # The long part comes before the lock, which would hold up runs.
+            selector.select(index, run)
     with log.locked():
         index, since = log.view(), scope.since
         if since and (since.size > index.size or index.root(since.size) != since.root):
             raise SordinoError("this log does not go on from the checkpoint given to --since. Check whose it is.")
         kind, runs = "runs" if scope.run else "range" if scope.start or scope.end else "all", scope.runs(index)
-        flagged = {} if scope.withhold or scope.with_secrets else _flagged(index, runs)
-        record = {
-            "type": "seal",
+        selections = {} if scope.withhold else {run: selector.select(index, run) for run in runs}
+        flagged = sum(len(selection.withheld) for selection in selections.values())
+        public = {
             "scope": kind,
             "from": scope.start,
             "until": scope.end,
+            **({"selects": "active"} if kind == "range" else {}),
             "withheld": scope.withhold or bool(flagged),
-            "flagged": sum(map(len, flagged.values())),
             "controls": sum(1 for _ in index.lines_of({CONTROL})),
             "runs": {run: index.last_step(run) for run in runs},
-            **actor(),
         }
-        log.append(record)
+        whole = {"type": "seal", **public, "flagged": flagged, **actor()}
+        log.append(record := set_aside(log.home, whole, *public))
         checkpoint = log.checkpoint()
-        return Sealed(record, checkpoint, log.signer, receipt_maker(log, checkpoint), log.cosigned(), flagged)
+        return Sealed(
+            whole | record, checkpoint, log.signer, receipt_maker(log, checkpoint), log.cosigned(), selections
+        )

@@ -9,6 +9,7 @@ from ..evidence.group import GroupStatus
 from ..evidence.status import RunStatus
 from ..governance.books import require
 from ..home import actor
+from ..log.details import set_aside
 from ..log.writer import Log
 from ..plan.config import Config
 from ..plan.profile import read_profile
@@ -56,7 +57,7 @@ def publish(log: Log, run: str, base: str | None = None) -> Record:
         tip, status.state(live=False) == "done" and not held, tally(status) + "; its plan is not done" * held
     )
     facts = {"of": run, "forge": hosted.link.name, "commit": tip, "pull": pull.number}
-    log.append({"type": "forge.published", **facts, **actor()})
+    log.append(set_aside(log.home, {"type": "forge.published", **facts, **actor()}, "of"))
     log.checkpoint()
     return {"run": run, "repo": hosted.repo, "base": base, "commit": tip, "pull": pull.number, "url": pull.html_url}
 

@@ -1,4 +1,4 @@
-"""Bearer tokens for the server. The log holds each one's hash, its owner and its end, and is their only store."""
+"""Bearer tokens for the server. A record issues each one, and its details hold the hash, the owner and the end."""
 
 import json
 import secrets
@@ -6,15 +6,17 @@ from datetime import UTC, datetime, timedelta
 from hashlib import sha256
 
 from .._verify.records import Record
+from ..credentials.records import refuse_credentials
 from ..errors import SordinoError
 from ..home import user_name
+from ..log.details import set_aside, with_details
 from ..log.index import CONTROL
 from ..log.writer import Log, now
 from .books import require
 
 
 def digest_of(secret: str) -> str:
-    """No salt and no stretching: a token has 256 random bits, so its hash can go to an auditor."""
+    """No salt and no stretching: a token has 256 random bits, so its hash gives nothing away."""
     return sha256(secret.encode(errors="replace")).hexdigest()
 
 
@@ -44,9 +46,10 @@ class Tokens:
             found, start = (dict(self.by_digest), self._size) if goes_on else ({}, 0)
             for seq, line in index.lines_of({CONTROL}, start):
                 if seq >= start and b'"type":"token.' in line[:100]:
-                    record = json.loads(line)
+                    record = with_details(log.home, json.loads(line))
                     if record["type"] == "token.issued":
-                        found[record["sha256"]] = record
+                        if "sha256" in record:  # A token whose details are lost opens nothing.
+                            found[record["sha256"]] = record
                     else:
                         found |= {
                             key: t | {"revoked": True} for key, t in found.items() if t["token"] == record["token"]
@@ -62,9 +65,11 @@ def listed(log: Log) -> list[Record]:
 
 def issue(log: Log, account: str, scope: str, seconds: int) -> tuple[str, Record]:
     require(log, "administer")
+    refuse_credentials(account, "the account")
     digest = digest_of(secret := new_secret())
     record = {"type": "token.issued", "token": digest[:12], "sha256": digest, "account": account, "scope": scope}
-    log.append(record := record | {"expires": in_seconds(seconds), "user": user_name()})
+    record |= {"expires": in_seconds(seconds), "user": user_name()}
+    log.append(set_aside(log.home, record, "token"))
     log.checkpoint()
     return secret, record
 

@@ -77,6 +77,7 @@ class Content:
         self._size += len(data)
 
     def get(self, digest: str) -> bytes:
+        """Return a text as it is stored. To show a text, use `screen.stored_text`."""
         return os.pread(self._file, *self._places[digest]) if digest in self._places else b"[erased]"
 
     def sync(self) -> None:
@@ -103,7 +104,7 @@ def mend(home: Path, run: str, wanted: set[str]) -> None:
     end, missing = 0, set(wanted)
     for kind, name, body in whole_frames(home, run, finished=False):
         found = sha256(body).hexdigest() if kind == "text" else object_id(kind, body, len(name))
-        if found != name and kind != "erased":
+        if found != name and kind not in ("erased", "withheld"):
             break
         end += len(encode_frame(kind, name, body))
         missing.discard(name)
@@ -128,12 +129,12 @@ def text_places(home: Path, run: str) -> dict[str, tuple[int, int]]:
 
 @contextmanager
 def text_reader(home: Path, run: str) -> Iterator[Callable[[str], bytes]]:
-    """For many texts of one run. It raises for one that was erased."""
+    """Yield a function that reads a text as it is stored, or raises. To show a text, use `screen.stored_text`."""
     places = text_places(home, run)
 
     def read(digest: str) -> bytes:
         if digest not in places:
-            raise SordinoError(f"this needs texts of run {run} that were erased.")
+            raise SordinoError(f"this needs texts of run {run} that were erased, or withheld from a sink.")
         return os.pread(file.fileno(), *places[digest])
 
     with content_path(home, run).open("rb") as file:

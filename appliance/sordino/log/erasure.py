@@ -16,9 +16,8 @@ from .._verify.lifecycle import GOAL
 from .._verify.records import MAC_SUFFIX, Record
 from ..home import sync_folder, write_file
 from .content import content_path, recall_folder
-from .index import Index
+from .index import ERASURES, Index
 
-ERASURES = "#erasures"
 # Names the last erasure that is known to be complete. If the file is lost, every erasure is checked again.
 _FINISHED = "erasures-finished"
 

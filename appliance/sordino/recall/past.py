@@ -12,6 +12,7 @@ from ..errors import SordinoError
 from ..home import make_folder, write_file
 from ..log.content import content_path, recall_folder, text_places
 from ..log.index import CONTROL, STARTS_IN
+from ..log.screen import screen_of
 from ..log.writer import Log
 from ..repo.checkout import Checkout
 
@@ -45,6 +46,10 @@ class Past:
     def text(self, place: Place | None) -> bytes | None:
         body = place and self.read(place)
         return body[SALT_LINE:] if body else None
+
+    def masked_text(self, place: Place) -> bytes:
+        """Return a text to show to a person or to another run's agent."""
+        return screen_of(self._log.home, self.run).read(place[0], quick=True)
 
     def index(self, name: str, build: Callable[[list[Record], dict[str, Place]], list[Any]]) -> list[Any]:
         """`build` gets the run's records, and the place of each text that is not erased."""

@@ -84,7 +84,8 @@ class Similar:
         shown = []
         for hit in hits:
             past, work = self._works[hit["run"], hit["task"]]
-            if (text := past.text(work["place"])) is not None:
+            if past.text(work["place"]) is not None:
+                text = past.masked_text(work["place"])
                 prompt = " ".join(text[: 8 * MAX_QUOTED].decode(errors="ignore").split())
                 quoted = prompt[:MAX_QUOTED] + "…" * (len(prompt) > MAX_QUOTED)
                 shown.append(

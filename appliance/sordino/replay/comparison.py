@@ -1,11 +1,12 @@
 """Where two runs part. They are compared task by task, since the order of independent tasks means nothing."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import zip_longest
 from typing import Any
 
 from .._verify.cards import card_digest
 from .._verify.records import Record
+from ..credentials.records import masked_value
 from ..evidence.status import Read, RunStatus
 from ..scheduler.journal import graph_digest
 from .calls import Call, calls_of, parting
@@ -15,8 +16,9 @@ _PLAN = ("kind", "role", "agent", "escalation", "needs", "owns", "when", "attemp
 
 
 class Side:
-    def __init__(self, records: list[Record], read: Read) -> None:
-        self.status, self.read = RunStatus(), read
+    def __init__(self, records: list[Record], read: Read, mask: Callable[[str], str]) -> None:
+        """Texts are compared as `read` gives them, and shown as `mask` leaves them."""
+        self.status, self.read, self.mask = RunStatus(), read, mask
         self.attempts: dict[str, list[list[Record]]] = {}
         for record in records:
             self.status.feed(record)
@@ -64,13 +66,16 @@ def differences(first: Side, second: Side) -> Iterator[Record]:
         if ours.get(name) != theirs.get(name):
             yield {
                 "task": None,
-                "a": {"what": name, "value": ours.get(name)},
-                "b": {"what": name, "value": theirs.get(name)},
+                "a": {"what": name, "value": masked_value(ours.get(name))},
+                "b": {"what": name, "value": masked_value(theirs.get(name))},
             }
     for name in first.status.tasks | second.status.tasks:
         for a, b in zip_longest(first.story(name), second.story(name), fillvalue=("no such task", None, None)):
             if (a[0], a[2]) != (b[0], b[2]):
-                values = parting(a[2], b[2]) if type(a[2]) is type(b[2]) is str else (a[2], b[2])
+                if type(a[2]) is type(b[2]) is str:
+                    values = parting(*(first.mask(second.mask(text)) for text in (a[2], b[2])))
+                else:
+                    values = (masked_value(a[2]), masked_value(b[2]))
                 sides = (
                     {"what": side[0], "step": side[1], "value": value}
                     for side, value in zip((a, b), values, strict=True)

@@ -11,6 +11,7 @@ from ..evidence.group import GroupStatus
 from ..evidence.status import RunStatus
 from ..governance.books import require
 from ..home import actor
+from ..log.details import set_aside
 from ..log.writer import Log
 from ..plan.group import Share
 from ..repo.checkout import Checkout
@@ -96,5 +97,6 @@ def _deliver(log: Log, group: GroupStatus) -> None:
             (branch, commit, _), tip = checkout.head(), group.members[repo].tip["commit"]
             if not checkout.descends(commit, tip):
                 checkout.fast_forward(branch, tip)
-            log.append({"type": "group.delivered", "of": group.runs[repo], "commit": tip, **actor()})
+            record = {"type": "group.delivered", "of": group.runs[repo], "commit": tip, **actor()}
+            log.append(set_aside(log.home, record, "of"))
             log.checkpoint()

@@ -17,7 +17,7 @@ from ..agents.trial.endpoint import COPY, PATH, Scripted, serving
 from ..agents.trial.wire import TOKENS_IN, TOKENS_OUT
 from ..errors import SordinoError
 from ..home import state_folder
-from ..log.content import stored_text
+from ..log.screen import stored_text
 from ..sandbox.programs import locate, provide
 from ..sandbox.view import View
 

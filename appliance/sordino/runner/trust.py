@@ -8,6 +8,7 @@ from pathlib import Path
 from .._verify.text import encode_path, printable
 from ..governance.books import require
 from ..home import user_name
+from ..log.details import set_aside, with_details
 from ..log.index import CONTROL
 from ..log.writer import Log
 from ..plan.config import Config
@@ -60,13 +61,15 @@ def _grant(root: Path, asked: list[str]) -> dict[str, str]:
 
 
 def is_trusted(log: Log, root: Path, asked: list[str]) -> bool:
-    wanted = ({"type": "trust.granted"} | _grant(root, asked)).items()
-    return not asked or any(wanted <= record.items() for record in log.view().records_of(CONTROL))
+    if not asked:
+        return True
+    grants = (record for record in log.view().records_of(CONTROL) if record["type"] == "trust.granted")
+    return any(_grant(root, asked).items() <= with_details(log.home, record).items() for record in grants)
 
 
 def grant(log: Log, root: Path, asked: list[str]) -> None:
     if not is_trusted(log, root, asked):
         log.signer.file.unlock()
         require(log, "administer")
-        log.append({"type": "trust.granted", **_grant(root, asked), "user": user_name()})
+        log.append(set_aside(log.home, {"type": "trust.granted", **_grant(root, asked), "user": user_name()}))
         log.checkpoint()

@@ -21,7 +21,7 @@ def runs_in(log: bytes) -> tuple[set[str], set[str], set[str]]:
 
 
 def digest_of_notes(files: dict[str, bytes]) -> str:
-    return digest(b"".join(data for name, data in files.items() if not name.startswith("receipts/")))
+    return digest(b"".join(data for name, data in files.items() if name.startswith(("checkpoint", "cosigned/"))))
 
 
 class Cursor(Strict):
@@ -32,14 +32,16 @@ class Cursor(Strict):
     notes: str = ""  # A digest of the checkpoint and the cosignatures.
     runs: dict[str, list[Piece]] = {}  # A run that is not here is sent from its start.
     erased: dict[str, int] = {}  # The runs whose earlier pieces are to be removed, and since when.
+    erasures_checked: bool = False  # An earlier release may have sent a killed erasure's record with the text.
 
     def take(self, segment: Segment, data: bytes) -> None:
         self.segments, self.last, self.size = self.segments + 1, digest(data), self.size + len(segment.log)
         self.tail = segment.log[-MAC_SUFFIX:].hex() or self.tail
         self.notes = digest_of_notes(segment.files) if "checkpoint" in segment.files else self.notes
+        replaced = {piece.run for piece in segment.content if not piece.offset and self.runs.get(piece.run)}
         for piece in segment.content:
             self.runs[piece.run] = [*(self.runs.get(piece.run, ()) if piece.offset else ()), piece]
         _, finished, erased = runs_in(segment.log)
-        self.erased |= dict.fromkeys(erased, int(time.time()))
+        self.erased |= dict.fromkeys(erased | replaced, int(time.time()))
         for run in finished.difference(self.erased):
             self.runs.pop(run, None)

@@ -36,7 +36,7 @@ class Head(Strict):
     format: Literal[1]
     previous: _Digest
     log: _Count
-    files: dict[Annotated[str, Field(pattern=f"^(checkpoint|(cosigned|receipts)/{_NAME})$")], _Count]
+    files: dict[Annotated[str, Field(pattern=f"^(checkpoint|(cosigned|receipts|details|withheld)/{_NAME})$")], _Count]
     content: list[Piece]
 
 

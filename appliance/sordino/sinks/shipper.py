@@ -1,31 +1,42 @@
 """Brings one sink up to date. The state folder is the only queue, so an outage loses nothing."""
 
 import fcntl
+import json
 import os
+import re
 import time
-from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from pydantic import ValidationError
 
+from .._verify import withholding
 from .._verify.receipt import receipt_name
 from ..errors import SordinoError
+from ..evidence.withholding import Withheld
 from ..home import make_folder, write_file
-from ..log.content import content_path
+from ..log import details
+from ..log.index import ERASURES
+from ..log.keys import Signer
 from ..log.writer import Log
+from .copies import RunCopy
 from .cursor import Cursor, digest_of_notes, runs_in
 from .segments import Damaged, Layout, Piece, Segment, digest
 from .sink import MAX_OBJECT, Entry
 
 CHUNK = 8 << 20
 LATE_SECONDS = 3600  # A write that was given up on may still arrive, so each command until then looks again.
+_DETAILS = re.compile(rb'"details":"([0-9a-f]{64})"')
 _FORKED = "this log is an old backup, or a copy of it is writing too, or the sink was changed"
 
 
 class Shipper:
-    def __init__(self, entry: Entry, home: Path) -> None:
+    def __init__(self, entry: Entry, home: Path, signer: Signer | None = None) -> None:
+        """`signer` is the log's, where the caller has already unlocked it."""
+        self._signer = signer
+        self._copies: dict[str, RunCopy] = {}
+        self.withheld: dict[str, list[Withheld]] = {}  # By run, for those that this shipper has sent any of.
         self._settings, self._home = entry.settings, home
         # A new place starts from nothing, and a lock that is turned on reaches what is there already.
         place = entry.settings.model_dump_json(include={"kind": True, "path": True, "server": {"url"}})
@@ -88,6 +99,7 @@ class Shipper:
                         break
                 elif not self._adopt(cursor):
                     raise SordinoError(f"segment {cursor.segments} can be neither written nor read. Check the store.")
+            self._check_erasures(cursor)
             self._purge(cursor)
             return cursor.segments - began
 
@@ -134,20 +146,47 @@ class Shipper:
             records = (record for run in sorted(finished) for record in self._log.view().records_of(run))
             receipts = [receipt_name(record) for record in records if record["type"] == "landed"]
         files |= {name: (self._home / name).read_bytes() for name in receipts}
-        sent = {run: [] if run in erased else cursor.runs.get(run, []) for run in sorted(touched | erased)}
-        return Segment(cursor.last, log, files, [piece for run in sent for piece in self._store(run, sent[run])])
+        for name in _DETAILS.findall(log):
+            if body := details.stored_details(self._home, name.decode()):
+                files[f"{details.FOLDER}/{name.decode()}"] = body
+        pieces = []
+        for run in sorted(touched | erased):
+            pieces += self._store(run, [] if run in erased else cursor.runs.get(run, []), files)
+        for run in finished | erased:
+            del self._copies[run]
+        return Segment(cursor.last, log, files, pieces)
 
-    def _store(self, run: str, sent: list[Piece]) -> Iterator[Piece]:
-        with content_path(self._home, run).open("rb") as file:
-            if sent:
-                file.seek(sent[-1].offset)
-                if digest(file.read(sent[-1].size)) != sent[-1].sha256:  # A crash cut its end off.
-                    file.seek(0)
-            end = os.fstat(file.fileno()).st_size
-            while data := file.read(max(0, min(CHUNK, end - file.tell()))):
-                piece = Piece(run=run, offset=file.tell() - len(data), size=len(data), sha256=digest(data))
-                self._sink.create(self._layout.piece(piece), data)
-                yield piece
+    def _store(self, run: str, sent: list[Piece], files: dict[str, bytes]) -> list[Piece]:
+        """Store what the sink lacks of a run's content. The list of what is withheld from it is added to `files`."""
+        if run not in self._copies:
+            self._copies[run] = RunCopy(self._log, run)
+        copy, pieces = self._copies[run], []
+        for piece, data in copy.pieces(sent, CHUNK):
+            self._sink.create(self._layout.piece(piece), data)
+            pieces.append(piece)
+        if copy.reasons:
+            self.withheld[run] = copy.described()
+            if pieces:
+                files[f"{withholding.FOLDER}/{run}"] = copy.signed_list(self._signer or self._log.signer)
+        return pieces
+
+    def _check_erasures(self, cursor: Cursor) -> None:
+        """Once for each sink, send anew each run whose copy there may still hold erased text."""
+        if cursor.erasures_checked:
+            return
+        with self._log.locked():
+            runs = {json.loads(line)["of"] for _, line in self._log.view().lines_of({ERASURES})}
+        for run in sorted(runs):
+            expected = {piece.sha256 for piece, _ in RunCopy(self._log, run).pieces([], CHUNK)}
+            if not expected <= set(self._sink.names(self._layout.pieces(run))):
+                files: dict[str, bytes] = {}
+                data = bytes(segment := Segment(cursor.last, b"", files, self._store(run, [], files)))
+                if not self._sink.create(self._layout.segment(cursor.segments), data):
+                    return  # The next push takes up that segment, and then comes here again.
+                cursor.erased[run] = int(time.time())
+                self._commit(cursor, segment, data)
+        cursor.erasures_checked = True
+        self._save(cursor)
 
     def _purge(self, cursor: Cursor) -> None:
         """Only once the pieces that replace them are in a segment. It takes those that a crash left, too."""

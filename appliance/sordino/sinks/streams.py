@@ -3,9 +3,12 @@
 import sqlite3
 import threading
 import time
+from itertools import chain
 from pathlib import Path
 
 from ..errors import SordinoError
+from ..evidence.withholding import Withheld, in_words
+from ..log.keys import Signer
 from ..plan.profile import Profile
 from .shipper import Shipper
 from .sink import Entry, entries
@@ -15,8 +18,9 @@ FAULTS = (SordinoError, OSError, sqlite3.Error)
 
 
 class _Stream:
-    def __init__(self, entry: Entry, home: Path) -> None:
-        self.entry, self._home = entry, home
+    def __init__(self, entry: Entry, home: Path, signer: Signer | None) -> None:
+        self.entry, self._home, self._signer = entry, home, signer
+        self.withheld: dict[str, list[Withheld]] = {}
         self._shipper: Shipper | None = None
         self._mutex = threading.Lock()
         self.fault: str | None = None
@@ -25,7 +29,8 @@ class _Stream:
         """Returns why it could not. Even opening can fail for a while, as when the name server is down."""
         with self._mutex:
             try:
-                self._shipper = self._shipper or Shipper(self.entry, self._home)
+                self._shipper = self._shipper or Shipper(self.entry, self._home, self._signer)
+                self.withheld = self._shipper.withheld
                 self._shipper.push()
             except FAULTS as error:
                 return str(error)
@@ -46,8 +51,9 @@ class _Stream:
 
 
 class Streams:
-    def __init__(self, profile: Profile, home: Path) -> None:
-        self._streams = [_Stream(entry, home) for entry in entries(profile)]
+    def __init__(self, profile: Profile, home: Path, signer: Signer | None = None) -> None:
+        """`signer` is the log's, where the caller has already unlocked it."""
+        self._streams = [_Stream(entry, home, signer) for entry in entries(profile)]
         self._threads: list[threading.Thread] = []
         self._ending = threading.Event()
         self.notes: list[str] = []
@@ -77,3 +83,5 @@ class Streams:
             stream.close()
         behind = (stream for stream in self._streams if stream.fault)
         self.notes = [f"the sink {each.entry.name} is behind: {each.fault} Then run: sordino ship" for each in behind]
+        withheld = {run: texts for stream in self._streams for run, texts in stream.withheld.copy().items()}
+        self.notes += [f"withheld from the sinks: {line}" for line in in_words(chain(*withheld.values()))]

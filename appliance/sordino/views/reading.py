@@ -1,18 +1,16 @@
 """A run's records and texts, for a viewer that must never hold up a run."""
 
 import json
-import os
 from collections.abc import Iterator
 from itertools import islice
 
-from .._verify.frames import SALT_LINE, TornFrame, read_frames
 from .._verify.records import Record
 from ..errors import NotFound
-from ..log.content import content_path
 from ..log.index import TILE, run_and_step
+from ..log.screen import screen_of
 from ..log.writer import Log
 
-ERASED, MISSING = b"[erased]", b"[missing from the stored content]"
+ERASED = b"[erased]"
 MAX_SHOWN = 2 << 20
 _BATCH = 4 * TILE  # Lines read each time that the lock is taken.
 
@@ -57,37 +55,21 @@ def record_at(log: Log, seq: int) -> Record:
 
 
 class Texts:
-    """It reads no further into the run's content than it must, and never the same part twice."""
+    """A run's texts for display, with their credentials masked."""
 
     def __init__(self, log: Log, run: str) -> None:
-        self._path = content_path(log.home, run)
-        self._places: dict[str, tuple[int, int] | None] = {}
-        self._inode = self._end = 0
+        self.screen = screen_of(log.home, run)
 
     def read(self, digest: str) -> bytes:
-        if not self._path.exists():
-            return MISSING
-        with self._path.open("rb") as file:
-            status = os.fstat(file.fileno())
-            if status.st_ino != self._inode or status.st_size < self._end:  # Erasure writes a new file.
-                self._places, self._inode, self._end = {}, status.st_ino, 0
-            file.seek(self._end)
-            try:
-                for kind, name, body in read_frames(file) if digest not in self._places else ():
-                    self._end, size = file.tell(), len(body) - SALT_LINE
-                    self._places[name] = (size, self._end - size - 1) if kind == "text" else None
-                    if name == digest:
-                        break
-            except TornFrame:
-                return MISSING
-            if place := self._places.get(digest):
-                return os.pread(file.fileno(), *place)
-        return ERASED if digest in self._places else MISSING
+        return self.screen.read(digest)
 
-    def text(self, digest: str) -> str:
-        data = self.read(digest)
-        more = f"\n[{len(data) - MAX_SHOWN:,} more bytes are in the log's content]" * (len(data) > MAX_SHOWN)
-        return data[:MAX_SHOWN].decode(errors="replace") + more
+    def text(self, digest: str, quick: bool = False) -> str:
+        """Return as much of a text as a viewer can take. For `quick`, see `Screen.read`."""
+        data = self.screen.read(digest, quick)
+        text = data[:MAX_SHOWN].decode(errors="replace")
+        if len(data) > MAX_SHOWN:
+            text += f"\n[{len(data) - MAX_SHOWN:,} more bytes are in the log's content]"
+        return text
 
 
 def pick(record: Record, *names: str) -> Record:

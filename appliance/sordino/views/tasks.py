@@ -4,6 +4,7 @@ import re
 
 from .._verify.records import Record
 from .._verify.shapes import NAME_PATTERN
+from ..credentials.records import masked_record
 from ..errors import NotFound, SordinoError
 from ..log.writer import Log
 from ..replay.calls import calls_of
@@ -11,7 +12,7 @@ from ..runner.scratch import is_live, output_file
 from .reading import Texts, last_step, pick, records_of
 from .runs import Watch
 from .spending import REPLIES, Spending
-from .turns import turns_of
+from .turns import masked_turn, turns_of
 
 _PROCESS = ("exit", "ms", "cut")
 _LISTS = ("restarts", "gates", "decisions", "refusals", "warnings", "reviews", "approvals")
@@ -79,7 +80,7 @@ def _attempt(records: list[Record], texts: Texts) -> Record:
             facts = pick(record, "time", "gate", "agent", "model", "verdict")
             shown["reviews"].append(facts | {"reasons": texts.text(record["reasons"])})
         elif kind == "approval.signed":
-            shown["approvals"].append(pick(record, "time", "person", "key", "decision", "reason"))
+            shown["approvals"].append(pick(masked_record(record), "time", "person", "key", "decision", "reason"))
         elif kind in ("attempt.failed", "landed"):
             shown |= {"ended": record["time"], "outcome": record.get("cause", "landed")}
     return shown
@@ -94,9 +95,11 @@ def conversation(log: Log, run: str, task: str, attempt: int | None = None) -> R
     if attempt is not None and attempt not in attempts:
         raise SordinoError(f"task {task} has no attempt {attempt}. It has had {len(attempts)}.")
     attempt = attempt or max(attempts, default=None)
-    texts = Texts(log, run)
-    calls = calls_of([record for record in own if record.get("attempt") == attempt], texts.read)
-    return {"run": run, "task": task, "attempt": attempt, "attempts": attempts, "turns": list(turns_of(calls))}
+    # A request is put together by counts of bytes, and a reply from its pieces, so masking has to come afterwards.
+    screen = Texts(log, run).screen
+    calls = calls_of([record for record in own if record.get("attempt") == attempt], screen.unmasked)
+    turns = [masked_turn(turn, screen.mask) for turn in turns_of(calls)]
+    return {"run": run, "task": task, "attempt": attempt, "attempts": attempts, "turns": turns}
 
 
 def live_output(log: Log, run: str, task: str) -> str:
@@ -104,7 +107,8 @@ def live_output(log: Log, run: str, task: str) -> str:
     last_step(log, run)
     try:
         if re.fullmatch(NAME_PATTERN, task) and is_live(log, run):
-            return output_file(log.home / "work" / run, task).read_bytes().decode(errors="replace")
+            output = output_file(log.home / "work" / run, task).read_bytes().decode(errors="replace")
+            return Texts(log, run).screen.mask(output)
     except FileNotFoundError:
         pass  # It has printed nothing yet, or has ended.
     if not any(record.get("task") == task for record in records_of(log, run)):

@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from .._verify.records import Record
 from .._verify.usage import USAGE_FIELDS
@@ -39,3 +39,13 @@ def turns_of(calls: Iterable[Call]) -> Iterator[Record]:
         reply = wire.answered(call.request.route, call.reply)
         replied |= _parts(reply)
         yield reply | heading | pick(call.answered, "time", *_METERED)
+
+
+def masked_turn(turn: Record, mask: Callable[[str], str]) -> Record:
+    """Return the turn with `mask` applied to all that the agent or the model wrote."""
+    return turn | {
+        "text": mask(turn["text"]),
+        "thinking": mask(turn["thinking"]),
+        "tool_calls": [call | {"arguments": mask(call["arguments"])} for call in turn["tool_calls"]],
+        "tool_results": [result | {"text": mask(result["text"])} for result in turn["tool_results"]],
+    }

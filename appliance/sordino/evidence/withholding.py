@@ -1,0 +1,159 @@
+"""Decides which of a run's texts stay out of packs and sinks, and says which they are."""
+
+from collections import Counter, defaultdict
+from collections.abc import Container, Iterable, Iterator
+from pathlib import Path
+from typing import IO, NamedTuple
+
+from .._verify.records import Record
+from .._verify.reuse import Flagged
+from .._verify.schema import CONTENT_FIELDS
+from .._verify.text import plural
+from ..credentials.readings import reading
+from ..credentials.search import credentials_in
+from ..credentials.values import Values
+from ..log.screen import CREDENTIAL, ENV, Screen, Stored
+
+TRIPPED, ABSENT = "the task tripped the secret gate", "this folder was restored without it"
+_MARGIN = 1024  # Bytes that are searched on each side of the place where two parts of a request meet.
+_RECENT = 8  # The gateway stores a request as a change to one of the last four.
+_MAX_LISTED = 40
+
+
+class Withheld(NamedTuple):
+    run: str
+    task: str | None
+    text: str  # The field that refers to it, such as `prompt`.
+    reason: str
+
+
+class _Seam(NamedTuple):
+    """Where a request's own text meets what it shares with an earlier one."""
+
+    left: bytes
+    right: bytes
+    texts: tuple[str, str]  # The digests of both requests' own texts.
+
+    def is_crossed_by(self, values: Values) -> bool:
+        whole, left, right = (
+            sum(1 for _ in values.spans(reading(part))) for part in (self.left + self.right, self.left, self.right)
+        )
+        return whole > left + right
+
+
+class Withholding:
+    """Follows one run. Each `update` reads only what is new, unless that brings a new value to look for."""
+
+    def __init__(self, home: Path, run: str, with_secrets: bool = False, ignored: Container[str] = ()) -> None:
+        """With `with_secrets`, only values of `env` count. Texts that are `ignored` are taken to be absent."""
+        self.run, self.screen, self._with_secrets = run, Screen(home, run, ignored), with_secrets
+        self._requests: list[Record] = []
+        self._places: dict[str, tuple[str | None, str]] = {}  # The first task and field that refer to each text.
+        self._of_task: defaultdict[str | None, set[str]] = defaultdict(set)
+        self._owners: dict[int, str | None] = {}
+        self._flagged = Flagged()
+        self._restart()
+
+    def _restart(self) -> None:
+        self._frames: list[Stored] = self.screen.frames
+        self._found: dict[str, str] = {}
+        self._searched = {ENV: Values(), CREDENTIAL: Values()}  # What the texts so far were searched for.
+        self._seams: list[_Seam] = []
+        self._recent: defaultdict[object, dict[int, tuple[str, bytes]]] = defaultdict(dict)
+        self._frames_done = self._requests_done = self._seams_done = 0
+
+    def feed(self, record: Record) -> None:
+        kind = record["type"]
+        self._flagged.feed(record)
+        if kind == "candidate.proposed":
+            self._owners[record["candidate"]] = record["task"]
+        elif kind in ("model.request", "review.request", "agent.finished", "review.opinion"):
+            self._requests.append(record)
+        task = record.get("task") or self._owners.get(record.get("candidate", -1))
+        for field in CONTENT_FIELDS.get(kind, ()):
+            if digest := record.get(field):
+                self._places.setdefault(digest, (task, field))
+                if kind != "candidate.built":  # That names the places of the gate's findings, and never a value.
+                    self._of_task[task].add(digest)
+
+    def _add_seams(self, file: IO[bytes], record: Record) -> None:
+        holder = (record["task"], record.get("gate"))
+        if "request" not in record:  # The conversation has ended.
+            self._recent.pop(holder, None)
+            return
+        recent, own = self._recent[holder], self.screen.text(file, record["request"]) or b""
+        head = tail = b""
+        if record["shares"] and record["shares"][0] in recent:
+            call, head_size, tail_size = record["shares"]
+            source, earlier = recent[call]
+            head, tail = earlier[:head_size], earlier[max(0, len(earlier) - tail_size) :]
+            texts = (record["request"], source)
+            for seam in (
+                _Seam(head[-_MARGIN:], (own[:_MARGIN] + tail[:_MARGIN])[:_MARGIN], texts),
+                _Seam((head[-_MARGIN:] + own[-_MARGIN:])[-_MARGIN:], tail[:_MARGIN], texts),
+            ):
+                self._seams.append(seam)
+                whole = reading(seam.left + seam.right)
+                # One that reaches the margin's end may be the start of an ordinary word.
+                self.screen.credentials.add(v for v in credentials_in(whole) if not whole.rstrip().endswith(v))
+        recent.pop(record["call"], None)
+        recent[record["call"]] = (record["request"], head + own + tail)
+        if len(recent) > _RECENT:
+            del recent[next(iter(recent))]
+
+    def _search(self, file: IO[bytes], reason: str, values: Values, frames: list[Stored], seams: list[_Seam]) -> None:
+        if not values:
+            return
+        for name in (frame.name for frame in frames if self._found.get(frame.name) not in (ENV, reason)):
+            if (text := self.screen.text(file, name)) and values.occur_in(reading(text)):
+                self._found[name] = reason
+        for seam in seams:
+            if seam.is_crossed_by(values):
+                self._found |= {name: reason for name in seam.texts if self._found.get(name) != ENV}
+
+    def update(self, file: IO[bytes]) -> dict[str, str]:
+        """Return the reason for each text to withhold. `file` is the run's content, opened after the last `feed`."""
+        screen = self.screen
+        screen.catch_up(file)
+        if screen.frames is not self._frames:
+            self._restart()
+        for record in self._requests[self._requests_done :]:
+            self._add_seams(file, record)
+        frames, seams = self._frames_done, self._seams_done
+        for reason, values in ((ENV, screen.env), (CREDENTIAL, screen.credentials)):
+            new = Values(self._searched[reason].add(values))
+            self._search(file, reason, new, self._frames[:frames], self._seams[:seams])
+            self._search(file, reason, values, self._frames[frames:], self._seams[seams:])
+        self._frames_done, self._seams_done = len(self._frames), len(self._seams)
+        self._requests_done = len(self._requests)
+        return self._reasons()
+
+    def _reasons(self) -> dict[str, str]:
+        # All of such a task's texts, since the gate also finds personal data, which no search here looks for.
+        reasons = {name: TRIPPED for task in self._flagged.tasks if task for name in self._of_task[task]}
+        for found in (self._found, self.screen.reasons, dict.fromkeys(self.screen.memos, ENV)):
+            reasons |= {name: reason for name, reason in found.items() if reasons.get(name) != ENV}
+        kept = {}
+        for kind, name, _, _ in self._frames:
+            if kind == "withheld":
+                kept[name] = ABSENT
+            elif kind == "text" and name in reasons and (reasons[name] == ENV or not self._with_secrets):
+                kept[name] = reasons[name]
+        return kept
+
+    def described(self, reasons: dict[str, str]) -> list[Withheld]:
+        """Return what each withheld text is. A memo is Sordino's own, and no part of the evidence."""
+        listed = (name for name in reasons if name not in self.screen.memos)
+        return [Withheld(self.run, *self._places.get(name, (None, "text")), reasons[name]) for name in listed]
+
+
+def in_words(withheld: Iterable[Withheld]) -> Iterator[str]:
+    """Yield a line for each task and reason, with the kinds of text and never a value."""
+    groups: defaultdict[tuple[str, str | None, str], Counter[str]] = defaultdict(Counter)
+    for each in withheld:
+        groups[each.run, each.task, each.reason][each.text] += 1
+    for (run, task, reason), counts in list(groups.items())[:_MAX_LISTED]:
+        texts = ", ".join(text if count == 1 else f"{text} ({count:,})" for text, count in counts.items())
+        yield f"run {run}{f', task {task}' if task else ''}: {texts}: {reason}"
+    if len(groups) > _MAX_LISTED:
+        yield f"and more, in {plural(len(groups) - _MAX_LISTED, 'line')} that are left out here"

@@ -1,0 +1,69 @@
+"""Refuses a run whose records would hold a credential, and names the line that it comes from."""
+
+from .._verify.records import Record
+from .._verify.text import decode_path
+from ..credentials.records import Place, field_name, holds_credential, place_of_credential, refusal
+from ..errors import SordinoError
+from ..log.content import Content
+from ..log.screen import remember_env
+from ..plan.yamlfile import Document
+from .project import Project
+
+# What a user calls the fields of `run.started` that do not come from sordino.yaml.
+_SOURCES = {
+    "policy": "the policy",
+    "agents": "an agent's card",
+    "endpoints": "the site's profile",
+    "mirrors": "the site's profile",
+}
+
+
+def _env(project: Project) -> dict[str, str]:
+    """Return every value of `env`, under a name that ends in its own."""
+    agents = project.config.agents.values()
+    own = {f"{at}_{name}": value for at, agent in enumerate(agents) for name, value in agent.env.items()}
+    return project.config.env | own
+
+
+def _error(project: Project, place: Place) -> SordinoError:
+    section, written = place[0], project.written
+    if section == "gates" and int(place[1]) < len(written.gates):
+        return project.document.error(place, refusal(f"the gate's `{place[-1]}`", place))
+    if section == "endpoints" and place[1:] and place[1] in written.endpoints:
+        return project.document.error(place, refusal(f"the endpoint's `{place[-1]}`", place))
+    source = "the policy" if section == "gates" else _SOURCES.get(str(section), "the run's first record")
+    return SordinoError(refusal(f"`{field_name(place)}`, from {source},", place))
+
+
+def check_start(project: Project, started: Record) -> None:
+    """Raise if a `run.started` record holds a credential."""
+    # A card repeats the endpoints and mirrors, whose own fields make for a clearer message.
+    in_order = {name: started[name] for name in ("endpoints", "mirrors", "policy")} | started
+    if (place := place_of_credential(in_order, _env(project))) is not None:
+        raise _error(project, place)
+
+
+def check_resumption(project: Project, started: Record, resumed: Record) -> None:
+    """Raise if `run.resumed` would add a credential to the log. What the run began with is there already."""
+    changed = {name: value for name, value in resumed.items() if name != "agents" and value != started.get(name)}
+    new = {name: value for name, value in changed.items() if place_of_credential(started.get(name)) is None}
+    if (place := place_of_credential(new)) is not None:
+        raise _error(project, place)
+
+
+def check_task(project: Project, planned: Record, document: Document, place: Place) -> None:
+    """Raise if a `task.planned` record holds a credential. `place` is the task's in its plan."""
+    if (found := place_of_credential(planned, _env(project))) is not None:
+        key = {"task": "id", "checks": "done_when", "exists": "done_when"}.get(str(found[0]), found[0])
+        raise document.error((*place, key), refusal(f"the task's `{key}`", found))
+
+
+def names_a_credential(files: list[Record]) -> bool:
+    """Return whether a change adds a file with a credential in its name, which its records would repeat."""
+    added = (decode_path(file["path"]).decode(errors="replace") for file in files if file["old"] is None)
+    return holds_credential("\n".join(added))
+
+
+def remember_site_env(project: Project, content: Content) -> None:
+    """The recorded config lacks these values, and they are to be withheld as its own are."""
+    remember_env(content, project.profile.settings.env)
