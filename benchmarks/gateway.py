@@ -18,7 +18,7 @@ import http.client, json, os, sys, time, urllib.parse
 from concurrent.futures import ThreadPoolExecutor
 def first_byte(number, size, events):
     said = [{"role": "user", "content": f"{turn} " + "word " * 200} for turn in range(size)] + [str(number)]
-    body = json.dumps({"model": "scripted", "stream": True, "events": events, "messages": said})
+    body = json.dumps({"model": "scripted", "stream": True, "seed": events, "messages": said})
     started = time.perf_counter()
     connection = http.client.HTTPConnection(urllib.parse.urlsplit(os.environ["OPENAI_BASE_URL"]).netloc)
     connection.request("POST", "/v1/chat/completions", body, {"x-api-key": os.environ["OPENAI_API_KEY"]})
@@ -33,7 +33,8 @@ list(ThreadPoolExecutor(200).map(lambda number: first_byte(number, 4, 100), rang
 json.dump([found, time.perf_counter() - started], open(sys.argv[1], "w"))
 """
 EVENT = b'data: {"choices":[{"delta":{"content":"word "}}]}\n\n'
-END = b'data: {"choices":[],"usage":{"prompt_tokens":99999,"completion_tokens":100}}\n\ndata: [DONE]\n\n'
+END = b'data: {"choices":[{"delta":{},"finish_reason":"stop"}]}\n\n'
+END += b'data: {"choices":[],"usage":{"prompt_tokens":99999,"completion_tokens":100}}\n\ndata: [DONE]\n\n'
 
 
 class Endpoint:

@@ -9,7 +9,8 @@ BASE, TOKEN = urllib.parse.urlsplit(os.environ["http_proxy"]), os.environ.get("O
 got = open("got", "wb", buffering=0)
 def send(body=None, path="/v1/chat/completions", method="POST", token=TOKEN, headers=None, **fields):
     if body is None:
-        body = json.dumps({"model": os.environ["SORDINO_MODEL"], "messages": [], **fields})
+        conversation = "input" if "/responses" in path else "messages"
+        body = json.dumps({"model": os.environ["SORDINO_MODEL"], conversation: [], **fields})
     connection = http.client.HTTPConnection(BASE.netloc)
     connection.request(method, path, body, headers or {"Authorization": f"Bearer {token}", "X-Smuggled": "1"})
     return connection.getresponse()

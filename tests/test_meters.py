@@ -131,17 +131,17 @@ import sys
 told = sys.argv[1]
 if "\\nYou began" in told and not ENDLESS:
     got.write(told.encode())
-    assert os.path.exists("half") and os.system("git status") == 0 and send(size=1).status == 200
+    assert os.path.exists("half") and os.system("git status") == 0 and send(seed=1).status == 200
 else:
     open("half", "w").close()
     print("did the first half", flush=True)
-    for size in range(1, 99): send(size=size).read()
+    for size in range(1, 99): send(seed=size).read()
 """
 
 
 @pytest.mark.parametrize("endless", [False, True])
 def test_a_growing_conversation_is_warned_then_restarted_with_a_hand_over_then_stopped(site, endpoint, endless):
-    endpoint.script = lambda x: x.say("hi", {"prompt_tokens": 100 * x.body["size"], "completion_tokens": 1})
+    endpoint.script = lambda x: x.say("hi", {"prompt_tokens": 100 * x.body["seed"], "completion_tokens": 1})
     agent = PYTHON | {"args": ["{brief}"]}
     govern(site, {"agents": {"python": agent}, "endpoints": endpoint.config()}, growth={"warn": 200, "restart": 400})
     ran = site.run(task("a", f"{PRELUDE}ENDLESS = {endless}{GROWING}"))

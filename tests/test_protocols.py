@@ -20,12 +20,15 @@ def events(*values):
 SENT = {"input_tokens": 3, "cache_read_input_tokens": 100, "cache_creation_input_tokens": 20}
 OPENING = {"type": "message_start", "message": {"content": [], "usage": SENT | {"output_tokens": 1}}}
 TEXT = {"type": "content_block_delta", "delta": {"type": "text_delta", "text": "☃" * 12}}
-CLOSING = [{"type": "message_delta", "usage": {"input_tokens": 4, "output_tokens": 7}}, {"type": "message_stop"}]
+ENDING, COUNTED = {"stop_reason": "end_turn"}, {"input_tokens": 4, "output_tokens": 7}
+CLOSING = [{"type": "message_delta", "delta": ENDING, "usage": COUNTED}, {"type": "message_stop"}]
+MESSAGE = {"content": [{"type": "text", "text": "hi"}], "usage": SENT | COUNTED, **ENDING}
+OUTPUT = {"output": [{"type": "message", "content": [{"type": "output_text", "text": "hi"}]}]}
 DELTA = {"type": "response.output_text.delta", "delta": "☃" * 12}
 RESPONSE = {"status": "completed", "output": [], "error": None, "usage": {"input_tokens": 124, "output_tokens": 7}}
 WHOLE = {
-    "messages": (events(OPENING, TEXT, *CLOSING), {"content": [], "usage": SENT | CLOSING[0]["usage"]}),
-    "responses": (events(DELTA, {"type": "response.completed", "response": RESPONSE}), RESPONSE),
+    "messages": (events(OPENING, TEXT, *CLOSING), MESSAGE),
+    "responses": (events(DELTA, {"type": "response.completed", "response": RESPONSE}), RESPONSE | OUTPUT),
 }
 FAILED = {"type": "response.failed", "response": {"status": "failed", "error": {"message": "on fire"}}}
 BROKEN = [
@@ -68,13 +71,15 @@ def test_anthropics_headers_are_swapped_or_recorded_and_a_missing_token_counter_
     endpoint.script = lambda x: x.whole(b"{}", 404) if "count" in x.path else x.whole(whole)
     program = """
 assert os.environ["ANTHROPIC_BASE_URL"] == BASE.geturl()
-headers = {"x-api-key": os.environ["ANTHROPIC_API_KEY"], "anthropic-beta": "one-1, two", "anthropic-version": "secret"}
+headers = {"x-api-key": os.environ["ANTHROPIC_API_KEY"], "anthropic-beta": "pdfs-2024-09-25, two"}
+headers["anthropic-version"] = "secret"
 for path in ("/v1/messages", "/v1/messages/count_tokens"): send(path=path, headers=headers).read()
 """
-    assert call(site, program, **endpoint.config(api_key_env="KEY")["local"]).task("a")["tokens_in"] == 124
+    local = endpoint.config(api_key_env="KEY", allow=["anthropic-beta.two"])["local"]
+    assert call(site, program, **local).task("a")["tokens_in"] == 124
     sent = [endpoint.seen[0].headers[name] for name in ("x-api-key", "anthropic-beta", "anthropic-version")]
-    assert sent == ["the-real-credential", "one-1,two", "2023-06-01"]
-    assert (site.records("model.request")[0]["betas"], site.records("landed")[0]["task"]) == ("one-1,two", "a")
+    assert sent == ["the-real-credential", "pdfs-2024-09-25,two", "2023-06-01"]
+    assert (site.records("model.request")[0]["betas"], site.records("landed")[0]["task"]) == (sent[1], "a")
 
 
 @pytest.mark.parametrize(
@@ -82,7 +87,7 @@ for path in ("/v1/messages", "/v1/messages/count_tokens"): send(path=path, heade
 )
 def test_a_prompt_that_was_cut_brings_one_warning(site, endpoint, counted, role, warned):
     endpoint.script = lambda x: x.say("hi", {"prompt_tokens": counted, "completion_tokens": 1})
-    picture = {"type": "image_url", "image_url": {"url": "data:" + "a1" * 5000}}
+    picture = {"type": "image_url", "image_url": {"url": "data:image/png;base64," + "a1" * 5000}}
     message = {"role": role, "content": [{"type": "text", "text": "word " * 1000}, picture]}
     ran = call(site, f"for _ in range(2): send(messages=[{message}]).read()", **endpoint.config()["local"])
     assert (ran.code, ran.task("a")["warnings"]) == (0, ["prompt_cut"] * warned)
@@ -102,12 +107,20 @@ for path, fields in ways.items():
 
 
 def every_way(site, url):
-    assert call(site, EVERY_WAY, url=url, model="smollm2", max_concurrent=1).code == 0
+    ran = call(site, EVERY_WAY, url=url, model="smollm2", max_concurrent=1)
+    assert "cut off at its token limit" in ran.task("a")["reason"]
     replies = site.records("model.reply")
-    (seen,) = {(reply["outcome"], *counts(reply)) for reply in replies}  # The same words are the same tokens.
-    assert (len(replies), seen[0], seen[2:]) == (6, "complete", (6, False))
+    (seen,) = {(reply["ending"], *counts(reply)) for reply in replies}  # The same words are the same tokens.
+    assert (len(replies), seen[0], seen[2:]) == (6, "length", (6, False))
     assert site.sordino("doctor").code == 0
     return seen[1]
+
+
+def every_way_to_the_end(site, url):
+    program = EVERY_WAY.replace("Count from one to fifty.", "Hello").replace(": 6", ": 200")
+    assert call(site, program, url=url, model="smollm2").code == 0
+    replies = site.records("model.reply")[-6:]
+    assert [(reply["outcome"], "named_model" in reply) for reply in replies] == [("complete", True)] * 6
 
 
 def ask_builtin(site, url, prompt, **env):
@@ -122,6 +135,7 @@ def test_llama_cpp_serves_every_protocol_with_its_own_counts_and_names_an_overfl
         assert every_way(site, url + "/") > 20  # Most came from its cache, and still count.
         with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(f"{url}/metrics") as reply:
             assert re.search(r"^llamacpp:tokens_predicted_total 36$", reply.read().decode(), re.M)
+        every_way_to_the_end(site, url)
         assert "exceeds the available context size" in ask_builtin(site, url, "one two " * 1000)["reason"]
 
 
@@ -129,6 +143,7 @@ def test_llama_cpp_serves_every_protocol_with_its_own_counts_and_names_an_overfl
 def test_ollama_serves_every_protocol_and_its_silent_cut_and_its_refusal_of_tools_show(site):
     with parts.ollama_server(site.home, context=256) as url:
         assert every_way(site, url) > 10
+        every_way_to_the_end(site, url)
         assert "does not support tools" in ask_builtin(site, url, "go")["reason"]
         assert ask_builtin(site, url, "go", SORDINO_TOOLS="off")["warnings"] == []
         assert ask_builtin(site, url, "one two " * 1000, SORDINO_TOOLS="off")["warnings"] == ["prompt_cut"]

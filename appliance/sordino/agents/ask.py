@@ -12,6 +12,7 @@ import urllib.request
 from typing import Any
 
 SCHEMA_FILE = "/sordino/schema.json"
+GOOD_ENDINGS = {"stop", "end_turn", "stop_sequence", "completed", "eos", "eos_token"}  # As in gateway/endings.py.
 _WRAPPED = re.compile(r"(?:.*?</think>)?\s*(?:```\w*\n(.*)```|(.*))", re.DOTALL)
 
 
@@ -48,8 +49,13 @@ def main(brief_file: str, output: str | None = None) -> None:
     answer = (unwrapped[1] or unwrapped[2] or "" if unwrapped else text).encode(errors="replace") + b"\n"
     sys.stdout.buffer.write(answer)
     sys.stdout.flush()
-    if choice.get("finish_reason") == "length":
+    ending = str(choice.get("finish_reason")).lower()
+    if ending == "length":
         sys.exit("the model's reply was cut off at its token limit")
+    if ending not in GOOD_ENDINGS:
+        sys.exit(f"the model's reply is not complete: its finish_reason is {ending}")
+    if not text:
+        sys.exit("the model's reply is empty")
     if output:
         with open(output, "wb") as file:
             file.write(answer)

@@ -71,7 +71,7 @@ def _run(run: Record) -> Iterator[str]:
         made = [str(task["attempts"]), task["agent"], task["model"] or "", spent]
         rows.append([task["task"], task["doing"] or task["state"], *made, " ".join(task["needs"])])
     yield from ("", *table(rows, right={2, 5}), "")
-    for task in (task for task in run["tasks"] if task["approval"] or task["failure"]):
+    for task in (task for task in run["tasks"] if task["approval"] or task["failure"] or task.get("other_models")):
         yield from (f"{task['task']}: {line}" for _, line in words.standing(run["run"], task))
 
 

@@ -10,10 +10,11 @@ from .._verify.records import Record
 from .._verify.usage import price_of
 from ..log.recorder import Recorder
 from ..log.writer import now
-from .admission import Refused
+from .admission import Admitted, Refused
 from .destination import Destination
 from .guard import Guard
-from .meter import Meter
+from .meter import Meter, read_recorded
+from .protocols import Route
 from .sharing import shared_ends
 from .token import Token
 
@@ -31,6 +32,12 @@ class Upstream:
     price: Record | None
     credential: str | None = field(repr=False)
     max_concurrent: int | None = None
+    allow: tuple[str, ...] = ()  # The fields and tools that it takes beyond the gateway's lists.
+
+    def describe(self) -> Record:
+        """Return its entry in a run's `endpoints`."""
+        allowance = {"allow": list(self.allow)} if self.allow else {}
+        return {**self.to.describe(), "model": self.model, "price": self.price, **allowance}
 
     @property
     def authorization(self) -> dict[str, str]:
@@ -50,6 +57,12 @@ class Hit:
 
 # Takes a route, betas, a body, and by identity the number of each call that was answered so.
 Recall = Callable[[str, str | None, bytes, Mapping[str, int]], Hit | None]
+
+
+def _as_read(meter: Meter) -> Record:
+    """Return the fields that only some replies' records have."""
+    found = {"named_model": meter.named_model(), "ending": meter.flaw}
+    return {name: value for name, value in found.items() if value}
 
 
 class Door:
@@ -75,6 +88,9 @@ class Door:
         self._recalled: dict[str, int] = {}
         self._holder = holder
         self._calls = self._reached = self._failures = 0
+        self._unfinished: str | None = None  # What was wrong with the latest reply to a request that offered tools.
+        self._concluded = False  # Whether that reply was a final answer.
+        self._takes_tools = False
         self._warned: set[str] = set()
         self._recent: deque[tuple[int, bytes]] = deque(maxlen=_REMEMBERED)
 
@@ -95,7 +111,8 @@ class Door:
 
     def restart(self, brief: str) -> None:
         self.recorder.submit({"type": "agent.restarted", **self._holder, "brief": brief})
-        self.tripped_by = self.last_error = None
+        self.tripped_by = self.last_error = self._unfinished = None
+        self._concluded = False
         self.halt.clear()
 
     def reach(self, mirror: str, target: str) -> None:
@@ -118,6 +135,29 @@ class Door:
         if "attempt" in self._holder and (rule := self.guard.conduct.meters.flooded(self.task)):
             self.trip(rule)
 
+    def note_refused_call(self, why: str, offers_tools: bool) -> None:
+        """Count a refused request as a failed call, since an agent may exit 0 on it with its work half done."""
+        if not self.tripped_by:
+            self.last_error, self._concluded = f"the gateway refused the request: {why}", False
+            if offers_tools:
+                self._unfinished = self.last_error
+
+    def _note_outcome(self, meter: Meter) -> None:
+        """Keep `last_error` true of the agent's work.
+
+        Beside the conversation that has their tools, agents make calls without any, as for a title. A good reply to
+        one of those does not finish the work, and a title that is cut short does not undo finished work.
+        """
+        complaint = None if meter.outcome == "complete" else meter.complaint()
+        if meter.tools:
+            self._takes_tools |= meter.outcome != "error"  # Where a server has none, an agent may go on without.
+            self._unfinished = complaint if self._takes_tools else None
+            self._concluded = complaint is None and not meter.calls_a_tool
+        if meter.tools or not (meter.flaw and self._concluded):
+            self.last_error = complaint or self._unfinished
+        # Some agents run a call that is left as text, so a row of those does not show that the endpoint is down.
+        self._failures = 0 if complaint is None or meter.flaw == "call_as_text" else self._failures + 1
+
     def _heading(self, kind: str) -> Record:
         return {"type": f"model.{kind}", **self._holder}
 
@@ -133,18 +173,22 @@ class Door:
         fields = {"request": self.recorder.content.put(own), "shares": shares, "usage_asked": usage_asked}
         return self._ask(fields | {"route": route, "betas": betas}, body)
 
-    def from_the_record(self, route: str, betas: str | None, body: bytes, usage_asked: bool) -> bytes | None:
+    def from_the_record(self, route: Route, betas: str | None, body: bytes, admitted: Admitted) -> bytes | None:
         """The reply to an identical request of an earlier run, if there is one. Both are on the record by then."""
-        if not (self.upstream and self.recall and (hit := self.recall(route, betas, body, self._recalled))):
+        if not (self.upstream and self.recall and (hit := self.recall(route.name, betas, body, self._recalled))):
+            return None
+        meter = read_recorded(route, admitted.request, hit.reply[SALT_LINE:])
+        if meter.outcome != "complete":  # Earlier versions recorded a reply with a bad ending as complete.
             return None
         content = self.recorder.content
-        fields = {"request": content.put_salted(hit.request), "shares": hit.shares, "usage_asked": usage_asked}
-        call = self._recalled[hit.identity] = self._ask(fields | {"route": route, "betas": betas}, body)
+        fields = {"request": content.put_salted(hit.request), "shares": hit.shares, "usage_asked": admitted.usage_asked}
+        call = self._recalled[hit.identity] = self._ask(fields | {"route": route.name, "betas": betas}, body)
         usage = {"tokens_in": 0, "tokens_out": 0, "estimated": False, "cost": price_of(self.upstream.price, 0, 0)}
         answer = {"status": 200, "outcome": "complete", "ms": 0, "waits": 0, "reply": content.put_salted(hit.reply)}
+        answer |= _as_read(meter)
         self.recorder.submit({**self._heading("reply"), "call": call, **usage, **answer, "cached": hit.source})
-        if route != "count_tokens":
-            self.last_error, self._failures = None, 0
+        if route.generates:
+            self._note_outcome(meter)
         return hit.reply[SALT_LINE:]
 
     def _ask(self, fields: Record, body: bytes) -> int:
@@ -162,8 +206,7 @@ class Door:
         outcome = meter.outcome
         tokens_in, tokens_out, estimated = meter.usage()
         if outcome != "abandoned" and meter.route.generates and not self.tripped_by:
-            self.last_error = None if outcome == "complete" else meter.complaint()
-            self._failures = 0 if outcome == "complete" else self._failures + 1
+            self._note_outcome(meter)
         self.recorder.submit(
             {
                 **self._heading("reply"),
@@ -177,6 +220,7 @@ class Door:
                 "ms": meter.elapsed_ms(),
                 "waits": meter.waits,
                 "reply": self.recorder.content.put(bytes(meter.body) or meter.fault or b""),
+                **_as_read(meter),
             }
         )
         if tokens_in >= self.guard.conduct.policy.get("growth", {}).get("warn", 1 << 63):

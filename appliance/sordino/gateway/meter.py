@@ -1,12 +1,14 @@
-"""Reads a reply as it passes: whether it is whole, and how many tokens it used."""
+"""Reads a reply as it passes: whether it is whole and ended well, which model it names, and how many tokens it used."""
 
 import json
 import time
 from typing import Any
 
-from .protocols import Json, Reading, Route
+from .endings import EXPLANATIONS
+from .protocols import Json, Reading, Route, offered_tools
 
 BYTES_PER_TOKEN = 4
+MAX_MODEL_NAME = 200
 _LETTERS = bytes(byte if chr(byte).isalpha() or byte > 127 else 32 for byte in range(256))
 
 
@@ -37,6 +39,7 @@ class Meter:
         self.abandoned = False
         self._request, self._request_size, self._started = request, request_size, time.monotonic()
         self._reading, self._done = Reading(), False
+        self.tools = offered_tools(request)
 
     def _read(self, reply: Json, whole: bool) -> None:
         self._reading.error = reply.get("error") or self._reading.error
@@ -73,7 +76,34 @@ class Meter:
         return self.status is not None and self.status < 300
 
     @property
+    def flaw(self) -> str | None:
+        """What is wrong with the ending of a reply that arrived without an error, if anything is."""
+        reading = self._reading
+        # An agent may hang up as soon as it has seen the reason, so that counts as the end too.
+        ended = self._done or (self.abandoned and reading.answer.reasons)
+        if not (self.route.generates and self._accepted and ended) or reading.error or self.fault:
+            return None
+        # On this protocol, llama.cpp and Ollama call a reply completed though they have cut it off.
+        limit = self._request.get("max_output_tokens")
+        if type(limit) is int and 0 < limit <= reading.tokens_out:
+            return "length"
+        return reading.answer.flaw(self.tools)
+
+    @property
+    def calls_a_tool(self) -> bool:
+        return bool(self._reading.answer.calls)
+
+    def named_model(self) -> str | None:
+        """Return the model that the reply names. If a stream names several, one that was not asked for comes first."""
+        named = sorted(self._reading.models, key=lambda model: model == self._request.get("model"))
+        if not named:
+            return None
+        return "".join(char if char.isprintable() else "?" for char in named[0][:MAX_MODEL_NAME])
+
+    @property
     def outcome(self) -> str:
+        if self.flaw:
+            return "incomplete"
         sound = not (self._reading.error or self.fault)
         if self._accepted and self._done and sound:
             return "complete"
@@ -98,6 +128,8 @@ class Meter:
         )
 
     def complaint(self) -> str:
+        if flaw := self.flaw:
+            return "the reply is not complete: " + EXPLANATIONS[flaw].format(reason=self._reading.answer.bad_reason)
         if self.fault or self._accepted:
             said = self._reading.error or "it ended early, or holds no answer"
             return self.fault or f"the reply is not whole: {said}"[:1000]
@@ -105,6 +137,19 @@ class Meter:
 
     def elapsed_ms(self) -> int:
         return round((time.monotonic() - self._started) * 1000)
+
+
+def read_recorded(route: Route, request: Json, reply: bytes) -> Meter:
+    """Return a meter that has read a reply from the record, which the server gave with status 200."""
+    meter = Meter(route, request, 0)
+    meter.status = 200
+    if reply.lstrip()[:1] == b"{":
+        meter.whole(reply)
+    else:
+        for line in reply.splitlines(keepends=True):
+            meter.line(line)
+        meter.end_of_stream()
+    return meter
 
 
 def as_passed_on(route: Route, status: int, reply: bytes, usage_asked: bool) -> tuple[bytes, str]:

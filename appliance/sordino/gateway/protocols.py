@@ -1,4 +1,4 @@
-"""What each wire protocol's replies say about tokens, text, errors and their own end.
+"""What each wire protocol's replies say about tokens, text, errors, their model and their own end.
 
 A reader takes a whole reply or one event of a stream. Servers are not trusted to keep to the shapes.
 """
@@ -7,9 +7,14 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
+from . import allowed
+from .allowlist import Fields
+from .endings import Answer
+
 Json = dict[str, Any]
 _MAX_COUNT = 1 << 30  # No reply is larger, and a run's sums must stay within what a record may hold.
 _NOT_PROSE = {"role", "type", "id", "status", "signature", "encrypted_content"}
+_CLIENT_CALLS = ("function_call", "custom_tool_call", "local_shell_call", "shell_call", "apply_patch_call")
 
 
 @dataclass
@@ -20,6 +25,12 @@ class Reading:
     error: Any = None
     finished: bool = False
     parts: dict[str, int] = field(default_factory=dict)
+    answer: Answer = field(default_factory=Answer)
+    models: dict[str, None] = field(default_factory=dict)  # Those that the reply names, in order.
+
+    def note_model(self, model: Any) -> None:
+        if isinstance(model, str) and model:
+            self.models[model] = None
 
     def count(self, tokens_in: int, tokens_out: int) -> None:
         self.tokens_in, self.tokens_out = tokens_in or self.tokens_in, tokens_out or self.tokens_out
@@ -27,6 +38,10 @@ class Reading:
 
 def _object(value: Any) -> Json:
     return value if isinstance(value, dict) else {}
+
+
+def _objects(value: Any) -> list[Json]:
+    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
 
 
 def _number(usage: Json, name: str) -> int:
@@ -43,15 +58,41 @@ def _text_size(value: Any, depth: int = 0) -> int:
     return sum(_text_size(part, depth + 1) for part in parts)
 
 
+def _chat_choice(answer: Answer, choice: Json, whole: bool) -> None:
+    message = _object(choice.get("delta") or choice.get("message"))
+    answer.add_reason(choice.get("finish_reason"))
+    answer.add_text(message.get("content"))
+    for part in _objects(message.get("content")):
+        answer.add_text(part.get("text"))
+    for at, call in enumerate(_objects(message.get("tool_calls"))):
+        place = (choice.get("index"), at if whole else call.get("index"))
+        answer.add_call(place, _object(call.get("function")).get("arguments"))
+    if call := _object(message.get("function_call")):
+        answer.add_call(choice.get("index"), call.get("arguments"))
+
+
 def _chat(reading: Reading, reply: Json, whole: bool) -> None:
-    usage, listed = _object(reply.get("usage")), reply.get("choices")
+    usage = _object(reply.get("usage"))
+    reading.note_model(reply.get("model"))
     reading.count(_number(usage, "prompt_tokens"), _number(usage, "completion_tokens"))
-    for choice in filter(None, map(_object, listed if isinstance(listed, list) else ())):
+    for choice in filter(None, _objects(reply.get("choices"))):
+        _chat_choice(reading.answer, choice, whole)
         reading.text_bytes += _text_size(choice.get("delta") or choice.get("message"))
         reading.finished |= whole or bool(choice.get("finish_reason"))
 
 
+def _messages_answer(answer: Answer, reply: Json) -> None:
+    delta = _object(reply.get("delta"))
+    answer.add_reason(reply.get("stop_reason") or delta.get("stop_reason"))
+    for block in [*_objects(reply.get("content")), _object(reply.get("content_block")), delta]:
+        answer.add_text(block.get("text"))
+        if block.get("type") in ("tool_use", "input_json_delta"):
+            answer.add_call(reply.get("index"), block.get("partial_json"))
+
+
 def _messages(reading: Reading, reply: Json, whole: bool) -> None:
+    _messages_answer(reading.answer, reply)
+    reading.note_model(reply.get("model") or _object(reply.get("message")).get("model"))
     kind = reply.get("type")
     opening = kind == "message_start"  # Its count of output is a placeholder.
     usage = _object((_object(reply.get("message")) if opening else reply).get("usage"))
@@ -63,9 +104,33 @@ def _messages(reading: Reading, reply: Json, whole: bool) -> None:
     reading.finished |= isinstance(reply.get("content"), list) if whole else kind == "message_stop"
 
 
+def _responses_answer(answer: Answer, reply: Json, response: Json, whole: bool) -> None:
+    """Read a stream's text wherever it comes: as deltas, in each finished item, or in the last event's response."""
+    kind, items = reply.get("type"), []
+    if whole or kind in ("response.completed", "response.incomplete"):
+        status = response.get("status") or ("completed" if kind == "response.completed" else None)
+        answer.add_reason(_object(response.get("incomplete_details")).get("reason"))
+        answer.add_reason("incomplete" if kind == "response.incomplete" else status)
+        items = _objects(response.get("output"))
+    elif kind == "response.output_item.done":
+        items = [_object(reply.get("item"))]
+    elif kind == "response.output_text.delta":
+        answer.add_text(reply.get("delta"))
+    texts = []
+    for item in items:
+        if item.get("type") in _CLIENT_CALLS:
+            answer.add_call(len(answer.calls), item.get("arguments"))
+        elif item.get("type") == "message":
+            texts += [part["text"] for part in _objects(item.get("content")) if isinstance(part.get("text"), str)]
+    if texts:
+        answer.text = texts
+
+
 def _responses(reading: Reading, reply: Json, whole: bool) -> None:
     kind, response = reply.get("type"), reply if whole else _object(reply.get("response"))
     usage = _object(response.get("usage"))
+    _responses_answer(reading.answer, reply, response, whole)
+    reading.note_model(response.get("model"))
     reading.count(_number(usage, "input_tokens"), _number(usage, "output_tokens"))
     reading.text_bytes += _text_size(reply.get("output" if whole else "delta"))
     if kind in ("error", "response.failed") or response.get("status") in ("failed", "cancelled"):
@@ -79,22 +144,33 @@ def _count_tokens(reading: Reading, reply: Json, whole: bool) -> None:
     reading.finished = "input_tokens" in reply
 
 
+def offered_tools(request: Json) -> list[str]:
+    """Return the names of the tools that a request lets the model call, in any of the protocols."""
+    if request.get("tool_choice") in ("none", {"type": "none"}):
+        return []
+    tools = _objects(request.get("tools")) + _objects(request.get("functions"))
+    return [str(_object(tool.get("function") or tool).get("name") or tool.get("type"))[:100] for tool in tools]
+
+
 @dataclass(frozen=True)
 class Route:
     name: str
     path: str  # Below the endpoint's base URL.
     read: Callable[[Reading, Json, bool], None]
+    fields: Fields = field(compare=False)  # What a request may hold.
     anthropic: bool = False
     generates: bool = True  # If not, it uses no tokens, and agents carry on where a server lacks it.
 
 
-CHAT = Route("chat", "/chat/completions", _chat)
+CHAT = Route("chat", "/chat/completions", _chat, allowed.CHAT)
 ROUTES = {
     "/v1" + route.path: route
     for route in (
         CHAT,
-        Route("responses", "/responses", _responses),
-        Route("messages", "/messages", _messages, anthropic=True),
-        Route("count_tokens", "/messages/count_tokens", _count_tokens, anthropic=True, generates=False),
+        Route("responses", "/responses", _responses, allowed.RESPONSES),
+        Route("messages", "/messages", _messages, allowed.MESSAGES, anthropic=True),
+        Route(
+            "count_tokens", "/messages/count_tokens", _count_tokens, allowed.MESSAGES, anthropic=True, generates=False
+        ),
     )
 }

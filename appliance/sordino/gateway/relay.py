@@ -11,7 +11,7 @@ from ..log.content import MAX_TEXT
 from ..log.shared_sync import SharedSync
 from ..sandbox.launcher import DOOR_PORT
 from . import mirror
-from .admission import Refused, admit
+from .admission import NotAllowed, Refused, admit
 from .client import Client, explain
 from .door import Door, Upstream
 from .guard import most_spent
@@ -58,14 +58,19 @@ class Relay:
 
     async def _call(self, door: Door, upstream: Upstream, route: Route, request: web.BaseRequest) -> web.StreamResponse:
         body = await _read(request.content)
-        admitted = admit(route, body, upstream.model)
         # No header of the agent's goes on unless the record shows it.
         headers = {"Content-Type": "application/json", **upstream.authorization}
         if route.anthropic:
             headers |= _anthropic_headers(upstream, request)
+        try:
+            admitted = admit(route, body, upstream.model, upstream.allow, headers.get("anthropic-beta", ""))
+        except NotAllowed as refusal:
+            if route.generates:
+                door.note_refused_call(str(refusal), refusal.offers_tools)
+            raise
         if kinds := await door.guard.secrets_in(admitted.request):
             raise door.trip("secrets.requests", f": a request holds {', '.join(kinds)}")
-        if reply := door.from_the_record(route.name, headers.get("anthropic-beta"), body, admitted.usage_asked):
+        if reply := door.from_the_record(route, headers.get("anthropic-beta"), body, admitted):
             await self.durable.wait()
             reply, kind = as_passed_on(route, 200, reply, admitted.usage_asked)
             return web.Response(body=reply, content_type=kind)

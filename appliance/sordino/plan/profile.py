@@ -131,9 +131,15 @@ def _endpoints(profile: Profile, config: Config, document: Document) -> dict[str
             raise profile.refusal(document, ("endpoints", name), f"does not list {asked.model} at {asked.url}")
         for key in sorted(asked.model_fields_set):
             ours, bound = getattr(asked, key), getattr(theirs, key)
-            if ours != bound and not (key == "max_concurrent" and ours < (bound or ours + 1)):
+            if key == "allow":
+                if more := [each for each in ours if each not in bound]:
+                    raise profile.refusal(document, ("endpoints", name, key), f"does not allow `{more[0]}`")
+            elif ours != bound and not (key == "max_concurrent" and ours < (bound or ours + 1)):
                 raise profile.refusal(document, ("endpoints", name, key), f"sets `{key}` otherwise")
-        chosen[name] = theirs.model_copy(update={"max_concurrent": asked.max_concurrent or theirs.max_concurrent})
+        allow = asked.allow if "allow" in asked.model_fields_set else theirs.allow
+        chosen[name] = theirs.model_copy(
+            update={"max_concurrent": asked.max_concurrent or theirs.max_concurrent, "allow": allow}
+        )
     return chosen or pinned
 
 

@@ -2,6 +2,7 @@
 
 import ipaddress
 import os
+import re
 from decimal import Decimal
 from pathlib import Path
 from typing import Annotated, Literal, Self
@@ -31,6 +32,17 @@ def _split(url: str) -> SplitResult:
 
 
 Url = Annotated[Line, AfterValidator(lambda url: _split(url).geturl().rstrip("/"))]
+
+
+def _field_name(name: str) -> str:
+    if not re.fullmatch(r"[\w-]{1,100}(\.[\w-]{1,100}){0,9}", name, re.ASCII):
+        raise ValueError("name one field as the gateway's refusal does, such as lora_path or tools.web_search")
+    if name in ("model", "background"):
+        raise ValueError(f"the gateway always checks `{name}`. Remove it")
+    return name
+
+
+FieldName = Annotated[str, AfterValidator(_field_name)]
 
 
 class Price(Model):
@@ -79,6 +91,7 @@ class Endpoint(Remote):
     api_key_env: Variable | None = None
     price: Price | None = None
     max_concurrent: Annotated[int, Field(ge=1, le=10_000)] | None = None
+    allow: Annotated[list[FieldName], Field(max_length=100)] = []
 
     @field_validator("url")
     @classmethod

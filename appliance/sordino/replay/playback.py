@@ -85,7 +85,9 @@ class _Handler(BaseHTTPRequestHandler):
             return self._refuse(400, "the request's body is broken")
         if call is None or call.answered["status"] is None:
             return self._refuse(502 if call else 400, "the record has no reply to this")
-        status, whole = call.answered["status"], call.answered["outcome"] != "incomplete"
+        status = call.answered["status"]
+        # A reply with a bad `ending` is incomplete too, but all of its bytes arrived.
+        whole = call.answered["outcome"] != "incomplete" or "ending" in call.answered
         return self._send(status, *as_passed_on(route, status, call.reply, call.asked["usage_asked"]), whole)
 
     def log_message(self, *_: object) -> None:

@@ -35,7 +35,7 @@ def upstream(profile: Profile, endpoint: Endpoint, document: Document, name: str
         message = f"${endpoint.api_key_env} is not set to one line of ASCII. Export the endpoint's key in it."
         raise _fault(profile, endpoint, document, name, "api_key_env", message)
     price = endpoint.price.in_millionths() if endpoint.price else None
-    return Upstream(to, endpoint.model, price, credential, endpoint.max_concurrent)
+    return Upstream(to, endpoint.model, price, credential, endpoint.max_concurrent, tuple(endpoint.allow))
 
 
 def own(profile: Profile, place: Place, remote: Remote) -> Destination:

@@ -8,6 +8,10 @@ from llm_rosetta import ConversionPipeline
 
 from .requests import Json
 
+# As in gateway/endings.py.
+GOOD_ENDINGS = {"stop", "end_turn", "stop_sequence", "completed", "eos", "eos_token"}
+CALLED = {"tool_calls", "function_call", "tool_use"}
+
 
 class Broken(Exception):
     """The server's reply is not whole. The gateway has seen that too."""
@@ -41,9 +45,25 @@ def _calls(pipeline: ConversionPipeline, given: list[Json]) -> list[Json]:
     return calls
 
 
-def _ending(given: str | None, calls: list[Json]) -> str:
-    """Some servers say `stop` after a tool call, and an agent would then not run it."""
-    return "tool_calls" if calls and given in (None, "stop") else given or "stop"
+def _ending(given: str | None, calls: list[Json], has_text: bool) -> str:
+    """Return the reply's finish reason as the library knows it, or raise `Broken`.
+
+    The library turns any reason that it does not know into a normal end, which an agent takes for "done".
+    """
+    reason = str(given).lower()
+    if reason == "length":  # Every protocol has a word for this, and some agents go on from it.
+        return reason
+    if reason not in GOOD_ENDINGS | CALLED:
+        raise Broken(f"the server's reply is not complete: its finish_reason is {reason}")
+    if calls:  # Some servers say `stop` after a tool call, and an agent would then not run it.
+        return "tool_calls"
+    if reason in CALLED or not has_text:
+        raise Broken("the server's reply is empty, or has lost its tool call")
+    return "stop"
+
+
+def _has_text(message: Json) -> bool:
+    return bool(str(message.get("content") or "").strip())
 
 
 def _restore_namespaces(pipeline: ConversionPipeline, items: list[Json]) -> None:
@@ -64,7 +84,8 @@ def whole(pipeline: ConversionPipeline, model: str, reply: Json) -> Json:
     message: Json = {"role": "assistant", "tool_calls": calls}
     for part in _prose(choice["message"]):
         message |= part
-    choices = [{"index": 0, "message": message, "finish_reason": _ending(choice.get("finish_reason"), calls)}]
+    ending = _ending(choice.get("finish_reason"), calls, _has_text(message))
+    choices = [{"index": 0, "message": message, "finish_reason": ending}]
     answer = pipeline.convert_response(
         _heading(model) | {"choices": choices, "usage": _usage(reply.get("usage") or {})}
     )
@@ -83,6 +104,7 @@ class Stream:
         self._by_index: dict[int | None, Json] = {}
         self._usage: Json = {}
         self._finish: str | None = None
+        self._has_text = False
 
     def _convert(self, delta: Json, finish: str | None = None) -> list[Json]:
         choice = {"index": 0, "delta": delta, "finish_reason": finish}
@@ -98,6 +120,7 @@ class Stream:
         choice = (chunk.get("choices") or [{}])[0]
         self._finish = choice.get("finish_reason") or self._finish
         delta = choice.get("delta") or {}
+        self._has_text |= _has_text(delta)
         for piece in delta.get("tool_calls") or ():
             self._gather(piece)
         return [event for part in _prose(delta) for event in self._convert(part)]
@@ -115,12 +138,13 @@ class Stream:
     def end(self, done: bool) -> list[Json]:
         if not (done or self._finish):
             raise Broken("the server's stream ended early")
+        ending = _ending(self._finish, self._calls, self._has_text)
         events, context = [], self._processor.source_context
         for at, call in enumerate(_calls(self._pipeline, self._calls)):
             if context.current_block_type == "tool_use":  # The library would put two calls in one Anthropic block.
                 context.current_block_type = "ended"
             events += self._convert({"tool_calls": [call | {"index": at}]})
-        events += self._convert({}, _ending(self._finish, self._calls))
+        events += self._convert({}, ending)
         events += self._processor.process_chunk(self._heading | {"choices": [], "usage": _usage(self._usage)})
         items = [event["item"] for event in events if "item" in event]
         _restore_namespaces(self._pipeline, items + events[-1].get("response", {}).get("output", []))

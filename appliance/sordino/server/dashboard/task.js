@@ -79,6 +79,7 @@ function draw(view, facts) {
       h("p.soft", standing(task)),
     ),
     task.anomalies.map((words) => h("p.card.callout.wait", `Anomaly in ${words}.`)),
+    (task.other_models ?? []).map((words) => h("p.soft", `In ${words}.`)),
     h(
       "div.tiles",
       tile("Agent", task.agent, h("small.soft", task.model ?? "no model")),

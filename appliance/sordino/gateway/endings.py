@@ -1,0 +1,100 @@
+"""Decides whether a reply that has arrived whole also ended well. Only a known good ending counts.
+
+The built-in agent, the planner's script and the translator run alone in a sandbox, so they have copies of the
+constants that they need. A test keeps those equal.
+"""
+
+import json
+import re
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+# Each protocol's words for a turn that the model itself ended, and those of TGI and Together.
+GOOD_ENDINGS = {"stop", "end_turn", "stop_sequence", "completed", "eos", "eos_token"}
+CALLED = {"tool_calls", "function_call", "tool_use"}
+_AT_THE_LIMIT = {"length", "max_tokens", "max_output_tokens", "model_context_window_exceeded"}
+
+THINKING = re.compile(r"\A\s*<think>.*?(?:</think>|\Z)", re.DOTALL)
+QUOTED = re.compile(r"(?<=[^`\n])`[^`\n]+`(?!`)")  # Inline code in a sentence, which only mentions a call.
+CALL_AS_TEXT = re.compile(
+    r"""
+      </?(?:\w{1,20}:)?(?:tool_calls?|tool_use|function_calls?|TOOLCALL)>
+    | <function[=\ ]|<invoke\ name=
+    | \[TOOL_(?:CALLS|REQUEST)\]
+    | <[|\uff5c](?:python_tag|tool[_\u2581]call|DSML)
+    | \bto=functions\.
+    | ^```tool_(?:call|code)
+    | ["'](?:name|tool|tool_name|function)["']\s*+:\s*+["'][\w.-]{1,100}["']\s*+,
+      \s*+["'](?:arguments|parameters|args|input)["']\s*+:
+    | \{\s*+"arguments"\s*+:
+    """,
+    re.VERBOSE | re.MULTILINE,
+)
+
+EXPLANATIONS = {
+    "length": "it was cut off at its token limit. Raise the agent's limit, or the server's context size",
+    "stopped": "the server ended it with `{reason}`",
+    "no_reason": "the server did not say why it ended",
+    "empty": "it is empty",
+    "broken_call": "its tool call is missing, or its arguments are not JSON",
+    "call_as_text": "it holds a tool call that the server left as text. Turn on the server's tool-call parser",
+}
+
+
+@dataclass
+class Answer:
+    """What a model said, gathered from a whole reply or from the events of a stream."""
+
+    reasons: list[str] = field(default_factory=list)  # Why it ended. A chat has one for each choice.
+    text: list[str] = field(default_factory=list)  # Without thinking that the server has set apart.
+    calls: dict[str, list[str]] = field(default_factory=dict)  # The pieces of each tool call's arguments.
+
+    def add_reason(self, reason: object) -> None:
+        if reason:
+            self.reasons.append(str(reason)[:100])
+
+    def add_text(self, text: object) -> None:
+        if isinstance(text, str):
+            self.text.append(text)
+
+    def add_call(self, place: object, arguments: object = None) -> None:
+        self.calls.setdefault(str(place), []).append(arguments if isinstance(arguments, str) else "")
+
+    @property
+    def bad_reason(self) -> str | None:
+        return next((reason for reason in self.reasons if reason.lower() not in GOOD_ENDINGS | CALLED), None)
+
+    def flaw(self, tools: Collection[str]) -> str | None:
+        """Return a key of `EXPLANATIONS`, or None for a good ending. `tools` names those that the request offered."""
+        if reason := self.bad_reason:
+            return "length" if reason in _AT_THE_LIMIT else "stopped"
+        if not self.reasons:
+            return "no_reason"
+        if self.calls:
+            return None if all(_is_json("".join(pieces)) for pieces in self.calls.values()) else "broken_call"
+        text = THINKING.sub("", "".join(self.text)).strip()
+        if not text:
+            return "empty"
+        # An agent that offers no tools reads its commands from the text, in a form of its own.
+        if tools and holds_a_call(text, tools):
+            return "call_as_text"
+        return "broken_call" if CALLED.intersection(self.reasons) else None
+
+
+def holds_a_call(text: str, tools: Collection[str]) -> bool:
+    """Return whether a reply's text has a tool call in one of the forms that models write them in."""
+    text = QUOTED.sub("", text)
+    names = "|".join(map(re.escape, tools))
+    by_name = rf"^[ \t]*+(?:\[?(?:{names})\(\w+=|(?:{names})[ \t]*+\(?\{{\s*+\"|<(?:{names})>\s*+[<{{])"
+    return bool(CALL_AS_TEXT.search(text) or re.search(by_name, text, re.MULTILINE))
+
+
+def _is_json(arguments: str) -> bool:
+    """Return whether this is nothing, or JSON values in a row. Some servers stream all their calls under one index."""
+    decoder, rest = json.JSONDecoder(strict=False), arguments.strip()
+    try:
+        while rest:
+            rest = rest[decoder.raw_decode(rest)[1] :].lstrip()
+    except (ValueError, RecursionError):
+        return False
+    return True
