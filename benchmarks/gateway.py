@@ -50,7 +50,7 @@ class Endpoint:
         self.open += 1
         self.peak = max(self.peak, self.open)
         writer.write(b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nConnection: close\r\n\r\n" + EVENT)
-        if b'"events": 100' in body[:100]:
+        if b'"seed": 100' in body[:100]:
             await asyncio.wait_for(self._all_open.wait(), 60)
             for _ in range(99):
                 await asyncio.sleep(0.02)

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from .._verify.lifecycle import BASELINE
 from .._verify.records import Record
 from .._verify.text import money
+from ..credentials.records import masked_record
 from ..errors import SordinoError
 from ..runner.scratch import is_live
 from ..views import tasks, words
@@ -50,7 +51,8 @@ def events(wanted: str | None, follow: bool, as_json: bool) -> None:
             watch.live = is_live(log, watch.run)
             for record in records_of(log, watch.run, watch.step):
                 watch.feed(record)
-                seen += [record] * as_json
+                if as_json:
+                    seen.append(masked_record(record))
                 if (follow or not as_json) and (lines := _news(watch, record)):
                     say((f"{record['time'][11:19]} {line}" for line in lines), sys.stderr if as_json else None)
             if not (follow and watch.live):
@@ -71,7 +73,11 @@ def _run(run: Record) -> Iterator[str]:
         made = [str(task["attempts"]), task["agent"], task["model"] or "", spent]
         rows.append([task["task"], task["doing"] or task["state"], *made, " ".join(task["needs"])])
     yield from ("", *table(rows, right={2, 5}), "")
-    for task in (task for task in run["tasks"] if task["approval"] or task["failure"] or task.get("other_models")):
+    for task in (
+        task
+        for task in run["tasks"]
+        if task["approval"] or task["failure"] or task["ignored"] or task.get("other_models")
+    ):
         yield from (f"{task['task']}: {line}" for _, line in words.standing(run["run"], task))
 
 

@@ -4,6 +4,7 @@ import json
 import time
 from typing import Any
 
+from ..credentials.records import holds_credential
 from .endings import EXPLANATIONS
 from .protocols import Json, Reading, Route, offered_tools
 
@@ -98,6 +99,8 @@ class Meter:
         named = sorted(self._reading.models, key=lambda model: model == self._request.get("model"))
         if not named:
             return None
+        if holds_credential(named[0][: 10 * MAX_MODEL_NAME]):  # The name goes in the log, which cannot be erased.
+            return "[credential]"
         return "".join(char if char.isprintable() else "?" for char in named[0][:MAX_MODEL_NAME])
 
     @property

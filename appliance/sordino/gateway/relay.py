@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import aiohttp
 from aiohttp import web
 
+from ..credentials.records import holds_credential
 from ..log.content import MAX_TEXT
 from ..log.shared_sync import SharedSync
 from ..sandbox.launcher import DOOR_PORT
@@ -112,7 +113,7 @@ def _upstream(door: Door, request: web.BaseRequest) -> Upstream:
 
 def _anthropic_headers(upstream: Upstream, request: web.BaseRequest) -> dict[str, str]:
     betas = ",".join(request.headers.getall("anthropic-beta", [])).replace(" ", "")
-    if not re.fullmatch(r"[A-Za-z0-9._,-]{0,1000}", betas):
+    if not re.fullmatch(r"[A-Za-z0-9._,-]{0,1000}", betas) or holds_credential(betas):  # It is recorded.
         raise Refused(400, "malformed", "anthropic-beta must be a short list of names")
     headers = {"anthropic-version": ANTHROPIC_VERSION, "anthropic-beta": betas, "x-api-key": upstream.credential}
     return {name: value for name, value in headers.items() if value}

@@ -3,6 +3,7 @@
 import json
 import socket
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler
 from typing import Any
@@ -19,6 +20,7 @@ class Playback:
         self.model, self.left = model, list(calls)
         self.differences: list[Record] = []
         self.spent = threading.Event()  # The agent has asked for more than was recorded, and may ask for ever.
+        self.mask: Callable[[str], str] = str  # Applied to a request before a part of it is quoted.
         self._lock = threading.Lock()
 
     def knock(self, connection: socket.socket) -> None:
@@ -34,13 +36,13 @@ class Playback:
             tests = ("normal", "conversation", "route")
             fitting = (call for by in tests for call in self.left if getattr(call.request, by) == getattr(request, by))
             if (call := next(fitting, None)) is None:
-                self.differences.append({"call": None, "recorded": None, "replayed": request.normal[-160:]})
+                self.differences.append({"call": None, "recorded": None, "replayed": self.mask(request.normal)[-160:]})
                 if len(self.differences) > 100:
                     self.spent.set()
                 return None
             self.left.remove(call)
             if call.request.normal != request.normal:
-                recorded, replayed = parting(call.request.normal, request.normal)
+                recorded, replayed = parting(self.mask(call.request.normal), self.mask(request.normal))
                 self.differences.append({"call": call.asked["call"], "recorded": recorded, "replayed": replayed})
             return call
 
