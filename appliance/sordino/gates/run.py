@@ -10,7 +10,9 @@ _CANNOT_RUN = (126, 127)  # The shell's statuses for a program that it cannot ex
 def process_fields(outcome: Outcome, content: Content) -> Record:
     output = outcome.output
     stored = content.put(bytes(output))
-    return {"exit": outcome.exit, "ms": outcome.ms, "output": stored, "output_bytes": output.total, "cut": output.cut}
+    # Python reports death by signal N as -N, and a plugin's sandbox may pass that on. A shell says 128 + N.
+    status = 128 - outcome.exit if isinstance(outcome.exit, int) and outcome.exit < 0 else outcome.exit
+    return {"exit": status, "ms": outcome.ms, "output": stored, "output_bytes": output.total, "cut": output.cut}
 
 
 def gate_result(outcome: Outcome) -> str:

@@ -26,10 +26,9 @@ class Recorder:
         with self._order:
             record |= FIELD_ORDER[record["type"]] | {"run": self.run, "time": now()} | record
             try:
-                self._check(record)
+                self.log.submit(record, self._check)
             except Failure as failure:
                 raise SordinoError(f"the run was stopped at {record['type']}, where {failure}.") from None
-            self.log.submit(record)
             self._observe(record)
 
     def sync(self) -> None:

@@ -1,12 +1,11 @@
 """Appends to the log. Threads share each sync, and processes share one chain through a file lock."""
 
 import fcntl
-import json
 import os
 import sqlite3
 import threading
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
@@ -27,8 +26,7 @@ from .index import ERASURES, KEYS, Index, labels, run_and_step
 from .keyfile import KeyFile
 from .keys import Keyring, Signer, make_missing_keys
 from .recovery import LogDamaged, follows, read_checkpoint, recover, with_mac
-
-_encode = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False, check_circular=False).encode
+from .well_formed import encode, require_well_formed
 
 
 class Log:
@@ -189,9 +187,9 @@ class Log:
         if run := record.get("run"):
             self._steps[run] += 1
             head["run"], head["step"] = run, self._steps[run]
-        body = _encode(
-            {**head, **FIELD_ORDER.get(record["type"], {}), **record, "prev": self._leaf[:LINK_BYTES].hex()}
-        )[:-1].encode()
+        body = encode({**head, **FIELD_ORDER.get(record["type"], {}), **record, "prev": self._leaf[:LINK_BYTES].hex()})[
+            :-1
+        ].encode()
         record.update(head)
         line = with_mac(self.keys.mac, self._leaf, body)
         if len(line) > MAX_LINE:
@@ -219,8 +217,14 @@ class Log:
             os.close(descriptor)
         self._take_signer()
 
-    def submit(self, record: Record) -> None:
-        """Fix the record's place in the order. Do not act on it before `sync` has returned."""
+    def submit(self, record: Record, check: Callable[[Record], None] | None = None) -> None:
+        """Fix the record's place in the order. Do not act on it before `sync` has returned.
+
+        `check` may refuse the record too. It sees only one that is well formed.
+        """
+        require_well_formed(record)
+        if check:
+            check(record)
         self._queue.append(record)
 
     def sync(self) -> None:
