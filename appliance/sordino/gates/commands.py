@@ -1,0 +1,251 @@
+"""Reads a gate's command, and the scripts that it starts, to tell what the gate runs. Nothing is executed.
+
+A shell command cannot be understood in full without running it. So a program that is not known counts as running any
+test or linter, and a gate can name whatever this misses in `judged_by`.
+"""
+
+import json
+import posixpath
+import re
+import shlex
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from itertools import pairwise
+
+from .judge_names import KIND_OF, LINT, LINTING_COMMANDS, PLAIN_PROGRAMS, SETTINGS
+
+ReadFile = Callable[[str], str | None]  # A file of the base by its path, or None if there is none.
+
+MAX_DEPTH, MAX_FOLLOWED = 6, 200
+_OPERATORS = "();|&\n"
+_PLAIN = frozenset(PLAIN_PROGRAMS.split())
+# Each of these starts the command that follows it.
+_WRAPPERS = {"if", "then", "else", "elif", "while", "until", "do", "!", "{", "env", "exec", "time", "command"}
+_WRAPPERS |= {"timeout", "nice", "nohup", "xargs", "stdbuf", "xvfb-run", "npx", "cross-env"}
+_TWO_WORD_WRAPPERS = {(tool, "run") for tool in ("uv", "poetry", "pdm", "hatch", "pipenv", "coverage", "go", "deno")}
+_TWO_WORD_WRAPPERS |= {(tool, "exec") for tool in ("npm", "pnpm", "yarn", "bundle")}
+_SHELLS = {"sh", "bash", "dash", "zsh", "ksh", ".", "source"}
+_INTERPRETER = re.compile(r"python[\d.]*|pypy3?|node|tsx|ts-node|bun|ruby|perl|php|pwsh|lua|Rscript|java")
+_ONLY_PARSES = {"-n", "--check", "-c", "-e"}  # The next word is then no script that is run.
+_TAKES_A_VALUE = re.compile(r"-[WXI]|-[a-z]*o|-cp|-classpath")
+_PRELOADS = {"-r", "--require", "--import"}
+_ASSIGNMENT_OR_OPTION = re.compile(r"\w+=.*|-.*|[\d.]*\d[smhd]?", re.DOTALL)
+_SETTINGS_OPTION = re.compile(r"-[cfp]|--[\w-]*(?:config|rcfile|project|settings|file)[\w-]*")
+_SETTINGS_FILE = re.compile(r".+\.(?:ini|cfg|conf|toml|ya?ml|json|xml|mk|awk|[cm]?[jt]s)")
+_SUBSTITUTION = re.compile(r"\$\(([^()]*)\)|`([^`]*)`")
+
+
+@dataclass
+class Use:
+    """What a gate's command uses."""
+
+    tools: set[str] = field(default_factory=set)  # Their kinds.
+    runs_python: bool = False
+    modules: set[str] = field(default_factory=set)  # The top-level ones that `python -m` looks for.
+    settings: set[str] = field(default_factory=set)  # Files that it is configured by, beyond those of the usual names.
+    scripts: dict[str, int] = field(default_factory=dict)  # Each path, and how many scripts lie on the way to it.
+
+    @property
+    def runs_tests(self) -> bool:
+        return bool(self.tools - {LINT})
+
+
+@dataclass(frozen=True)
+class _Place:
+    folder: str = ""  # The working folder.
+    script_folder: str = ""
+    depth: int = 0
+
+
+def _simple_commands(text: str) -> Iterator[list[str]]:
+    """Split shell text into the words of each command. Raises ValueError at an unclosed quote."""
+    text = re.sub(r"(?m)^\s*#.*", "", text).replace("\\\n", " ")
+    lexer = shlex.shlex(text, posix=True, punctuation_chars=_OPERATORS)
+    lexer.whitespace, lexer.whitespace_split, lexer.commenters = " \t\r", True, ""
+    words: list[str] = []
+    for word in lexer:
+        if word and not word.strip(_OPERATORS):
+            yield words
+            words = []
+        else:
+            words.append(word)
+    yield words
+
+
+def _unwrapped(words: list[str]) -> list[str]:
+    """Drop what comes before the program that does the work."""
+    at = 0
+    while at < len(words):
+        if tuple(words[at : at + 2]) in _TWO_WORD_WRAPPERS:
+            at += 2
+        elif words[at] in _WRAPPERS or _ASSIGNMENT_OR_OPTION.fullmatch(words[at]):
+            at += 1
+        else:
+            break
+    return words[at:]
+
+
+def _paths(word: str, place: _Place) -> set[str]:
+    """Return the paths in the repository that a word may mean. What a variable stands for is left out."""
+    tail = re.sub(r"^.*[$)}`][^/]*/", "", word)
+    folders = {place.folder, place.script_folder} | ({""} if tail != word else set())
+    found = {posixpath.normpath(posixpath.join(folder, tail)) for folder in folders}
+    return {path for path in found if path.isprintable() and not path.startswith(("/", ".."))}
+
+
+def _recipes(makefile: str, goals: list[str]) -> str | None:
+    """Return the commands of these targets and of all that they depend on, or None if one is not found."""
+    rule = r"(?m)^([^\s#:=][^#:=\n]*)::?(?!=)([^#\n]*).*\n((?:\t.*\n?|\s*\n|#.*\n)*)"
+    rules = [(names.split(), needs, body) for names, needs, body in re.findall(rule, makefile.replace("\\\n", " "))]
+    targets = [name for names, _, _ in rules for name in names if not name.startswith(".")]
+    wanted, commands = goals or targets[:1], []
+    if not wanted or not set(wanted) <= set(targets):
+        return None
+    pending = list(wanted)
+    for goal in pending:
+        for names, needs, body in rules:
+            if goal in names:
+                pending += [need for need in needs.split() if need not in pending]
+                commands += [line.lstrip("\t@-+ ") for line in body.splitlines()]
+    return "\n".join(commands).replace("$(MAKE)", "make").replace("$(PYTHON)", "python")
+
+
+class _Reader:
+    def __init__(self, read: ReadFile) -> None:
+        self.use, self._read = Use(), read
+        self._followed: set[tuple[str, str]] = set()
+
+    def _unknown(self) -> None:
+        """Take in a command that may run anything."""
+        self.use.tools |= SETTINGS.keys()
+
+    def shell(self, text: str, place: _Place) -> None:
+        try:
+            for words in _simple_commands(text):
+                for inner in (found for word in words for found in _SUBSTITUTION.finditer(word)):
+                    self.shell(inner[1] or inner[2] or "", place)
+                words = _unwrapped(words)
+                if words[:1] == ["cd"] and len(words) == 2 and "$" not in words[1]:
+                    place = _Place(posixpath.join(place.folder, words[1]), place.script_folder, place.depth)
+                elif words:
+                    self._command(words, place)
+        except ValueError:
+            self._unknown()
+
+    def _follow(self, text: str | None, place: _Place, script_folder: str) -> None:
+        """Read on in the commands of a script. One that cannot be read may run anything."""
+        if text is None or place.depth >= MAX_DEPTH or len(self._followed) >= MAX_FOLLOWED:
+            self._unknown()
+        elif (text, place.folder) not in self._followed:
+            self._followed.add((text, place.folder))
+            self.shell(text, _Place(place.folder, script_folder, place.depth + 1))
+
+    def _command(self, words: list[str], place: _Place) -> None:
+        program, arguments = posixpath.basename(words[0]), words[1:]
+        if program in _PLAIN and "/" not in words[0]:
+            return
+        if program in _SHELLS or _INTERPRETER.fullmatch(program):
+            self._interpreter(program, arguments, place)
+            return
+        self._named_settings(arguments, place)
+        if program in KIND_OF:
+            self.use.tools.add(LINT if (program, *arguments[:1]) in LINTING_COMMANDS else KIND_OF[program])
+            self._note_script(words[0], place)
+        elif program in ("npm", "pnpm", "yarn"):
+            self._package_script(arguments, place)
+        elif program in ("make", "gmake"):
+            self._make(arguments, place)
+        elif program == "tox":
+            self._listed_commands("tox.ini", r"(?m)^commands\w* *=(.*(?:\n[ \t]+.*)*)", place)
+        elif program == "pre-commit":
+            self._listed_commands(".pre-commit-config.yaml", r"(?m)\bentry: *(.+)", place)
+        else:
+            self._script(words[0], place, is_shell=False)
+
+    def _named_settings(self, arguments: list[str], place: _Place) -> None:
+        words = [part for word in arguments for part in (word.split("=", 1) if word.startswith("--") else [word])]
+        for option, value in pairwise(words):
+            if _SETTINGS_OPTION.fullmatch(option) and _SETTINGS_FILE.fullmatch(value):
+                self.use.settings |= _paths(value, place)
+
+    def _note_script(self, word: str, place: _Place) -> set[str]:
+        paths = _paths(word, place) if "/" in word or "." in word else set()
+        for path in paths:
+            self.use.scripts.setdefault(path, place.depth)
+        return paths
+
+    def _script(self, word: str, place: _Place, is_shell: bool) -> None:
+        texts = {path: text for path in self._note_script(word, place) if (text := self._read(path)) is not None}
+        if not texts:
+            self._unknown()
+        for path, text in texts.items():
+            is_link = text.isprintable() and " " not in text  # Git keeps a link as the path that it leads to.
+            readable = is_shell or is_link or path.endswith(".sh") or re.match(r"#!.*\b(?:ba|da|z|k)?sh\b", text)
+            self._follow(text if readable else None, place, posixpath.dirname(path))
+
+    def _interpreter(self, program: str, arguments: list[str], place: _Place) -> None:
+        self.use.runs_python |= program.startswith("py")
+        for at, word in enumerate(arguments):
+            rest = arguments[at + 1 :]
+            option = arguments[at - 1] if at else ""
+            if option in _PRELOADS:
+                self._note_script(word, place)
+                continue
+            if _TAKES_A_VALUE.fullmatch(option):
+                continue
+            if program in _SHELLS and re.fullmatch(r"-[a-z]*c", word) and rest:
+                self.shell(rest[0], place)
+            elif word == "-m" and rest:
+                self._module(rest, place)
+            elif not word.startswith("-"):
+                self._script(word if "/" in word else f"./{word}", place, program in _SHELLS)
+            elif word == "-n" or (word in _ONLY_PARSES and program not in _SHELLS):
+                self._unknown()
+            else:
+                continue
+            return
+        self._unknown()
+
+    def _module(self, words: list[str], place: _Place) -> None:
+        self.use.modules.add(words[0].partition(".")[0])
+        stem = words[0].replace(".", "/")
+        for word in (f"{stem}.py", f"{stem}/__main__.py"):
+            self._note_script(word, place)
+        if inner := _unwrapped(words):
+            self._command(inner, place)
+
+    def _package_script(self, arguments: list[str], place: _Place) -> None:
+        path = posixpath.normpath(posixpath.join(place.folder, "package.json"))
+        self.use.settings |= {path} | _paths(".npmrc", place)
+        name = next((word for word in arguments if word not in ("run", "run-script") and word[:1] != "-"), "")
+        try:
+            scripts = json.loads(self._read(path) or "")["scripts"]
+            text = "\n".join([scripts.get(f"pre{name}", ""), scripts[name], scripts.get(f"post{name}", "")])
+        except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+            text = None
+        if any(re.match(r"-r$|-w|--(?:recursive|workspace|filter|prefix)", word) for word in arguments):
+            self._unknown()  # It runs other packages' scripts.
+        self._follow(text, place, place.folder)
+
+    def _make(self, arguments: list[str], place: _Place) -> None:
+        self._unknown()  # Variables and included files can add any command.
+        values = dict(pairwise(arguments))
+        folder = posixpath.join(place.folder, values.get("-C", ""))
+        names = [values["-f"]] if "-f" in values else ["GNUmakefile", "makefile", "Makefile"]
+        paths = [posixpath.normpath(posixpath.join(folder, name)) for name in names]
+        self.use.settings |= set(paths)
+        options = (values.get("-C"), values.get("-f"))
+        goals = [word for word in arguments if not _ASSIGNMENT_OR_OPTION.fullmatch(word) and word not in options]
+        if makefile := next(filter(None, map(self._read, paths)), None):
+            self._follow(_recipes(makefile, goals), _Place(folder, folder, place.depth), folder)
+
+    def _listed_commands(self, name: str, pattern: str, place: _Place) -> None:
+        self._unknown()
+        text = self._read(posixpath.normpath(posixpath.join(place.folder, name))) or ""
+        self._follow("\n".join(re.findall(pattern, text)), place, place.folder)
+
+
+def use_of(command: str, read: ReadFile) -> Use:
+    reader = _Reader(read)
+    reader.shell(command, _Place())
+    return reader.use
