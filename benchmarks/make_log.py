@@ -17,10 +17,10 @@ from pathlib import Path
 
 from sordino._verify.cards import card_digest
 from sordino._verify.gitobjects import changes, checkpoint_trailer, object_id
-from sordino._verify.lifecycle import RULES
 from sordino._verify.policy import digest
 from sordino._verify.records import Record
 from sordino._verify.usage import Usage, price_of
+from sordino._verify.versions import RULES
 from sordino.agents.adapter import Adapter
 from sordino.agents.cards import make_card
 from sordino.agents.catalog import Agent

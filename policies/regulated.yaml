@@ -15,3 +15,4 @@ budgets:
 secrets: {changes: true}
 growth: {warn: 100000, restart: 160000}
 sign_commits: true
+require_independence: true

@@ -10,6 +10,7 @@ _VERDICTS = {
     "verified": "VERIFIED against the pinned key.",
     "unproven": "INTACT BUT UNPROVEN: see what is not checkable above.",
 }
+RECHECKS = {True: "also passed with the base's tests", False: "DID NOT PASS with the base's tests"}
 
 
 def spend(usage: Record) -> str:
@@ -19,25 +20,45 @@ def spend(usage: Record) -> str:
 
 def signers(landed: Record) -> str:
     words = {"approve": "approved by", "override": "EMERGENCY OVERRIDE by"}
-    return "".join(f"; {words.get(s['decision'])} {s['person'] or s['key']}" for s in landed["approvals"])
+    parts = [f"{words.get(signed['decision'])} {signed['person'] or signed['key']}" for signed in landed["approvals"]]
+    return "".join(f"; {part}" for part in (*parts, *caveats(landed)))
+
+
+def caveats(landed: Record) -> list[str]:
+    """Return what a reader has to know beside a landing's gates and approvals."""
+    found = []
+    if landed.get("independent") is False:
+        found.append("independence is unproven: the approver may be the person who asked for the change")
+    if gates := landed.get("changed_tests"):
+        found.append(f"passed {', '.join(gates)} only with its own changes to the tests")
+    if account := landed.get("confirmed_by"):
+        found.append(f"confirmed by {account} with no key, which is not an approval")
+    return found
 
 
 def made(landed: Record) -> str:
     return f"commit {landed['commit']}" if landed["parent"] else "an artifact"
 
 
+def standing(task: Record) -> str:
+    """Return a summary's task's state. A paused run acts on a decision only when it is resumed."""
+    return f"{task['decision']}, and waits to be resumed" if task["decision"] else str(task["status"])
+
+
 def _task(task: Record) -> Iterator[str]:
     needs = f", after {', '.join(task['needs'])}" if task["needs"] else ""
-    yield f"  task {task['task']}{needs}: {task['status']}; agent {task['agent']}; {spend(task['usage'])}"
+    yield f"  task {task['task']}{needs}: {standing(task)}; agent {task['agent']}; {spend(task['usage'])}"
     for attempt in task["attempts"]:
+        rechecked = [gate for gate in attempt["gates"] if "recheck" in gate]
         gates = "".join(f"; {gate['gate']} {gate['result']}" for gate in attempt["gates"])
+        gates += "".join(f"; {gate['gate']} {RECHECKS[gate['recheck']['passed']]}" for gate in rechecked)
         gates += "".join(f"; the opinion of the model {o['model']}: {o['verdict']}" for o in attempt["opinions"])
         outcome = attempt["cause"] or ("landed" if attempt["ended"] else "unfinished")
         yield f"    attempt {attempt['attempt']}, {attempt['started']} to {attempt['ended'] or '?'}: {outcome}{gates}"
     if landed := task["landed"]:
         yield f"    {made(landed)}, model {landed['model'] or 'none'}, prompt {landed['prompt']}"
         yield from (f"    skill {skill['name']}, {skill['digest']}" for skill in landed["skills"])
-        yield from [f"    {signers(landed)[2:]}"] if landed["approvals"] else []
+        yield from [f"    {signers(landed)[2:]}"] if signers(landed) else []
         yield from (f"      {file['sha256'] or 'removed':<64}  {file['path']}" for file in landed["files"])
 
 
@@ -67,7 +88,7 @@ def describe(result: Result) -> Iterator[str]:
         yield from _summary(result.facts["summary"])
     for name, (state, why) in sorted(result.checks.items(), key=lambda check: check[1][0] == NOT_CHECKABLE):
         if not result.failure or name != result.failure.check:
-            yield f"{state:<13}  {name:<10}  {why}"
+            yield f"{state:<13}  {name:<12}  {why}"
     for override in result.facts.get("overrides", ()):
         yield "EMERGENCY OVERRIDE by {person} of task {task} in run {run}, record {seq}: {reason}".format_map(override)
     failure = result.failure

@@ -55,18 +55,26 @@ def of_seal(seal: Record, hidden: int, result: Result) -> None:
     result.note("scope", not hidden, "nothing is hidden, and every seal in the log is true", doubt)
 
 
+def _gates_passed(runs: Runs) -> str:
+    if not runs.landed:
+        return ", and nothing landed"
+    words = ", and the policy allowed each change that landed"
+    if runs.ungated:
+        words += f". NO GATE checked {runs.ungated:,} of {plural(runs.landed, 'landing')}"
+    if runs.gated:
+        words += f". {plural(runs.gated, 'landing')} passed every gate"
+    if runs.changed_tests:
+        words += f", {runs.changed_tests:,} of them only with tests that the change itself had altered"
+    return words
+
+
 def of_meaning(runs: Runs, trust: Trust, result: Result) -> None:
     result.facts |= {"runs": len(runs.steps), "landed": runs.landed}
     newer, landings = f"{runs.unknown}. Use a newer verifier", plural(runs.landed, "landing")
     result.note("vocabulary", not runs.unknown, "every record is of a type that this verifier knows", newer)
     result.note("steps", True, "no run has a gap in its steps")
     count = plural(len(runs.steps), "run") + (f", {runs.unfinished} of them unfinished" if runs.unfinished else "")
-    result.note(
-        "rules",
-        not runs.unknown,
-        f"no rule was broken in {count}, and each landed tree passed its gates and its policy",
-        newer,
-    )
+    result.note("rules", not runs.unknown, f"no rule was broken in {count}{_gates_passed(runs)}", newer)
     absent = f"{runs.withheld:,} texts are withheld and {runs.erased:,} were erased on the record; the rest match"
     result.note("content", not runs.withheld + runs.erased, "every prompt, reply, diff and output matches", absent)
     lineage = f"the files listed are those that the commits changed: {plural(runs.files, 'file')} in {landings}"
@@ -80,6 +88,8 @@ def of_meaning(runs: Runs, trust: Trust, result: Result) -> None:
         runs.groups.report(result)
         runs.histories.report(result)
         runs.reuse.report(result)
+        runs.requesters.report(result)
+        runs.rejections.report(result)
     if unheeded := set(runs.revoked) - set(map(str, trust.revoked)):
         advice = "Its thief could sign a history without that. Get the trust file: sordino keys public --all"
         result.note("revocation", False, "", f"the log revokes {min(unheeded)}, and your key file does not. {advice}")

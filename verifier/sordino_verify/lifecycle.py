@@ -9,7 +9,6 @@ from typing import Final
 from . import globs
 from .records import Record
 
-RULES: Final = 1
 BASELINE: Final = 0  # The candidate number that stands for the tree a run started from.
 EMPTY_TREE: Final = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"  # What an artifact is a change to.
 FREE_CONFLICTS: Final = 10
@@ -43,6 +42,7 @@ ATTEMPT: Final = {
     ("gating", "attempt.failed"): "failed",
     ("gating", "approval.requested"): "waiting",
     ("waiting", "approval.signed"): "waiting",
+    ("waiting", "confirmation.given"): "waiting",
     ("waiting", "approval.settled"): "submitted",
     ("gating", "landing"): "landing",
     ("landing", "landed"): "landed",
@@ -83,3 +83,12 @@ def holds(condition: Record, landed: Record | None) -> bool:
     """Nothing holds of a task that was omitted."""
     paths = (file["path"] for file in landed["files"]) if landed else ()
     return bool(landed) and any(globs.covers([condition["path"]], path) for path in paths) == condition["present"]
+
+
+def outcome_of(decision: Record, so_far: str | None) -> str | None:
+    """Return how a waiting change stands after an `approval.signed` or a `confirmation.given`. None if undecided."""
+    if decision["decision"] in ("reject", "decline"):
+        return "rejected"
+    if decision["enough"] and not so_far:
+        return "confirmed" if decision["decision"] == "confirm" else "approved"
+    return so_far

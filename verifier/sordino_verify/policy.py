@@ -10,20 +10,23 @@ from typing import Any, NamedTuple
 from . import globs
 from .gitobjects import SUBMODULE, SYMLINK
 from .records import Record
-from .shapes import COUNT, FLAG, NAME, SHA256, TEXT, fields, list_of, map_of, matching, optional, some_of
+from .shapes import COUNT, FLAG, NAME, SHA256, TEXT, fields, list_of, map_of, matching, optional, some_of, with_optional
 from .text import decode_path
 
-CONFIG, OWN_CONFIG, OWN_TASK = "sordino.yaml", "own_config", "task"
+CONFIG = "sordino.yaml"
+# The rules that make a change wait under any policy.
+OWN_CONFIG, OWN_TASK, CHANGED_TESTS, REJECTED = "own_config", "task", "changed_tests", "rejected"
 RIGHTS = ("view", "run", "approve", "override", "export", "administer")
 SCOPES = ("attempt", "task", "run", "person", "month")
 _TEXTS, _BOUND = list_of(TEXT), some_of(tokens=COUNT, cost=COUNT)
+GATE = with_optional(fields(name=NAME, run=TEXT), judged_by=_TEXTS)
 # Whatever is at its default is left out, so that a policy's digest outlives new kinds of rule.
 SHAPE = some_of(
     people=map_of(some_of(key=TEXT, account=TEXT, roles=list_of(NAME))),
     roles=map_of(some_of(may=list_of(matching("|".join(RIGHTS))), agents=_TEXTS, models=_TEXTS, endpoints=_TEXTS)),
     deny_paths=_TEXTS,
     required_gates=list_of(NAME),
-    gates=list_of(fields(name=NAME, run=TEXT)),
+    gates=list_of(GATE),
     max_change=some_of(files=COUNT, lines=COUNT),
     approvals=list_of(fields(paths=_TEXTS, role=NAME, count=COUNT, expires=COUNT)),
     protect_config=FLAG,
@@ -130,6 +133,10 @@ def person_of(policy: Record, account: str) -> str | None:
     )
 
 
+def asks_for_approvals(policy: Record) -> bool:
+    return bool(policy.get("approvals") or policy.get("anomalies", {}).get("approval"))
+
+
 def roles_with(policy: Record, right: str) -> dict[str, Record]:
     return {name: role for name, role in policy.get("roles", {}).items() if right in role.get("may", ())}
 
@@ -151,6 +158,13 @@ def may_use(policy: Record, user: str, name: str, agent: Record, endpoint: Recor
     return any(all(kind not in role or names & set(role[kind]) for kind, names in used.items()) for role in roles)
 
 
+def _is_kept(wanted: Record, gate: Record | None) -> bool:
+    """Whether a run's gate has the command of the policy's, and is judged by at least the same files."""
+    if gate is None or gate["run"] != wanted["run"]:
+        return False
+    return set(wanted.get("judged_by", ())) <= set(gate.get("judged_by", ()))
+
+
 def objection(policy: Record, started: Record, user: str) -> tuple[str, str] | None:
     """The rule that keeps this user from starting or resuming this run, and why."""
     person = person_of(policy, user)
@@ -165,8 +179,8 @@ def objection(policy: Record, started: Record, user: str) -> tuple[str, str] | N
             return "budgets", f"the endpoint {agent['endpoint']} has no price, so a budget in money could not bind"
         if endpoint and not endpoint["price"] and policy.get("anomalies", {}).get("burn"):
             return "anomalies", f"the endpoint {agent['endpoint']} has no price, so `burn` could never warn"
-    gates = {gate["name"]: gate["run"] for gate in started["gates"]}
+    gates = {gate["name"]: gate for gate in started["gates"]}
     present = [gate["name"] for gate in (*started["gates"], *started["reviews"])]
     missing = [name for name in policy.get("required_gates", ()) if name not in present]
-    missing += [gate["name"] for gate in policy.get("gates", ()) if gates.get(gate["name"]) != gate["run"]]
+    missing += [gate["name"] for gate in policy.get("gates", ()) if not _is_kept(gate, gates.get(gate["name"]))]
     return ("required_gates", f"the gate {missing[0]} is missing, or is not the policy's own") if missing else None

@@ -10,6 +10,7 @@ from .records import Record
 from .reviews import Reviews
 from .schema import OF_A_RUN
 from .usage import Usage, borrowed, price_of
+from .versions import version_of
 
 
 @dataclass(slots=True)
@@ -59,7 +60,7 @@ class RunRules:
     """Takes a run's records in order, and raises at the first that breaks a rule."""
 
     def __init__(self, started: Record, reach: Reach) -> None:
-        self.started, self._reach = started, reach
+        self.started, self._reach, self._version = started, reach, version_of(started)
         self.tip, self.tree = started["base"], started["tree"]
         self._gates = [gate["name"] for gate in started["gates"]]
         self._reviews = Reviews(started)
@@ -95,7 +96,7 @@ class RunRules:
         kind = record["type"]
         if (self._unplanned > 0) != (kind == "task.planned" and not record["by"]) and kind != "run.stopped":
             raise broken("plan", "the plan is not whole")
-        if self._paused and kind not in ("approval.signed", "run.resumed"):
+        if self._paused and kind not in ("approval.signed", "confirmation.given", "run.resumed"):
             raise broken("lifecycle", "the run goes on without being resumed")
         _HANDLERS[kind](self, record)
 
@@ -221,7 +222,19 @@ class RunRules:
         else:
             self._step(record)
 
-    _on_door_warned = _on_door_tripped = _on_agent_restarted = _on_approval_signed = _on_approval_settled = _step
+    _on_door_warned = _on_door_tripped = _on_agent_restarted = _on_approval_signed = _step
+
+    def _require_rechecks(self) -> None:
+        _require(self._version.rechecks, "lifecycle", "the run's version of the rules has no recheck or confirmation")
+
+    def _on_confirmation_given(self, record: Record) -> None:
+        self._require_rechecks()
+        self._step(record)
+
+    def _on_approval_settled(self, record: Record) -> None:
+        if record["outcome"] == "confirmed":
+            self._require_rechecks()
+        self._step(record)
 
     def _on_mirror_reached(self, record: Record) -> None:
         self._on_door_refused(record)
@@ -264,6 +277,13 @@ class RunRules:
         # Otherwise a flaky gate could be run until it passes.
         _require(record["gate"] not in candidate.results, "gates", "the gate runs twice on one candidate")
         candidate.results[record["gate"]] = "running"
+
+    def _on_gate_rechecked(self, record: Record) -> None:
+        self._require_rechecks()
+        candidate = self._candidate(record)
+        running = candidate.task and candidate.results.get(record["gate"]) == "running"
+        _require(running and record["tree"] != candidate.tree, "rechecks", "the gate is not running, or has that tree")
+        _require(record["result"] != "passed" or record["exit"] == 0, "gates", "a pass without exit status 0")
 
     def _on_gate_finished(self, record: Record) -> None:
         candidate = self._candidate(record)

@@ -14,23 +14,28 @@ from .groups import Groups
 from .holdings import EndedRun, Holdings
 from .isolation import Reach
 from .ledger import Ledger
-from .lifecycle import EMPTY_TREE, RULES
+from .lifecycle import EMPTY_TREE
 from .pins import Pins
 from .receipt import receipt_name
 from .records import Record
+from .rejections import Rejections
+from .requesters import Requesters
 from .reuse import KINDS, Reuse
 from .rules import RunRules
 from .schema import CONTENT_FIELDS
 from .seals import Activity, check_seal
 from .sources import Source
+from .versions import VERSIONS
 
-_MILESTONES = {"landing", "landed", "run.finished", "approval.signed"}
+_MILESTONES = {"landing", "landed", "run.resumed", "run.finished", "approval.signed"}
 
 
 @dataclass(slots=True)
 class _Run:
     rules: RunRules | None  # None once the run holds something that this verifier cannot judge.
-    conduct: Mapping[str, Callable[[Record], None]]  # The policy's checks, by type of record.
+    conduct: Conduct | None
+    handlers: Mapping[str, Callable[[Record], None]]  # The policy's checks, by type of record.
+    set_ups: list[int]  # The records with which it started and resumed.
     wanted: dict[str, int] = field(default_factory=dict)
     landings: list[Landing] = field(default_factory=list)
     intent: tuple[str, int, bytes] = ("", 0, b"")
@@ -53,6 +58,9 @@ class Runs:
         self.revoked: list[str] = []
         self.reach, self.ledger, self.pins = Reach(), Ledger(), pins
         self.groups, self.histories, self.reuse = Groups(), Histories(), Reuse()
+        self.requesters, self.rejections = Requesters(), Rejections()
+        # Landings that had gates, landings of code that had none, and landings whose recheck failed.
+        self.gated = self.ungated = self.changed_tests = 0
 
     def feed(self, record: Record, line: bytes) -> None:
         if "run" not in record:
@@ -72,8 +80,8 @@ class Runs:
                 run.wanted.setdefault(digest, seq)
         if run.rules and step:
             run.rules.feed(record)
-            if kind in run.conduct:
-                run.conduct[kind](record)
+            if kind in run.handlers:
+                run.handlers[kind](record)
             if name in self.groups.members:
                 self.groups.feed(record, self._chain.hidden)
         if kind in _MILESTONES:
@@ -87,6 +95,9 @@ class Runs:
             self._end(record["run"], (seq, self._chain.root(seq)))
         elif record["type"] == "approval.signed":
             self.pins.signed(record)
+            self.rejections.signed(record)
+        elif record["type"] == "run.resumed":
+            run.set_ups.append(seq)
         elif record["type"] == "landing":
             run.intent = (record["time"], seq + 1, self._chain.root(seq + 1))
             run.onto = run.rules.tree if run.rules and record["parent"] else EMPTY_TREE
@@ -96,9 +107,21 @@ class Runs:
             self.landed += 1
             self.files += len(record["files"])
             run.receipts.append((receipt_name(record), seq, line))
-            if run.rules:
-                signed = run.rules.started["policy"].get("sign_commits", False)
-                run.landings.append(Landing(record, run.onto, run.intent, signed))
+            if run.rules and run.conduct:
+                self._landed(run, run.conduct, record)
+
+    def _landed(self, run: _Run, conduct: Conduct, record: Record) -> None:
+        run.landings.append(Landing(record, run.onto, run.intent, conduct.policy.get("sign_commits", False)))
+        self.requesters.landed(conduct.policy, record)
+        if conduct.version.keeps_rejections:
+            set_up = max(seq for seq in run.set_ups if seq < conduct.landing["seq"])
+            self.rejections.check_landing(record, conduct.landing, set_up, bool(self._chain.hidden))
+        if record["gates"]:
+            self.gated += 1
+        elif record["parent"]:
+            self.ungated += 1
+        if "changed_tests" in record:
+            self.changed_tests += 1
 
     def _may_ignore(self, record: Record) -> bool:
         if record.get("informational") is True:
@@ -126,13 +149,14 @@ class Runs:
         name = record["run"]
         if record["step"] or record["type"] != "run.started":
             raise broken("lifecycle", f"run {name} has not started, or has finished")
-        if record["rules"] != RULES:
+        if record["rules"] not in VERSIONS:
             self.unknown = self.unknown or f"run {name} ran under rules version {record['rules']}"
-            self._open[name] = _Run(None, {})
+            self._open[name] = _Run(None, None, {}, [])
         else:
             rules, conduct = RunRules(record, self.reach), Conduct(record, self.ledger, self._chain.keys)
-            self._open[name] = _Run(rules, conduct.handlers)
+            self._open[name] = _Run(rules, conduct, conduct.handlers, [record["seq"]])
             hidden = bool(self._chain.hidden or self.unknown)
+            self.requesters.begin(record, hidden)
             self.reuse.begin(record, hidden)
             if "cache" in record:
                 conduct.also(KINDS, self.reuse.feed)

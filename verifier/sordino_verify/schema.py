@@ -4,6 +4,7 @@ import re
 from functools import cache
 
 from .errors import Failure
+from .policy import GATE
 from .records import Record
 from .shapes import (
     COUNT,
@@ -30,6 +31,7 @@ MAYBE_CONTENT = optional(CONTENT)
 _ATTEMPT = {"task": NAME, "attempt": COUNT}
 _USAGE = {"tokens_in": COUNT, "tokens_out": COUNT, "estimated": FLAG, "cost": optional(COUNT)}
 _PROCESS = {"exit": optional(COUNT), "ms": COUNT, "output": CONTENT, "output_bytes": COUNT, "cut": FLAG}
+_GATE_RESULT = {"result": matching("passed|failed|timeout|unable|cancelled"), **_PROCESS}
 _ENTRY = optional(fields(mode=matching("[0-7]{6}"), id=GIT_ID))
 _PRICE = optional(fields(input=COUNT, output=COUNT))
 _PLACE = {"url": TEXT, "addresses": list_of(TEXT), "proxy": optional(TEXT)}
@@ -126,7 +128,7 @@ OF_A_RUN: dict[str, dict[str, Shape]] = {
         "base": GIT_ID,
         "tree": GIT_ID,
         "tasks": COUNT,
-        "gates": list_of(fields(name=NAME, run=TEXT)),
+        "gates": list_of(GATE),
         "reviews": list_of(fields(name=NAME, agents=list_of(NAME))),
         "retries": optional(fields(run=NAME, base=GIT_ID)),
         "deliver": matching("always|done|never"),
@@ -192,12 +194,8 @@ OF_A_RUN: dict[str, dict[str, Shape]] = {
     },
     "candidate.dropped": {"candidate": COUNT},
     "gate.started": {"candidate": COUNT, "gate": NAME, "tree": GIT_ID},
-    "gate.finished": {
-        "candidate": COUNT,
-        "gate": NAME,
-        "result": matching("passed|failed|timeout|unable|cancelled"),
-        **_PROCESS,
-    },
+    "gate.finished": {"candidate": COUNT, "gate": NAME, **_GATE_RESULT},
+    "gate.rechecked": {"candidate": COUNT, "gate": NAME, "tree": GIT_ID, "files": list_of(TEXT), **_GATE_RESULT},
     "review.request": {**_REVIEW, **_REQUEST},
     "review.reply": {**_REVIEW, **_REPLY},
     "review.opinion": {**_REVIEW, "model": TEXT, "verdict": matching("approve|reject|unreadable"), "reasons": CONTENT},
@@ -211,7 +209,14 @@ OF_A_RUN: dict[str, dict[str, Shape]] = {
         "signature": TEXT,
         "enough": FLAG,
     },
-    "approval.settled": {**_ATTEMPT, "outcome": matching("approved|rejected")},
+    "confirmation.given": {
+        **_ATTEMPT,
+        "user": TEXT,
+        "decision": matching("confirm|decline"),
+        "change": SHA256,
+        "enough": FLAG,
+    },
+    "approval.settled": {**_ATTEMPT, "outcome": matching("approved|confirmed|rejected")},
     "attempt.failed": {**_ATTEMPT, "cause": NAME, "candidate": optional(COUNT), "gate": optional(NAME)},
     "task.failed": {"task": NAME},
     "task.skipped": {"task": NAME, "because": NAME},
@@ -260,16 +265,23 @@ SHAPES |= {kind: {**_RUN_HEADER, **shapes} for kind, shapes in OF_A_RUN.items()}
 FIELD_ORDER = {kind: dict.fromkeys(shapes) for kind, shapes in OF_A_RUN.items()}
 # Fields that only some records of a type have.
 _EXTENDED = {"cluster": TEXT, "plugins": map_of(fields(package=TEXT, version=TEXT, digest=SHA256))}
+_RECHECK = fields(files=list_of(TEXT), passed=FLAG, decisive=list_of(TEXT))
+_REJECTION = fields(run=NAME, task=NAME, change=SHA256, person=optional(NAME), key=TEXT)
+# What a reader has to know beside a landing's gates and approvals. They are in its receipt too.
+CAVEATS = {"changed_tests": list_of(NAME), "confirmed_by": TEXT, "independent": FLAG}
 OCCASIONAL: dict[str, dict[str, Shape]] = {
     "run.resumed": _EXTENDED,
-    "run.started": _EXTENDED | {"cache": fields(replies=FLAG)},
+    "run.started": _EXTENDED
+    | {"cache": fields(replies=FLAG), "requesters": list_of(TEXT), "require_independence": FLAG},
     "attempt.started": {"similar": _SIMILAR},
     "model.reply": {"cached": fields(run=NAME, task=NAME, step=COUNT)},
-    "landed": {"cached": list_of(fields(run=NAME, task=NAME, calls=COUNT)), "similar": _SIMILAR},
-    "task.planned": {"routing": OBJECT},
+    "landing": CAVEATS,
+    "landed": {"cached": list_of(fields(run=NAME, task=NAME, calls=COUNT)), "similar": _SIMILAR, **CAVEATS},
+    "task.planned": {"routing": OBJECT, "changes_tests": list_of(TEXT)},
+    "policy.decided": {"rejections": list_of(_REJECTION)},
     "agent.finished": {"worker": NAME, "measured": _MEASURED, "ignored": CONTENT, "ignored_count": COUNT},
     "seal": {"selects": matching("active")},
-    "gate.finished": {"worker": NAME, "lost": list_of(NAME)},
+    "gate.finished": {"worker": NAME, "lost": list_of(NAME), "recheck": _RECHECK, "waits": FLAG},
 }
 # Every pack shows every control record. So a new one lacks these fields, which tell of other work, and has `details`:
 # the salted digest of a file that holds them.

@@ -49,6 +49,17 @@ def fields(**shapes: Shape) -> Shape:
     return Shape(fits, rf"\{{{members(shapes)}\}}")
 
 
+def with_optional(shape: Shape, **more: Shape) -> Shape:
+    """An object of this shape, which may also have these fields."""
+
+    def fits(value: Any) -> bool:
+        return bool(shape.fits(value)) and all(
+            name not in value or part.fits(value[name]) for name, part in more.items()
+        )
+
+    return Shape(fits, shape.spelling)
+
+
 def some_of(**shapes: Shape) -> Shape:
     """Any of these fields, and no other."""
 

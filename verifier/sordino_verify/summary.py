@@ -4,9 +4,12 @@ from collections import Counter
 from typing import Any
 
 from .anomalies import described
+from .groups import HELD
 from .isolation import outside_the_site
-from .lifecycle import BASELINE, TASK
+from .lifecycle import BASELINE, TASK, outcome_of
 from .records import Record
+from .requesters import Requesters, requesters_of
+from .text import some
 from .usage import Usage
 
 # What a reviewer should not have to search for. Each is filled in from its record.
@@ -32,6 +35,21 @@ _SIGNED = {
     "override": "EMERGENCY OVERRIDE of task {task} by {who}: {reason}",
     "reject": "{who} rejected task {task}: {reason}",
 }
+_CONFIRMED = {
+    "confirm": "{user} confirmed the changed tests of task {task}, with no key. That is not an approval",
+    "decline": "{user} declined task {task}, with no key",
+}
+
+
+def describe_recheck(gate: str, files: list[str]) -> str:
+    return f"the gate {gate} passes only with this task's own changes to {some(files)}"
+
+
+def describe_rejection(rejection: Record, change: str) -> str:
+    """Describe an earlier rejection, as a decision lists it, for the change with this digest."""
+    what = "this same change" if rejection["change"] == change else "an earlier version"
+    who = rejection["person"] or rejection["key"]
+    return f"{who} rejected {what}, as task {rejection['task']} of run {rejection['run']}"
 
 
 def _pick(record: Record, *names: str) -> Record:
@@ -47,19 +65,32 @@ class Summary:
         self._exceptions: list[Record] = []
         self._counts: Counter[str] = Counter()
         self._gates: dict[tuple[str, int], list[Record]] = {}
+        self._owners: dict[tuple[str, int], Record] = {}  # The task of each run's candidates.
+        self._policies: dict[str, Record] = {}  # Of each run.
+        self._requesters = Requesters()
+        self._said: set[tuple[str, str]] = set()
 
     def _flag(self, record: Record, text: str) -> None:
         self._exceptions.append({**_pick(record, "seq", "time", "type"), "run": record.get("run"), "text": text})
 
+    def _flag_once(self, record: Record, text: str) -> None:
+        """For what is recorded again each time that a change is gated."""
+        if (record["run"], text) not in self._said:
+            self._said.add((record["run"], text))
+            self._flag(record, text)
+
     def feed(self, record: Record) -> None:
         kind = record["type"]
         self._counts[kind] += 1
-        if kind in _EXCEPTIONS:
+        if kind in _EXCEPTIONS and (kind, record.get("cause")) != ("run.stopped", HELD):
             self._flag(record, _EXCEPTIONS[kind].format_map(record))
         if kind == "run.started":
+            self._requesters.begin(record, hidden=True)
+            self._policies[record["run"]] = record["policy"]
             self._runs[record["run"]] = {
                 **_pick(record, "run", "user", "repo", "branch", "base", "profile", "sandbox", "gates", "endpoints"),
                 **_pick(record, "install", "site_profile", "firewall", "canary", "mirrors", "policy_digest"),
+                "requesters": requesters_of(record),
                 "plugins": record.get("plugins") or {},
                 "workers": Counter(),  # Attempts, by who ran them.
                 "requests": Counter(),  # By mirror.
@@ -83,10 +114,20 @@ class Summary:
         kind = record["type"]
         if kind == "task.planned":
             plan = _pick(record, "task", "title", "kind", "by", "role", "agent", "needs", "owns")
+            plan |= {"changes_tests": record.get("changes_tests", []), "rejections": [], "decision": None}
             run["tasks"][record["task"]] = plan | {"status": "queued", "usage": Usage(), "attempts": [], "landed": None}
+            if patterns := plan["changes_tests"]:
+                where = "" if patterns == ["**"] else f" in {some(patterns)}"
+                words = f"task {plan['task']} declares that it changes tests{where}, so the base's were not run on it"
+                self._flag(record | {"type": "changes_tests"}, words)
         elif kind == "gate.finished":
             gates = self._gates.get((record["run"], record["candidate"]), [])
             gates.append(_pick(record, "seq", "time", "candidate", "gate", "result", "ms"))
+            if recheck := record.get("recheck"):
+                gates[-1]["recheck"] = recheck
+            if recheck and not recheck["passed"] and (task := self._owners.get((record["run"], record["candidate"]))):
+                words = describe_recheck(record["gate"], recheck["decisive"] or recheck["files"])
+                self._flag_once(record | {"type": "changed_tests"}, f"task {task['task']}: {words}")
             if record["candidate"] == BASELINE and record["result"] != "passed":
                 self._flag(record, f"gate {record['gate']} did not pass on the base commit either")
         elif kind == "door.refused":
@@ -104,11 +145,14 @@ class Summary:
                 if kind == "run.paused"
                 else {"status": "unfinished"}
             )
-        elif kind == "approval.signed" and record["decision"] in _SIGNED:
-            said = {"who": record["person"] or record["key"], "reason": record["reason"] or "no reason given"}
-            self._flag(record | {"type": record["decision"]}, _SIGNED[record["decision"]].format_map(record | said))
+        elif kind in ("approval.signed", "confirmation.given"):
+            self._feed_decision(run["tasks"][record["task"]], record)
         elif kind == "policy.decided" and record["decision"] == "deny":
             self._flag(record, f"the policy denied a change, by {', '.join(record['rules'])}")
+        elif kind == "policy.decided" and (task := self._owners.get((record["run"], record["candidate"]))):
+            task["rejections"] = [describe_rejection(each, record["change"]) for each in record.get("rejections", ())]
+            for words in task["rejections"]:
+                self._flag_once(record | {"type": "rejected_before"}, f"task {task['task']}: {words}")
         elif kind == "run.finished":
             run |= _pick(record, "status", "delivery")
             if record["delivery"] not in ("forwarded", "nothing", "kept"):
@@ -116,6 +160,15 @@ class Summary:
         elif task := run["tasks"].get(record.get("task")):
             task["status"] = TASK.get((task["status"], kind), task["status"])
             self._feed_task(run, task, record)
+
+    def _feed_decision(self, task: Record, record: Record) -> None:
+        decision = record["decision"]
+        task["decision"] = outcome_of(record, task["decision"])
+        if decision in _SIGNED:
+            said = {"who": record["person"] or record["key"], "reason": record["reason"] or "no reason given"}
+            self._flag(record | {"type": decision}, _SIGNED[decision].format_map(record | said))
+        elif decision in _CONFIRMED:
+            self._flag(record | {"type": decision}, _CONFIRMED[decision].format_map(record))
 
     def _feed_task(self, run: Record, task: Record, record: Record) -> None:
         kind, attempts = record["type"], task["attempts"]
@@ -136,10 +189,17 @@ class Summary:
                 self._flag(record | {"type": "anomaly"}, f"task {task['task']}, attempt {record['attempt']}: {words}")
         elif kind == "candidate.proposed":
             self._gates[record["run"], record["candidate"]] = attempts[-1]["gates"]
+            self._owners[record["run"], record["candidate"]] = task
+        elif kind == "approval.settled":
+            task["decision"] = None
         elif kind == "attempt.failed":
             attempts[-1] |= {"ended": record["time"], "cause": record["cause"]}
         elif kind == "landed":
             attempts[-1]["ended"], task["landed"] = record["time"], record
+            if doubted := self._requesters.doubted(self._policies[record["run"]], record):
+                task["landed"] = record | {"independent": False}  # Rules 1 did not record it.
+                words = f"{some(doubted)} approved it, and may be the person who asked for it"
+                self._flag(record | {"type": "independence"}, f"task {task['task']}: independence is unproven: {words}")
 
     def as_json(self) -> dict[str, Any]:
         def usage(owner: Record) -> Record:

@@ -2,6 +2,7 @@
 
 import codecs
 import re
+from collections.abc import Sequence
 from urllib.parse import unquote_to_bytes
 
 # UTF-32 comes first: its little-endian mark begins with UTF-16's.
@@ -41,6 +42,11 @@ def printable(text: str) -> str:
 
 def plural(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def some(names: Sequence[str], most: int = 10) -> str:
+    """List the first few names, and count the rest."""
+    return ", ".join(names[:most]) + (f", and {len(names) - most:,} more" if len(names) > most else "")
 
 
 def money(millionths: int | None) -> str:

@@ -1,8 +1,11 @@
 """A change that waits, with what its approver needs to know."""
 
 from .._verify.conduct import Conduct
+from .._verify.policy import CHANGED_TESTS
+from .._verify.requesters import requesters_of
 from ..errors import SordinoError
 from ..evidence.status import spend
+from ..governance.earlier import reason_for
 from ..governance.request import Request
 from ..log.writer import Log, now
 from ..runner.judgement import explain
@@ -12,10 +15,17 @@ MAX_REASON = 500
 
 
 def awaited(conduct: Conduct, task: str) -> list[str]:
-    asked, lines = conduct.asked[task], []
+    """Return a line for each rule that makes the change wait, with who has signed so far."""
+    asked, approvals, lines = conduct.asked[task], conduct.approvals(task), []
+    people = conduct.policy.get("people", {})
     for rule in asked["rules"]:
-        signers = [s["person"] or s["key"] for s in conduct.approvals(task).counted(rule, asked["change"], now())]
-        people, approvals = conduct.policy.get("people", {}), conduct.approvals(task)
+        if rule == CHANGED_TESTS and not people:
+            account = approvals.confirmer(asked["change"])
+            command = f"sordino confirm {conduct.started['run']} {task}"
+            remedy = f"confirmed by {account}" if account else f"if they are right, run: {command}"
+            lines.append(f"    {explain(conduct.policy, rule)}; {remedy}")
+            continue
+        signers = [signed["person"] or signed["key"] for signed in approvals.counted(rule, asked["change"], now())]
         able = sum("key" in person and approvals.qualifies(name, rule) for name, person in people.items())
         if able < approvals.need(rule)["count"] and not approvals.qualifies(None, rule):
             lines.append(f"    note: {able} can approve the next rule, too few. Add `people`, and start a new run")
@@ -23,29 +33,46 @@ def awaited(conduct: Conduct, task: str) -> list[str]:
     return lines
 
 
-def _notes(standing: Standing, name: str) -> list[str]:
+def _gates(standing: Standing, name: str) -> list[str]:
+    task, started = standing.status.tasks[name], standing.status.started
+    is_code, lines = task.plan["kind"] == "code", []
+    for gate in [*task.plan["checks"], *(started["gates"] if is_code else ())]:
+        verdict = "passed ONLY WITH ITS OWN TESTS" if gate["name"] in task.changed_tests else "passed"
+        lines.append(f"  {verdict} {gate['name']}: {gate['run']}")
+    if is_code:
+        lines += [f"  passed {review['name']}: a model's opinion" for review in started["reviews"]]
+    return lines or ["  no gate checked this change"]
+
+
+def _notes(log: Log, standing: Standing, name: str) -> list[str]:
     task, started = standing.status.tasks[name], standing.status.started
     endpoint = started["endpoints"].get(started["agents"][task.agent]["endpoint"])
     model = f" with {endpoint['model']}" if endpoint and task.attempt_usage.calls else ""
-    gates = [f"  passed {gate['name']}: {gate['run']}" for gate in task.plan["checks"]]
-    if task.plan["kind"] == "code":
-        gates += [f"  passed {gate['name']}: {gate['run']}" for gate in started["gates"]]
-        gates += [f"  passed {review['name']}: a model's opinion" for review in started["reviews"]]
-    return [
-        f"started by {started['user']} in {started['repo']}"
-        + (f": {task.plan['title']}" if task.plan["title"] else ""),
+    user, *others = requesters_of(started)
+    notes = [
+        f"started by {user} in {started['repo']}" + (f": {task.plan['title']}" if task.plan["title"] else ""),
+        *(f"also asked for by {account}" for account in others),
         f"attempt {task.attempts} by {task.agent}{model}; {spend(task.attempt_usage)}",
         f"prompt {task.plan['prompt']}",
-        *(gates or ["  no gate checked this change"]),
+        *_gates(standing, name),
         *(f"anomaly in {words}" for words in task.anomalies),
-        *awaited(standing.conduct, name),
+        *task.cautions,
     ]
+    for rejection in standing.asked(name)["rejections"]:
+        if reason := reason_for(log, rejection):
+            notes.append(f"  the reason that {rejection['person'] or rejection['key']} gave: {reason}")
+    if task.decision:
+        return [*notes, f"this change was {task.doing}"]
+    return [*notes, *awaited(standing.conduct, name)]
 
 
 def request_for(log: Log, run: str, task: str) -> Request:
-    standing = Standing(log, run)
+    return request_of(log, Standing(log, run), task)
+
+
+def request_of(log: Log, standing: Standing, task: str) -> Request:
     standing.asked(task)
-    return standing.request(log, task, _notes(standing, task))
+    return standing.request(log, task, _notes(log, standing, task))
 
 
 def checked_reason(decision: str, reason: str | None) -> str | None:

@@ -33,6 +33,7 @@ class Order:
     jobs: int = 4
     keep: bool = False
     forge: Record | None = None  # The event that asks for it, which hears how it ends.
+    prompt_author: str | None = None  # Another account that wrote the goal, and so cannot approve its changes.
 
 
 def _release_after(process: "subprocess.Popen[bytes]") -> None:

@@ -68,4 +68,5 @@ def start(log: Log, link: Link, kind: str, body: bytes) -> str:
         checkout.detach(commit)
         origin = {"name": link.name, "repo": trigger.repo, "branch": branch, "issue": trigger.issue, "event": event}
         with acting_for(trigger.account, f"forge {link.name}, user {trigger.sender}"):
-            return launch(Order("run", goal=trigger.goal, keep=True, forge=origin), checkout.root)
+            order = Order("run", goal=trigger.goal, keep=True, forge=origin, prompt_author=trigger.author)
+            return launch(order, checkout.root)

@@ -72,6 +72,8 @@ def _prepared(order: Order) -> Iterator[Driver]:
             deliver = "never" if order.keep or settings else "always"
             opening = stack.enter_context(checked_run(plan, document, order.jobs, deliver, _never, None))
             opening.started |= {"forge": order.forge} if order.forge else {}
+            if order.prompt_author:
+                opening.started["requesters"] = [order.prompt_author]
             preparing = nullcontext(opening.open(_observe))
         yield stack.enter_context(preparing)
 

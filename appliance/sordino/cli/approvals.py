@@ -1,19 +1,23 @@
-"""`sordino review`, `approve` and `reject`."""
+"""`sordino review`, `approve`, `confirm` and `reject`."""
 
 import json
 import shlex
 import sys
 from pathlib import Path
 
+from .._verify.lifecycle import outcome_of
 from .._verify.records import Record
-from ..actions.approvals import awaited, checked_reason, request_for
+from ..actions.approvals import awaited, checked_reason, request_for, request_of
 from ..errors import SordinoError
+from ..governance.books import require
 from ..governance.request import Request, read_answer
+from ..home import user_name
 from ..runner.signatures import Standing, hand_in
 from .output import answer, say
 from .state import existing_log, find_run, save
 
 _DONE = {"approve": "approved", "reject": "rejected", "override": "OVERRIDDEN"}
+_DONE |= {"confirm": "confirmed", "decline": "rejected"}
 
 
 def _request(subject: str, task: str | None) -> Request:
@@ -25,31 +29,63 @@ def _request(subject: str, task: str | None) -> Request:
     return Request.read(Path(subject))
 
 
+def _next_step(standing: Standing, request: Request) -> str:
+    where, asked = f"{request.run} {request.task} --change {request.change[:16]}", standing.asked(request.task)
+    if standing.status.tasks[request.task].decision:
+        return f"It has been decided. To go on, run: sordino resume {request.run}"
+    if standing.conduct.approvals(request.task).is_confirmable(asked):
+        return f"To confirm exactly this: sordino confirm {where}. To turn it down: sordino reject {where}"
+    return f"To approve exactly this: sordino approve {where} --key KEY"
+
+
 def review(subject: str, task: str | None, output: Path | None, as_json: bool) -> None:
-    request = _request(subject, task)
+    if task is None:
+        request, decision = _request(subject, task), None
+        notes = ["The appliance says, and nothing here proves:", *request.notes]
+        command = f"sordino approve {shlex.quote(subject)} --change {request.change[:16]} --key KEY -o FILE"
+        step = f"To approve exactly this: {command}"
+    else:
+        with existing_log() as log:
+            standing = Standing(log, find_run(log, subject))
+            request = request_of(log, standing, task)
+        notes, step, decision = request.notes, _next_step(standing, request), standing.status.tasks[task].decision
     facts = request.names
     if output:
         save(output, bytes(request), lambda earlier: earlier.startswith(b'{"origin": '))
         answer(as_json, facts | {"file": str(output)}, [f"wrote {output}. It holds the changed files, whole."])
         return
-    where = shlex.join([subject] if task is None else [request.run, task])
-    command = f"sordino approve {where} --change {request.change[:16]} --key KEY" + " -o FILE" * (task is None)
-    notes = [*(["The appliance says, and nothing here proves:"] if task is None else []), *request.notes]
-    head = [f"{name}: {value}" for name, value in facts.items()]
-    shown = request.as_json()
-    answer(as_json, shown, [*head, "", *notes, "", *shown["diff"], "", f"To approve exactly this: {command}"])
+    head, shown = [f"{name}: {value}" for name, value in facts.items()], request.as_json()
+    answer(as_json, shown | {"decision": decision}, [*head, "", *notes, "", *shown["diff"], "", step])
 
 
-def _recorded(signed: Record, as_json: bool) -> None:
+def _recorded(decision: Record, as_json: bool) -> None:
     with existing_log(signing=True) as log:
-        record = hand_in(log, signed | {"run": find_run(log, signed["run"])})
+        record = hand_in(log, decision | {"run": find_run(log, decision["run"])})
         standing = Standing(log, record["run"])
-    lines = [f"{record['task']}: {_DONE[record['decision']]} by {record['person'] or record['key']}"]
-    if not (record["enough"] or record["decision"] == "reject"):
+    is_signed = "signature" in record
+    who = (record["person"] or record["key"]) if is_signed else f"{record['user']}, with no key"
+    lines = [f"{record['task']}: {_DONE[record['decision']]} by {who}"]
+    if not outcome_of(record, None):
         lines += awaited(standing.conduct, record["task"])
     elif standing.status.paused:
         lines += [f"To go on, run: sordino resume {record['run']}"]
-    answer(as_json, {name: record[name] for name in ("run", "task", "decision", "person", "key", "enough")}, lines)
+    names = ("run", "task", "decision", *(("person", "key") if is_signed else ("user",)), "enough")
+    answer(as_json, {name: record[name] for name in names}, lines)
+
+
+def _require_change(waiting: str, named: str | None) -> None:
+    if named is not None and not (len(named) >= 16 and waiting.startswith(named.lower())):
+        raise SordinoError(f"the change that waits is {waiting[:16]}, not {named}. Review it again.")
+
+
+def confirm(decision: str, wanted: str, task: str, change: str | None, as_json: bool) -> None:
+    """Record the account's own `confirm` or `decline`, where the policy lists nobody who could sign."""
+    with existing_log() as log:
+        run = find_run(log, wanted)
+        require(log, "run", [run])
+        waiting = Standing(log, run).asked(task)["change"]
+    _require_change(waiting, change)
+    _recorded({"run": run, "task": task, "decision": decision, "change": waiting, "user": user_name()}, as_json)
 
 
 def decide(
@@ -63,8 +99,11 @@ def decide(
     as_json: bool,
 ) -> None:
     if key is None:
+        if task is not None and decision == "reject" and not (reason or output):
+            return confirm("decline", subject, task, change, as_json)
         if task is not None or reason or change or output or decision == "override":
-            raise SordinoError("give --key with your SSH key. Only a decision that was signed elsewhere needs none.")
+            other = "Where the policy lists no people, `sordino confirm` accepts changed tests with no key."
+            raise SordinoError(f"give --key with your SSH key, to sign the decision and its reason. {other}")
         signed = read_answer(Path(subject))
         if (signed["decision"] == "reject") != (decision == "reject"):
             raise SordinoError(f"{subject} holds a decision to {signed['decision']}. Use the other command.")
@@ -73,8 +112,7 @@ def decide(
     if task is None and output is None:
         raise SordinoError("give -o FILE, to carry the decision back in.")
     request = _request(subject, task)
-    if change is not None and not (len(change) >= 16 and request.change.startswith(change.lower())):
-        raise SordinoError(f"the change that waits is {request.change[:16]}, not {change}. Review it again.")
+    _require_change(request.change, change)
     signed = request.sign(key, decision, reason)
     if output is None:
         return _recorded(signed, as_json)

@@ -15,7 +15,7 @@ Subject = Annotated[str, typer.Argument(metavar="RUN|FILE", help="A run, or a fi
 Task = Annotated[str | None, typer.Argument(metavar="[TASK]")]
 Key = Annotated[Path | None, typer.Option(metavar="SSH_KEY", help="Your private key, or its .pub if an agent has it.")]
 Reason = Annotated[str | None, typer.Option(metavar="TEXT", help="It is signed, and can never be erased.")]
-Change = Annotated[str | None, typer.Option(metavar="DIGEST", help="Sign only if this is still the change.")]
+Change = Annotated[str | None, typer.Option(metavar="DIGEST", help="Decide only if this is still the change.")]
 Carried = Annotated[Path | None, typer.Option("-o", "--output", metavar="FILE", help="Write a file to carry across.")]
 
 
@@ -38,10 +38,23 @@ def approve(
     output: Carried = None,
     as_json: Json = False,
 ) -> None:
-    """Sign for a change that waits."""
+    """Approve a pending change by signing it with your SSH key."""
     from .approvals import decide
 
     decide("override" if override else "approve", subject, task, key, reason, change, output, as_json)
+
+
+@commands.command()
+def confirm(
+    run: Annotated[str, typer.Argument(metavar="RUN")],
+    task: Annotated[str, typer.Argument(metavar="TASK")],
+    change: Change = None,
+    as_json: Json = False,
+) -> None:
+    """Accept a task's changes to the tests, with no key. Only where the policy lists no people."""
+    from .approvals import confirm
+
+    confirm("confirm", run, task, change, as_json)
 
 
 @commands.command()
@@ -54,7 +67,7 @@ def reject(
     output: Carried = None,
     as_json: Json = False,
 ) -> None:
-    """Sign against a change that waits. Its task fails."""
+    """Reject a pending change, so that its task fails. It takes your SSH key if the policy lists people."""
     from .approvals import decide
 
     decide("reject", subject, task, key, reason, change, output, as_json)

@@ -73,7 +73,13 @@ def news(status: RunStatus, record: Record, read: Read) -> list[str]:
     if kind == "attempt.failed" and task.fault:
         return _explain(f"{name}: attempt {record['attempt']} failed", task.fault, read)
     if kind == "approval.requested":
-        return [f"{name}: passed its gates, and waits for approval"]
+        gated = task.plan["checks"] or (
+            task.plan["kind"] == "code" and status.started["gates"] + status.started["reviews"]
+        )
+        passed = "passed its gates, and " if gated and not task.changed_tests else ""
+        return [f"{name}: {passed}waits for approval", *(f"    {words}" for words in task.cautions)]
+    if kind == "confirmation.given":
+        return [f"{name}: {record['user']} chose to {record['decision']} it, with no key"]
     if kind == "approval.signed":
         return [f"{name}: {record['person'] or record['key']} signed to {record['decision']}"]
     if kind == "agent.restarted":
@@ -115,9 +121,10 @@ def closing(status: RunStatus, read: Read, live: bool = False) -> Iterator[str]:
     if status.state(live) == "stopped":
         yield f"to go on, run: sordino resume {run}"
     if status.paused:
-        asking = (name for name, task in status.tasks.items() if task.doing == "waiting for approval")
+        asking = [name for name, task in status.tasks.items() if task.needs_approval]
+        yield from (f"{name} was {task.doing}" for name, task in status.tasks.items() if task.decision)
         yield from (f"to see what waits, run: sordino review {run} {name}" for name in asking)
-        yield f"once it is approved or rejected, run: sordino resume {run}"
+        yield f"{'once it is approved or rejected' if asking else 'to go on'}, run: sordino resume {run}"
 
 
 def failures(status: RunStatus, read: Read) -> Iterator[str]:
@@ -133,9 +140,10 @@ def details(status: RunStatus, read: Read) -> Iterator[str]:
             yield f"{name}: skipped, because {task.skipped_for} did not land"
             continue
         refused = f"; {plural(task.refused, 'request')} refused" if task.refused else ""
-        state = task.doing if task.state == "running" else task.state
+        state = task.doing if task.state == "running" or task.decision else task.state
         yield f"{name}: {state}; {plural(task.attempts, 'attempt')}; {spend(task.usage)}{refused}"
         yield from (f"  anomaly in {words}" for words in task.anomalies)
+        yield from (f"  {words}" for words in task.cautions)
         if ignored := ignored_files(task.agent_finished, read):
             yield f"  warning: {describe_ignored(ignored)}"
         if landed := task.landed:

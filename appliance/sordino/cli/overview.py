@@ -8,7 +8,7 @@ JOBS = {
     "Set up": "init doctor agents plugins import schema",
     "Run": "run plan workflow backlog stop resume retry",
     "Watch": "status live log show inspect cost",
-    "Approve": "review approve reject policy governance cards",
+    "Approve": "review approve confirm reject policy governance cards",
     "Trace": "blame lineage impact similar replay diff",
     "Prove": "export audit verify artifact witness erase",
     "Connect": "serve tokens mcp forge feed cluster",

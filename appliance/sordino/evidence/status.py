@@ -6,9 +6,10 @@ from typing import Self
 
 from .._verify import describe
 from .._verify.anomalies import BURN, described
-from .._verify.lifecycle import BASELINE, ENDED, GOAL, TASK
+from .._verify.lifecycle import BASELINE, ENDED, GOAL, TASK, outcome_of
 from .._verify.records import Record
-from .._verify.summary import WARNINGS
+from .._verify.schema import CAVEATS
+from .._verify.summary import WARNINGS, describe_recheck, describe_rejection
 from .._verify.text import plural, printable
 from .._verify.usage import Usage
 from ..home import state_folder
@@ -18,6 +19,7 @@ from .ignored import ignored_files
 
 Read = Callable[[str], bytes]
 TAIL_LINES, TAIL_BYTES = 20, 4000
+_WAITING = "waiting for approval"
 _CAUSES = {
     "no_change": "the agent changed nothing",
     "agent_exit": "the {program} exited with status {exit}",
@@ -55,6 +57,13 @@ def spend(usage: Usage) -> str:
     return describe.spend(usage.fields()) + cached if usage.calls else "no model calls"
 
 
+def by_whom(rejection: Record) -> str:
+    """Say who made a signed rejection and why, or who declined a change with no key."""
+    if rejection["type"] == "confirmation.given":
+        return f"by {rejection['user']}, with no key"
+    return f"by {rejection['person'] or rejection['key']}: {rejection['reason'] or 'no reason given'}"
+
+
 @dataclass(frozen=True)
 class Fault:
     cause: str
@@ -69,7 +78,7 @@ class Fault:
         if self.record.get("exit") == 128 + 9:
             words += ", killed as when it passes `limits.memory_mb`"
         if self.cause == "rejected":
-            words += f" by {self.record['person'] or self.record['key']}: {self.record['reason'] or 'no reason given'}"
+            words += f" {by_whom(self.record)}"
         detail = self.record.get("detail")
         return printable(f"{words}: {read(detail).decode(errors='replace')}" if detail else words)
 
@@ -97,6 +106,24 @@ class TaskStatus:
     agent_finished: Record = field(default_factory=dict)
     rejection: Record = field(default_factory=dict)
     added: list[str] = field(default_factory=list)  # The tasks that it planned.
+    decision: str | None = None  # How people have settled a change that waits. A paused run acts on it when resumed.
+    # Its latest candidate, the policy's decision on that, and each gate that passed only thanks to these changed files.
+    candidate: int | None = None
+    decided: Record = field(default_factory=dict)
+    changed_tests: dict[str, list[str]] = field(default_factory=dict)
+
+    @property
+    def needs_approval(self) -> bool:
+        return self.doing == _WAITING
+
+    @property
+    def cautions(self) -> list[str]:
+        """Return what a person who judges this task's change should know first."""
+        found = [describe_recheck(gate, files) for gate, files in self.changed_tests.items()]
+        found += [describe_rejection(each, self.decided["change"]) for each in self.decided.get("rejections", ())]
+        if self.plan.get("changes_tests"):
+            found.append("the task declares that it changes tests, so the base's version of those was not run")
+        return found
 
     @property
     def agent(self) -> str:
@@ -148,6 +175,8 @@ class RunStatus:
             self.delivered = self.tip if record["outcome"] == "forwarded" else self.delivered
         elif record.get("task"):
             self._feed_task(self.tasks[record["task"]], record)
+        elif kind == "policy.decided" and (owner := self._owners.get(record["candidate"])):
+            owner.decided = record if owner.candidate == record["candidate"] else owner.decided
         elif kind in ("candidate.built", "gate.started", "gate.finished"):
             self._feed_candidate(record)
         elif kind == "door.refused":
@@ -159,8 +188,12 @@ class RunStatus:
         if kind == "attempt.started":
             task.attempts, task.doing, task.attempt_usage = record["attempt"], "working", Usage()
             task.attempt_started = record
-        elif kind == "approval.signed" and record["decision"] == "reject":
-            task.rejection = record
+        elif kind in ("approval.signed", "confirmation.given"):
+            task.decision = outcome_of(record, task.decision)
+            if task.decision == "rejected":
+                task.rejection, task.doing = record, f"rejected {by_whom(record)}"
+            elif task.decision:
+                task.doing = f"{task.decision}, and not yet landed"
         elif kind in ("model.reply", "review.reply"):
             for usage in (task.usage, self.usage, *[task.attempt_usage] * (kind == "model.reply")):
                 usage.add(record)
@@ -174,13 +207,14 @@ class RunStatus:
             task.anomalies += (f"attempt {record['attempt']}: {words}" for words in described(record))
         elif kind == "candidate.proposed":
             self._owners[record["candidate"]] = task
+            task.candidate, task.decided, task.changed_tests = record["candidate"], {}, {}
         elif kind == "attempt.failed" and record["cause"] != "stopped":
             shown = task.rejection or self._refusals.get(record["candidate"], task.agent_finished)
             task.fault = Fault(record["cause"], shown, "command" if task.agent == "sh" else "agent")
         elif kind == "approval.requested":
-            task.doing = "waiting for approval"
+            task.doing = _WAITING
         elif kind == "approval.settled":
-            task.doing = "in the merge train"
+            task.doing, task.decision = "in the merge train", None
         elif kind == "task.skipped":
             task.skipped_for = record["because"]
         elif kind == "landed":
@@ -191,6 +225,8 @@ class RunStatus:
         number, result = record["candidate"], record.get("result", "passed")
         owner = self._owners.get(number)
         self.has_waited |= record.get("waits", False)
+        if owner and owner.candidate == number and (recheck := record.get("recheck")) and not recheck["passed"]:
+            owner.changed_tests = owner.changed_tests | {record["gate"]: recheck["decisive"] or recheck["files"]}
         if owner and record["type"] == "gate.started":
             owner.doing = f"gate {record['gate']}"
         elif record.get("cause") or result not in ("passed", "cancelled"):
@@ -250,15 +286,21 @@ def _task_json(task: TaskStatus, read: Read) -> Record:
     shown: Record = {"status": task.state, "attempts": task.attempts}
     if task.landed:
         lineage = {name: task.landed[name] for name in ("commit", "agent", "model", "prompt", "skills", "approvals")}
-        lineage |= {name: task.landed[name] for name in ("cached", "similar") if name in task.landed}
+        lineage |= {name: task.landed[name] for name in ("cached", "similar", *CAVEATS) if name in task.landed}
         shown |= lineage | {"files": {file["path"]: file["sha256"] for file in task.landed["files"]}}
     elif task.skipped_for:
         shown["because"] = task.skipped_for
     elif task.state == "waiting":
-        shown["needs_approval"] = task.doing == "waiting for approval"
+        shown["needs_approval"] = task.needs_approval
+        if task.decision:
+            shown["decision"] = task.decision
+        if task.decision == "rejected":
+            shown["reason"] = printable(task.doing)
     elif fault := task.fault:
         shown |= {"cause": fault.cause, "reason": fault.summary(read), "output": "\n".join(fault.tail(read))}
     shown |= {"anomalies": task.anomalies} if task.anomalies else {}
+    if task.cautions:
+        shown["cautions"] = task.cautions
     if ignored := ignored_files(task.agent_finished, read):
         shown["ignored"] = ignored
     return shown | task.usage.fields() | {"refused": task.refused, "warnings": task.warnings}

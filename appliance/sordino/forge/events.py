@@ -26,6 +26,7 @@ class Trigger(NamedTuple):
     goal: str
     issue: int | None = None
     commit: str | None = None
+    author: str | None = None  # The account of whoever wrote the issue, if the profile lists them.
 
 
 class _Repository(Numbered):
@@ -47,6 +48,7 @@ class _Issue(BaseModel):
     updated_at: AwareDatetime
     labels: list[Named] = []
     pull_request: object = None
+    user: Numbered | None = None
 
 
 class IssueEvent(_Event):
@@ -101,7 +103,7 @@ def _labelled(forge: Forge, event: IssueEvent) -> Trigger:
         raise Forbidden("this is a pull request, which may come from a fork. Label an issue.")
     if datetime.now(UTC) - issue.updated_at > _FRESH:
         raise Forbidden("the event is more than a day old. Label the issue again.")
-    return found._replace(issue=issue.number)
+    return found._replace(issue=issue.number, author=forge.people.get(str(issue.user.id)) if issue.user else None)
 
 
 def _failed(forge: Forge, event: _Event, check: str | None, failed: bool, said: str | None) -> Trigger:

@@ -1,13 +1,16 @@
 """`sordino.yaml`: endpoints, agents, gates and what sandboxes may see."""
 
 import os
+import shlex
 from decimal import Decimal
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from .fields import Argument, Command, Name, Seconds, Text, Variable
+from .._verify.records import Record
+from ..errors import SordinoError
+from .fields import Argument, Command, Name, Pattern, Seconds, Text, Variable
 from .remotes import Endpoint
 from .yamlfile import Document, Model, Place, parse_yaml, read_yaml, refuse_misnamed, suggest
 
@@ -39,6 +42,11 @@ class Gate(Model):
     name: Name
     run: Command
     timeout: Seconds = 1800
+    judged_by: Annotated[list[Pattern], Field(max_length=1000)] = []
+
+    def as_json(self) -> Record:
+        """An empty `judged_by` is left out, so that it changes no policy's digest."""
+        return self.model_dump(exclude=None if self.judged_by else {"judged_by"})
 
 
 class OwnGate(Gate):
@@ -129,6 +137,20 @@ class Config(Model):
 def check_env(document: Document, place: Place, env: dict[str, str]) -> None:
     if "$" in env.get("PATH", ""):
         raise document.error((*place, "PATH"), "variables are not expanded. List each folder, /usr/bin included.")
+
+
+def refuse_nested_config(root: Path, folder: Path) -> None:
+    """Only the config at the repository's root is read. Whoever stands beside another would expect its gates."""
+    for inner in (folder, *folder.parents):
+        if inner == root or root not in inner.parents:
+            return
+        if os.path.lexists(inner / CONFIG_NAME):
+            change_folder = f"cd {shlex.quote(str(inner.relative_to(root)))} &&"
+            raise SordinoError(
+                f"{inner / CONFIG_NAME} would be ignored, with its gates: Sordino reads only {root / CONFIG_NAME}. "
+                f"Move its settings there, and begin each gate with `{change_folder}`."
+            )
+        refuse_misnamed(inner / CONFIG_NAME)
 
 
 def read_config(root: Path, recorded: str | None = None) -> tuple[Config, Document]:

@@ -146,12 +146,14 @@ class Rules(Model):
     anomalies: Anomalies | None = None
     sign_commits: bool | None = None
     require_sinks: bool | None = None
+    require_independence: bool = False
 
     def as_json(self) -> Record:
-        found = self.model_dump(exclude_defaults=True, exclude={"extends"})
-        found |= {
-            key: [item.model_dump() for item in getattr(self, key)] for key in ("approvals", "gates") if key in found
-        }
+        found = self.model_dump(exclude_defaults=True, exclude={"extends", "require_independence"})
+        if self.approvals:
+            found["approvals"] = [rule.model_dump() for rule in self.approvals]
+        if self.gates:
+            found["gates"] = [gate.as_json() for gate in self.gates]
         found |= {"roles": {name: role or {} for name, role in found["roles"].items()}} if self.roles else {}
         for bound in found.get("budgets", {}).values():
             bound |= {"cost": int(bound["cost"] * 1_000_000)} if "cost" in bound else {}
@@ -162,6 +164,9 @@ class Rules(Model):
 class Policy:
     rules: Record
     files: list[Path]  # Those that it was read from.
+    # This only keeps a run from starting. It is no part of the digest, since the verifier works out from `people`
+    # whether each approval was independent, under any policy.
+    require_independence: bool = False
 
     @property
     def digest(self) -> str:
@@ -195,7 +200,14 @@ def _read(path: Path) -> tuple[Record, Rules, Document]:
         raise document.error(
             ("extends",), f"there is no shipped policy `{own.extends}`. {suggest(own.extends, shipped())}"
         )
-    return _overlaid(_read(_SHIPPED / f"{own.extends}.yaml")[0] if own.extends else {}, own.as_json()), own, document
+    if own.extends is None:
+        return own.as_json(), own, document
+    rules, extended, _ = _read(_SHIPPED / f"{own.extends}.yaml")
+    if extended.require_independence:
+        if "require_independence" in own.model_fields_set and not own.require_independence:
+            raise document.error(("require_independence",), f"`{own.extends}` always requires it. Remove this key.")
+        own = own.model_copy(update={"require_independence": True})
+    return _overlaid(rules, own.as_json()), own, document
 
 
 def _check(rules: Record, own: Rules, document: Document) -> None:
@@ -236,7 +248,7 @@ def read_policy(path: Path, site: Policy | None = None) -> Policy:
     rules, own, document = _read(path)
     if site is None:
         _check(rules, own, document)
-        return Policy(rules, [path])
+        return Policy(rules, [path], own.require_independence)
     merged = tighten(site.rules, rules)
     for key, value in own.as_json().items() if path.parent != _SHIPPED else ():
         if not _is_kept(value, merged.get(key), key in (*ADDITIVE, *BOUNDS)):
@@ -248,7 +260,7 @@ def read_policy(path: Path, site: Policy | None = None) -> Policy:
         own.model_copy(update={"approvals": [Approval(**rule) for rule in rules.get("approvals", ())]}),
         document,
     )
-    return Policy(merged, [*site.files, path])
+    return Policy(merged, [*site.files, path], site.require_independence or own.require_independence)
 
 
 def _is_kept(own: object, merged: object, additive: bool) -> bool:

@@ -5,7 +5,7 @@ from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, TypeAdapter, ValidationError, model_validator
 
 from .fields import Command, Line, Name, Pattern, Seconds, Text
 from .yamlfile import Document, Model, read_yaml, suggest
@@ -41,6 +41,19 @@ class SignOff(Model):
     count: Annotated[int, Field(ge=1, le=100)] = 1
 
 
+def _patterns_or_all(value: object) -> object:
+    if isinstance(value, str | bool):
+        try:
+            return ["**"] if TypeAdapter(bool).validate_python(value) else []
+        except ValidationError:
+            raise ValueError("write true, or a list of patterns such as [tests/test_rates.py]") from None
+    return value
+
+
+# The tests, test settings and scripts that a task is meant to change. `true` stands for all of them.
+ChangesTests = Annotated[list[Pattern], Field(max_length=1000), BeforeValidator(_patterns_or_all)]
+
+
 class Task(Model):
     id: Name
     prompt: Text
@@ -56,6 +69,7 @@ class Task(Model):
     timeout: Seconds = 1800
     kind: Literal["code", "artifact", "plan"] = "code"
     done_when: Annotated[list[Signal], Field(max_length=30)] = []
+    changes_tests: ChangesTests = []
 
     @property
     def after(self) -> list[str]:

@@ -4,12 +4,12 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from .._verify.errors import Failure
-from .._verify.lifecycle import RULES
 from .._verify.merkle import leaf_hash
 from .._verify.policy import digest
 from .._verify.records import LINK_BYTES, MAX_LINE, Record, parse_record
 from .._verify.schema import check_shape
 from .._verify.sources import Source
+from .._verify.versions import VERSIONS
 from ..errors import SordinoError
 from ..log.index import STARTS, labels, run_and_step
 from ..scheduler.bandit import bandit
@@ -89,7 +89,7 @@ def replay(source: Source, run: str, kept: list[Record] | None = None) -> Replay
 def _replay(records: Iterable[tuple[Record, str, str | None]], found: Replayed, kept: list[Record] | None) -> Replayed:
     journal = Journal()
     for record, own, named in records:
-        if record["type"] == "run.started" and record["rules"] != RULES:
+        if record["type"] == "run.started" and record["rules"] not in VERSIONS:
             raise SordinoError(f"run {found.run} has rules of version {record['rules']}. Use a newer Sordino.")
         try:
             journal.feed(record)

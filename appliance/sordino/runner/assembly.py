@@ -10,12 +10,14 @@ from .. import __version__, hooks
 from .._verify.cards import card_digest
 from .._verify.policy import objection
 from .._verify.records import Record
+from .._verify.requesters import requesters_of, unknown_requester
 from .._verify.text import decode_path
 from ..errors import Forbidden, SordinoError
 from ..gates.scanning import scanner_for
 from ..gateway.gateway import Gateway
 from ..gateway.guard import Guard
 from ..governance.books import Books, site_policy, spans_runs
+from ..governance.earlier import EarlierRejections
 from ..home import actor
 from ..log.recorder import Recorder
 from ..log.writer import Log, now
@@ -110,6 +112,11 @@ class Assembly:
         if found := objection(policy, started | setup, setup["user"]):
             fault = Forbidden if found[0] == "roles" else SordinoError
             raise fault(f"the policy's `{found[0]}` forbid this run: {found[1]}.")
+        if started.get("require_independence") and (account := unknown_requester(policy, requesters_of(started))):
+            raise Forbidden(
+                f"the account {account} matches nobody in the policy, so it could belong to one of the approvers. "
+                f"Add it under `people`, with `account: {account}`, or state every approver's `account`."
+            )
         for name, agent in setup["agents"].items():
             card, claims = card_digest(agent["card"]), agent["card"]["capabilities"]["extensions"][0]["params"]
             if "cards" in policy and not (card in policy["cards"] and "program" in claims):
@@ -180,6 +187,7 @@ class Assembly:
             sinks=self._sinks,
             fleet=self._fleet,
             memory=self.memory,
+            rejections=EarlierRejections(log, started),
             user_branch=started["branch"] and os.fsdecode(decode_path(started["branch"])),
         )
         return run

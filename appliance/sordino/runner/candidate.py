@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import replace
+from functools import partial
 
 from .._verify.gitobjects import MAX_CHANGES, SUBMODULE, SYMLINK, TooManyChanges, changes
 from .._verify.globs import covers
@@ -20,6 +21,7 @@ from . import impact, planning
 from .bench import gating
 from .context import Built, Run
 from .judgement import Refused, add_digests, judge
+from .recheck import Recheck, judges_by_gate
 from .review import review
 
 MAX_PATH = 4095
@@ -44,7 +46,8 @@ def build(run: Run, built: Built, proposed: Record) -> Record:
         _list_files(run, built, onto, tree)
         if task:
             _judge(run, built, task, tree)
-            waits = judge(run, task, proposed["candidate"], onto, tree, built.files)
+            built.judges = judges_by_gate(run, task, built)
+            waits = judge(run, built, proposed["candidate"], tree, built.files)
             if waits and task.kind == "code":
                 _keep(run, task, built, tree)
             return event | {"tree": tree, "waits": waits}
@@ -52,7 +55,7 @@ def build(run: Run, built: Built, proposed: Record) -> Record:
         commits = (each.landed for each in run.status.tasks.values() if each.landed and each.landed["parent"])
         landed = {file["path"] for commit in commits for file in commit["files"]}
         moved = [file for file in built.files if file["path"] not in landed]
-        if judge(run, None, proposed["candidate"], onto, tree, moved):
+        if judge(run, built, proposed["candidate"], tree, moved):
             raise Refused("denied", ["the merge would change a path that needs approval"])
     except Refused as refusal:
         return event | {"cause": refusal.cause, "detail": run.detail(refusal.detail)}
@@ -70,6 +73,7 @@ def restore(run: Run, records: list[Record], state: State) -> None:
         if built.task and (open_one := state.candidates.get(proposed["candidate"])) and open_one.tree:
             _list_files(run, built, built.onto, open_one.tree)
             add_digests(run.store_of(built.task), built.files)
+            built.judges = judges_by_gate(run, built.task, built)
 
 
 def _keep(run: Run, task: Task, built: Built, tree: str) -> None:
@@ -123,14 +127,14 @@ def _judge_artifact(run: Run, built: Built, task: Task) -> None:
             raise Refused("invalid_plan", str(error).split("\n")) from None
 
 
-def _run_command(run: Run, built: Built, started: Record, where: Record) -> tuple[str, Outcome]:
+def _run_command(run: Run, built: Built, started: Record, where: Record, tree: str) -> tuple[str, Outcome]:
     """A gate changes nothing, so one whose worker is lost goes to another. `where` is told of each."""
     name, holder = started["gate"], {"candidate": started["candidate"], "gate": started["gate"]}
-    first, said = impact.likeliest(run, built, started)
+    first, said = impact.likeliest(run, built, started) if tree == started["tree"] else (None, "")
 
     def launch(argv: list[str] | None, words: str, earlier: Outcome) -> Outcome:
         earlier.output.add(words.encode(errors="replace"))
-        with gating(run, built.task, name, started["tree"], built.cancel) as (place, job):
+        with gating(run, built.task, name, tree, built.cancel) as (place, job):
             where.update(place.where)
             job = replace(job, argv=argv or job.argv, earlier=earlier)
             door = Door(run.recorder, run.guard, holder, None, run.mirrors, 0)
@@ -149,8 +153,24 @@ def _run_command(run: Run, built: Built, started: Record, where: Record) -> tupl
     raise SordinoError(f"the gate {name} lost each of its workers. Mend the cluster, and run: sordino resume")
 
 
+def _waits_for_a_person(run: Run, built: Built, started: Record) -> bool:
+    """After a failed recheck: whether nobody has accepted the change to the tests yet."""
+    assert built.task
+    waits = run.conduct.grounds(started["candidate"], recheck_failed=True) is None
+    if waits:
+        _keep(run, built.task, built, started["tree"])
+    return waits
+
+
 def gate(run: Run, built: Built, started: Record) -> Record:
     fields = {"candidate": started["candidate"], "gate": started["gate"]}
-    reviews = started["gate"] in run.reviews
-    result, outcome = review(run, built, started) if reviews else _run_command(run, built, started, fields)
+    run_on = partial(_run_command, run, built, started, fields)
+    result, outcome = review(run, built, started) if started["gate"] in run.reviews else run_on(started["tree"])
+    if result == "passed" and started["gate"] in built.judges:
+        try:
+            fields["recheck"] = Recheck(run, built, started, run_on).result(outcome.ms)
+        except Cancelled:
+            result = "cancelled"
+        else:
+            fields["waits"] = not fields["recheck"]["passed"] and _waits_for_a_person(run, built, started)
     return {"type": "gate.finished", **fields, "result": result, **process_fields(outcome, run.recorder.content)}

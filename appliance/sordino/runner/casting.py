@@ -79,7 +79,13 @@ def cast(
         place = ("tasks", at)
         if among is not None and task.agent and task.agent not in among:
             raise document.error((*place, "agent"), f"this run has no agent `{task.agent}`. Leave `agent` out.")
+        if among is not None and task.changes_tests:
+            raise document.error(
+                (*place, "changes_tests"), "only a person can declare that. Leave `changes_tests` out."
+            )
         parts.append(Part(task, project.crew.assign(task, document, place)))
+        if task.changes_tests:
+            parts[-1].record["changes_tests"] = task.changes_tests
         if task.agent is None and task.kind != "plan" and (router := project.crew.router(task.role)):
             given = inputs(tuple(ladder_of(parts[-1].record)), routing.context_of(task))
             parts[-1].record.update(routing.route(project, router, given))

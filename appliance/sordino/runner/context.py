@@ -7,10 +7,12 @@ from typing import TYPE_CHECKING
 from .._verify.conduct import Conduct
 from .._verify.records import Record
 from ..agents.skills import keep
+from ..gates.judges import Judges
 from ..gateway.destination import Destination
 from ..gateway.door import Upstream
 from ..gateway.gateway import Gateway
 from ..gateway.guard import Guard
+from ..governance.earlier import EarlierRejections
 from ..log.recorder import Recorder
 from ..plan.config import Review
 from ..plan.tasks import Task
@@ -35,6 +37,7 @@ class Built:
     cancel: threading.Event = field(default_factory=threading.Event)
     files: list[Record] = field(default_factory=list)
     trees: dict[str, bytes] = field(default_factory=dict)  # Those read to find the files.
+    judges: dict[str, Judges] = field(default_factory=dict)  # By gate, where the change touches any.
 
 
 @dataclass
@@ -49,6 +52,7 @@ class Run(Stage):
     sinks: Streams
     fleet: "Fleet | None"
     memory: Memory
+    rejections: EarlierRejections
     user_branch: str | None
     resumed: bool = False  # Then a job may have been done in part before.
     stop: threading.Event = field(default_factory=threading.Event)

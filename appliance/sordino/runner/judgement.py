@@ -4,24 +4,25 @@ from .._verify import globs
 from .._verify.gitobjects import SUBMODULE
 from .._verify.policy import change_digest
 from .._verify.records import Record
-from .._verify.text import decode_path, encode_path
+from .._verify.text import decode_path, encode_path, some
 from ..plan.tasks import Task
 from ..repo import links
 from ..repo.store import Store
-from .context import Run
+from .context import Built, Run
 
 MAX_SCANNED = 64 << 20
 _OTHER_RULES = {
     "default": "no rule objects",
     "own_config": "Sordino's own config and policy need an approval",
     "task": "the plan asks for an approval here",
+    "changed_tests": "a person has to look at its changes to the tests",
+    "rejected": "the same change was rejected before. It takes the approval of whoever rejected it, or an override",
 }
 
 
 class Refused(Exception):
     def __init__(self, cause: str, details: list[str]) -> None:
-        more = f", and {len(details) - 10} more" if len(details) > 10 else ""
-        self.cause, self.detail = cause, ", ".join(details[:10]) + more
+        self.cause, self.detail = cause, some(details)
 
 
 def measure(store: Store, policy: Record, onto: str, tree: str, files: list[Record]) -> Record:
@@ -57,18 +58,32 @@ def add_digests(store: Store, files: list[Record]) -> None:
         file["sha256"] = store.sha256(new["id"]) if new and new["mode"] != SUBMODULE else None
 
 
-def judge(run: Run, task: Task | None, candidate: int, onto: str, tree: str, files: list[Record]) -> bool:
+def _rejections(run: Run, task: Task | None, files: list[Record], waits: bool) -> list[Record]:
+    """The log was read for them when the run last started or resumed. It is read again before a person is asked."""
+    if task is None or not run.conduct.version.keeps_rejections:
+        return []
+    if waits:
+        run.rejections.refresh()
+    return run.rejections.bearing_on(task.id, files)
+
+
+def judge(run: Run, built: Built, candidate: int, tree: str, files: list[Record]) -> bool:
     """Whether the change has to wait for approval. Raises if it may never land."""
+    task, onto = built.task, built.onto
     conduct, policy, store = run.conduct, run.conduct.policy, run.store_of(task)
     add_digests(store, files)
     facts = measure(store, policy, onto, tree, files)
     facts["lines"] = facts["lines"] and facts["lines"] * bool(task)  # A delivery adds no line that a task did not.
     verdict, rules = conduct.decide(candidate, files, **facts)
+    if rejections := _rejections(run, task, files, verdict == "approval" or bool(built.judges)):
+        verdict, rules = conduct.decide(candidate, files, **facts, rejections=rejections)
     secrets = _secrets(run, store, files) if policy.get("secrets", {}).get("changes") else None
     record = {"type": "policy.decided", "candidate": candidate, "policy_digest": conduct.started["policy_digest"]}
     record |= {"decision": verdict, "rules": rules, **facts, "secrets": secrets if secrets is None else len(secrets)}
-    # An allowed change's files are listed once, when it lands.
-    record |= {} if verdict == "allow" else {"change": change_digest(files), "files": files}
+    if verdict != "allow" or built.judges or rejections:  # Otherwise its files are listed once, when it lands.
+        record |= {"change": change_digest(files), "files": files}
+    if rejections:
+        record["rejections"] = rejections
     if candidate not in conduct.decided:  # It is there where a crash came just after it.
         run.recorder.submit(record)
     if secrets:

@@ -19,7 +19,7 @@ from ..home import state_folder
 from ..impact.reader import Reader
 from ..log.keys import Signer
 from ..log.writer import Log
-from ..plan.config import CONFIG_NAME, Gate, check_agents, read_config
+from ..plan.config import CONFIG_NAME, Gate, check_agents, read_config, refuse_nested_config
 from ..plan.policy import Policy, find, read_policy, shipped
 from ..plan.profile import read_profile, tightened
 from ..plan.remotes import path_from
@@ -48,6 +48,8 @@ class Project:
         self.folder = self.repository.root if self.repository else folder.resolve()
         self.root = NO_REPOSITORY if plain else self.folder  # Where sandboxes have their checkout.
         self.home = home_outside(self.root)
+        if recorded_config is None:
+            refuse_nested_config(self.folder, folder.resolve())
         self.written, self.document = read_config(self.folder, recorded_config)
         self.profile = read_profile(self.home, self.written, self.document)
         self.config = with_commands(tightened(self.profile, self.written, self.document, self.folder), self.document)
@@ -100,9 +102,12 @@ class Project:
         return read_policy(path, site)
 
     def add_gates(self, policy: Record) -> None:
-        own = {gate.name for gate in self.config.gates}
-        added = [Gate(**gate) for gate in policy.get("gates", ()) if gate["name"] not in own]
-        self.config = self.config.model_copy(update={"gates": [*self.config.gates, *added]})
+        gates: dict[str, Gate] = {gate.name: gate for gate in self.config.gates}
+        for required in (Gate(**gate) for gate in policy.get("gates", ())):
+            gate = gates.get(required.name, required)
+            judged_by = list(dict.fromkeys([*gate.judged_by, *required.judged_by]))
+            gates[gate.name] = gate.model_copy(update={"judged_by": judged_by})
+        self.config = self.config.model_copy(update={"gates": list(gates.values())})
         known = [gate.name for gate in self.config.gates]
         for name in self.config.impact.first if self.config.impact else ():
             if name not in known:

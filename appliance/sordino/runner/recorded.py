@@ -61,5 +61,6 @@ def task_of(planned: Record, text: Text) -> Task:
         ],  # All get the rest.
         when=[Condition(task=c["task"], **{"has" if c["present"] else "lacks": c["path"]}) for c in planned["when"]],
         done_when=[Signal(run=command) if command else Signal(exists=next(exists)) for command in commands],
+        changes_tests=planned.get("changes_tests", []),
         **{name: planned[name] for name in same},
     )

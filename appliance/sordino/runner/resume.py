@@ -5,6 +5,7 @@ from contextlib import ExitStack, contextmanager
 
 from .._verify.records import Record
 from .._verify.rules import same_agents
+from .._verify.versions import version_of
 from ..errors import SordinoError
 from ..evidence.erase import referred_to
 from ..log.content import mend
@@ -36,6 +37,7 @@ def resumed_run(log: Log, name: str, ask: Ask, observe: Observe) -> Iterator[Dri
         scratch = stack.enter_context(scratch_folder(log, name))  # From here on, nobody else adds to this run.
         records = list(log.view().records_of(name))
         started, plans = records[0], [record for record in records if record["type"] == "task.planned"]
+        version_of(started)
         if records[-1]["type"] == "run.finished":
             raise SordinoError(f"run {name} has just finished. See: sordino status {name}")
         if len(plans) < started["tasks"]:
@@ -57,7 +59,7 @@ def resumed_run(log: Log, name: str, ask: Ask, observe: Observe) -> Iterator[Dri
         cluster = [record for record in records if record["type"] in ("run.started", "run.resumed")][-1].get("cluster")
         assembly = Assembly(stack, project, log, scratch, tasks, list(started["agents"]), ask, planned, cluster)
         resumed = {"type": "run.resumed", **assembly.setup(started["jobs"])}
-        if [gate.model_dump() for gate in project.config.gates] != started["gates"]:
+        if [gate.as_json() for gate in project.config.gates] != started["gates"]:
             raise SordinoError(f"a gate has another command than when run {name} began. Start a new run.")
         if not same_agents(started, resumed):
             raise SordinoError(f"the site has changed a model or a price since run {name} began. Start a new run.")

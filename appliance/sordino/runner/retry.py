@@ -7,6 +7,7 @@ from typing import NamedTuple
 from .._verify.records import Record
 from ..errors import SordinoError
 from ..evidence.status import RunStatus
+from ..governance.earlier import all_requesters
 from ..log.index import STARTS, run_and_step
 from ..log.writer import Log
 from ..plan.backlog import PREFIX
@@ -23,6 +24,7 @@ class Retry(NamedTuple):
     deliver: str
     from_model: list[str]
     stricter: Record
+    requesters: list[str]  # Everyone who asked for the earlier runs. None of them can approve this one.
 
 
 def _chosen(status: RunStatus, task: str | None) -> set[str]:
@@ -92,4 +94,5 @@ def plan_to_retry(log: Log, run: str, task: str | None) -> Retry:
     ]
     from_model = [name for name in chosen if tasks[name].plan["from_model"]]
     base = (started["retries"] or started)["base"]
-    return Retry(run, base, Plan(tasks=kept), started["deliver"], from_model, _bounds(status))
+    requesters = all_requesters(log.view(), started)
+    return Retry(run, base, Plan(tasks=kept), started["deliver"], from_model, _bounds(status), requesters)

@@ -1,4 +1,4 @@
-"""Gets a person's signed decision into a run's records, whether that run is under way or has paused."""
+"""Gets a person's decision into a run's records, whether that run is under way or has paused."""
 
 import json
 import os
@@ -6,13 +6,16 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+from .._verify.approvals import Approvals
 from .._verify.conduct import Conduct
 from .._verify.ledger import Ledger
 from .._verify.records import Record
 from .._verify.text import decode_path
+from .._verify.versions import RULES
 from ..errors import SordinoError
 from ..evidence.status import RunStatus
 from ..governance.books import Books
+from ..governance.earlier import all_requesters
 from ..governance.request import Request, blob_ids
 from ..home import write_file
 from ..log.writer import Log, now
@@ -58,6 +61,9 @@ def as_record(conduct: Conduct, status: RunStatus, signed: Record) -> Record:
     task = status.tasks.get(signed["task"])
     if task is None or task.state != "waiting":
         raise ValueError("the task no longer waits")
+    if "signature" not in signed:
+        record = {"type": "confirmation.given", "time": now(), "attempt": task.attempts, **signed}
+        return record | {"enough": conduct.is_enough(record)}
     record = {"type": "approval.signed", "time": now(), "attempt": task.attempts, **signed}
     return record | conduct.witness(record)
 
@@ -69,26 +75,42 @@ def arrivals(scratch: Path) -> Iterator[Record]:
         path.unlink()
 
 
-def hand_in(log: Log, signed: Record) -> Record:
-    """Returns the record, once it is in the log."""
-    run, deadline = signed["run"], time.monotonic() + _PATIENCE
+def _recorded(standing: Standing, decision: Record) -> Record | None:
+    """Return the record that a live run has made of this decision."""
+    approvals = standing.conduct.approvals(decision["task"])
+    records = approvals.given if "signature" in decision else approvals.confirmations
+    return next((record for record in records if decision.items() <= record.items()), None)
+
+
+def _require_independent(log: Log, standing: Standing, record: Record) -> None:
+    """A run that began under rules 1 is verified by those. Even so, it is given no approval that today's refuse."""
+    started, task = standing.status.started, record["task"]
+    if record["decision"] == "approve" and not standing.conduct.version.keeps_requesters:
+        as_today = started | {"rules": RULES, "requesters": all_requesters(log.view(), started)}
+        approvals = Approvals(log.keys.history.origin, as_today, standing.status.tasks[task].plan)
+        approvals.signer(record, standing.asked(task), record["time"])
+
+
+def hand_in(log: Log, decision: Record) -> Record:
+    """Record a signed decision, or a confirmation. Returns the record, once it is in the log."""
+    run, deadline = decision["run"], time.monotonic() + _PATIENCE
     letter = log.home / "work" / run / f"signed-{time.time_ns()}-{os.getpid()}"
     sent = False
     while time.monotonic() < deadline:
         with log.locked():
             if not (sent and letter.exists() and is_live(log, run)):
                 standing = Standing(log, run)
-                given = standing.conduct.approvals(signed["task"]).given if sent else []
-                if found := [record for record in given if record["signature"] == signed["signature"]]:
-                    return found[0]
-                standing.asked(signed["task"])
+                if sent and (found := _recorded(standing, decision)):
+                    return found
+                standing.asked(decision["task"])
                 Books(log).require_current(standing.conduct.policy)
                 try:
-                    record = as_record(standing.conduct, standing.status, signed)
+                    record = as_record(standing.conduct, standing.status, decision)
+                    _require_independent(log, standing, record)
                 except ValueError as error:
                     raise SordinoError(f"this decision is refused: {error}. Nothing was recorded.") from None
                 if is_live(log, run):
-                    write_file(letter, json.dumps(signed).encode())
+                    write_file(letter, json.dumps(decision).encode())
                     sent = True
                 elif standing.status.paused:
                     log.append(record)

@@ -6,10 +6,10 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from .._verify.lifecycle import RULES
 from .._verify.policy import tighten
 from .._verify.records import Record
 from .._verify.text import encode_path
+from .._verify.versions import RULES
 from ..agents.crew import PLANNER
 from ..errors import SordinoError
 from ..log.writer import Log
@@ -101,7 +101,7 @@ def checked_run(
             "base": base,
             "tree": tree,
             "tasks": len(plan.tasks),
-            "gates": [gate.model_dump() for gate in project.config.gates],
+            "gates": [gate.as_json() for gate in project.config.gates],
             "reviews": project.crew.reviews(),
             "deliver": deliver,
             "retries": retry and {"run": retry.run, "base": retry.base},
@@ -110,4 +110,8 @@ def checked_run(
             "own_files": project.own_files(policy),
             **assembly.memory.fields,
         }
+        if retry:
+            started["requesters"] = retry.requesters
+        if policy.require_independence:
+            started["require_independence"] = True
         yield Opening(assembly, project, parts, started)

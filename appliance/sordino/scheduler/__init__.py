@@ -17,12 +17,14 @@ _HANDLERS: dict[str, Callable[[State, Record], None]] = {
     "gate.finished": train.on_gate_finished,
     "landed": train.on_landed,
     "delivery.finished": delivery.on_finished,
-    "approval.signed": waiting.on_signed,
+    "approval.signed": waiting.on_decision,
+    "confirmation.given": waiting.on_decision,
     "run.stopping": waiting.on_stopping,
     "run.resumed": waiting.on_resumed,
 }
 EVENTS = frozenset({"run.started", *_HANDLERS})
-_UNASKED = ("task.planned", "approval.signed", "run.stopping", "run.resumed")  # These answer no command.
+# These answer no command.
+_UNASKED = ("task.planned", "approval.signed", "confirmation.given", "run.stopping", "run.resumed")
 
 
 def decide(state: State | None, event: Record) -> tuple[State, list[Record]]:

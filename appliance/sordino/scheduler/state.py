@@ -23,7 +23,7 @@ class Candidate:
     passed: int = 0
     cause: str | None = None
     failed_gate: str | None = None
-    waits: bool = False  # It lacks an approval.
+    waits: bool = False  # It lacks an approval, or a confirmation.
 
     @property
     def ready(self) -> bool:

@@ -1,5 +1,6 @@
 """Changes that wait for people. Each keeps its paths, and gives up its place in the train and its seat."""
 
+from .._verify.lifecycle import outcome_of
 from .._verify.records import Record
 from . import tasks
 from .state import Candidate, State, Task
@@ -11,11 +12,9 @@ def park(state: State, task: Task, candidate: Candidate) -> None:
     task.candidate, state.waiting[task.id] = None, state.active.pop(task.id)
 
 
-def on_signed(state: State, event: Record) -> None:
-    if event["decision"] == "reject":
-        state.verdicts[event["task"]] = "rejected"
-    elif event["enough"]:
-        state.verdicts.setdefault(event["task"], "approved")
+def on_decision(state: State, event: Record) -> None:
+    if verdict := outcome_of(event, state.verdicts.get(event["task"])):
+        state.verdicts[event["task"]] = verdict
 
 
 def on_resumed(state: State, event: Record) -> None:
@@ -33,8 +32,8 @@ def settle(state: State) -> None:
     for name, verdict in state.verdicts.items():
         task = state.active[name] = state.waiting.pop(name)
         state.command_attempt("approval.settled", task, outcome=verdict)
-        if verdict == "approved":
-            state.train.append(task)
-        else:
+        if verdict == "rejected":
             tasks.fail_attempt(state, task, "rejected", None)
+        else:
+            state.train.append(task)
     state.verdicts.clear()

@@ -33,10 +33,12 @@ config.OwnGate:
   run: A shell command, run in a sandbox on the tree that would land.
   uses: Or else a gate that Sordino or a plugin offers, and its arguments.
   timeout: In seconds.
+  judged_by: More files that decide what it accepts, beyond the tests, their settings and its scripts.
 config.Gate:
   name: The gate's name.
   run: A shell command, run in a sandbox on the tree that would land.
   timeout: In seconds.
+  judged_by: More files that decide what it accepts, beyond the tests, their settings and its scripts.
 config.Review:
   name: The gate's name.
   endpoints: Where the reviewing model may be. It is never the model that wrote the change.
@@ -118,6 +120,7 @@ tasks.Plan:
   tasks: The tasks. Each starts once those that it needs have landed.
 tasks.Task:
   id: Unique in the plan, letter case aside.
+  changes_tests: The tests, test settings and scripts that it is meant to change, or true for all. It is listed as an exception.
   prompt: What to do.
   title: The commit's subject.
   agent: Who does it. The default is the role's agent, or else the first.
@@ -153,6 +156,7 @@ format.Input:
   default: With no default and no gate, the input is required.
 format.Step:
   id: Unique in the workflow, letter case aside.
+  changes_tests: The tests, test settings and scripts that it is meant to change, or true for all. It is listed as an exception.
   needs: The steps to wait for. The default is the one above.
   when: "`STEP passed`, `STEP failed`, `STEP has FILE` or `STEP lacks FILE`, or a list that must all hold."
   prompt: What an agent is to do. {{NAME}} stands for an input.
@@ -196,6 +200,7 @@ policy.Rules:
   growth: What happens as a conversation grows.
   anomalies: Measure each attempt against its agent's history, and watch the rate of spending. `{}` turns it on.
   require_sinks: Start and land nothing until every sink has the log.
+  require_independence: Start no run for an account that could belong to one of the approvers.
   sign_commits: Sign landed commits with the log's key.
 policy.Person:
   key: The line of their id_ed25519.pub. It is needed only to approve.

@@ -18,7 +18,7 @@ from ..plan.fields import Duration, Name
 from ..plan.group import Group
 from ..plan.policy import Rules
 from ..plan.profile import Settings
-from ..plan.tasks import Plan
+from ..plan.tasks import ChangesTests, Plan
 from ..plan.yamlfile import read_yaml
 from ..workflow.format import STEP_ID, TEST, StepId, Test, Tests, Workflow
 
@@ -92,6 +92,8 @@ class _Generator(GenerateJsonSchema):
         inner, function = super().function_before_schema(schema), schema["function"]["function"]
         if function == _validator(Duration):
             return {"type": ["integer", "string"], "minimum": 1, "pattern": "^[0-9]{1,9} ?[smhdSMHD]?$"}
+        if function == get_args(ChangesTests)[-1].func:
+            return {"anyOf": [self.bool_schema(schema), inner]}
         return {"anyOf": [inner["items"], inner]} if function == _validator(Tests) else inner
 
     def model_schema(self, schema: Any) -> Record:

@@ -11,6 +11,7 @@ from .._verify.ledger import Ledger, Spend
 from .._verify.lifecycle import GOAL
 from .._verify.policy import SCOPES
 from .._verify.records import Record
+from .._verify.schema import CAVEATS
 from ..evidence.ignored import ignored_files
 from ..evidence.report.words import kind_of_change
 from ..evidence.status import Fault, RunStatus, TaskStatus
@@ -23,7 +24,19 @@ from .spans import Spans
 from .spending import REPLIES, SUMS, Spending
 
 _TITLE = _BRIEF_TASKS = 200
-_OF_A_TASK = ("task", "state", "doing", "agent", "model", "attempts", "failure", "approval", "landed", "ignored")
+_OF_A_TASK = (
+    "task",
+    "state",
+    "doing",
+    "agent",
+    "model",
+    "attempts",
+    "failure",
+    "approval",
+    "landed",
+    "ignored",
+    "cautions",
+)
 
 
 def live_runs(log: Log) -> list[str]:
@@ -183,7 +196,8 @@ class Watch:
             signers = [signed["person"] or signed["key"] for signed in approvals.counted(rule, asked["change"], now())]
             needed, words = approvals.need(rule)["count"], explain(self._conduct.policy, rule)
             rules.append({"rule": rule, "text": words, "count": needed, "signed_by": signers})
-        return {"change": asked["change"], "files": [file["path"] for file in asked["files"]], "rules": rules}
+        found = {"change": asked["change"], "files": [file["path"] for file in asked["files"]], "rules": rules}
+        return found | {"decision": self.status.tasks[name].decision, "confirmable": approvals.is_confirmable(asked)}
 
     def task(self, status: RunStatus, name: str) -> Record:
         task = status.tasks[name]
@@ -201,6 +215,7 @@ class Watch:
             "refused": task.refused,
             "warnings": list(task.warnings),
             "anomalies": list(task.anomalies),
+            "cautions": task.cautions,
             "ignored": ignored_files(task.agent_finished, self.texts.read),
             "failure": self._failure(task.fault),
             "skipped_for": task.skipped_for,
@@ -215,4 +230,5 @@ def _landed(task: TaskStatus) -> Record | None:
         return None
     files = [{**pick(file, "path", "sha256"), "change": kind_of_change(file)} for file in landed["files"]]
     commit = landed["commit"] if landed["parent"] else None  # An artifact is in no repository of the user's.
-    return {**pick(landed, "time", "seq", "prompt", "gates", "approvals"), "commit": commit, "files": files}
+    facts = pick(landed, "time", "seq", "prompt", "gates", "approvals", *(name for name in CAVEATS if name in landed))
+    return {**facts, "commit": commit, "files": files}

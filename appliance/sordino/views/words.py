@@ -51,13 +51,17 @@ def _own(tone: str, line: str) -> tuple[str, str]:
 def standing(run: str, task: Record) -> Lines:
     """What a person has to know of a task, or do about it."""
     yield from (_own("bad", f"anomaly in {words}") for words in task["anomalies"])
+    yield from (_own("bad", words) for words in task["cautions"])
     if task["ignored"]:
         yield _own("bad", f"warning: {describe_ignored(task['ignored'])}")
     if landed := task["landed"]:
         made = f"commit {landed['commit'][:10]}" if landed["commit"] else "an artifact"
         yield _own("good", f"landed as {made}{signers(landed)}")
         yield from (_own("note", f"  {file['change']} {file['path']}") for file in landed["files"])
-    elif approval := task["approval"]:
+    elif (approval := task["approval"]) and approval["decision"]:
+        yield _own("bad" if approval["decision"] == "rejected" else "good", task["doing"])
+        yield _own("note", f"to go on, run: sordino resume {run}")
+    elif approval:
         for rule in approval["rules"]:
             yield _own("head", rule["text"] + (f"; so far: {', '.join(rule['signed_by'])}" * bool(rule["signed_by"])))
         yield _own("note", f"to see what waits, run: sordino review {run} {task['task']}")

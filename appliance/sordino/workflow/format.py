@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from ..plan.fields import Argument, Command, Line, Name, Pattern, Seconds, Text
-from ..plan.tasks import Signal, SignOff
+from ..plan.tasks import ChangesTests, Signal, SignOff
 from ..plan.yamlfile import Model
 
 MAX_ROUNDS = 20
@@ -15,8 +15,8 @@ TEST = rf"({STEP_ID}) +(?:(passed|failed)|(has|lacks) +(\S.*))"
 _OF_TASKS = {"title", "attempts", "timeout", "approval"}
 # Each kind of step is named by one key, and takes these as well as `id`, `needs` and `when`.
 KINDS = {
-    "prompt": _OF_TASKS | {"agent", "role", "skills", "owns", "done_when", "kind", "result"},
-    "run": _OF_TASKS | {"allow_failure", "lands", "owns", "result"},
+    "prompt": _OF_TASKS | {"agent", "role", "skills", "owns", "done_when", "kind", "result", "changes_tests"},
+    "run": _OF_TASKS | {"allow_failure", "lands", "owns", "result", "changes_tests"},
     "plan": _OF_TASKS | {"agent"},
     "approve": {"title", "approval"},
     "loop": set(),
@@ -71,6 +71,7 @@ class Step(Model):
     result: Pattern | None = None
     owns: list[Pattern] | None = None
     done_when: list[Signal] = []
+    changes_tests: ChangesTests = []
     allow_failure: bool = False
     lands: bool = False
     approval: SignOff | None = None

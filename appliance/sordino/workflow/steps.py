@@ -7,7 +7,7 @@ from . import scripts
 from .format import Step
 from .inputs import Inputs
 
-_AS_WRITTEN = {"agent", "role", "skills", "kind", "approval", "attempts", "timeout"}
+_AS_WRITTEN = {"agent", "role", "skills", "kind", "approval", "attempts", "timeout", "changes_tests"}
 
 
 def _signals(step: Step, place: Place, inputs: Inputs) -> list[Record]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ..._verify.describe import borrowings
+from ..._verify.describe import borrowings, caveats
 from ..._verify.records import Record
 from ..._verify.text import plural
 from . import words
@@ -38,6 +38,7 @@ def _change(task: Record) -> Markup:
             ("Gates passed", words.listed(gates, "None: no gate checked this change")),
             ("Approved by", words.listed([s["person"] or s["key"] for s in signed["approve"]], "")),
             ("EMERGENCY OVERRIDE by", words.listed([s["person"] for s in signed["override"]], "")),
+            ("Take note", [el("div", each) for each in (*caveats(landed), *words.cautions(task))] or None),
             ("Needed first", words.listed(task["needs"], "")),
             (
                 "Agent and model",
@@ -117,6 +118,7 @@ def section(run: Record, number: int) -> Markup:
             ("Outcome", f"{state}: {len(landed):,} of {len(run['tasks']):,} tasks landed"),
             ("Period", f"{words.moment(run['started'])} to {words.moment(run['ended'])}"),
             ("Started by", run["user"]),
+            ("Also asked for by", words.listed(run["requesters"][1:], "")),
             ("Repository", run["repo"]),
             ("Policy", code(run["policy_digest"])),
             ("Branch", [run["branch"] or "None", ", from commit ", code(run["base"])]),

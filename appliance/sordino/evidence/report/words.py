@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 
 from ..._verify.records import Record
+from ..._verify.summary import describe_recheck
+from ..._verify.text import some
 
 MAX_LISTED = 20
 CAUSES = {
@@ -64,13 +66,31 @@ RUN_STATES = {"done": "Finished", "failed": "Finished with failures", "unfinishe
 RUN_STATES["waiting"] = "Waits for approval"
 TASK_STATES = {"landed": "✓ landed", "failed": "✗ failed", "skipped": "○ skipped", "waiting": "… waiting"}
 TASK_STATES["omitted"] = "○ omitted"
+DECISIONS = {"rejected": "✗ rejected", "approved": "… approved", "confirmed": "… confirmed"}
 
 
 def cause(code: str) -> str:
     return CAUSES.get(code, code)
 
 
+def cautions(task: Record) -> list[str]:
+    """Return what is unusual about the task's latest change: altered tests, and earlier rejections."""
+    gates = task["attempts"][-1]["gates"] if task["attempts"] else []
+    latest = [gate for gate in gates if gate["candidate"] == max(each["candidate"] for each in gates)]
+    found = []
+    for gate in latest:
+        if (recheck := gate.get("recheck")) and recheck["passed"]:
+            found.append(f"the gate {gate['gate']} passes with and without its changes to {some(recheck['files'])}")
+        elif recheck:
+            found.append(describe_recheck(gate["gate"], recheck["decisive"] or recheck["files"]))
+    if task["changes_tests"]:
+        found.append("the task declares that it changes tests, so the base's version of those was not run")
+    return [*found, *task["rejections"]]
+
+
 def task_state(task: Record) -> str:
+    if task["decision"]:
+        return DECISIONS[task["decision"]]
     return TASK_STATES.get(task["status"], "… unfinished")
 
 
@@ -79,8 +99,12 @@ def why_not_landed(task: Record) -> str:
         return f"Not started, because a task that it needs did not land. It needs: {listed(task['needs'])}."
     if task["status"] == "omitted":
         return "Not needed: its condition did not hold."
+    if task["decision"] == "rejected":
+        return "A person rejected the change. See the exceptions."
+    if task["decision"]:
+        return f"It was {task['decision']}. It is gated again when the run is resumed."
     if task["status"] == "waiting":
-        return "It passed its gates, and waits for approval."
+        return " ".join(["It waits for approval.", *(f"Note that {each}." for each in cautions(task))])
     if task["status"] != "failed":
         return "The record of the run ends before this task does."
     if not task["attempts"]:
@@ -99,7 +123,8 @@ def delivery(code: str | None) -> str:
 def exception(entry: Record) -> str:
     text: str = entry["text"]
     start, colon, code = text.rpartition(": ")
-    return text if entry["type"] in ("override", "reject", "anomaly") else f"{start}{colon}{cause(code)}"
+    ends_in_a_code = entry["type"] in ("attempt.failed", "run.stopped", "run.finished")
+    return f"{start}{colon}{cause(code)}" if ends_in_a_code else text
 
 
 def kind_of_change(file: Record) -> str:
