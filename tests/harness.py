@@ -184,6 +184,11 @@ class Site:
         records = [json.loads(line) for line in log.read_bytes().split(b"\n")[:-1]] if log.exists() else []
         return [r for r in records if kind in (None, r["type"]) and fields.items() <= r.items()]
 
+    def detailed(self, kind, **fields):
+        """Control records with the fields that their `details` hold."""
+        found = self.records(kind, **fields)
+        return [r | json.loads((self.state / "details" / r["details"]).read_bytes()[33:]) for r in found]
+
     def content(self, record, field):
         """Read by the format's description, not by the product's reader."""
         data = (self.state / "content" / record["run"]).read_bytes()

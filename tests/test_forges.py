@@ -92,7 +92,7 @@ def answered(hub):
     hub.github.on_git = lambda: exposed.append([pid for each in spellings for pid in processes_with(each)])
     reply = deliver(hub.server, "issues", payload)
     assert reply.status == 202, reply
-    published = wait_for(lambda: site.records("forge.published"))[0]
+    published = wait_for(lambda: site.detailed("forge.published"))[0]
     hub.github.on_git = lambda: None
     assert exposed and not any(exposed), "no command line holds the credential while git is connected"
     return SimpleNamespace(run=reply.json["run"], payload=payload, base=newer, tip=published["commit"])
@@ -292,7 +292,7 @@ def test_a_real_gitea_starts_runs_and_takes_their_pull_requests(site):
         assert "not the sender" in answer("dev", "POST", of, {"labels": labels[1:]}).json["ignored"]
         assert answer("dev", "DELETE", f"{of}/{labels[0]}").status == 200
         run = answer("dev", "POST", of, {"labels": labels[:1]}).json["run"]
-        published = wait_for(lambda: site.records("forge.published", of=run))[0]
+        published = wait_for(lambda: site.detailed("forge.published", of=run))[0]
         assert wait_for(lambda: answers[1:])[0].status == 200, "its own status comes back, and starts nothing"
         assert answer("dev", "DELETE", f"{of}/{labels[1]}").status == 409
         pull = forge.api("dev", "GET", f"{repo}/pulls/{published['pull']}")

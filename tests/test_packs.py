@@ -35,7 +35,7 @@ def shown(site, *more):
     return [run["run"] for run in site.verify(export(site, *more), "--summary").json["summary"]["runs"]]
 
 
-def test_a_range_of_dates_chooses_runs_by_their_start(site):
+def test_a_range_of_dates_chooses_the_runs_that_were_active(site):
     starts = site.records("run.started")
     runs, times = ([start[name] for start in starts] for name in ("run", "time"))
     assert shown(site, "--from", times[1], "--until", times[2]) == runs[1:2]
@@ -91,7 +91,7 @@ def test_erasure_is_on_the_record_and_leaves_the_proof(site, sample):
     assert site.sordino("erase", sample.run).code == 0
     assert (holds(site, b"touch bad"), holds(site, b"LAST-RUN")) == (False, True)
     assert site.sordino("erase", sample.run, "--json").json["erased"] == 0
-    assert [r["reference"] for r in site.records("content.erased")] == ["DSR-17", None, None]
+    assert [r["reference"] for r in site.detailed("content.erased")] == ["DSR-17", None, None]
     for evidence in (site.state, export(site, sample.run)):
         ran = site.verify(evidence, "--summary")
         assert (ran.code, ran.json["checks"]["lineage"]["result"]) == (0, "proven")

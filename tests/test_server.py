@@ -108,10 +108,10 @@ def test_a_run_is_submitted_streamed_stopped_resumed_and_exported_in_the_callers
 
     (tmp_path / "pack.zip").write_bytes(server.post("/api/packs", office.auditor, {"run": run}).body)
     assert site.verify(tmp_path / "pack.zip").code == 0
-    ids = {record["account"]: record["token"] for record in reversed(site.records("token.issued"))}
+    ids = {record["account"]: record["token"] for record in reversed(site.detailed("token.issued"))}
     acted = [first(site.records(run=run), f"run.{kind}") for kind in ("started", "stopping", "stopped", "resumed")]
     assert {(record["user"], record["via"]) for record in acted} == {("developer", f"token {ids['developer']}")}
-    assert site.records("seal")[-1].items() >= {"user": "auditor", "via": f"token {ids['auditor']}"}.items()
+    assert site.detailed("seal")[-1].items() >= {"user": "auditor", "via": f"token {ids['auditor']}"}.items()
 
 
 def test_a_watcher_who_leaves_in_mid_stream_is_no_complaint(office):
