@@ -3,6 +3,7 @@
 from .._verify.conduct import Conduct
 from .._verify.policy import CHANGED_TESTS
 from .._verify.requesters import requesters_of
+from ..credentials.records import masked_value, refuse_credentials
 from ..errors import SordinoError
 from ..evidence.status import spend
 from ..governance.earlier import reason_for
@@ -72,11 +73,12 @@ def request_for(log: Log, run: str, task: str) -> Request:
 
 def request_of(log: Log, standing: Standing, task: str) -> Request:
     standing.asked(task)
-    return standing.request(log, task, _notes(log, standing, task))
+    return standing.request(log, task, masked_value(_notes(log, standing, task)))
 
 
 def checked_reason(decision: str, reason: str | None) -> str | None:
     words = " ".join((reason or "").split())
     if (decision == "override" and not words) or len(words) > MAX_REASON or not words.isprintable():
         raise SordinoError(f"an override needs a --reason. Any reason is plain text of up to {MAX_REASON} characters.")
+    refuse_credentials(words, "the reason")
     return words or None

@@ -14,7 +14,7 @@ from ..actions.approvals import awaited
 from ..errors import SordinoError
 from ..evidence.group import GroupStatus
 from ..evidence.status import RunStatus
-from ..log.content import stored_text
+from ..log.screen import screen_of, stored_text
 from ..log.writer import Log
 from ..plan.goal import plan_for
 from ..plan.group import is_group, split
@@ -103,7 +103,7 @@ def drive(prepare: Prepare, progress: TextIO, as_json: bool, only_failure: bool 
     board = None
 
     def observe(run: Run, record: Record) -> None:
-        lines = narrate.news(run.status, record, run.recorder.content.get)
+        lines = narrate.news(run.status, record, screen_of(run.recorder.log.home, run.recorder.run).read)
         lines += awaited(run.conduct, record["task"]) if record["type"] == "approval.requested" else []
         if board:
             board.show(record, lines)
@@ -112,7 +112,7 @@ def drive(prepare: Prepare, progress: TextIO, as_json: bool, only_failure: bool 
 
     with prepare(observe) as driver:
         run = driver.run
-        status, read, broke = run.status, run.recorder.content.get, {}
+        status, read, broke = run.status, screen_of(run.recorder.log.home, run.recorder.run).read, {}
         say([f"note: {wire.note}" for wire in run.wires.values() if wire.note], stream)
         try:
             with ExitStack() as stack:

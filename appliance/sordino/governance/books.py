@@ -10,6 +10,7 @@ from .._verify.conduct import Conduct
 from .._verify.ledger import Ledger
 from .._verify.policy import digest
 from .._verify.records import Record
+from ..credentials.records import refuse_credentials
 from ..errors import Forbidden, SordinoError
 from ..home import state_folder, user_name
 from ..log.index import CONTROL, STARTS
@@ -76,6 +77,7 @@ class Books:
         if refusal := self.ledger.refusal(user_name(), "administer", []):
             remedy = "Someone who may administer has to run: sordino policy adopt"
             raise SordinoError(f"the site's policy has changed, or is gone, and {refusal}. {remedy}")
+        refuse_credentials(rules, "the site's policy")
         record = {"type": "policy.adopted", "policy": rules, "policy_digest": digest(rules), "user": user_name()}
         self._log.append(record)
         self._log.checkpoint()

@@ -66,7 +66,7 @@ class Assembly:
         self.stage = set_stage(stack, project, view, scratch, scratch.name, tasks, self._wires)
         self._canary = require_isolation(self.stage.launcher, scratch)
         self.checkout, self.memory = self.stage.checkout, Memory(log, project, scratch.name)
-        self._sinks = stack.enter_context(closing(Streams(project.profile, log.home)))
+        self._sinks = stack.enter_context(closing(Streams(project.profile, log.home, log.signer)))
         self._cluster, self._fleet = remotes.cluster(project.profile, cluster), None
         if self._cluster:
             from .fleet import Fleet

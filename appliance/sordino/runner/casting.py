@@ -13,7 +13,7 @@ from ..agents.invocation import invocation
 from ..home import user_name
 from ..plan.tasks import Plan, Task
 from ..plan.yamlfile import Document, Place, suggest
-from . import routing
+from . import routing, unerasable
 from .project import Project
 
 
@@ -94,6 +94,7 @@ def cast(
                 raise document.error((*place, "role"), f"the policy forbids the agent `{name}`. Choose another role.")
             _check_agent(project, task, name, document, place)
         _check_approval(task, policy, document, place)
+        unerasable.check_task(project, parts[-1].record, document, place)
     return parts
 
 

@@ -9,6 +9,7 @@ from ..plan.tasks import Task
 from ..repo import links
 from ..repo.store import Store
 from .context import Built, Run
+from .unerasable import names_a_credential
 
 MAX_SCANNED = 64 << 20
 _OTHER_RULES = {
@@ -71,6 +72,8 @@ def judge(run: Run, built: Built, candidate: int, tree: str, files: list[Record]
     """Whether the change has to wait for approval. Raises if it may never land."""
     task, onto = built.task, built.onto
     conduct, policy, store = run.conduct, run.conduct.policy, run.store_of(task)
+    if task and conduct.started["rules"] > 1 and names_a_credential(files):
+        raise Refused("secret", ["the name of a new file"])
     add_digests(store, files)
     facts = measure(store, policy, onto, tree, files)
     facts["lines"] = facts["lines"] and facts["lines"] * bool(task)  # A delivery adds no line that a task did not.

@@ -12,7 +12,7 @@ from ..log.content import mend
 from ..log.writer import Log
 from ..repo.checkout import Checkout
 from ..repo.shelf import Shelf
-from . import beside, candidate, recorded
+from . import beside, candidate, recorded, unerasable
 from .assembly import Ask, Assembly, Observe
 from .driver import Driver
 from .retry import retries_of
@@ -59,6 +59,7 @@ def resumed_run(log: Log, name: str, ask: Ask, observe: Observe) -> Iterator[Dri
         cluster = [record for record in records if record["type"] in ("run.started", "run.resumed")][-1].get("cluster")
         assembly = Assembly(stack, project, log, scratch, tasks, list(started["agents"]), ask, planned, cluster)
         resumed = {"type": "run.resumed", **assembly.setup(started["jobs"])}
+        unerasable.check_resumption(project, started, resumed)
         if [gate.as_json() for gate in project.config.gates] != started["gates"]:
             raise SordinoError(f"a gate has another command than when run {name} began. Start a new run.")
         if not same_agents(started, resumed):
@@ -70,6 +71,7 @@ def resumed_run(log: Log, name: str, ask: Ask, observe: Observe) -> Iterator[Dri
         with assembly.seated(started, resumed) as books:
             driver = Driver(run := assembly.run(started, books, observe, records), records)
             run.resumed = True
+            unerasable.remember_site_env(project, run.recorder.content)
             candidate.restore(run, records, driver.conductor.journal.state)
             driver.conductor.resume(records, resumed)
         yield driver

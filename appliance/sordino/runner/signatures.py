@@ -12,6 +12,7 @@ from .._verify.ledger import Ledger
 from .._verify.records import Record
 from .._verify.text import decode_path
 from .._verify.versions import RULES
+from ..credentials.records import refuse_credentials
 from ..errors import SordinoError
 from ..evidence.status import RunStatus
 from ..governance.books import Books
@@ -93,6 +94,7 @@ def _require_independent(log: Log, standing: Standing, record: Record) -> None:
 
 def hand_in(log: Log, decision: Record) -> Record:
     """Record a signed decision, or a confirmation. Returns the record, once it is in the log."""
+    refuse_credentials(decision.get("reason"), "the reason")
     run, deadline = decision["run"], time.monotonic() + _PATIENCE
     letter = log.home / "work" / run / f"signed-{time.time_ns()}-{os.getpid()}"
     sent = False

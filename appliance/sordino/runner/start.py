@@ -16,6 +16,7 @@ from ..log.writer import Log
 from ..plan.tasks import Plan
 from ..plan.yamlfile import Document
 from ..repo.checkout import in_a_repository
+from . import unerasable
 from .assembly import Ask, Assembly, Observe
 from .casting import Part, agents_for, cast
 from .driver import Driver
@@ -40,6 +41,7 @@ class Opening:
         with self._assembly.seated(started, started) as books:
             run = self._assembly.run(started, books, observe)
             started["config"] = run.recorder.content.put(self.project.document.text)
+            unerasable.remember_site_env(self.project, run.recorder.content)
             opening = [started, *(run.plan(*part) for part in self._parts)]
             for record in opening:
                 run.recorder.submit(record)
@@ -114,4 +116,5 @@ def checked_run(
             started["requesters"] = retry.requesters
         if policy.require_independence:
             started["require_independence"] = True
+        unerasable.check_start(project, started)
         yield Opening(assembly, project, parts, started)

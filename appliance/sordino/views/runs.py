@@ -12,6 +12,7 @@ from .._verify.lifecycle import GOAL
 from .._verify.policy import SCOPES
 from .._verify.records import Record
 from .._verify.schema import CAVEATS
+from ..credentials.records import masked_record, masked_value
 from ..evidence.ignored import ignored_files
 from ..evidence.report.words import kind_of_change
 from ..evidence.status import Fault, RunStatus, TaskStatus
@@ -63,11 +64,11 @@ def listing(log: Log, limit: int = 50, before: str | None = None, waiting: bool 
     for run, stored in found:
         facts = json.loads(stored)
         ending, live = facts["ending"] or {}, not facts["ending"] and (run in was_live or is_live(log, run))
-        goal = facts["goal"] and Texts(log, run).text(facts["goal"])
+        goal = facts["goal"] and Texts(log, run).text(facts["goal"], quick=True)
         rows.append(
             {
                 **pick(facts, "run", "user", "repo", "branch", "started", "updated", "tasks"),
-                "title": _title(goal, facts["titles"], facts["tasks"]["total"]),
+                "title": _title(goal, masked_value(facts["titles"]), facts["tasks"]["total"]),
                 "state": RunStatus(ended=facts["ending"]).state(live),
                 "live": live,
                 "ended": ending.get("time"),
@@ -80,7 +81,7 @@ def listing(log: Log, limit: int = 50, before: str | None = None, waiting: bool 
 
 def records(log: Log, run: str, after_step: int = -1, limit: int | None = None) -> list[Record]:
     """Steps count from 0. The cost is that of the records returned, however long the run is."""
-    return list(islice(records_of(log, run, after_step), limit))
+    return [masked_record(record) for record in islice(records_of(log, run, after_step), limit)]
 
 
 def overview(log: Log, run: str) -> Record:
@@ -121,7 +122,7 @@ class Watch:
 
     def feed(self, record: Record) -> None:
         self._last, kind = record, record["type"]
-        self.status.feed(record)
+        self.status.feed(masked_record(record))
         self.spans.feed(record)
         if kind == "run.started":
             self._conduct = Conduct(record, Ledger(), self.log.keys.history)
