@@ -45,7 +45,8 @@ from sordino.runner.conductor import Conductor
 RUN, BASE, CALL = "20260101-000000-000000", "0" * 40, 18
 PLACE = {"url": "http://127.0.0.1/v1", "addresses": ["127.0.0.1"], "proxy": None, "model": "simulated", "price": None}
 UPSTREAM = SimpleNamespace(to=SimpleNamespace(url=PLACE["url"]), model="simulated", price=None)
-REPLY = b'{"choices": [{"message": {"content": "x"}}], "usage": {"prompt_tokens": 11, "completion_tokens": 7}}'
+REPLY = b'{"choices": [{"message": {"content": "x"}, "finish_reason": "stop"}], '
+REPLY += b'"usage": {"prompt_tokens": 11, "completion_tokens": 7}}'
 AGENTS = [Agent(name, "builtin", Adapter(program="none"), Settings(adapter="builtin"), "local") for name in "xy"]
 APPROVER = SigningKey(bytes(32))
 APPROVER_LINE = "ssh-ed25519 " + b64(b"\0\0\0\x0bssh-ed25519\0\0\0\x20" + bytes(APPROVER.verify_key))

@@ -35,6 +35,11 @@ _GATE_RESULT = {"result": matching("passed|failed|timeout|unable|cancelled"), **
 _ENTRY = optional(fields(mode=matching("[0-7]{6}"), id=GIT_ID))
 _PRICE = optional(fields(input=COUNT, output=COUNT))
 _PLACE = {"url": TEXT, "addresses": list_of(TEXT), "proxy": optional(TEXT)}
+_KNOWN_ENDPOINT = fields(**_PLACE, model=TEXT, price=_PRICE)
+# It has `allow` only if it takes more than the gateway's own lists do.
+_ENDPOINT = Shape(
+    lambda value: _KNOWN_ENDPOINT.fits(value) and list_of(TEXT).fits(value.get("allow", [])), OBJECT.spelling
+)
 # Whose door it is: an attempt's or a gate's.
 _HOLDER = {"task": optional(NAME), "attempt": optional(COUNT), "candidate": optional(COUNT), "gate": optional(NAME)}
 _POLICY = {"policy": OBJECT, "policy_digest": SHA256}
@@ -58,6 +63,9 @@ _REPLY = {
     "waits": COUNT,
     "reply": CONTENT,
 }
+# The model that a reply names, and what is wrong with the way that it ended.
+_NAMED_MODEL = matching(r"[^\ud800-\udfff]{1,200}", r'[^"\\\x00-\x1f]{1,200}+')
+_AS_READ = {"named_model": _NAMED_MODEL, "ending": NAME}
 _SIGNER = {"person": optional(NAME), "key": TEXT, "decision": matching("approve|reject|override")}
 _PASSED = {"gates": list_of(NAME), "approvals": list_of(fields(**_SIGNER))}
 # How the machine stood when a run began, or was resumed.
@@ -73,7 +81,7 @@ _SETUP = {
     "canary": optional(matching("blocked")),
     "sandbox": fields(backend=TEXT, limits=TEXT),
     "agents": map_of(fields(adapter=TEXT, endpoint=optional(NAME), translation=optional(TEXT), card=OBJECT)),
-    "endpoints": map_of(fields(**_PLACE, model=TEXT, price=_PRICE)),
+    "endpoints": map_of(_ENDPOINT),
     "mirrors": map_of(fields(**_PLACE)),
 }
 
@@ -274,11 +282,12 @@ OCCASIONAL: dict[str, dict[str, Shape]] = {
     "run.started": _EXTENDED
     | {"cache": fields(replies=FLAG), "requesters": list_of(TEXT), "require_independence": FLAG},
     "attempt.started": {"similar": _SIMILAR},
-    "model.reply": {"cached": fields(run=NAME, task=NAME, step=COUNT)},
     "landing": CAVEATS,
     "landed": {"cached": list_of(fields(run=NAME, task=NAME, calls=COUNT)), "similar": _SIMILAR, **CAVEATS},
     "task.planned": {"routing": OBJECT, "changes_tests": list_of(TEXT)},
     "policy.decided": {"rejections": list_of(_REJECTION)},
+    "model.reply": {"cached": fields(run=NAME, task=NAME, step=COUNT), **_AS_READ},
+    "review.reply": _AS_READ,
     "agent.finished": {"worker": NAME, "measured": _MEASURED, "ignored": CONTENT, "ignored_count": COUNT},
     "seal": {"selects": matching("active")},
     "gate.finished": {"worker": NAME, "lost": list_of(NAME), "recheck": _RECHECK, "waits": FLAG},
@@ -304,7 +313,11 @@ CONTENT_FIELDS = {
 }
 
 _RUN = members({"run": NAME, "step": COUNT})
-_KINDS = "|".join(f'{re.escape(kind)}",{_RUN},{members(shapes)}' for kind, shapes in OF_A_RUN.items() if shapes)
+# Nearly every reply names a model, so the quick check has to know that field.
+_LAST = dict.fromkeys(("model.reply", "review.reply"), f"(?:,{members({'named_model': _NAMED_MODEL})}|)")
+_KINDS = "|".join(
+    f'{re.escape(kind)}",{_RUN},{members(shapes)}{_LAST.get(kind, "")}' for kind, shapes in OF_A_RUN.items() if shapes
+)
 # With a third range, `re` looks a digit up in a table, which is much quicker. The byte FF is never UTF-8.
 _FIELDS = rf'\{{{members(_HEADER)},"type":"(?:{_KINDS})'.replace("[0-9a-f]", r"[0-9a-f\xff]")
 

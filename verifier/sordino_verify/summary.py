@@ -1,12 +1,13 @@
 """The facts that a reviewer reads. `report.html` is drawn from this same fold, so the page need not be trusted."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from typing import Any
 
 from .anomalies import described
 from .groups import HELD
 from .isolation import outside_the_site
 from .lifecycle import BASELINE, TASK, outcome_of
+from .models import OtherModels
 from .records import Record
 from .requesters import Requesters, requesters_of
 from .text import some
@@ -63,6 +64,7 @@ class Summary:
         self.texts: dict[str, str | None] = {}  # The refused targets, by digest, for a reader of content to fill in.
         self._runs: dict[str, Record] = {}
         self._exceptions: list[Record] = []
+        self._other_models: defaultdict[str, OtherModels] = defaultdict(OtherModels)  # By run.
         self._counts: Counter[str] = Counter()
         self._gates: dict[tuple[str, int], list[Record]] = {}
         self._owners: dict[tuple[str, int], Record] = {}  # The task of each run's candidates.
@@ -108,7 +110,17 @@ class Summary:
                 self._flag(record, f"the run could reach outside the site, at {' '.join(outside)}")
         if run := self._runs.get(record.get("run", "")):
             run["ended"] = record["time"]
+            self._feed_models(record)
             self._feed_run(run, record)
+
+    def _feed_models(self, record: Record) -> None:
+        if record["type"] in ("run.started", "run.resumed"):
+            for name, endpoint in record["endpoints"].items():
+                if allowed := ", ".join(endpoint.get("allow", ())):
+                    words = f"the endpoint {name} allows more than the gateway's own lists: {allowed}"
+                    self._flag(record | {"type": "allowance"}, words)
+        if difference := self._other_models[record["run"]].feed(record):
+            self._flag(record | {"type": "other_model"}, f"task {record['task']}, {difference}")
 
     def _feed_run(self, run: Record, record: Record) -> None:
         kind = record["type"]

@@ -146,6 +146,7 @@ def details(status: RunStatus, read: Read) -> Iterator[str]:
         yield from (f"  {words}" for words in task.cautions)
         if ignored := ignored_files(task.agent_finished, read):
             yield f"  warning: {describe_ignored(ignored)}"
+        yield from (f"  in {words}" for words in task.other_models)
         if landed := task.landed:
             by = landed["agent"] + (f" with {landed['model']}" if landed["model"] else "")
             made = f"commit {landed['commit'][:10]}" if landed["parent"] else status.artifact(name)

@@ -7,6 +7,7 @@ from typing import Self
 from .._verify import describe
 from .._verify.anomalies import BURN, described
 from .._verify.lifecycle import BASELINE, ENDED, GOAL, TASK, outcome_of
+from .._verify.models import OtherModels
 from .._verify.records import Record
 from .._verify.schema import CAVEATS
 from .._verify.summary import WARNINGS, describe_recheck, describe_rejection
@@ -99,6 +100,7 @@ class TaskStatus:
     refused: int = 0
     warnings: list[str] = field(default_factory=list)
     anomalies: list[str] = field(default_factory=list)  # In words.
+    other_models: list[str] = field(default_factory=list)  # In words, where a reply names another than was asked for.
     fault: Fault | None = None
     skipped_for: str | None = None
     landed: Record | None = None
@@ -145,6 +147,7 @@ class RunStatus:
     refused_to_gates: int = 0
     merge_fault: Fault | None = None
     ended: Record | None = None
+    _other_models: OtherModels = field(default_factory=OtherModels)
     _owners: dict[int, TaskStatus] = field(default_factory=dict)
     _refusals: dict[int, Record] = field(default_factory=dict)
 
@@ -157,6 +160,8 @@ class RunStatus:
 
     def feed(self, record: Record) -> None:
         kind = record["type"]
+        if difference := self._other_models.feed(record):
+            self.tasks[record["task"]].other_models.append(difference)
         if kind == "run.started":
             self.started = record
             self.tip = self.delivered = {"commit": record["base"], "tree": record["tree"]}
@@ -303,4 +308,5 @@ def _task_json(task: TaskStatus, read: Read) -> Record:
         shown["cautions"] = task.cautions
     if ignored := ignored_files(task.agent_finished, read):
         shown["ignored"] = ignored
+    shown |= {"other_models": task.other_models} if task.other_models else {}
     return shown | task.usage.fields() | {"refused": task.refused, "warnings": task.warnings}

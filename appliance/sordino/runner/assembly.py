@@ -98,10 +98,7 @@ class Assembly:
                 }
                 for name, agent in self._agents.items()
             },
-            "endpoints": {
-                name: {**each.to.describe(), "model": each.model, "price": each.price}
-                for name, each in self._upstreams.items()
-            },
+            "endpoints": {name: each.describe() for name, each in self._upstreams.items()},
             "mirrors": {name: to.describe() for name, to in self._mirrors.items()},
         }
 

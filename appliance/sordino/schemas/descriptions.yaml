@@ -75,6 +75,7 @@ remotes.Endpoint:
   api_key_env: The variable that holds its key. Agents never see the key.
   price: Per million tokens, in your own currency.
   max_concurrent: The most requests that it has at once.
+  allow: Fields and tools that may pass beyond the gateway's own lists, named as in its refusals.
 remotes.Login:
   url: The OpenID provider's issuer.
   client_id: The name under which the provider knows the dashboard.

@@ -218,6 +218,7 @@ class Watch:
             "anomalies": list(task.anomalies),
             "cautions": task.cautions,
             "ignored": ignored_files(task.agent_finished, self.texts.read),
+            "other_models": list(task.other_models),
             "failure": self._failure(task.fault),
             "skipped_for": task.skipped_for,
             "approval": self._awaited(name) if waits else None,

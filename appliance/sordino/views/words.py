@@ -54,6 +54,7 @@ def standing(run: str, task: Record) -> Lines:
     yield from (_own("bad", words) for words in task["cautions"])
     if task["ignored"]:
         yield _own("bad", f"warning: {describe_ignored(task['ignored'])}")
+    yield from (_own("note", f"in {words}") for words in task["other_models"])
     if landed := task["landed"]:
         made = f"commit {landed['commit'][:10]}" if landed["commit"] else "an artifact"
         yield _own("good", f"landed as {made}{signers(landed)}")

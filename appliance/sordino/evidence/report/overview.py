@@ -9,7 +9,7 @@ from . import words
 from .markup import Cells, Content, code, el, note, table, terms
 
 MAX_EXCEPTIONS = 200
-_RANKS = {"override": 0, "attempt.failed": 2, "task.skipped": 2}
+_RANKS = {"override": 0, "attempt.failed": 2, "task.skipped": 2, "other_model": 2}
 
 
 def _scope(facts: Facts) -> str:

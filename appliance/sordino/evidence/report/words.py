@@ -56,6 +56,8 @@ REFUSALS = {
     "token": "It did not present its own token",
     "route": "It asked for something other than inference, or to write to a mirror",
     "model": "It asked for a model other than its own",
+    "field": "Its request held a field that is not passed on",
+    "hosted_tool": "It asked for a tool that the server would run",
     "malformed": "Its request was malformed",
     "too_large": "Its request was too large",
     "stopped": "It went on after the policy had stopped it",
