@@ -1,6 +1,7 @@
 """One worker's workspace and sandbox, as the coordinator holds them. What the worker says is checked for form."""
 
 import json
+import os
 import threading
 import time
 from pathlib import Path
@@ -12,6 +13,7 @@ from ..errors import SordinoError
 from ..repo.git import GitError
 from ..repo.ignored import MAX_NAME, MAX_NAMED, Ignored
 from ..repo.refs import Refs
+from ..repo.sizes import TooLarge, require_room
 from ..repo.store import Store
 from ..sandbox import cargo
 from ..sandbox.afar import coded, run_afar
@@ -93,9 +95,13 @@ class Shift:
     def snapshot(self) -> str:
         (answer, pack), git = self._ask({"is": "snapshot"}), self._store.git
         self.ignored = _ignored_in(answer)
+        if answer.get("too_large"):
+            raise TooLarge(str(answer.get("why"))[:1000])
         if not packs.is_id(tree := answer.get("tree")):
             raise GitError("on the worker", str(answer.get("why"))[:1000].encode(errors="replace"))
         if tree != self._tree:
+            require_room(self._store.objects, pack.seek(0, os.SEEK_END))
+            pack.seek(0)
             packs.unpack(git, pack, strict=True)
             if git("rev-parse", "--verify", f"{tree}^{{tree}}") != tree:
                 raise GitError("rev-parse", b"the worker's result is no tree")

@@ -20,6 +20,7 @@ from ..agents.cards import installed_claims
 from ..errors import SordinoError
 from ..repo.git import GitError
 from ..repo.refs import Refs
+from ..repo.sizes import TooLarge
 from ..repo.workspace import Workspace, remove_tree
 from ..sandbox import cargo
 from ..sandbox.channel import Lost
@@ -83,7 +84,7 @@ def _snapshot(link: Link, stage: Stage, work: Workspace, base: str) -> None:
     try:
         pack = packs.pack(stage.store.git, [tree := work.snapshot()], [base])
     except (GitError, OSError) as error:
-        return link.send({"is": "tree", "why": str(error)[-1000:]})
+        return link.send({"is": "tree", "why": str(error)[-1000:], "too_large": isinstance(error, TooLarge)})
     with pack:
         ignored = {"ignored": work.ignored.names, "ignored_count": work.ignored.count}
         return link.send({"is": "tree", "tree": tree, **ignored}, pack)

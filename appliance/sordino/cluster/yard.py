@@ -17,9 +17,11 @@ from ..home import make_folder, write_file
 from ..repo.checkout import Checkout, find_git
 from ..repo.refs import Refs
 from ..repo.shelf import APART
+from ..repo.sizes import Sizes
 from ..repo.store import Store
 from ..repo.workspace import Workspaces, remove_tree
 from ..sandbox.backends import backends
+from ..sandbox.disk import Bounded
 from ..sandbox.launcher import Choice
 from ..sandbox.limits import Limits
 from ..sandbox.probe import require_isolation
@@ -67,7 +69,9 @@ class Stage:
             raise SordinoError(f"sandboxes could read its key, {identity}. Move that.")
         if choice.backend not in backends():
             raise SordinoError(f"it has no backend {choice.backend}.")
-        self.launcher = backends()[choice.backend].make(choice, self.view, Limits(*told["limits"]), folder)
+        limits = Limits(*told["limits"])
+        launcher = backends()[choice.backend].make(choice, self.view, limits, folder)
+        self.launcher = Bounded(launcher, limits.disk, self.view.repo, remove_tree)
         if self.launcher.describe().get("digest") != told["digest"]:
             raise SordinoError(f"its image {choice.image} is not {told['digest']}. Load the coordinator's.")
         require_isolation(self.launcher, folder)
@@ -77,7 +81,7 @@ class Stage:
         self.store = Store(cache, folder / "git", told["droppings"])
         self._refs: Refs | None = None
         self._fetching = threading.Lock()
-        self.workspaces = Workspaces(self.store, folder, lambda: self._refs or Refs())
+        self.workspaces = Workspaces(self.store, folder, lambda: self._refs or Refs(), Sizes(*told["sizes"]))
 
     def provide_refs(self, fetch: Callable[[bytes], tuple[Refs, IO[bytes]]]) -> None:
         """Fetch the run's refs, once. `fetch` is told the last run's, so that only new objects come with them."""

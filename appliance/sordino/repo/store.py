@@ -5,15 +5,17 @@ import os
 import subprocess
 import threading
 import zlib
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import closing, suppress
 from pathlib import Path
 
 from .._verify.errors import Failure
 from .._verify.gitobjects import SUBMODULE, SYMLINK, TooManyChanges, changes, object_id
+from .._verify.records import Record
 from .._verify.text import decode_path
 from ..home import write_all
-from .checkout import DURABLE, Checkout
+from . import large
+from .checkout import BIG_FILE, DURABLE, Checkout
 from .git import Git, GitError
 
 DROPPINGS = ("__pycache__/", "*.py[co]", ".pytest_cache/", ".mypy_cache/", ".ruff_cache/", ".DS_Store")
@@ -24,7 +26,9 @@ _WRITE_COMMITS = ("hash-object", "-t", "commit", "-w", "--no-filters", "--stdin-
 ABSENT = "000000"
 _MODES = (ABSENT, "100644", "100755", SYMLINK, SUBMODULE)
 _FEW_BYTES = 50_000  # Of trees, which are compared here sooner than git starts.
-Entries = dict[str, tuple[str, str]]  # For each path: its mode and its object.
+_MANY_LINES = 500_000
+Entry = tuple[str, str]  # A mode and an object's id.
+Entries = dict[str, Entry]  # By path.
 
 
 def feed(words: Iterable[str]) -> bytes:
@@ -87,9 +91,10 @@ class Store:
         self.droppings = list(droppings)
         litter = "\n".join([*DROPPINGS, *self.droppings, ""]).encode()
         self.skeleton["info/exclude"] = litter + checkout.ignore_rules()
+        host_config = f"[core]\nbare = true\nsafecrlf = false\nfsync = {DURABLE}\nbigFileThreshold = {BIG_FILE}\n"
         own = {
             "HEAD": b"ref: refs/heads/none\n",
-            "config": f"{config}[core]\nbare = true\nsafecrlf = false\nfsync = {DURABLE}\n".encode(),
+            "config": (config + host_config).encode(),
             # This file outranks every .gitattributes, so no agent chooses a driver or hides its diff.
             "info/attributes": b"* !filter !merge !diff"
             + b" -text -ident !working-tree-encoding" * checkout.bare
@@ -110,21 +115,35 @@ class Store:
         # A git whose only ignore rules are the droppings: it sees no .gitignore, and none of the user's rules.
         empty = folder / "refs"
         self.droppings_only = self.git.using(empty, GIT_DIR=str(self.unguarded), GIT_WORK_TREE=str(empty))
-        self._reader = self.git.start("cat-file", "--batch")
+        self._reader = self.git.start("cat-file", "--batch-command")
         self._reading, self._writing = threading.Lock(), threading.Lock()
         self._writer: subprocess.Popen[bytes] | None = None
         self._links: tuple[str, dict[bytes, bytes]] | None = None  # Of the last tree that was asked about.
 
-    def chunks(self, name: str) -> Iterator[bytes]:
+    def _ask(self, command: str, name: str) -> int:
+        """Put a question to the reader, and return the object's size. The caller holds `_reading`."""
         ask, answer = self._reader.stdin, self._reader.stdout
         assert ask and answer
+        ask.write(f"{command} {name}\n".encode())
+        ask.flush()
+        head = answer.readline().split()
+        if len(head) != 3:
+            raise GitError("cat-file", f"object {name} is missing. Run `git fsck`.".encode())
+        return int(head[2])
+
+    def size(self, name: str) -> int:
         with self._reading:
-            ask.write(name.encode() + b"\n")
-            ask.flush()
-            head = answer.readline().split()
-            if len(head) != 3:
-                raise GitError("cat-file", f"object {name} is missing. Run `git fsck`.".encode())
-            for left in range(int(head[2]), 0, -(1 << 20)):
+            return self._ask("info", name)
+
+    def blob(self, entry: Entry) -> large.Blob:
+        mode, name = entry
+        return large.Blob(mode, name, 0 if mode in (ABSENT, SUBMODULE) else self.size(name))
+
+    def chunks(self, name: str) -> Iterator[bytes]:
+        answer = self._reader.stdout
+        assert answer
+        with self._reading:
+            for left in range(self._ask("contents", name), 0, -(1 << 20)):
                 yield answer.read(min(left, 1 << 20))
             if answer.read(1) != b"\n":
                 raise GitError("cat-file", f"object {name} is damaged. Run `git fsck`.".encode())
@@ -136,14 +155,14 @@ class Store:
         return self.git.run("rev-list", "--objects", "--quiet", tree, ok=(0, 128))[0] == 0
 
     def read_within(self, name: str, limit: int) -> bytes | None:
-        data, size = bytearray(), 0
-        for chunk in self.chunks(name):
-            size += len(chunk)
-            data += chunk if size <= limit else b""
-        return bytes(data) if size <= limit else None
+        return self.read(name) if self.size(name) <= limit else None
 
     def updates(self, old: str, new: str) -> Entries:
-        """What turns one tree into the other. Only folders that differ are read."""
+        """Return the entries that turn one tree into the other."""
+        return {path: after for path, (_, after) in self._differences(old, new).items()}
+
+    def _differences(self, old: str, new: str) -> dict[str, tuple[Entry, Entry]]:
+        """Return the old and the new entry of each path that differs. Only folders that differ are read."""
         left = _FEW_BYTES
 
         def read(name: str) -> bytes:
@@ -153,13 +172,37 @@ class Store:
             left -= len(tree) + 1000
             return tree
 
+        def entry(side: Record | None) -> Entry:
+            return (side["mode"], side["id"]) if side else (ABSENT, "0" * len(new))
+
         with suppress(TooManyChanges, Failure):  # Git then serves, as it does for a mode of long ago.
-            absent = {"mode": ABSENT, "id": "0" * len(new)}
-            files = {file["path"]: file["new"] or absent for file in (changes(old, new, read) if old != new else ())}
-            if all(entry["mode"] in _MODES for entry in files.values()):
-                return {os.fsdecode(decode_path(path)): (entry["mode"], entry["id"]) for path, entry in files.items()}
+            files = changes(old, new, read) if old != new else []
+            found = {os.fsdecode(decode_path(file["path"])): (entry(file["old"]), entry(file["new"])) for file in files}
+            if all(mode in _MODES for sides in found.values() for mode, _ in sides):
+                return found
         words = names(self.git.run("diff-tree", "-r", "-z", "--no-renames", old, new)[1])
-        return {path: (facts[8:14], facts.split()[3]) for facts, path in zip(words[::2], words[1::2], strict=True)}
+        found = {}
+        for facts, path in zip(words[::2], words[1::2], strict=True):
+            old_mode, new_mode, old_id, new_id, _ = facts.removeprefix(":").split()
+            found[path] = (old_mode, old_id), (new_mode, new_id)
+        return found
+
+    def _is_large(self, entry: Entry) -> bool:
+        """Tell whether a file is too large for git to compare or merge, which takes memory for each byte and line."""
+        size = self.blob(entry).size
+        if size <= _MANY_LINES:
+            return False
+        return size > BIG_FILE or sum(chunk.count(b"\n") for chunk in self.chunks(entry[1])) > _MANY_LINES
+
+    def _large_changes(self, old: str, new: str) -> tuple[dict[str, tuple[large.Blob, large.Blob]], list[str]]:
+        """Return the changes that git is not to compare, and the arguments that keep it from them."""
+        found = self._differences(old, new)
+        paths = [path for path, sides in found.items() if any(map(self._is_large, sides))]
+        # Git also leaves out all that is below such a path, where a file and a folder have changed places.
+        below = tuple(f"{path}/" for path in paths)
+        left_out = sorted([*paths, *(path for path in found if path.startswith(below))])
+        blobs = {path: (self.blob(found[path][0]), self.blob(found[path][1])) for path in left_out}
+        return blobs, ["--", *(f":(exclude,literal){path}" for path in paths)]
 
     def links(self, tree: str) -> dict[bytes, bytes]:
         """Each symbolic link's path and target."""
@@ -177,13 +220,10 @@ class Store:
     def changed_lines(self, old: str, new: str) -> int:
         """Added and removed. Every file counts as text, since one NUL byte would make git skip it."""
         marks = ("--output-indicator-new=>", "--output-indicator-old=<")
-        with self.git.start("diff-tree", "-r", "-p", "--text", "--no-renames", "-U0", *marks, old, new) as process:
-            assert process.stdout and process.stderr
-            count, last = 0, b""
-            while block := process.stdout.read(1 << 16):
-                count, last = count + sum(map((last + block).count, (b"\n>", b"\n<"))), block[-1:]
-            if process.wait():
-                raise GitError("diff-tree", process.stderr.read())
+        blobs, others = self._large_changes(old, new)
+        count, last = sum(large.count_changed_lines(self.git, *sides) for sides in blobs.values()), b""
+        for block in self._diff_tree("--text", "--no-renames", "-U0", *marks, old, new, *others):
+            count, last = count + sum(map((last + block).count, (b"\n>", b"\n<"))), block[-1:]
         return count
 
     def sha256(self, blob: str) -> str:
@@ -209,6 +249,8 @@ class Store:
         """Merge three trees. Returns the result, or None and the paths that conflict."""
         if ours == base:
             return theirs, []
+        if clashes := self._large_clashes(base, ours, theirs):
+            return None, clashes
         # Before 2.40, merge-tree takes its base from history alone, so give it a history of three commits.
         tag = f"scaffold {os.urandom(8).hex()}"
         commits: list[str] = []
@@ -224,19 +266,42 @@ class Store:
             raise GitError("merge-tree", b"it gave no result. Run `git fsck`.")
         return (None, conflicts) if status else (merged.decode(), [])
 
+    def _large_clashes(self, base: str, ours: str, theirs: str) -> list[bytes]:
+        """Return the large files that both sides have changed, and differently. They count as conflicts."""
+        our_entries = self.updates(base, ours)
+        return [
+            os.fsencode(path)
+            for path, (before, after) in self._differences(base, theirs).items()
+            if our_entries.get(path, after) != after and any(map(self._is_large, (before, after, our_entries[path])))
+        ]
+
     def diff(self, old: str, new: str, limit: int) -> bytes:
-        notice = b"\n[the rest of the diff was cut]\n"
-        with self.git.start("diff-tree", "-r", "-p", "-M", "--full-index", old, new) as process:
-            assert process.stdout and process.stderr
-            patch = bytearray()
-            while len(patch) <= limit and (block := process.stdout.read(1 << 16)):
-                patch += block
-            if len(patch) > limit:
-                process.kill()
-                return bytes(patch[: limit - len(notice)]) + notice
-            if process.wait():
-                raise GitError("diff-tree", process.stderr.read())
+        """Return the patch from one tree to the other, cut to `limit` bytes. Large files come last."""
+        notice, patch = b"\n[the rest of the diff was cut]\n", bytearray()
+        with closing(self._patch(old, new)) as pieces:
+            for piece in pieces:
+                patch += piece
+                if len(patch) > limit:
+                    patch[limit - len(notice) :] = notice
+                    break
         return bytes(patch)
+
+    def _patch(self, old: str, new: str) -> Generator[bytes, None, None]:
+        blobs, others = self._large_changes(old, new)
+        yield from self._diff_tree("-M", "--full-index", old, new, *others)
+        for path, sides in blobs.items():
+            yield from large.patch(self.git, path, *sides)
+
+    def _diff_tree(self, *arguments: str) -> Iterator[bytes]:
+        with self.git.start("diff-tree", "-r", "-p", *arguments) as process:
+            assert process.stdout and process.stderr
+            try:
+                while block := process.stdout.read(1 << 16):
+                    yield block
+                if process.wait():
+                    raise GitError("diff-tree", process.stderr.read())
+            finally:
+                process.kill()
 
     def paths(self, tree: str) -> list[bytes]:
         return self.git.run("ls-tree", "-r", "-z", "--name-only", tree)[1].split(b"\0")[:-1]

@@ -8,18 +8,19 @@ import os
 import shutil
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
 
-from .._verify.gitobjects import SUBMODULE
+from .._verify.gitobjects import MAX_CHANGES, SUBMODULE
 from .git import Git, GitError
 from .holdings import Holdings
 from .ignored import Ignored, choose_names, without_caches
 from .inventory import Differences, Inventory, is_file, remove_tree, with_parents
 from .pointed import Pointed
 from .refs import Refs
+from .sizes import Sizes, TooLarge, require_room
 from .store import ABSENT, Entries, Store, commit_body, entries, feed, loose_commit, names, write_files
 
 __all__ = ["Workspace", "Workspaces", "remove_tree"]
@@ -45,13 +46,18 @@ def _ignored_by(git: Git, paths: list[str]) -> set[str]:
     return {path.removeprefix("./") for path in names(answer)}
 
 
+def _is_ignore_file(path: str) -> bool:
+    return os.path.basename(path) == ".gitignore"
+
+
 def _note(text: str) -> None:
     with suppress(OSError):  # A run outlives its output.
         print(f"note: {text}", file=sys.stderr, flush=True)
 
 
 class Workspace:
-    def __init__(self, store: Store, holdings: Holdings, folder: Path, refs: Callable[[], Refs]) -> None:
+    def __init__(self, store: Store, holdings: Holdings, folder: Path, refs: Callable[[], Refs], sizes: Sizes) -> None:
+        self._sizes = sizes
         self._store, self._holdings, self.folder, self._refs = store, holdings, folder, refs
         self.ignored = Ignored()  # The new files that the latest snapshot left out, caches aside.
         self.path, self._index = folder / "tree", folder / "index"
@@ -162,12 +168,19 @@ class Workspace:
         found = self._found = self._inventory.survey()
         written = {path for path, entry in found.items() if is_file(entry)}
         removed = {path for path in found.keys() - written if self._is_lost(path, found)}
+        self._sizes.require_each(self._sizes_of(filter(_is_ignore_file, written)), self._size_before)
         # An artifact is all that was left, less droppings. So no .gitignore among its files may be read.
         rules = self._store.droppings_only if self._store.checkout.bare else self._git
         ignored = _ignored_by(rules, [path for path in written if not self._is_tracked(path)])
         written -= ignored
         self.ignored = self._name_ignored(ignored, written)
         pointed = set(filter(self._pointed.holds, written | removed))
+        self._sizes.require_total(sum(self._sizes_of(written).values()))
+        sizes = self._sizes_of(written - pointed)
+        if len(sizes.keys() - self._entries.keys()) > MAX_CHANGES:
+            raise TooLarge(f"the limit is {MAX_CHANGES} paths, and fewer if they are long")
+        self._sizes.require_each(sizes, self._size_before)
+        require_room(self._store.objects, sum(sizes.values()))
         self._pointed.require_unchanged(written & pointed, removed & pointed)
         written, removed = written - pointed, {path for path in removed - pointed if path in self._entries}
         if not (written or removed):
@@ -179,6 +192,12 @@ class Workspace:
         _update_index(git, sorted(removed), "--force-remove", "--stdin")
         _update_index(git, sorted(written), "--add", "--stdin")
         return git("write-tree")
+
+    def _sizes_of(self, paths: Iterable[str]) -> dict[str, int]:
+        return {path: os.lstat(f"{self.path}/{path}").st_size for path in paths}
+
+    def _size_before(self, path: str) -> int:
+        return self._store.blob(self._entries[path]).size if path in self._entries else 0
 
     def _is_tracked(self, path: str) -> bool:
         return path in self._entries or is_file(self._inventory.get(path))
@@ -195,7 +214,10 @@ class Workspace:
 
 
 class Workspaces:
-    def __init__(self, store: Store, folder: Path, read_refs: Callable[[], Refs] = Refs) -> None:
+    def __init__(
+        self, store: Store, folder: Path, read_refs: Callable[[], Refs] = Refs, sizes: Sizes | None = None
+    ) -> None:
+        self.sizes = sizes or Sizes()
         self._store, self._folder, self._read_refs = store, folder, read_refs
         self._refs: Refs | None = None
         self._holdings = Holdings(store, _note)
@@ -210,11 +232,14 @@ class Workspaces:
                 self._refs = self._read_refs()
             return self._refs
 
+    def _new(self, number: int) -> Workspace:
+        return Workspace(self._store, self._holdings, self._folder / str(number), self.refs, self.sizes)
+
     @contextmanager
     def lease(self, tree: str, commit: str | None, as_child: bool = False) -> Iterator[Workspace]:
         with self._lock:
             used, number = self._idle.pop() if self._idle else None, next(self._numbers)
-        workspace = used or Workspace(self._store, self._holdings, self._folder / str(number), self.refs)
+        workspace = used or self._new(number)
         try:
             workspace.prepare(tree, commit, as_child)
         except OSError:
@@ -222,7 +247,7 @@ class Workspaces:
                 raise
             # Its last user left something that cannot be undone in place. A fresh one serves as well.
             remove_tree(used.folder)
-            workspace = Workspace(self._store, self._holdings, self._folder / str(number), self.refs)
+            workspace = self._new(number)
             workspace.prepare(tree, commit, as_child)
         yield workspace
         with self._lock:

@@ -16,9 +16,8 @@ from ..errors import SordinoError
 from ..home import sync_folder
 from .git import Git
 from .inventory import with_parents
-from .store import ABSENT, feed, names
+from .store import ABSENT, Entry, feed, names
 
-Entry = tuple[str, str]  # A mode and an object's id.
 Sighting = tuple[int, int, int, int] | None  # A file's mode, inode, size and time, or None where there is no file.
 _DRAFT = ".sordino-draft"  # A copy on its way to a folder that is on another file system than the git directory.
 _MAX_NAMED, _MANY_FILES = 10, 16

@@ -8,6 +8,7 @@ from .._verify.text import decode_path
 from ..agents.brief import INPUTS, describe_inputs
 from ..evidence.status import RunStatus
 from ..repo.shelf import Shelf, shelf_folder
+from ..repo.sizes import Sizes
 from ..repo.store import Store
 from ..repo.workspace import Workspaces
 
@@ -23,10 +24,10 @@ class Artifacts:
         self._home, self._status, self._run = home, status, run
         self.folder = shelf_folder(home, run)
 
-    def open(self, scratch: Path, droppings: list[str]) -> Store:
+    def open(self, scratch: Path, droppings: list[str], sizes: Sizes) -> Store:
         self.repository = Shelf(self._home, self._run)
         self.store = Store(self.repository, scratch / "artifacts/git", droppings)
-        self.workspaces = Workspaces(self.store, scratch / "artifacts")
+        self.workspaces = Workspaces(self.store, scratch / "artifacts", sizes=sizes)
         return self.store
 
     def _before(self, task: str) -> Iterator[str]:

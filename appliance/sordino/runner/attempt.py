@@ -15,6 +15,7 @@ from ..gateway.door import Door
 from ..repo.git import GitError
 from ..repo.ignored import Ignored
 from ..repo.pointed import Unlandable
+from ..repo.sizes import TooLarge
 from ..sandbox.channel import Cancelled, Lost
 from ..sandbox.launcher import START_SECONDS, Outcome
 from . import planning
@@ -22,7 +23,8 @@ from .bench import Bench, Work, agent_job, bench
 from .context import Run
 from .measuring import with_measures
 
-_ENDINGS = {"timeout": "timeout", "cancelled": "stopped", "not_started": "sandbox"}
+_ENDINGS = {"timeout": "timeout", "cancelled": "stopped", "not_started": "sandbox", "disk": "disk"}
+_SNAPSHOT_CAUSES: dict[type, str] = {Unlandable: "pointer", TooLarge: "too_large"}
 
 
 def _brief(run: Run, started: Record, failure: str | None) -> str:
@@ -103,7 +105,7 @@ def _work(run: Run, started: Record, door: Door, place: Bench) -> Outcome:
         return run.gateway.run(place.launcher, job, door)
 
     outcome = launch(content.get(started["brief"]).decode(), Outcome())
-    if door.tripped_by == RESTART and not run.stop.is_set():
+    if door.tripped_by == RESTART and outcome.ending != "disk" and not run.stop.is_set():
         try:
             paths = [file["path"] for file in changes(place.tree, place.work.snapshot(), run.store_of(task).read)]
         except (GitError, OSError, TooManyChanges):
@@ -126,11 +128,13 @@ def _cut_short(outcome: Outcome, door: Door) -> str | None:
 
 def _judge(outcome: Outcome, door: Door, workspace: Work, base: str) -> tuple[str | None, str | None, str | None]:
     """The tree, why it cannot go on to the gates, and more about that. A failure's tree is kept to be inspected."""
+    if outcome.ending == "disk":  # Its files are gone, and the last line of its output says why.
+        return None, "disk", outcome.output.last(1000).decode(errors="replace").strip().rpartition("\n")[2]
     cause = _cut_short(outcome, door)
     try:
         tree = None if cause in ("sandbox", "stopped") else workspace.snapshot()
     except (GitError, OSError) as error:
-        own = "pointer" if isinstance(error, Unlandable) else "snapshot"
+        own = _SNAPSHOT_CAUSES.get(type(error), "snapshot")
         return None, cause or own, door.last_error if cause else str(error)[-1000:]
     if cause or door.last_error:  # Several agents exit 0 when their model fails, with the work half done.
         return tree, cause or "model_failed", door.last_error

@@ -139,7 +139,9 @@ class Driver:
     def _checked(self, job: Callable[[], Record]) -> Record:
         """What fails on a full disk has not failed by any fault of its own."""
         event, run = job(), self.run
-        if event.get("cause") or event.get("result", "passed") != "passed" or event.get("outcome") == "blocked":
+        if event.get("cause") == "disk":  # The attempt itself took the room.
+            return event
+        if event.get("cause") or event.get("result", "passed") != "passed":
             for folder in (run.scratch, run.checkout.common):
                 if shutil.disk_usage(folder).free < _FULL:
                     raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))

@@ -4,7 +4,9 @@ from pathlib import Path
 
 from ..plan.config import Limits as LimitSettings
 from ..plan.profile import Profile
+from ..repo.inventory import remove_tree
 from ..sandbox.backends import backends
+from ..sandbox.disk import Bounded
 from ..sandbox.launcher import Choice, Launcher
 from ..sandbox.limits import Limits
 from ..sandbox.view import View
@@ -28,4 +30,5 @@ def chosen(profile: Profile) -> Choice:
 
 
 def launcher(choice: Choice, view: View, limits: LimitSettings, scratch: Path) -> Launcher:
-    return backends()[choice.backend].make(choice, view, Limits(limits.memory_mb << 20, limits.processes), scratch)
+    bounds = Limits(limits.memory_mb << 20, limits.processes, limits.disk_mb << 20)
+    return Bounded(backends()[choice.backend].make(choice, view, bounds, scratch), bounds.disk, view.repo, remove_tree)

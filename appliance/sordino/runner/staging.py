@@ -10,6 +10,7 @@ from ..agents.crew import SHELL
 from ..evidence.status import RunStatus
 from ..plan.tasks import Task
 from ..repo.shelf import Shelf
+from ..repo.sizes import Sizes
 from ..repo.store import Store
 from ..repo.workspace import Workspaces
 from ..sandbox.view import View
@@ -40,8 +41,9 @@ def set_stage(
     agents, status = {name: project.agent(name) for name in wires}, RunStatus()
     checkout, shelf = project.repository or Shelf(project.home, run), Artifacts(project.home, status, run)
     droppings = [pattern for agent in agents.values() for pattern in agent.recipe.droppings]
+    sizes = Sizes(project.config.limits.file_mb << 20, project.config.limits.disk_mb << 20)
     if any(task.kind != "code" for task in tasks):
-        stack.enter_context(closing(shelf.open(scratch, droppings)))
+        stack.enter_context(closing(shelf.open(scratch, droppings, sizes)))
     overlays = (str(path.relative_to(project.root)) for path in view.mounts(True))
     droppings += ["/" + re.sub(r"[*?[\\]", r"\\\g<0>", path) for path in overlays]
     store = stack.enter_context(closing(Store(checkout, scratch / "git", droppings)))
@@ -57,5 +59,5 @@ def set_stage(
         store=store,
         shelf=shelf,
         scratch=scratch,
-        workspaces=Workspaces(store, scratch, lambda: refs_of_run(project.home, checkout, status.started)),
+        workspaces=Workspaces(store, scratch, lambda: refs_of_run(project.home, checkout, status.started), sizes),
     )

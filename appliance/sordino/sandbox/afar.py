@@ -59,7 +59,7 @@ def _is_count(value: Any, most: int) -> bool:
 def _take(ended: Record, file: IO[bytes], outcome: Outcome, cancelled: bool) -> None:
     ending, status = ended.get("ending"), ended.get("exit")
     fits = _is_count(status, 255) if ending == "exited" else status is None
-    endings = ("exited", "timeout", "not_started", *["cancelled"] * cancelled)
+    endings = ("exited", "timeout", "not_started", "disk", *["cancelled"] * cancelled)
     if not (fits and ending in endings and _is_count(ended.get("total"), 1 << 50)):
         raise Lost("its report is malformed")
     outcome.ending, outcome.exit = str(ending), status

@@ -55,7 +55,7 @@ class Bubblewrap:
         self._program, self._view, self._limits = program, view, limits
         banner = subprocess.run([program, "--version"], capture_output=True, text=True, check=False).stdout
         self._version = [int(number) for number in re.findall(r"\d+", banner)]
-        size = ["--size", str(limits.memory)] if self._version >= [0, 7] else []
+        size = ["--size", str(limits.private_folder)] if self._version >= [0, 7] else []
         base = [*_ISOLATION, "--proc", "/proc", "--dev", "/dev"]
         for folder in ("/tmp", "/dev/shm", HOME):
             base += [*size, "--tmpfs", folder]
@@ -129,6 +129,8 @@ class Bubblewrap:
         with self._limits.applied(pid):
             outcome.ending = "cancelled"
             try:
+                if job.greeted:
+                    job.greeted(pid)
                 control.send(b"\n")
                 outcome.ending = _pump(job, process.stdout.fileno(), doors, outcome.output)
             finally:

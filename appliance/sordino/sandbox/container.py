@@ -43,7 +43,7 @@ class Container(Ferried):
             raise SordinoError(f"cannot find the image {choice.image}: {printable(found.stderr.strip())}\n{remedy}")
         self._digest = f"sha256:{digest[1]}"  # Every sandbox of the run starts from this, wherever the tag moves.
         self._version = re.findall(r"\d[\d.]*", self._ask("--version").stdout)[0]
-        size, files = f"rw,exec,nosuid,mode=1777,size={limits.memory}", _most(resource.RLIMIT_NOFILE)
+        size, files = f"rw,exec,nosuid,mode=1777,size={limits.private_folder}", _most(resource.RLIMIT_NOFILE)
         self._options = [
             *_ISOLATION,
             *(f"--tmpfs={folder}:{size}" for folder in ("/tmp", INSIDE)),

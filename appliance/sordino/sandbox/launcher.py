@@ -41,6 +41,7 @@ class Job:
     artifact: Path | None = None  # A second writable folder, where the job then starts.
     ports: Sequence[int] = ()  # Where else on the sandbox's loopback the door listens.
     window: Path | None = None  # Where viewers find the end of its output while it runs.
+    greeted: Callable[[int], None] | None = None  # Is given the first process's id, if the backend knows it.
 
     def begin(self) -> "tuple[Outcome, float]":
         """Its outcome so far, and the moment from which its time counts."""
@@ -50,7 +51,7 @@ class Job:
 
 @dataclass
 class Outcome:
-    ending: str = "exited"  # Or "timeout", "cancelled" or "not_started".
+    ending: str = "exited"  # Or "timeout", "cancelled", "not_started" or "disk".
     exit: int | None = None
     ms: int = 0
     output: Output = field(default_factory=Output)

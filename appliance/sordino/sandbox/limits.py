@@ -39,8 +39,13 @@ def _delegated_cgroup() -> Path | None:
 
 
 class Limits:
-    def __init__(self, memory: int, processes: int) -> None:
-        self.memory, self.processes = memory, processes
+    def __init__(self, memory: int, processes: int, disk: int = 10 << 30) -> None:
+        self.memory, self.processes, self.disk = memory, processes, disk
+
+    @property
+    def private_folder(self) -> int:
+        """The size of a sandbox's /tmp, and of its home. They are in memory, and also count as disk space."""
+        return min(self.memory, self.disk)
 
     @property
     def _cgroup(self) -> Path | None:
