@@ -120,7 +120,7 @@ class Driver:
         if kind == "attempt.started":
             attempt.add_brief(run, command)
         elif kind == "landing":
-            command["approvals"] = run.conduct.grounds(command["candidate"])
+            command |= run.conduct.clearance(command["candidate"])
         elif kind == "candidate.proposed":
             run.candidates[command["candidate"]] = candidate.propose(run, command)
         elif kind in ("candidate.dropped", "attempt.failed", "approval.requested") and command["candidate"]:

@@ -5,6 +5,7 @@ from datetime import datetime
 from .._verify import sshsig
 from .._verify.gitobjects import checkpoint_trailer
 from .._verify.records import Record
+from .._verify.schema import CAVEATS
 from .._verify.text import printable
 from .._verify.usage import borrowed
 from ..log.content import MAX_TEXT
@@ -40,6 +41,7 @@ def land(run: Run, built: Built, intent: Record) -> Record:
     trailers = {"Task": task.id, "Agent": agent, "Model": model}
     for decision, name in (("approve", "Approved"), ("override", "Override")):
         trailers[name] = ", ".join(s["person"] or s["key"] for s in intent["approvals"] if s["decision"] == decision)
+    trailers["Confirmed"] = printable(intent.get("confirmed_by", ""))
     commit, body = _commit(run, intent, [parent] if parent else [], task.title or f"Task {task.id}", trailers)
     # The verifier keeps the trees of the landing before, so those need not be stored twice in a row.
     for name, tree in built.trees.items():
@@ -58,6 +60,7 @@ def land(run: Run, built: Built, intent: Record) -> Record:
     return {
         "type": "landed",
         **{name: intent[name] for name in ("task", "attempt", "parent", "tree", "gates", "approvals")},
+        **{name: intent[name] for name in CAVEATS if name in intent},
         "commit": commit,
         "agent": agent,
         "model": model,
