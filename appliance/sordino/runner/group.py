@@ -1,8 +1,10 @@
 """Conducts a plan across repositories. Each has an ordinary run, which is put on the record and held until its turn."""
 
 import os
+import time
 from collections.abc import Callable
 from contextlib import ExitStack
+from datetime import datetime
 
 from .._verify.groups import HELD
 from .._verify.text import decode_path
@@ -15,6 +17,9 @@ from ..log.details import set_aside
 from ..log.writer import Log
 from ..plan.group import Share
 from ..repo.checkout import Checkout
+from ..repo.cut_short import Period
+from ..repo.delivery import Delivery, delivering
+from ..repo.worktree import InTheWay
 from . import beside, recorded
 from .assembly import Ask
 from .start import Opening, checked_run
@@ -57,14 +62,14 @@ def conduct(log: Log, run: str, drive: Callable[[str], RunStatus], driven: str |
         due = [name for repo, name in group.runs.items() if not (group.outcome(repo) or group.awaited(repo))]
         due = [name for name in due if name not in tried]
         if not due:
-            _deliver(log, group)
+            _deliver(log, group, resumed=tried == {driven})
             return
         tried.add(due[0])
         if drive(due[0]).state(live=False) == "stopped":
             return
 
 
-def _obstacle(checkout: Checkout, member: RunStatus) -> str | None:
+def _obstacle(checkout: Checkout, delivery: Delivery, member: RunStatus, resumed: bool) -> str | None:
     started, tip = member.started, member.tip["commit"]
     branch, commit, _ = checkout.head()
     if branch != (started["branch"] and os.fsdecode(decode_path(started["branch"]))):
@@ -75,12 +80,17 @@ def _obstacle(checkout: Checkout, member: RunStatus) -> str | None:
         return f"git is in the middle of a {operation}. Finish or abort it"
     if not (checkout.descends(commit, started["base"]) and checkout.descends(tip, commit)):
         return f"your branch has moved, and no gate has seen the two together. Run `git merge sordino/{started['run']}`"
-    if paths := checkout.in_the_way(tip):
-        return f"uncommitted files are in the way: {', '.join(paths[:10])}. Move them"
+    if resumed and started["rules"] == 1 and member.ended:  # Those runs were delivered by `git merge`.
+        since = datetime.fromisoformat(member.ended["time"]).timestamp()
+        delivery.undo_git_merge(commit, tip, Period(since, time.time()))
+    try:
+        delivery.require_room(commit, tip)
+    except InTheWay as error:
+        return f"{error}. Move them"
     return None
 
 
-def _deliver(log: Log, group: GroupStatus) -> None:
+def _deliver(log: Log, group: GroupStatus, resumed: bool) -> None:
     """No branch moves unless all can. The runs' last records are the intent, so a crash leaves nothing in doubt."""
     if not group.owed:
         return
@@ -88,15 +98,19 @@ def _deliver(log: Log, group: GroupStatus) -> None:
     log.signer.file.unlock()
     checkouts = {repo: Checkout(recorded.folder_of(group.members[repo].started)) for repo in group.owed}
     with ExitStack() as stack:
-        for checkout in sorted(checkouts.values(), key=lambda each: each.common):
-            stack.enter_context(checkout.alone())
-        found = ((repo, _obstacle(checkout, group.members[repo])) for repo, checkout in checkouts.items())
+        deliveries = {
+            repo: stack.enter_context(delivering(checkouts[repo], resumed))
+            for repo in sorted(checkouts, key=lambda repo: checkouts[repo].common)
+        }
+        found = (
+            (repo, _obstacle(checkouts[repo], deliveries[repo], group.members[repo], resumed)) for repo in checkouts
+        )
         if obstacles := [f"in `{repo}`, {obstacle}." for repo, obstacle in found if obstacle]:
             raise SordinoError("\n".join(["the work was not delivered:", *obstacles]))
         for repo, checkout in checkouts.items():
             (branch, commit, _), tip = checkout.head(), group.members[repo].tip["commit"]
             if not checkout.descends(commit, tip):
-                checkout.fast_forward(branch, tip)
+                deliveries[repo].fast_forward(branch, commit, tip)
             record = {"type": "group.delivered", "of": group.runs[repo], "commit": tip, **actor()}
             log.append(set_aside(log.home, record, "of"))
             log.checkpoint()
