@@ -76,6 +76,7 @@ VARIABLE = r"[A-Za-z_$*!][\w$]*+(?:(?:\??\.|::|->)[A-Za-z_$][\w$]*+)*+"
 _WORDS = r"(?:[A-Za-z]++\d{0,3}+[_./:-]++)++[A-Za-z]*+\d{0,3}|[A-Za-z_]++\d?|[\d\W]++"
 EXAMPLE_HOST = r"(?i)(?:^|\.)(?:example(?:\.[a-z]{2,3}){0,2}|test|invalid)$"
 _LOWER_CASE = bytes.maketrans(bytes(range(65, 91)), bytes(range(97, 123)))
+_TOKEN_SHAPE = b"".join(b"x" if bytes([c]).isalnum() or c in b"_.:/=+-" else b" " for c in range(256))
 
 compiled = cache(re.compile)
 
@@ -137,6 +138,16 @@ def tokens(text: str) -> Iterator[tuple[int, str]]:
     """Yield the place and the value of each token of a known form."""
     if len(text) >= _SHORTEST_TOKEN:
         yield from ((match.start(), match[0]) for match in _token_matches(text) if is_filled_in(match[0]))
+
+
+def long_words(text: str) -> str:
+    """Return each different word that is long enough to be a token. That is a small part of most texts."""
+    shape = text.encode("ascii", "replace").translate(_TOKEN_SHAPE) + b" "
+    words, end = set(), 0
+    while (start := shape.find(b"x" * _SHORTEST_TOKEN, end)) >= 0:
+        end = shape.index(b" ", start)
+        words.add(text[start:end])
+    return " ".join(words)
 
 
 def assignments(text: str) -> Iterator[re.Match[str]]:

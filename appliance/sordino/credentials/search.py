@@ -77,7 +77,7 @@ def _weak_passwords(text: str) -> Iterator[str]:
 def credentials_in(text: str) -> set[str]:
     """Return the credentials in a text that has no escapes. Each line of a private key counts as one."""
     found = {line for _, lines in patterns.private_keys(text) for line in lines}
-    found.update(value for _, value in patterns.tokens(text))
+    found.update(value for _, value in patterns.tokens(patterns.long_words(text)))
     found.update(value for _, value in patterns.passwords(text, code=False))
     found.update(filter(_is_literal, _weak_passwords(text)))
     return {value for value in found if len(value) >= SHORTEST}
