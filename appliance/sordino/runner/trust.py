@@ -32,6 +32,7 @@ def _endpoint_request(endpoint: Endpoint) -> str:
         "with the client certificate": endpoint.client_cert,
         "and its key": endpoint.client_key,
         "through the proxy": endpoint.proxy or (endpoint.proxy_env and f"in ${endpoint.proxy_env}"),
+        "letting agents use these fields, which may have it reach other hosts or models:": ", ".join(endpoint.allow),
     }
     return f"send prompts and code to {endpoint.url}" + "".join(f", {k} {v}" for k, v in settings.items() if v)
 
