@@ -10,6 +10,7 @@ import shutil
 import sys
 import tempfile
 from collections import Counter
+from contextlib import suppress
 from datetime import datetime
 from hashlib import sha256
 from pathlib import Path
@@ -23,8 +24,10 @@ from sordino._verify.anchors import Trust
 from sordino._verify.audit import verify
 from sordino._verify.gitobjects import changes, checkpoint_trailer, object_id
 from sordino._verify.lifecycle import EMPTY_TREE
-from sordino._verify.note import b64
+from sordino._verify.note import VerifierKey, b64
 from sordino._verify.policy import change_digest, digest
+from sordino._verify.schema import CAVEATS
+from sordino._verify.versions import RULES
 from sordino.agents.cards import make_card
 from sordino.agents.catalog import Adapter, Agent
 from sordino.evidence.erase import referred_to
@@ -34,6 +37,7 @@ from sordino.gateway.door import Door
 from sordino.gateway.guard import Guard
 from sordino.gateway.meter import Meter
 from sordino.gateway.protocols import CHAT
+from sordino.governance import earlier
 from sordino.governance.books import Books
 from sordino.log import content
 from sordino.log.recorder import Recorder
@@ -42,14 +46,17 @@ from sordino.plan.config import Agent as Settings
 from sordino.repo.store import commit_body
 from sordino.runner.conductor import Conductor
 
-RUN, BASE, CALL = "20260101-000000-000000", "0" * 40, 18
+FIRST_RUN, RETRY, BASE, CALL = "20260101-000000-000000", "20260101-000000-000001", "0" * 40, 18
 PLACE = {"url": "http://127.0.0.1/v1", "addresses": ["127.0.0.1"], "proxy": None, "model": "simulated", "price": None}
 UPSTREAM = SimpleNamespace(to=SimpleNamespace(url=PLACE["url"]), model="simulated", price=None)
 REPLY = b'{"choices": [{"message": {"content": "x"}, "finish_reason": "stop"}], '
 REPLY += b'"usage": {"prompt_tokens": 11, "completion_tokens": 7}}'
 AGENTS = [Agent(name, "builtin", Adapter(program="none"), Settings(adapter="builtin"), "local") for name in "xy"]
-APPROVER = SigningKey(bytes(32))
-APPROVER_LINE = "ssh-ed25519 " + b64(b"\0\0\0\x0bssh-ed25519\0\0\0\x20" + bytes(APPROVER.verify_key))
+PEOPLE = {name: SigningKey(name.encode().ljust(32)) for name in ("author", "first", "second")}
+
+
+def public_line(key):
+    return "ssh-ed25519 " + b64(b"\0\0\0\x0bssh-ed25519\0\0\0\x20" + bytes(key.verify_key))
 
 
 class Crash(BaseException):
@@ -70,8 +77,31 @@ class World:
         self.budget = chance.choice([None, None, chance.randint(0, 150)])
         self.trees, self.objects = {}, {}
         self.tree([])
-        self.branch, self.delivered, self.gated, self.approved, self.worked = [], [], set(), set(), set()
-        self.served, self.faults, self.seen = 0, chance.randint(0, 3), Counter()
+        self.cheats = {name for name in names if chance.random() < 0.15}  # These pass only with their own tests.
+        self.rejected, self.seen = {}, Counter()  # Who rejected each task in the first run.
+        self._begin(FIRST_RUN, "author", rules=1 if chance.random() < 0.2 else RULES)
+
+    def _begin(self, run, user, rules):
+        self.run, self.user, self.rules = run, user, rules
+        self.branch, self.gated, self.worked, self.looked_at, self.approved = [], set(), set(), set(), set()
+        self.served, self.faults = 0, self.chance.randint(0, 3)
+
+    def retry(self):
+        """Someone else runs the same plan again, from the same commit, and the agents write the same bytes."""
+        self._begin(RETRY, "operator", RULES)
+
+    def note_signature(self, task, person, decision):
+        if decision == "approve":
+            self.approved.add((task, person))
+            self.looked_at |= set() if person == "author" else {task}
+        elif self.run == FIRST_RUN:
+            self.rejected[task] = person
+
+    def check_landing(self, task):
+        assert task not in self.guarded - self.looked_at, "a change lands unapproved, or by its author's approval"
+        assert self.rules == 1 or task not in self.cheats - self.looked_at, "a change lands by its own tests alone"
+        if self.run == RETRY and task in self.rejected:
+            assert (task, self.rejected[task]) in self.approved, "a rejected change lands"
 
     def _plan(self, name):
         chance, earlier = self.chance, self.plans
@@ -109,8 +139,10 @@ class World:
         return any(poison <= self.trees[tree] for poison in self.poisons)
 
     def policy(self):
-        rules = {"people": {"approver": {"key": APPROVER_LINE, "roles": ["r"]}}}
-        rules["approvals"] = [{"paths": sorted(self.guarded), "role": "r", "count": 1, "expires": 3600}]
+        rules = {}
+        if self.guarded:
+            rules["people"] = {name: {"key": public_line(key), "roles": ["r"]} for name, key in PEOPLE.items()}
+            rules["approvals"] = [{"paths": sorted(self.guarded), "role": "r", "count": 1, "expires": 3600}]
         return rules | ({} if self.budget is None else {"budgets": {"run": {"tokens": self.budget}}})
 
 
@@ -126,7 +158,7 @@ class Process:
         agent = {"adapter": "builtin", "endpoint": "local", "translation": None}
         return {
             "version": "0",
-            "user": "u",
+            "user": self.world.user,
             "jobs": self.chance.randint(1, 4),
             "profile": "airgap",
             "canary": None,
@@ -139,19 +171,32 @@ class Process:
         }
 
     def open(self):
-        records, policy = list(self.log.view().records_of(RUN)), self.world.policy()
-        started = records[0] if records else {"type": "run.started", "run": RUN, "time": now(), **self.setup()}
+        run = self.world.run
+        records, policy = list(self.log.view().records_of(run)), self.world.policy()
+        started = records[0] if records else {"type": "run.started", "run": run, "time": now(), **self.setup()}
         if records:
-            content.mend(self.log.home, RUN, {name for record in records for name in referred_to(record)})
+            content.mend(self.log.home, run, {name for record in records for name in referred_to(record)})
         else:
-            started |= {"rules": 1, "repo": "/r", "plain": False, "base": BASE, "tree": EMPTY_TREE, "own_files": []}
+            started |= {
+                "rules": self.world.rules,
+                "repo": "/r",
+                "plain": False,
+                "base": BASE,
+                "tree": EMPTY_TREE,
+                "own_files": [],
+            }
             started |= {"tasks": len(self.world.plans), "gates": [{"name": "tests", "run": "x"}], "reviews": []}
             started |= {"deliver": self.chance.choice(["always", "always", "done"]), "policy": policy}
             started["policy_digest"] = digest(policy)
-        self.conduct = Books(self.log, RUN).conduct(started, records)
+            started["retries"] = {"run": FIRST_RUN, "base": BASE} if run == RETRY else None
+            if run == RETRY:
+                index = self.log.view()
+                started["requesters"] = earlier.all_requesters(index, next(index.records_of(FIRST_RUN)))
+        self.conduct = Books(self.log, run).conduct(started, records)
+        self.rejections = earlier.EarlierRejections(self.log, started)
         for record in records:
             self.note(record)
-        self.recorder = Recorder(self.log, RUN, self.check, self.note, bool(records))
+        self.recorder = Recorder(self.log, run, self.check, self.note, bool(records))
         if not records:
             text = self.recorder.content.put("text")
             opening = [started | {"config": text}, *(plan | {"prompt": text} for plan in self.world.plans)]
@@ -181,7 +226,7 @@ class Process:
         if command["type"] == "attempt.started":
             command |= {"brief": self.recorder.content.put("brief"), "card": self.conduct.cards[command["agent"]]}
         elif command["type"] == "landing":
-            command["approvals"] = self.conduct.grounds(command["candidate"])
+            command |= self.conduct.clearance(command["candidate"])
 
     def process(self, status):
         output = self.recorder.content.put(str(self.chance.random()))
@@ -218,7 +263,8 @@ class Process:
         if number in self.conduct.decided or self.chance.random() > 0.1:
             tree = world.tree(world.trees[job["onto"]] | ({task} if task else world.trees[self.status.tip["tree"]]))
             files = self.files(job["onto"], tree, world.objects.get) if task else []
-            verdict, rules = self.conduct.decide(number, files, [], None)
+            rejections = self.rejections.bearing_on(task, files) if task and world.run == RETRY else []
+            verdict, rules = self.conduct.decide(number, files, [], None, rejections)
             decided = {
                 "type": "policy.decided",
                 "candidate": number,
@@ -227,6 +273,7 @@ class Process:
                 "aliases": [],
             }
             decided |= {"policy_digest": self.status.started["policy_digest"], "files": files, "lines": None}
+            decided |= {"rejections": rejections} if rejections else {}
             if number not in self.conduct.decided:
                 self.recorder.submit(decided | {"change": change_digest(files)})
             yield
@@ -238,11 +285,20 @@ class Process:
         failed = self.world.poisoned(job["tree"]) if job["gate"] == "tests" else self.chance.random() < 0.1
         self.world.gated |= {job["tree"]} if job["gate"] == "tests" and not failed else set()
         result = {"result": "failed" if failed else "passed", **self.process(int(failed))}
-        yield {"type": "gate.finished", "candidate": job["candidate"], "gate": job["gate"], **result}
+        named, task = {"candidate": job["candidate"], "gate": job["gate"]}, self.proposed.get(job["candidate"], {})
+        touches_tests = task.get("task") and (task["task"] in self.world.cheats or self.chance.random() < 0.2)
+        if touches_tests and job["gate"] == "tests" and not failed and self.world.rules > 1:
+            files, passed = [task["task"]], task["task"] not in self.world.cheats
+            again = {"result": "passed" if passed else "failed", **self.process(int(not passed))}
+            self.recorder.submit({"type": "gate.rechecked", **named, "tree": task["onto"], "files": files, **again})
+            yield
+            result["recheck"] = {"files": files, "passed": passed, "decisive": []}
+            result["waits"] = not passed and self.conduct.grounds(job["candidate"], recheck_failed=True) is None
+        yield {"type": "gate.finished", **named, **result}
 
     def landing(self, job):
         world, task, stored = self.world, self.status.tasks[job["task"]], self.recorder.content
-        trailers = {"Run": RUN, "Task": job["task"], "Time": job["time"]}
+        trailers = {"Run": world.run, "Task": job["task"], "Time": job["time"]}
         trailers["Checkpoint"] = checkpoint_trailer(self.log.checkpoint_at(job["seq"] + 1))
         message = "A task\n\n" + "\n".join(f"Sordino-{name}: {value}" for name, value in trailers.items())
         when = int(datetime.fromisoformat(job["time"]).timestamp())
@@ -258,12 +314,16 @@ class Process:
             assert job["parent"] == [("", BASE), *world.branch][-1][1], "a landing does not build on the branch"
             assert job["task"] not in dict(world.branch), "a task lands twice"
             assert job["tree"] in world.gated, "a tree lands ungated"
-            assert job["task"] not in world.guarded - world.approved, "a change lands unapproved"
+            world.check_landing(job["task"])
             world.branch.append((job["task"], commit))
         yield
         lineage = {"agent": task.agent, "model": "simulated" if task.attempt_usage.calls else None, "skills": []}
         lineage |= {"prompt": task.plan["prompt"], **task.attempt_usage.fields(), "diff": stored.put("diff")}
-        same = {name: job[name] for name in ("task", "attempt", "parent", "tree", "gates", "approvals")}
+        same = {
+            name: job[name]
+            for name in ("task", "attempt", "parent", "tree", "gates", "approvals", *CAVEATS)
+            if name in job
+        }
         yield {"type": "landed", **same, "commit": commit, **lineage, "files": files}
 
     def delivery_started(self, job):
@@ -276,16 +336,29 @@ class Process:
         }
         yield {"type": "delivery.finished", "commit": BASE, **outcome}
 
-    def signature(self, task):
-        decision = "reject" if self.chance.random() < 0.2 else "approve"
-        signed = {"type": "approval.signed", "run": RUN, "task": task.id, "attempt": task.attempt, "decision": decision}
-        signed |= {"change": self.conduct.asked[task.id]["change"], "signed": now(), "time": now(), "reason": None}
-        text = approvals.statement(self.log.keys.history.origin, self.status.started["policy_digest"], signed)
-        made = sshsig.sign(
-            bytes(APPROVER.verify_key), lambda data: APPROVER.sign(data).signature, text, approvals.NAMESPACE
-        )
-        self.world.approved |= {task.id} if decision == "approve" else set()
-        return (signed := signed | {"signature": made.decode()}) | self.conduct.witness(signed)
+    def decision(self, task):
+        """Somebody decides on a task that waits. A person whose decision is refused leaves it to another."""
+        world, turns_down = self.world, self.chance.random() < 0.2
+        record = {"run": world.run, "task": task.id, "attempt": task.attempt, "time": now()}
+        record["change"] = self.conduct.asked[task.id]["change"]
+        if not world.guarded:
+            record |= {"type": "confirmation.given", "user": "u", "decision": "decline" if turns_down else "confirm"}
+            world.looked_at |= set() if turns_down else {task.id}
+            return record | {"enough": self.conduct.is_enough(record)}
+        record |= {"type": "approval.signed", "signed": now(), "reason": None}
+        for decision in ("reject",) if turns_down else ("approve", "reject"):
+            for person in self.chance.sample(list(PEOPLE), len(PEOPLE)):
+                signed = self.signed(record | {"decision": decision}, PEOPLE[person])
+                with suppress(ValueError):
+                    signed |= self.conduct.witness(signed)
+                    world.note_signature(task.id, person, decision)
+                    return signed
+        raise AssertionError("nobody can decide")
+
+    def signed(self, record, key):
+        text = approvals.statement(self.log.keys.history.origin, self.status.started["policy_digest"], record)
+        made = sshsig.sign(bytes(key.verify_key), lambda data: key.sign(data).signature, text, approvals.NAMESPACE)
+        return record | {"signature": made.decode()}
 
     def live(self):
         self.open()
@@ -308,14 +381,14 @@ class Process:
             while results:
                 conductor.take(results.pop(0))
             if not conductor.ended and state.may_settle and self.chance.random() < 0.2:
-                conductor.take(self.signature(self.chance.choice(list(state.waiting.values()))))
+                conductor.take(self.decision(self.chance.choice(list(state.waiting.values()))))
         for task in list(state.waiting.values()) if conductor.ended == "run.paused" else ():
-            conductor.take(self.signature(task))
+            conductor.take(self.decision(task))
         return self.recorder.sync()
 
     def lose_power(self):
         """The disk keeps any part of what was being written, but never a record before its content."""
-        paths = self.log.home / "log.jsonl", content.content_path(self.log.home, RUN)
+        paths = self.log.home / "log.jsonl", content.content_path(self.log.home, self.world.run)
         durable, torn = (paths[0].stat().st_size, self.recorder.content._synced), self.chance.randrange(2)
         if torn == 0:
             self.log.sync()
@@ -324,11 +397,10 @@ class Process:
         self.world.seen[("torn log", "torn content")[torn]] += size > durable[torn]
 
 
-def simulate(seed, home):
-    world = World(seed)
+def run_to_its_end(world, home):
     for _ in range(40):
         with Log(home) as log:
-            process, key = Process(world, log), log.signer.public
+            process = Process(world, log)
             try:
                 process.live()
             except Crash:
@@ -339,14 +411,25 @@ def simulate(seed, home):
                     process.recorder.close()
         if process.conductor.ended == "run.finished":
             break
-    records = [json.loads(line) for line in (home / "log.jsonl").read_bytes().splitlines()]
-    assert records[-1]["type"] == "run.finished", "the run never ends"
+    log = [json.loads(line) for line in (home / "log.jsonl").read_bytes().splitlines()]
+    assert log[-1]["type"] == "run.finished", "the run never ends"
+    records = [record for record in log if record.get("run") == world.run]
     assert [(r["task"], r["commit"]) for r in records if r["type"] == "landed" and r["parent"]] == world.branch
     cut_off = sum(record.get("outcome") == "abandoned" for record in records)
     assert world.budget is None or world.served < world.budget + CALL * (1 + cut_off), "a budget is passed"
     assert world.served <= CALL * sum(record["type"] == "model.reply" for record in records), "a call is not counted"
-    result = verify(home, Trust([key]))
+    return log
+
+
+def simulate(seed, home):
+    world = World(seed)
+    records = run_to_its_end(world, home)
+    if world.rejected:
+        world.retry()
+        records = run_to_its_end(world, home)
+    result = verify(home, Trust([VerifierKey.parse(records[0]["key"])]))
     assert result.verdict == "verified", f"the verifier says: {result.failure}"
+    world.seen["rejected before"] += sum("rejections" in record for record in records)
     return world.seen + Counter(record.get("cause") or record["type"] for record in records)
 
 

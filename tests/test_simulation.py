@@ -5,11 +5,13 @@ import pytest
 from simulation import sweep
 from sordino._verify.conduct import Conduct
 from sordino._verify.meters import Meters
+from sordino._verify.rechecks import Rechecks
 from sordino.errors import SordinoError
+from sordino.governance import earlier
 from sordino.log import content
 from sordino.runner import interrupted
 from sordino.runner.conductor import Conductor
-from sordino.scheduler import train
+from sordino.scheduler import journal, train
 from sordino.scheduler.state import Candidate
 
 
@@ -17,6 +19,7 @@ def test_seeded_runs_keep_every_invariant_through_every_kind_of_fault():
     seen = sweep(0, 200)
     faults = {"crash", "torn log", "torn content", "signal", "drained", "stopped", "conflict", "gate_failed", "budget"}
     assert seen.keys() >= faults | {"rejected", "task.omitted", "task.skipped", "candidate.dropped", "log.recovered"}
+    assert seen.keys() >= {"gate.rechecked", "confirmation.given", "rejected before"}
 
 
 def jobs_before_the_sync(conductor):
@@ -33,9 +36,17 @@ def keeping_a_stale_candidate(state, task, onto, propose=train._propose):
     return task.candidate or propose(state, task, onto)
 
 
+def ignoring_waits(state, event, decide=journal.decide):
+    return decide(state, event | {"waits": False} if "recheck" in event else event)
+
+
 PLANTED = {
     "gates are skipped": (Candidate, "ready", property(lambda self: self.tree is not None), "lands ungated"),
-    "no approval is needed": (Conduct, "grounds", lambda *_: [], "lands unapproved"),
+    "no approval is needed": (Conduct, "grounds", lambda *_: [], "lands unapproved|by its own tests"),
+    "a failed recheck is ignored": (Rechecks, "failed", lambda *_: {}, "denies, or allows"),
+    "the train ignores a failed recheck": (journal, "decide", ignoring_waits, "`approvals` is missing"),
+    "a retry forgets its requesters": (earlier, "all_requesters", lambda *_: [], "author's approval|no longer a req"),
+    "a retry forgets rejections": (earlier.EarlierRejections, "bearing_on", lambda *_: [], "a rejected change lands"),
     "a stale candidate is kept": (train, "_propose", keeping_a_stale_candidate, "the verifier says|does not build"),
     "budgets are ignored": (Meters, "exhausted", lambda *_: None, "a budget is passed"),
     "acting before recording": (Conductor, "jobs", jobs_before_the_sync, "before its record is durable"),
@@ -51,4 +62,4 @@ def test_a_planted_bug_is_found(monkeypatch, bug):
     *place, found_by = PLANTED[bug]
     monkeypatch.setattr(*place)
     with pytest.raises((AssertionError, SordinoError), match=found_by):
-        sweep(370 if "stale" in bug else 0, 400)  # That one is rare: from 0, it takes until seed 381.
+        sweep(1, 400)

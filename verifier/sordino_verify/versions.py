@@ -25,7 +25,7 @@ VERSIONS: Final = {
     1: Version(rechecks=False, keeps_requesters=False, keeps_rejections=False, listed_approvers_only=False),
     2: Version(rechecks=True, keeps_requesters=True, keeps_rejections=True, listed_approvers_only=True),
 }
-RULES: Final = 1  # The version of new runs.
+RULES: Final = max(VERSIONS)  # The version of new runs.
 
 
 def version_of(started: Record) -> Version:
