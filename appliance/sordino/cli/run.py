@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TextIO
 
 from .._verify.records import Record
+from .._verify.text import plural
 from ..actions.approvals import awaited
 from ..errors import SordinoError
 from ..evidence.group import GroupStatus
@@ -24,6 +25,7 @@ from ..runner.assembly import Observe
 from ..runner.context import Run
 from ..runner.driver import Driver
 from ..runner.group import conduct, open_group
+from ..runner.old_deliveries import repair_checkout
 from ..runner.resume import resumed_run
 from ..runner.retry import plan_to_retry
 from ..runner.scratch import is_live, scratch_folder
@@ -66,6 +68,9 @@ def resume(wanted: str | None, as_json: bool) -> int:
         if not is_live(log, name):
             with scratch_folder(log, name):  # It may have been killed between its last record and its checkpoint.
                 log.checkpoint()
+            if repaired := repair_checkout(log, status):
+                note = f"an interrupted delivery had changed {plural(len(repaired), 'file')}, now put back"
+                say([f"note: {note}. Run: git merge sordino/{name}"], sys.stderr)
         read = partial(stored_text, log.home, name)
         answer(as_json, status.as_json(read), narrate.closing(status, read))
         return _EXIT[status.state(live=False)]

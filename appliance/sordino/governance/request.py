@@ -6,7 +6,7 @@ import re
 import shutil
 import subprocess
 from codecs import BOM_UTF16_BE, BOM_UTF16_LE
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from hashlib import sha256
 from pathlib import Path
@@ -22,6 +22,7 @@ from .._verify.shapes import NAME, SHA256, TEXT, Shape, fields, list_of, map_of
 from .._verify.text import decode_saved, printable
 from ..errors import SordinoError
 from ..log.writer import now
+from ..repo.blobs import Blobs
 
 MAX_FILE = 256 << 20
 MAX_COMPARED = 20_000  # Lines. Past this, difflib could take minutes, so both versions are shown whole.
@@ -63,7 +64,7 @@ class Request:
     task: str
     policy: str
     files: list[Record]
-    blobs: dict[str, bytes]
+    blobs: Mapping[str, bytes]
     notes: list[str]  # Gates and lineage, in the appliance's words. No signature covers them.
 
     @classmethod
@@ -82,11 +83,12 @@ class Request:
         return cls(found["origin"], found["run"], found["task"], found["policy"], found["files"], blobs, found["notes"])
 
     def __bytes__(self) -> bytes:
+        too_large = f"the change is larger than the {MAX_FILE >> 20} MiB that a file can carry. Review it here."
+        if isinstance(self.blobs, Blobs) and sum(self.blobs.sizes.values()) * 4 // 3 > MAX_FILE:
+            raise SordinoError(too_large)
         data = json.dumps(vars(self) | {"blobs": {name: b64(data) for name, data in self.blobs.items()}}).encode()
         if len(data) > MAX_FILE:
-            raise SordinoError(
-                f"the change is larger than the {MAX_FILE >> 20} MiB that a file can carry. Review it here."
-            )
+            raise SordinoError(too_large)
         return data + b"\n"
 
     @property
@@ -117,6 +119,10 @@ class Request:
         for file in self.files:
             modes = " to ".join(side["mode"] if side else "none" for side in (file["old"], file["new"]))
             yield f"=== {file['path']} (mode {modes})"
+            versions = [side["id"] for side in (file["old"], file["new"]) if side and side["mode"] != SUBMODULE]
+            if isinstance(self.blobs, Blobs) and (notice := self.blobs.notice(versions)):
+                yield notice
+                continue
             old, new = self._lines(file["old"]), self._lines(file["new"])
             if min(len(old), len(new)) > MAX_COMPARED:
                 yield from [*(f"-{line}" for line in old), *(f"+{line}" for line in new)]

@@ -8,6 +8,7 @@ from .._verify.text import decode_path, encode_path, some
 from ..plan.tasks import Task
 from ..repo import links
 from ..repo.store import Store
+from .blob_scan import added_secrets
 from .context import Built, Run
 from .unerasable import names_a_credential
 
@@ -43,13 +44,11 @@ def _secrets(run: Run, store: Store, files: list[Record]) -> list[str]:
     found, allowed = [], run.conduct.policy["secrets"].get("allow_paths", ())
     for file in files:
         if file["sha256"] and not globs.covers(allowed, path := file["path"]):
-            old = file["old"] and file["old"]["mode"] != SUBMODULE
-            new = store.read_within(file["new"]["id"], MAX_SCANNED)
-            if new is None:
+            if store.size(new := file["new"]["id"]) > MAX_SCANNED:
                 found.append(f"{path} is larger than the {MAX_SCANNED >> 20} MiB that can be scanned")
                 continue
-            before = store.read_within(file["old"]["id"], MAX_SCANNED) if old else None
-            found += [f"{path}:{each.line} ({each.kind})" for each in run.scanner.added(path, before or b"", new)]
+            old = file["old"]["id"] if file["old"] and file["old"]["mode"] != SUBMODULE else None
+            found += [f"{path}:{line} ({kind})" for line, kind in added_secrets(run.scanner, store, path, old, new)]
     return found
 
 

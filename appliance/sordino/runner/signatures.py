@@ -20,6 +20,7 @@ from ..governance.earlier import all_requesters
 from ..governance.request import Request, blob_ids
 from ..home import write_file
 from ..log.writer import Log, now
+from ..repo.blobs import Blobs
 from ..repo.checkout import Checkout
 from ..repo.shelf import Shelf
 from .scratch import is_live
@@ -53,7 +54,7 @@ class Standing:
         is_code = self.status.tasks[task].plan["kind"] == "code"
         if is_code and not repo.is_dir():
             raise SordinoError(f"the change is kept in the repository {repo}, which is gone. Put it back.")
-        blobs = (Checkout(repo) if is_code else Shelf(log.home, started["run"])).blobs(blob_ids(files))
+        blobs = Blobs(Checkout(repo) if is_code else Shelf(log.home, started["run"]), blob_ids(files))
         return Request(log.keys.history.origin, started["run"], task, started["policy_digest"], files, blobs, notes)
 
 
