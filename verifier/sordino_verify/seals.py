@@ -35,9 +35,7 @@ def range_in_words(seal: Record) -> str:
     return f"{verb} from {seal['from'] or 'the start'} until {seal['until'] or 'the export'}"
 
 
-def check_seal(
-    seal: Record, controls: int, steps: dict[str, int], starts: "dict[str, str] | Activity", whole: bool
-) -> None:
+def check_seal(seal: Record, controls: int, steps: dict[str, int], activity: Activity, whole: bool) -> None:
     """`whole` says that nothing so far is hidden. Otherwise an earlier seal may name runs that are."""
     if seal["controls"] != controls:
         raise Failure("seal", f"the seal counts {seal['controls']} control records, and {controls} are shown")
@@ -45,11 +43,7 @@ def check_seal(
         if steps.get(name, None if whole else step) != step:
             raise Failure("seal", f"the seal ends run {name} at step {step}, and the log does not: records are hidden")
     for name in steps.keys() - seal["runs"].keys() if seal["scope"] != "runs" else ():
-        if (
-            starts.in_scope(seal, name)
-            if isinstance(starts, Activity)
-            else seal["scope"] == "all" or in_range(starts[name], seal["from"], seal["until"])
-        ):
+        if activity.in_scope(seal, name):
             raise Failure("seal", f"the seal is false: run {name} was in its scope, and it leaves that run out")
 
 

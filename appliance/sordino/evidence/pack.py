@@ -128,6 +128,8 @@ class _Pack:
             for digest in self._details:
                 if body := details.stored_details(self._log.home, digest):
                     members.add(f"{details.FOLDER}/{digest}", body)
+            if withheld := sealed.withheld:
+                members.add("withheld.json", json.dumps([each._asdict() for each in withheld], indent=1).encode())
             key, summary = str(sealed.signer.public), self._summary.as_json()
             facts = Facts(checkpoint.origin, key, b64(checkpoint.root), sealed.record, self._hidden, summary)
             members.add("report.html", report.render(facts, controls.rows(facts)).encode())

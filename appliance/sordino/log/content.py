@@ -115,14 +115,6 @@ def mend(home: Path, run: str, wanted: set[str]) -> None:
         os.fdatasync(file.fileno())
 
 
-def stored_text(home: Path, run: str, digest: str) -> bytes:
-    """One text of any run, for display."""
-    for kind, name, body in whole_frames(home, run, finished=False):
-        if name == digest:
-            return body[SALT_LINE:] if kind == "text" else f"[{kind}]".encode()
-    return b"[missing from the stored content]"
-
-
 def text_places(home: Path, run: str) -> dict[str, tuple[int, int]]:
     return _places(whole_frames(home, run, finished=False))[0]
 

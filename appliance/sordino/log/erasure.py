@@ -72,6 +72,7 @@ def _remove(folder: Path) -> None:
 def carry_out(home: Path, index: Index, run: str, digests: set[str] | None) -> None:
     """Replace the run's content with its draft, if there is one, and remove all that was made from the texts."""
     _remove(recall_folder(home, run))
+    _remove(home / "work" / run / "output")  # A killed run leaves what its agents were printing.
     if (draft := draft_path(home, run)).exists():
         draft.replace(content_path(home, run))
         sync_folder(draft.parent)

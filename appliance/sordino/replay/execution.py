@@ -16,6 +16,7 @@ from ..evidence.status import TAIL_BYTES
 from ..gates.run import gate_result
 from ..gateway.token import Token
 from ..log.content import text_reader
+from ..log.screen import screen_of
 from ..log.writer import Log
 from ..repo.git import GitError
 from ..runner import beside, recorded
@@ -68,7 +69,9 @@ def _attempt(stage: Stage, log: Log, records: list[Record], read: Callable[[str]
     found = {"task": task.id, "attempt": started["attempt"], "step": finished["step"], "agent": agent.name}
     if finished["cause"] not in _BY_ITSELF or any(record["type"] == "agent.restarted" for record in records):
         return found | {"result": "skipped", "reason": f"it was cut short: {finished['cause'] or 'growth'}"}
+    mask = screen_of(log.home, started["run"]).mask
     playback = Playback(calls_of(records, read), model_of(stage.status.started, agent.name))
+    playback.mask = mask
     with bench(stage, task, started["tree"] if task.kind == "code" else EMPTY_TREE, started["base"]) as place:
         job = agent_job(stage, place, task, agent, read(started["brief"]).decode(), Token({}, task.timeout).text)
         outcome = stage.launcher.run(replace(job, door=playback.knock, halt=playback.spent))
@@ -76,7 +79,9 @@ def _attempt(stage: Stage, log: Log, records: list[Record], read: Callable[[str]
             tree = place.work.snapshot()
         except GitError:
             tree = None
-    unasked = ({"call": c.asked["call"], "recorded": c.request.normal[-160:], "replayed": None} for c in playback.left)
+    unasked = (
+        {"call": c.asked["call"], "recorded": mask(c.request.normal)[-160:], "replayed": None} for c in playback.left
+    )
     found |= {
         "recorded": finished["tree"],
         "replayed": tree,
@@ -89,11 +94,11 @@ def _attempt(stage: Stage, log: Log, records: list[Record], read: Callable[[str]
     return found | {
         "result": "differs",
         "file": file,
-        "output": bytes(outcome.output)[-TAIL_BYTES:].decode(errors="replace"),
+        "output": mask(bytes(outcome.output).decode(errors="replace"))[-TAIL_BYTES:],
     }
 
 
-def _gates(stage: Stage, landed: Record) -> Iterator[Record]:
+def _gates(stage: Stage, landed: Record, mask: Callable[[str], str]) -> Iterator[Record]:
     task = stage.tasks[landed["task"]]
     for name in landed["gates"]:
         found = {"task": task.id, "step": landed["step"], "gate": name}
@@ -105,7 +110,7 @@ def _gates(stage: Stage, landed: Record) -> Iterator[Record]:
         if (result := gate_result(outcome)) == "passed":
             yield found | {"result": "same"}
         else:
-            output = bytes(outcome.output)[-TAIL_BYTES:].decode(errors="replace")
+            output = mask(bytes(outcome.output).decode(errors="replace"))[-TAIL_BYTES:]
             yield found | {"result": "differs", "recorded": "passed", "replayed": result, "output": output}
 
 
@@ -125,4 +130,4 @@ def rerun(log: Log, records: list[Record], agents: bool, gates: bool, ask: Ask) 
             elif kind == "landed" and not record["parent"]:
                 stage.shelf.repository.require_intact(record)
             if kind == "landed" and gates:
-                yield from _gates(stage, record)
+                yield from _gates(stage, record, screen_of(log.home, record["run"]).mask)

@@ -17,6 +17,7 @@ from ..errors import SordinoError
 from ..evidence.withholding import Withheld
 from ..home import make_folder, write_file
 from ..log import details
+from ..log.content import content_path
 from ..log.index import ERASURES
 from ..log.keys import Signer
 from ..log.writer import Log
@@ -176,7 +177,7 @@ class Shipper:
             return
         with self._log.locked():
             runs = {json.loads(line)["of"] for _, line in self._log.view().lines_of({ERASURES})}
-        for run in sorted(runs):
+        for run in sorted(run for run in runs if content_path(self._home, run).exists()):
             expected = {piece.sha256 for piece, _ in RunCopy(self._log, run).pieces([], CHUNK)}
             if not expected <= set(self._sink.names(self._layout.pieces(run))):
                 files: dict[str, bytes] = {}
