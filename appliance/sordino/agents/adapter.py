@@ -9,7 +9,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, model_validator
 
-from ..plan.fields import Argument, Line, Text, Variable
+from ..plan.fields import Argument, IgnoreRule, Line, Text, Variable
 from ..plan.yamlfile import Model, Place, read_yaml, suggest
 
 TASK_VALUES = ("brief", "brief_file", "prompt", "prompt_file")
@@ -66,7 +66,7 @@ class Adapter(Model):
     stdin: Text | None = None  # A file.
     env: dict[Variable, Argument] = {}
     files: dict[Annotated[Text, AfterValidator(_home_path)], str] = {}  # Written into the agent's home folder.
-    droppings: list[Text] = []  # What it leaves in the workspace that must not land, as gitignore patterns.
+    droppings: list[IgnoreRule] = []  # What it leaves in the workspace that must not land, as gitignore patterns.
     trial: Script = Script()
     internal: bool = False  # A part of Sordino that runs as an agent: it can be named, but is never offered.
     needs_endpoint: bool = True

@@ -66,6 +66,14 @@ class ContextFull(Exception):
     """The server says that the conversation does not fit the model's context."""
 
 
+def setting(name: str, default: int) -> int:
+    """Return the whole number in an environment variable."""
+    written = os.environ.get(name) or str(default)
+    if not written.isdecimal():
+        sys.exit(f"{name} is `{written}`. Set it to a whole number, with no separators, in the agent's `env`")
+    return int(written)
+
+
 def ask(messages: list[Message]) -> Message:
     """Return the model's next message. Exit unless the model itself ended it."""
     body: dict[str, Any] = {"model": os.environ["SORDINO_MODEL"], "messages": messages}
@@ -73,8 +81,8 @@ def ask(messages: list[Message]) -> Message:
         body["tools"] = [TOOL]
     if effort := os.environ.get("SORDINO_EFFORT"):
         body["reasoning_effort"] = effort
-    if limit := os.environ.get("SORDINO_MAX_TOKENS"):
-        body["max_tokens"] = int(limit)
+    if limit := setting("SORDINO_MAX_TOKENS", 0):
+        body["max_tokens"] = limit
     headers = {"Authorization": f"Bearer {os.environ['OPENAI_API_KEY']}", "Content-Type": "application/json"}
     url = f"{os.environ['OPENAI_BASE_URL']}/chat/completions"
     try:
@@ -114,13 +122,14 @@ def holds_a_call(text: str) -> bool:
 
 def shell(command: str) -> str:
     print(f"$ {command}", flush=True)
+    seconds = setting("SORDINO_COMMAND_TIMEOUT", 600)
     # Files, not pipes: a command left in the background cannot hold them open, and no length is too long.
     with tempfile.TemporaryFile() as output, tempfile.NamedTemporaryFile("w", errors="replace") as script:
         script.write(command)
         script.flush()
         process = subprocess.Popen(["sh", script.name], stdout=output, stderr=output, start_new_session=True)
         try:
-            status = f"exit status {process.wait(int(os.environ.get('SORDINO_COMMAND_TIMEOUT', 600)))}"
+            status = f"exit status {process.wait(seconds)}"
         except subprocess.TimeoutExpired:
             with suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
@@ -235,7 +244,7 @@ class Conversation:
 def main(brief_file: str) -> None:
     with open(brief_file, encoding="utf-8") as brief:
         conversation = Conversation(brief.read())
-    steps = int(os.environ.get("SORDINO_MAX_STEPS", 50))
+    steps = setting("SORDINO_MAX_STEPS", 50)
     for _ in range(steps):
         if conversation.step():
             return

@@ -11,6 +11,7 @@ from ..errors import SordinoError
 from ..governance.books import require
 from ..log.writer import Log
 from ..plan.backlog import PREFIX, PROPOSED, Item, plan_of, read_backlog, read_item
+from ..plan.spelling import number_slip
 from ..plan.yamltext import as_yaml
 from ..runner import proposals
 from ..runner.project import Project
@@ -61,6 +62,8 @@ def show(given: Path | None, as_json: bool) -> None:
 
 
 def _budget(tokens: int | None, cost: str | None) -> dict[str, int]:
+    if cost is not None and (slip := number_slip(cost, whole=False)):
+        raise SordinoError(f"--cost: {slip}.")
     try:
         money = {"cost": int(Decimal(cost) * 1_000_000)} if cost is not None else {}
     except (InvalidOperation, ValueError, OverflowError):

@@ -9,7 +9,7 @@ from ..agents.planning import PLAN_FILE, read_answer
 from ..errors import SordinoError
 from ..plan.goal import plan_for
 from ..plan.tasks import Plan, read_plan
-from ..plan.yamlfile import Document
+from ..plan.yamlfile import Document, Written
 from ..plan.yamltext import as_yaml
 from ..repo.checkout import in_a_repository
 from ..runner.casting import cast
@@ -45,7 +45,7 @@ def plan(file: Path | None, goal: str | None, output: Path | None, as_json: bool
     if code:
         return code
     made, document = read_answer(Path(status.artifact(GOAL), PLAN_FILE).read_bytes())
-    text = as_yaml(made.model_dump(exclude_unset=True))
+    text = as_yaml(made.model_dump(exclude_unset=True, context=Written()))
     if output:
         save(output, _HEADING + text.encode(), lambda _: False)
     elif not as_json:

@@ -9,6 +9,7 @@ from .._verify.records import Record
 from ..agents.crew import SHELL
 from ..errors import SordinoError
 from ..plan.goal import read_goal
+from ..plan.yamlfile import Written
 from ..plan.yamltext import as_yaml
 from ..repo.checkout import Checkout, in_a_repository
 from ..runner.casting import cast, ladder_of
@@ -86,7 +87,7 @@ def list_workflows(as_json: bool) -> None:
 
 def show(wanted: str, goal: str | None, pairs: list[str], output: Path | None, as_json: bool) -> None:
     workflow, compiled, planned = _compile(wanted, goal, pairs, draft=output is None)
-    plan = compiled.plan.model_dump(exclude_unset=True)
+    plan = compiled.plan.model_dump(exclude_unset=True, context=Written())
     lines = [compiled.document.name, *filter(None, [workflow.description]), *map(str.rstrip, _inputs(workflow)), ""]
     if output:
         save(output, (_HEADING + as_yaml(plan)).encode(), lambda _: False)

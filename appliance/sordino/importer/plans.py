@@ -3,7 +3,7 @@
 import shlex
 
 from .._verify.records import Record
-from ..plan.fields import Command, Line, Pattern
+from ..plan.fields import Command, Line
 from .common import Names, adapter, casting, in_order
 from .source import Entry, fitting
 
@@ -14,8 +14,8 @@ _ELSEWHERE = {"max_agents": "use --jobs", "budget": "set `budgets` in a policy"}
 def _signal(entry: Entry) -> Record | None:
     kind = entry.text("type")
     if kind in ("path_exists", "glob_exists"):
-        pattern = fitting(Pattern, entry.text("path") or entry.text("value"))
-        return pattern and {"exists": pattern}
+        pattern = entry.pattern(entry.text("path") or entry.text("value"), "path")
+        return {"exists": pattern} if pattern else None
     command = (entry.text("command") or entry.text("value")) if kind == "test_passes" else None
     if kind == "file_contains":
         path, text = entry.text("path"), entry.text("contains")
@@ -37,10 +37,10 @@ def _signals(step: Entry) -> list[Record]:
 
 
 def _owns(step: Entry) -> list[str]:
-    patterns = [fitting(Pattern, path) for path in step.texts("files")]
+    patterns = [step.pattern(path, "files", at) for at, path in enumerate(step.texts("files"))]
     if None in patterns:
         step.lose("files", "not carried over: one is not a path from the repository's root")
-    return [] if None in patterns else patterns
+    return [] if None in patterns else list(filter(None, patterns))
 
 
 def _task(step: Entry, title: str, context: list[str]) -> Record:
@@ -49,8 +49,10 @@ def _task(step: Entry, title: str, context: list[str]) -> Record:
     if spec.data and spec.text("kind") != "code_diff":
         task["kind"] = kind = "artifact"
         step.source.noted.append(step.source.loss(spec.place, "it is made and checked outside the repository"))
-        if path := spec.value("output_path", Pattern):
+        if path := spec.pattern(written := spec.text("output_path"), "output_path"):
             signals.append({"exists": path})
+        elif written:
+            spec.lose("output_path", "not carried over: Sordino does not take this value")
     elif owns := _owns(step):
         task["owns"], kind = owns, "code"
     else:

@@ -8,7 +8,9 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 
 from ..errors import SordinoError
-from ..plan.yamlfile import Document, Place
+from ..plan.fields import Pattern, as_meant
+from ..plan.spelling import number_slip, write_pattern
+from ..plan.yamlfile import Document, Place, Written
 
 
 @dataclass(frozen=True, order=True)
@@ -98,6 +100,21 @@ class Entry:
         if written and value is None:
             self.lose(key, "not carried over: Sordino does not take this value")
         return value
+
+    def whole_number(self, key: str) -> str:
+        """Return a number's text, unless it has separators or could be read in two ways."""
+        if slip := number_slip(written := self.text(key), whole=True):
+            raise self.error(key, f"`{key}`: {slip}.")
+        return written
+
+    def pattern(self, written: str, *place: str | int) -> str | None:
+        """Return a path as Sordino's files spell it, or None if it is no pattern. A mistyped one is an error."""
+        try:
+            meant = as_meant(written, Written(self.source.document.joined))
+        except ValueError as slip:
+            raise self.source.document.error((*self.place, *place), f"`{place[0]}`: {slip}.") from None
+        pattern = fitting(Pattern, meant)
+        return write_pattern(pattern) if pattern else None
 
     def entry(self, key: str) -> "Entry":
         return Entry(self.source, self._take(key, dict, "a mapping") or {}, (*self.place, key))

@@ -61,6 +61,7 @@ def _command(text: str, inputs: dict[str, Record]) -> str:
 
 
 def _action(node: Entry, inputs: dict[str, Record]) -> Record:
+    node.whole_number("timeout_seconds")
     timeout = {"timeout": seconds} if (seconds := node.value("timeout_seconds", Seconds)) else {}
     if node.flag("fresh_context", True) is False:
         node.lose("fresh_context", "not carried over: every agent starts afresh")
@@ -74,7 +75,7 @@ def _looped(loop: Entry, action: Record, name: str, names: Names, inputs: dict[s
     steps, until = [{"id": names.new(f"{name}-round"), **action}], _command(loop.required("until"), inputs)
     if until != action.get("run"):
         steps.append({"id": names.new(f"{name}-until"), "run": until})
-    if (rounds := fitting(_Rounds, loop.text("max_iterations"))) is None:
+    if (rounds := fitting(_Rounds, loop.whole_number("max_iterations"))) is None:
         loop.lose("max_iterations", f"became {MAX_ROUNDS}: a loop has from 1 to {MAX_ROUNDS} rounds")
     return {"loop": {"max": rounds or MAX_ROUNDS, "until": f"{steps[-1]['id']} passed", "steps": steps}}
 

@@ -3,10 +3,13 @@
 import re
 from typing import Annotated
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, SerializationInfo, ValidationInfo
 
 from .._verify.shapes import NAME_PATTERN
+from .spelling import read_pattern, write_pattern
+from .yamlfile import Written
 
+MAX_PATTERN = 1024
 _BREAKS_A_LINE = re.compile("[\0-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")  # Or turns its direction.
 
 
@@ -46,12 +49,34 @@ def _variable(value: str) -> str:
     return value
 
 
-def _pattern(value: str) -> str:
-    names = [name for name in _text(value).split("/") if name not in ("", ".")]
-    if value.startswith(("/", "!", "~/")) or ".." in names or "\\" in value or len(value) > 1024:
-        raise ValueError("write a path from the repository's root, such as src/**, with no leading / or !, .. or \\")
-    if re.search(r"\{.*,.*\}", value):
+def as_meant(value: str, context: object) -> str:
+    """Return a pattern that a person has written, or refuse it as mistyped. One from a record is left as it is."""
+    if not isinstance(context, Written) or len(value) > 2 * MAX_PATTERN:
+        return value
+    if value in context.joined:
+        cause = f"the next line is indented further, so both are read as the one pattern `{value[:80]}`"
+        raise ValueError(f"{cause}. Give each its own item, with all the dashes of the list in one column")
+    if re.search(r"\{.*(?<!\\),.*\}", value):
         raise ValueError("braces are not expanded. List each alternative on its own")
+    return read_pattern(value)
+
+
+def _as_written(value: str, info: SerializationInfo) -> str:
+    return write_pattern(value) if isinstance(info.context, Written) else value
+
+
+def _ignore_rule(value: str, info: ValidationInfo) -> str:
+    if len(_text(value)) > MAX_PATTERN:
+        raise ValueError(f"it is longer than {MAX_PATTERN} characters. Shorten it")
+    as_meant(value, info.context)
+    return value  # Git reads the backslashes itself.
+
+
+def _pattern(value: str, info: ValidationInfo) -> str:
+    value = as_meant(_text(value), info.context)
+    names = [name for name in value.split("/") if name not in ("", ".")]
+    if value.startswith(("/", "!", "~/")) or ".." in names or "\\" in value or len(value) > MAX_PATTERN:
+        raise ValueError("write a path from the repository's root, such as src/**, with no leading / or !, .. or \\")
     if any("**" in name and name != "**" for name in names):
         raise ValueError("** stands for whole folders. Write it as in src/**/*.py")
     return "/".join(names) or "**"
@@ -77,7 +102,8 @@ Text = Annotated[str, AfterValidator(_text)]
 Command = Annotated[str, AfterValidator(_command)]
 Line = Annotated[str, AfterValidator(_line)]
 Variable = Annotated[str, AfterValidator(_variable)]
-Pattern = Annotated[str, AfterValidator(_pattern)]
+Pattern = Annotated[str, AfterValidator(_pattern), PlainSerializer(_as_written)]
+IgnoreRule = Annotated[str, AfterValidator(_ignore_rule)]
 Seconds = Annotated[int, Field(ge=1, le=7 * 24 * 3600)]
 Duration = Annotated[int, BeforeValidator(_duration), Field(ge=1, le=366 * 24 * 3600)]
 Sha256 = Annotated[str, AfterValidator(_sha256)]

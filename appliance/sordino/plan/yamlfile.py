@@ -7,8 +7,9 @@ what they say, where YAML's own rules would make a number and a boolean of them.
 import difflib
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
+from decimal import Decimal
 from pathlib import Path
 from typing import Any, TypeVar, get_args, get_origin
 
@@ -18,6 +19,7 @@ from pydantic_core import ErrorDetails
 
 from .._verify.text import decode_saved, printable
 from ..errors import SordinoError
+from .spelling import number_slip
 
 MAX_BYTES = 16 << 20
 MAX_DEPTH = 32
@@ -41,12 +43,22 @@ class Model(BaseModel):
         return {key: value for key, value in data.items() if value is not None or key not in cls.model_fields}
 
 
+@dataclass(frozen=True)
+class Written:
+    """The context in which pydantic reads or writes values as a person spells them, and not as a record holds them."""
+
+    joined: Collection[str] = ()  # The unquoted values that YAML has put together from several lines.
+
+
 @dataclass
 class Document:
     name: str
     text: str = ""
     data: Any = None
     lines: dict[Place, int] = field(default_factory=dict)
+    joined: set[str] = field(default_factory=set, kw_only=True)  # As in `Written`.
+    # A run has already used this text. It keeps the meaning that it had then, even where it looks mistyped.
+    recorded: bool = field(default=False, kw_only=True)
 
     def describe(self, place: Place, message: str) -> str:
         while place and place not in self.lines:
@@ -60,13 +72,42 @@ class Document:
         return SordinoError(self.describe(place, message))
 
     def parse(self, model: type[M]) -> M:
+        context = None if self.recorded else Written(self.joined)
         try:
-            return model.model_validate({} if self.data is None else self.data)
+            parsed = model.model_validate({} if self.data is None else self.data, context=context)
         except ValidationError as invalid:
             # A misspelt key also shows as a missing one, and the first says more.
             errors = sorted(invalid.errors(), key=lambda error: error["type"] != "extra_forbidden")
-            lines = [self.describe(error["loc"], _explain(model, error)) for error in errors[:5]]
+            lines = [
+                self.describe(error["loc"], _explain(model, error) + self._hidden_space(error)) for error in errors[:5]
+            ]
             raise SordinoError("\n".join(lines)) from None
+        if not self.recorded:
+            self._check_numbers(parsed, self.data, ())
+        return parsed
+
+    def _hidden_space(self, error: ErrorDetails) -> str:
+        """Return a hint if the file's structure is wrong where it has a no-break space, which YAML takes for text."""
+        if error["type"] not in ("extra_forbidden", "model_type", "dict_type", "list_type"):
+            return ""
+        first = self.lines.get(error["loc"], 1)
+        for number, line in enumerate(self.text.split("\n")[first - 1 : first + 1], first):
+            if re.search(r"^[ -]*\xa0|:\xa0", line):
+                return f" Line {number} has a no-break space. Replace it with a plain one."
+        return ""
+
+    def _check_numbers(self, parsed: object, written: object, place: Place) -> None:
+        """Refuse a number that was read, but that its writer may have meant otherwise."""
+        if isinstance(written, str):
+            if type(parsed) in (int, Decimal) and (slip := number_slip(written, whole=type(parsed) is int)):
+                raise self.error(place, f"`{place[-1]}`: {slip}.")
+        elif isinstance(written, list) and isinstance(parsed, list):
+            for at, pair in enumerate(zip(parsed, written, strict=False)):
+                self._check_numbers(*pair, (*place, at))
+        elif isinstance(written, dict) and isinstance(parsed, BaseModel | dict):
+            values = parsed if isinstance(parsed, dict) else vars(parsed)
+            for key, value in written.items():
+                self._check_numbers(values.get(key), value, (*place, key))
 
 
 def suggest(wrong: str, known: list[str]) -> str:
@@ -104,6 +145,9 @@ def _explain(model: type[BaseModel], error: ErrorDetails) -> str:
         return f"{subject} must be a list. Write [a, b], or one `- item` on each line."
     if kind in ("model_type", "dict_type"):
         return f"{subject} must be a mapping. Write `key: value` pairs."
+    is_number = kind.startswith(("int_", "decimal_")) and isinstance(error["input"], str)
+    if is_number and (slip := number_slip(error["input"], whole=kind.startswith("int_"))):
+        return f"{subject}: {slip}."
     if kind.startswith("int_"):
         return f"{subject} must be a whole number, with no unit."
     return f"{subject}: {error['msg'].removeprefix('Value error, ').replace('Input should', 'it must')}."
@@ -162,6 +206,8 @@ class _Builder:
         self._count(event, 1, len(getattr(event, "value", "")))
         if isinstance(event, yaml.ScalarEvent):
             value = None if event.implicit[0] and event.value in ("", "~", "null") else event.value
+            if not event.style and event.end_mark and event.end_mark.line >= _line(event):
+                self._document.joined.add(event.value)
         elif isinstance(event, yaml.SequenceStartEvent):
             value = []
             while not isinstance(item := next(self._events), yaml.SequenceEndEvent):

@@ -17,7 +17,8 @@ def _text(dumper: yaml.SafeDumper, text: str) -> yaml.Node:
 
 
 def _list(dumper: yaml.SafeDumper, items: list[object]) -> yaml.Node:
-    short = all(isinstance(item, str) and len(item) < 60 for item in items)
+    # A line in brackets may be broken at a space, and a pattern that spans two lines is refused.
+    short = all(isinstance(item, str) and len(item) < 60 and " " not in item for item in items)
     return dumper.represent_sequence("tag:yaml.org,2002:seq", items, flow_style=short)
 
 
