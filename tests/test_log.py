@@ -53,7 +53,7 @@ from sordino.log.writer import Log
 log = Log(pathlib.Path(sys.argv[1]))
 def work():
     for _ in range(40):
-        log.append({"type": "note", "run": "shared"})
+        log.append({"type": "note", "informational": True, "run": "shared"})
     log.checkpoint()
 threads = [threading.Thread(target=work) for _ in range(3)]
 [thread.start() for thread in threads], [thread.join() for thread in threads]

@@ -208,5 +208,5 @@ def test_nothing_follows_the_end_of_a_run(sample, tmp_path):
 
 
 def test_a_run_under_newer_rules_is_not_judged_by_these(sample, tmp_path):
-    result = sample.verify(forged(sample, tmp_path, both(change("run.started", rules=2), cut_after_first_landing)))
+    result = sample.verify(forged(sample, tmp_path, both(change("run.started", rules=3), cut_after_first_landing)))
     assert (result.exit_code, result.checks["rules"][0]) == (3, "not checkable")

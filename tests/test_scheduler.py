@@ -32,6 +32,7 @@ class World:
         self.guarded, self.approved = {name for name in names if chance.random() < 0.25}, set()
         self.started = {
             "type": "run.started",
+            "rules": 2,
             "base": "base",
             "tree": name_of([]),
             "jobs": chance.randint(1, 5),
