@@ -4,6 +4,8 @@ from typing import Any
 
 from typer.core import TyperGroup
 
+from .numbers import check_numbers
+
 JOBS = {
     "Set up": "init doctor agents plugins import schema",
     "Run": "run plan workflow backlog stop resume retry",
@@ -17,6 +19,10 @@ JOBS = {
 
 
 class Overview(TyperGroup):
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(**settings)
+        check_numbers(self)
+
     def format_commands(self, ctx: Any, formatter: Any) -> None:
         placed = " ".join(JOBS.values()).split()
         groups = {job: [name for name in names.split() if name in self.commands] for job, names in JOBS.items()}

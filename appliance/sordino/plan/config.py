@@ -158,7 +158,9 @@ def read_config(root: Path, recorded: str | None = None) -> tuple[Config, Docume
     if recorded is None and not os.path.lexists(path):
         refuse_misnamed(path)
         return Config(), Document(str(path))
-    document = read_yaml(path) if recorded is None else parse_yaml(Document(f"{path}, as recorded", recorded))
+    document = (
+        read_yaml(path) if recorded is None else parse_yaml(Document(f"{path}, as recorded", recorded, recorded=True))
+    )
     config = document.parse(Config)
     check_env(document, ("env",), config.env)
     for name, agent in config.agents.items():

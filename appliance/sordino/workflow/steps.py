@@ -2,7 +2,8 @@
 
 from .._verify.records import Record
 from ..agents.crew import SHELL
-from ..plan.yamlfile import Place
+from ..plan.spelling import write_pattern
+from ..plan.yamlfile import Place, Written
 from . import scripts
 from .format import Step
 from .inputs import Inputs
@@ -17,16 +18,18 @@ def _signals(step: Step, place: Place, inputs: Inputs) -> list[Record]:
         if signal.run:
             signals.append({"run": inputs.assignments(signal.run, where) + signal.run})
         else:
-            signals.append({"exists": inputs.fill(str(signal.exists), where)})
-    return signals + [{"exists": step.result}] * bool(step.result)
+            signals.append({"exists": inputs.fill(write_pattern(str(signal.exists)), where)})
+    if step.result:
+        signals.append({"exists": write_pattern(step.result)})
+    return signals
 
 
 def as_task(step: Step, place: Place, inputs: Inputs, ends_a_loop: bool) -> Record:
-    task, where = step.model_dump(include=_AS_WRITTEN, exclude_unset=True), (*place, step.action)
+    task, where = step.model_dump(include=_AS_WRITTEN, exclude_unset=True, context=Written()), (*place, step.action)
     if step.title:
         task["title"] = inputs.fill(step.title, (*place, "title"))
     if step.owns is not None:
-        task["owns"] = [inputs.fill(pattern, (*place, "owns")) for pattern in step.owns]
+        task["owns"] = [inputs.fill(write_pattern(pattern), (*place, "owns")) for pattern in step.owns]
     if signals := _signals(step, place, inputs):
         task["done_when"] = signals
     scripted = {"agent": SHELL, "kind": "code" if step.lands else "artifact", "attempts": 1} | task
