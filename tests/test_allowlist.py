@@ -129,6 +129,11 @@ print(send(fallbacks=["other"]).read())"""
         assert "add `allow: [fallbacks]` to the endpoint" in text
 
 
+def test_a_field_whose_name_is_no_text_is_refused_like_any_other(site, endpoint):
+    ran = call(site, r"print(send(**{'\ud800\x1b[2J': 1}).status)", **endpoint.config()["local"])
+    assert (ran.task("a")["output"], "\x1b" in ran.err) == ("403", False)
+
+
 def test_a_query_string_is_not_passed_on(site, endpoint):
     call(site, "send(path='/v1/chat/completions?model=other').read()", **endpoint.config()["local"])
     assert endpoint.seen[0].path == "/v1/chat/completions"

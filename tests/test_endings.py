@@ -33,6 +33,7 @@ SUMMARIES = [
     "<think>I could write <tool_call>.</think>Done.",
     'The parser now reads `<tool_call>` and `{"name": "x", "arguments": {}}`.',
     'I wrote package.json:\n```json\n{"name": "shell", "version": "1.0.0"}\n```',
+    'It printed <function add at 0x7f>, so I changed\n```json\n{"name": "tests", "args": ["-q"]}\n```',
     "The shell (sh) passes its arguments on.",
 ]
 # For each route: the good ending as `wire` writes it, and those that take its place with what each is called.
@@ -129,14 +130,18 @@ def test_an_agent_that_goes_on_after_a_bad_reply_lands_and_is_replayed(site, end
     assert site.sordino("replay", "--execute").code == 0
 
 
-def test_an_agent_that_hangs_up_on_seeing_a_bad_ending_does_not_land(site, endpoint):
+@pytest.mark.parametrize(
+    ("finish", "words"), [("abort", "ended it with `abort`"), (None, "had not ended"), ("stop", "")]
+)
+def test_an_agent_that_hangs_up_lands_only_if_it_has_seen_a_good_ending(site, endpoint, finish, words):
     def script(exchange):
-        exchange.stream([delta("Half", "abort")], end=False)
+        exchange.stream([delta("Half", finish)], end=False)
         exchange.rfile.read(1)  # Until the gateway hangs up too.
 
     endpoint.script = script
-    ran = call(site, "send(stream=True).readline()", **endpoint.config()["local"])
-    assert "the server ended it with `abort`" in ran.task("a")["reason"]
+    ran = call(site, f"send(stream=True, tools={TOOLS}).readline()", **endpoint.config()["local"])
+    assert ran.code == (1 if words else 0)
+    assert words in ran.task("a").get("reason", "")
 
 
 def by_the_builtin_agent(site, endpoint):

@@ -48,13 +48,13 @@ QUOTED = re.compile(r"(?<=[^`\n])`[^`\n]+`(?!`)")  # Inline code in a sentence, 
 CALL_AS_TEXT = re.compile(
     r"""
       </?(?:\w{1,20}:)?(?:tool_calls?|tool_use|function_calls?|TOOLCALL)>
-    | <function[=\ ]|<invoke\ name=
+    | <function=|<(?:function|invoke)\ name=
     | \[TOOL_(?:CALLS|REQUEST)\]
     | <[|\uff5c](?:python_tag|tool[_\u2581]call|DSML)
     | \bto=functions\.
     | ^```tool_(?:call|code)
     | ["'](?:name|tool|tool_name|function)["']\s*+:\s*+["'][\w.-]{1,100}["']\s*+,
-      \s*+["'](?:arguments|parameters|args|input)["']\s*+:
+      \s*+["'](?:arguments|parameters|args|input)["']\s*+:\s*+["'{]
     | \{\s*+"arguments"\s*+:
     """,
     re.VERBOSE | re.MULTILINE,

@@ -148,15 +148,19 @@ class Door:
         Beside the conversation that has their tools, agents make calls without any, as for a title. A good reply to
         one of those does not finish the work, and a title that is cut short does not undo finished work.
         """
-        complaint = None if meter.outcome == "complete" else meter.complaint()
+        complaint = None if meter.ended_well else meter.complaint()
+        is_abandoned = meter.outcome == "abandoned"
+        if is_abandoned and complaint and (self._concluded or not meter.tools):
+            return  # An agent that is done does not wait for a title, or for notes that it has asked for.
         if meter.tools:
             self._takes_tools |= meter.outcome != "error"  # Where a server has none, an agent may go on without.
             self._unfinished = complaint if self._takes_tools else None
             self._concluded = complaint is None and not meter.calls_a_tool
         if meter.tools or not (meter.flaw and self._concluded):
             self.last_error = complaint or self._unfinished
-        # Some agents run a call that is left as text, so a row of those does not show that the endpoint is down.
-        self._failures = 0 if complaint is None or meter.flaw == "call_as_text" else self._failures + 1
+        if not is_abandoned:
+            # Some agents run a call that is left as text, so a row of those does not show that the endpoint is down.
+            self._failures = 0 if complaint is None or meter.flaw == "call_as_text" else self._failures + 1
 
     def _heading(self, kind: str) -> Record:
         return {"type": f"model.{kind}", **self._holder}
@@ -205,7 +209,7 @@ class Door:
         assert self.upstream
         outcome = meter.outcome
         tokens_in, tokens_out, estimated = meter.usage()
-        if outcome != "abandoned" and meter.route.generates and not self.tripped_by:
+        if meter.route.generates and not self.tripped_by:
             self._note_outcome(meter)
         self.recorder.submit(
             {

@@ -91,6 +91,12 @@ class Meter:
         return reading.answer.flaw(self.tools)
 
     @property
+    def ended_well(self) -> bool:
+        """Whether the agent was given a good ending, even if it then hung up before the stream's last event."""
+        outcome = self.outcome
+        return outcome == "complete" or (outcome == "abandoned" and bool(self._reading.answer.reasons))
+
+    @property
     def calls_a_tool(self) -> bool:
         return bool(self._reading.answer.calls)
 
@@ -133,6 +139,8 @@ class Meter:
     def complaint(self) -> str:
         if flaw := self.flaw:
             return "the reply is not complete: " + EXPLANATIONS[flaw].format(reason=self._reading.answer.bad_reason)
+        if self.outcome == "abandoned":
+            return "the reply had not ended when the agent stopped waiting for it"
         if self.fault or self._accepted:
             said = self._reading.error or "it ended early, or holds no answer"
             return self.fault or f"the reply is not whole: {said}"[:1000]
