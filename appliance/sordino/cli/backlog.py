@@ -63,7 +63,7 @@ def show(given: Path | None, as_json: bool) -> None:
 
 def _budget(tokens: int | None, cost: str | None) -> dict[str, int]:
     if cost is not None and (slip := number_slip(cost, whole=False)):
-        raise SordinoError(f"--cost: {slip}.")
+        raise SordinoError(f"--cost: {slip}. It takes an amount above zero, such as 12.50.")
     try:
         money = {"cost": int(Decimal(cost) * 1_000_000)} if cost is not None else {}
     except (InvalidOperation, ValueError, OverflowError):
