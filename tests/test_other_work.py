@@ -26,6 +26,8 @@ def shared(tmp_path_factory):
     assert other.run(task("a", "touch a")).code == 0
     site.secret = token(other, "account-of-quill")
     assert other.sordino("erase", "latest", "--reference", "CASE-4711").code == 0
+    with served(site) as server:
+        assert server.post("/api/packs", site.secret, {"run": site.records("run.started")[0]["run"]}).status == 200
     assert site.run(task("b", "touch b")).code == 0
     return site
 

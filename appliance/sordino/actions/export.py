@@ -2,6 +2,7 @@
 
 import re
 from datetime import UTC, date, datetime, timedelta
+from functools import partial
 from pathlib import Path
 
 from .._verify.anchors import Trust
@@ -11,6 +12,7 @@ from .._verify.seals import instant
 from ..errors import SordinoError
 from ..evidence import pack
 from ..evidence.seal import Scope, Sealed
+from ..governance.actors import recorded_actor
 from ..governance.books import require
 from ..log.writer import Log
 
@@ -42,5 +44,5 @@ def export(log: Log, scope: Scope, path: Path) -> tuple[Sealed, Failure | None]:
     """Better that the operator hears of damage now than from the auditor."""
     log.signer.file.unlock()
     require(log, "export", scope.runs(log.view()))
-    sealed = pack.export(log, scope, path)
+    sealed = pack.export(log, scope, path, partial(recorded_actor, log, "export"))
     return sealed, verify(path, Trust([sealed.signer.public])).failure

@@ -26,7 +26,7 @@ from ..log.writer import Log
 from . import changes_csv, controls, oscal, report
 from .disclosure import Disclosure
 from .facts import Facts
-from .seal import Scope, Sealed, seal
+from .seal import Actor, Scope, Sealed, seal
 
 
 class _Members:
@@ -160,7 +160,7 @@ def _is_pack_or_empty(path: Path) -> bool:
         return False
 
 
-def export(log: Log, scope: Scope, path: Path) -> Sealed:
+def export(log: Log, scope: Scope, path: Path, actor: Actor) -> Sealed:
     """The file appears whole or not at all, and for its owner alone, since it holds prompts and code."""
     if path.is_dir() or path.resolve().is_relative_to(log.home):
         raise SordinoError(f"{path} is a folder, or lies in the state folder. Name a file elsewhere.")
@@ -172,7 +172,7 @@ def export(log: Log, scope: Scope, path: Path) -> Sealed:
     except OSError as error:
         raise SordinoError(f"cannot write {path}: {error.strerror}. Name a file in a folder of yours.") from None
     try:
-        sealed = seal(log, scope)
+        sealed = seal(log, scope, actor)
         pack = _Pack(log, sealed, scope)
         unpacked = pack.write(draft, zipfile.ZIP_DEFLATED)
         sealed.warnings.extend(pack.disclosure.warnings())

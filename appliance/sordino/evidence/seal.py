@@ -9,7 +9,6 @@ from typing import NamedTuple
 from .._verify.note import Checkpoint
 from .._verify.records import Record
 from ..errors import SordinoError
-from ..home import actor
 from ..log.details import set_aside
 from ..log.index import CONTROL, STARTS, Index, run_and_step
 from ..log.keys import Signer
@@ -17,6 +16,8 @@ from ..log.writer import Log
 from .group import with_members
 from .receipts import receipt_maker
 from .withholding import Withheld, Withholding
+
+Actor = Callable[[list[str]], dict[str, str]]  # Gives the fields that say who exports these runs.
 
 
 @dataclass(frozen=True)
@@ -94,7 +95,7 @@ class _Selector:
         return selection
 
 
-def seal(log: Log, scope: Scope) -> Sealed:
+def seal(log: Log, scope: Scope, actor: Actor) -> Sealed:
     selector = _Selector(log, scope.with_secrets)
     if not scope.withhold:
         for run in scope.runs(index := log.view()):  # The long part comes before the lock, which would hold up runs.
@@ -106,16 +107,17 @@ def seal(log: Log, scope: Scope) -> Sealed:
         kind, runs = "runs" if scope.run else "range" if scope.start or scope.end else "all", scope.runs(index)
         selections = {} if scope.withhold else {run: selector.select(index, run) for run in runs}
         flagged = sum(len(selection.withheld) for selection in selections.values())
+        who = actor(runs)  # Before the count of control records, since it may put a new site policy on the record.
         public = {
             "scope": kind,
             "from": scope.start,
             "until": scope.end,
             **({"selects": "active"} if kind == "range" else {}),
             "withheld": scope.withhold or bool(flagged),
-            "controls": sum(1 for _ in index.lines_of({CONTROL})),
+            "controls": sum(1 for _ in log.view().lines_of({CONTROL})),
             "runs": {run: index.last_step(run) for run in runs},
         }
-        whole = {"type": "seal", **public, "flagged": flagged, **actor()}
+        whole = {"type": "seal", **public, "flagged": flagged, **who}
         log.append(record := set_aside(log.home, whole, *public))
         checkpoint = log.checkpoint()
         return Sealed(

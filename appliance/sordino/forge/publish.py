@@ -7,8 +7,8 @@ from .._verify.text import decode_path
 from ..errors import SordinoError
 from ..evidence.group import GroupStatus
 from ..evidence.status import RunStatus
+from ..governance.actors import recorded_actor
 from ..governance.books import require
-from ..home import actor
 from ..log.details import set_aside
 from ..log.writer import Log
 from ..plan.config import Config
@@ -57,7 +57,9 @@ def publish(log: Log, run: str, base: str | None = None) -> Record:
         tip, status.state(live=False) == "done" and not held, tally(status) + "; its plan is not done" * held
     )
     facts = {"of": run, "forge": hosted.link.name, "commit": tip, "pull": pull.number}
-    log.append(set_aside(log.home, {"type": "forge.published", **facts, **actor()}, "of"))
+    with log.locked():
+        record = {"type": "forge.published", **facts, **recorded_actor(log, "run", [run])}
+        log.append(set_aside(log.home, record, "of"))
     log.checkpoint()
     return {"run": run, "repo": hosted.repo, "base": base, "commit": tip, "pull": pull.number, "url": pull.html_url}
 

@@ -11,8 +11,8 @@ from .._verify.text import decode_path
 from ..errors import SordinoError
 from ..evidence.group import GroupStatus
 from ..evidence.status import RunStatus
+from ..governance.actors import recorded_actor
 from ..governance.books import require
-from ..home import actor
 from ..log.details import set_aside
 from ..log.writer import Log
 from ..plan.group import Share
@@ -111,6 +111,8 @@ def _deliver(log: Log, group: GroupStatus, resumed: bool) -> None:
             (branch, commit, _), tip = checkout.head(), group.members[repo].tip["commit"]
             if not checkout.descends(commit, tip):
                 deliveries[repo].fast_forward(branch, commit, tip)
-            record = {"type": "group.delivered", "of": group.runs[repo], "commit": tip, **actor()}
-            log.append(set_aside(log.home, record, "of"))
+            with log.locked():
+                who = recorded_actor(log, "run", [group.runs[repo]])
+                record = {"type": "group.delivered", "of": group.runs[repo], "commit": tip, **who}
+                log.append(set_aside(log.home, record, "of"))
             log.checkpoint()
