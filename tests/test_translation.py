@@ -99,7 +99,7 @@ def test_text_arrives_before_the_reply_ends_and_an_agent_that_hangs_up_stops_the
 
     endpoint.script = script
     program = f"""
-with Client().send(True) as reply:
+with Client().send(True, tools=[]) as reply:
     keep(any(b"early" in line for line in reply))
 os.system({site.until("stopped")!r})
 """

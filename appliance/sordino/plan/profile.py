@@ -136,10 +136,8 @@ def _endpoints(profile: Profile, config: Config, document: Document) -> dict[str
                     raise profile.refusal(document, ("endpoints", name, key), f"does not allow `{more[0]}`")
             elif ours != bound and not (key == "max_concurrent" and ours < (bound or ours + 1)):
                 raise profile.refusal(document, ("endpoints", name, key), f"sets `{key}` otherwise")
-        allow = asked.allow if "allow" in asked.model_fields_set else theirs.allow
-        chosen[name] = theirs.model_copy(
-            update={"max_concurrent": asked.max_concurrent or theirs.max_concurrent, "allow": allow}
-        )
+        lowered = asked.model_dump(include={"max_concurrent", "allow"}, exclude_unset=True)
+        chosen[name] = theirs.model_copy(update={"max_concurrent": theirs.max_concurrent} | lowered)
     return chosen or pinned
 
 
