@@ -71,8 +71,8 @@ def works(site, shared):
 def test_older_records_still_work_and_export_says_what_they_give_away(site, shared):
     whole = [with_details(site.state, record) for record in site.records()]
     older = [{name: value for name, value in record.items() if name != "details"} for record in whole]
-    # Landings name the log's root, so only the control records can be kept.
-    forger.rewrite(site.state, [record for record in older if "run" not in record])
+    # Landings name the log's root, and seals name runs, so only the other control records can be kept.
+    forger.rewrite(site.state, [record for record in older if "run" not in record and "runs" not in record])
     shutil.rmtree(site.state / "details")
     (site.state / "profile.yaml").unlink()
     assert site.run(task("b", "touch b")).code == 0
