@@ -38,6 +38,9 @@ def show(as_json: bool) -> None:
     site_policy(profile)  # One that cannot be read would stop every run.
     settings = profile.settings.model_dump(mode="json", exclude={"extends"}, exclude_none=True)
     settings |= config.model_dump(mode="json", include={"endpoints", "mounts", "env", "limits"}, exclude_none=True)
+    for endpoint in settings["endpoints"].values():
+        if not endpoint["allow"]:
+            del endpoint["allow"]
     settings["mirrors"] = {name: settings["mirrors"][name] for name in config.mirrors or ()}
     facts = {"profile": profile.name, "file": profile.document.name, "site_profile": profile.digest, **settings}
     answer(as_json, facts, (f"{key}: {json.dumps(value, ensure_ascii=False)}" for key, value in facts.items()))
