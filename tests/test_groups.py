@@ -127,7 +127,7 @@ def test_kills_in_a_task_and_between_two_deliveries_are_finished_by_resume(fleet
 
     # This git kills its caller when the first branch has just moved, before there is a record of that.
     (git := fleet.home / "git").write_text(
-        f'#!/bin/sh\ncase "$*" in *fast-forward*|*--ff-only*) {shutil.which("git")} "$@"; kill -9 $PPID; exit;; esac\n'
+        f'#!/bin/sh\ncase "$*" in *fast-forward*) {shutil.which("git")} "$@"; kill -9 $PPID; exit;; esac\n'
         f'exec {shutil.which("git")} "$@"\n'
     )
     git.chmod(0o755)

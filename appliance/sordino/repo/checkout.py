@@ -175,22 +175,3 @@ class Checkout:
 
     def detach(self, commit: str) -> None:
         self.unfiltered()("switch", "--quiet", "--detach", "--no-overwrite-ignore", commit)
-
-    def in_the_way(self, commit: str) -> list[str]:
-        """The uncommitted files that would stop a fast-forward."""
-
-        def with_folders(paths: list[str]) -> set[str]:
-            return {str(each) for path in paths for each in (Path(path), *Path(path).parents)}
-
-        def listed(*arguments: str) -> list[str]:
-            return os.fsdecode(self.unfiltered().run(*arguments, "-z", "--no-renames")[1]).split("\0")[:-1]
-
-        changed = listed("diff-tree", "-r", "--name-only", "HEAD", commit)
-        own = [line[3:] for line in listed("status", "--porcelain", "--ignored", "-uall", "--ignore-submodules")]
-        touched, files = with_folders(changed), set(changed)
-        return [path for path in own if path.rstrip("/") in touched or files & with_folders([path])]
-
-    def fast_forward(self, branch: str | None, commit: str) -> None:
-        """Raises GitError, having changed nothing, if any of the user's files is in the way. Ignored ones count."""
-        careful = ("--ff-only", "--no-overwrite-ignore", "--no-autostash", "--no-verify-signatures", "--quiet")
-        self.unfiltered()("merge", *careful, commit)
