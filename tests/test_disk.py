@@ -28,6 +28,7 @@ def on_a_small_disk(site, *tasks, mount='size=16m none "$SORDINO_HOME"', jobs=1,
     [
         ("yes > build.log", "size=16m"),
         ("yes > build.log; true", "size=16m"),
+        ("yes | split -b 1m", "size=16m"),
         ("exec 3> gone; rm gone; yes >&3; sleep 100", "size=16m"),
         ("mkdir many; cd many; seq 9999 | xargs touch", "size=16m,nr_inodes=1000"),
     ],
@@ -35,7 +36,15 @@ def on_a_small_disk(site, *tasks, mount='size=16m none "$SORDINO_HOME"', jobs=1,
 def test_an_attempt_that_fills_the_disk_fails_and_the_next_task_lands(site, hog, mount):
     ran = on_a_small_disk(site, task("hog", hog), GOOD, mount=f'{mount} none "$SORDINO_HOME"')
     assert (ran.states, ran.task("hog")["cause"]) == ({"hog": "failed", "good": "landed"}, "disk"), ran
-    assert ("filled the disk" in ran.task("hog")["reason"], site.read("good")) == (True, "good\n")
+    assert ("MiB to a disk that had" in ran.task("hog")["reason"], site.read("good")) == (True, "good\n")
+
+
+@pytest.mark.slow
+def test_attempts_that_fill_the_disk_together_fail(site):
+    """Neither takes most of the room alone. The good task waits, so that it does not meet the full disk."""
+    hog = "sleep 1; for n in $(seq 99); do head -c 300000 /dev/zero > $n; sleep 0.1; done"
+    ran = on_a_small_disk(site, task("a", hog), task("b", hog), GOOD, jobs=2)
+    assert [ran.task(name).get("cause") for name in ("a", "b", "good")] == ["disk", "disk", None], ran
 
 
 def test_a_gate_that_fills_the_disk_fails_its_task(site):
@@ -93,6 +102,7 @@ def test_other_backends_are_bounded(on):  # noqa: F811
     assert {name: ran.task(name).get("cause") for name in ran.states} == dict.fromkeys(hogs, "disk") | {"good": None}
 
 
+@pytest.mark.slow
 def test_a_worker_is_bounded(site):
     site.configure(limits={"disk_mb": 8, "file_mb": 1})
     with cluster(site) as made:

@@ -65,7 +65,7 @@ def test_a_plan_lands_in_order_under_each_repositorys_own_gates_and_makes_one_pa
     assert fleet.verify(pack, "--require", "groups", "--repo", app.repo).code == 0
     assert fleet.sordino("replay", runs[1], "--gates").code == 0
 
-    later = fleet.records("run.started", run=runs[1])[0]["time"]
+    later = fleet.records("attempt.started", run=runs[1])[0]["time"]  # The first run has finished by then.
     assert fleet.sordino("export", "--from", later, "-o", pack).code == 0
     assert fleet.verify(pack).json["checks"]["groups"]["result"] == "not checkable"
 

@@ -9,6 +9,7 @@ raises ENOSPC, so that the run stops and can be resumed.
 
 import errno
 import os
+import resource
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -26,6 +27,7 @@ MIB = 1 << 20
 _FULL, _FEW_INODES = MIB, 64
 _RESERVE = 256 * MIB  # Kept for the log and the other jobs. On a small disk it is a sixteenth.
 _MUCH = 1024 * MIB  # No job that holds less has filled a disk. On a small disk it is an eighth.
+_SMALL_DISK = 2048 * MIB  # One that a job could fill between two polls.
 _WALK_SECONDS = 30  # A file system that compresses shows little of what is written, so walk now and then anyway.
 _PRIVATE = ("/tmp", "/dev/shm", HOME, INSIDE)
 
@@ -78,7 +80,7 @@ class Bounded:
         watch = _Watch(job, self._repo)
         try:
             with self._watching(watch):
-                outcome = self._launcher.run(replace(job, greeted=watch.open_mounts))
+                outcome = self._launcher.run(replace(job, greeted=watch.greet))
         except OSError as error:
             if not (watch.verdict and error.errno in (errno.ENOSPC, errno.EDQUOT)):
                 raise
@@ -123,10 +125,14 @@ class Bounded:
         # The job holds no more than it did at the last walk, plus all that the disk has lost since.
         at_most = watch.used + watch.lost
         suspect = at_most + private >= self._limit or (disk.is_low and at_most >= _much(disk))
+        if watch.share and at_most >= watch.share // 2:
+            suspect = True
         if (suspect and (last or watch.has_rested(0))) or (not last and watch.has_rested(_WALK_SECONDS)):
             watch.walk(suspect)
             if watch.used + private >= self._limit:
                 watch.stop(f"It wrote more than the {self._limit // MIB:,} MiB that `limits.disk_mb` allows.")
+            elif watch.share and watch.used >= watch.share:
+                watch.stop_for_filling()
         if disk.is_low:
             self._find_who_filled(disk)
 
@@ -141,12 +147,17 @@ class Bounded:
             for watch in self._watches:
                 holds_much = watch.used >= max(_much(disk), total // (2 * len(self._watches)))
                 if holds_much and total >= watch.first.room // 2:
-                    had = f"{watch.first.room // MIB:,} MiB"
-                    watch.stop(f"It wrote {watch.used // MIB:,} MiB and filled the disk, which had {had} free.")
+                    watch.stop_for_filling()
 
 
 def _much(disk: _Disk) -> int:
     return max(_FULL, min(_MUCH, disk.capacity // 8))
+
+
+def _share(disk: _Disk) -> int | None:
+    """Return how much of a small disk one job may take, so that the log and the other jobs keep some room."""
+    share = disk.room * 3 // 4
+    return share if disk.capacity < _SMALL_DISK and share >= _much(disk) else None
 
 
 class _Watch:
@@ -158,6 +169,7 @@ class _Watch:
         status = job.workspace.stat()
         self._since, self._device = status.st_ctime_ns, status.st_dev
         self.first = self._latest = _Disk.at(job.workspace)
+        self.share = _share(self.first)
         self.used = 0  # At the last walk.
         self.lost = 0  # By the whole disk, since then.
         self.saw_full = False
@@ -167,7 +179,15 @@ class _Watch:
         self._mounts: dict[int, int] = {}  # A descriptor for each device that is the sandbox's own.
         self._searches = 0
 
-    def open_mounts(self, pid: int) -> None:
+    def greet(self, pid: int) -> None:
+        """Prepare for a sandbox whose first process has started no other yet."""
+        self._open_mounts(pid)
+        if self.share:
+            ceiling = resource.prlimit(pid, resource.RLIMIT_FSIZE)[1]
+            bound = self.share if ceiling == resource.RLIM_INFINITY else min(self.share, ceiling)
+            resource.prlimit(pid, resource.RLIMIT_FSIZE, (bound, bound))
+
+    def _open_mounts(self, pid: int) -> None:
         """Keep hold of the sandbox's /tmp and home, so that they can be measured, even after it has ended."""
         for folder in _PRIVATE:
             path = Path(f"/proc/{pid}/root{folder}")
@@ -185,7 +205,7 @@ class _Watch:
         if not self._mounts and time.monotonic() - self._began > 0.25 * 1.5**self._searches:
             self._searches += 1
             if process := next(processes_using(self._job.workspace, self._repo), None):
-                self.open_mounts(int(process.name))
+                self._open_mounts(int(process.name))
         return sum(map(held_in_mount, list(self._mounts.values())))
 
     def poll(self) -> _Disk:
@@ -210,6 +230,9 @@ class _Watch:
             self.lost = 0
         self.used, self._walked = used, time.monotonic()
         self._walk_seconds = self._walked - began
+
+    def stop_for_filling(self) -> None:
+        self.stop(f"It wrote {self.used // MIB:,} MiB to a disk that had {self.first.room // MIB:,} MiB free.")
 
     def stop(self, verdict: str) -> None:
         self.verdict = self.verdict or verdict
