@@ -6,7 +6,7 @@ import tarfile
 from pathlib import Path
 
 from .cache import cached, run
-from .environments import CUTOFF
+from .environments import CUTOFF, venv
 
 NAME, VERSION = "inflection", "0.5.1"
 SHA256 = "1a29730d366e996aaacffb2f1f1cb9593dc38e2ddd30c91250c6dde09ea9b417"
@@ -32,6 +32,12 @@ def package_source(dest, *release):
                 target.parent.mkdir(parents=True, exist_ok=True)
                 target.write_bytes(archive.extractfile(member).read())
     return dest
+
+
+def package_tools():
+    """Return a folder with the programs that the default package's developers check it with."""
+    # Later versions of flake8 have a rule that this release of the package breaks.
+    return venv("package-tools", ("pytest", "flake8==4.0.1", "mypy")) / "bin"
 
 
 def npm_source(dest, name, version, *tools):
