@@ -23,7 +23,8 @@ def texts(home: Path, records: list[Record]) -> Text:
     frames = whole_frames(home, run, finished=False)
     found = {name: body[SALT_LINE:].decode() for kind, name, body in frames if kind == "text" and name in wanted}
     if wanted - found.keys():
-        raise SordinoError(f"a prompt or the config of run {run} was erased, so it cannot go on. Start a new run.")
+        gone = "was erased, or was withheld from the sink that this folder came from"
+        raise SordinoError(f"a prompt or the config of run {run} {gone}, so it cannot go on. Start a new run.")
     return found.__getitem__
 
 
