@@ -50,6 +50,11 @@ def test_a_reviewer_reads_a_run_and_signs_with_nothing_but_openssh(opened, tmp_p
     assert "unknown" in go(page, "cost", "=unpriced")
     go(page, "approvals", "guarded/file")
     go(page, f"runs/{run}/guarded", "waits for approval")
+    page.get_by_role("button", name="Decide on your own machine").click()
+    page.locator("[type=file]").set_input_files(site.home / "lead")
+    page.get_by_role("button", name="Hand in").click()
+    page.get_by_text("nothing was sent. Choose decision.json").wait_for()
+    page.keyboard.press("Escape")
     page.get_by_role("button", name="Approve").click()
     page.get_by_role("button", name="Next").click()
     with page.expect_download() as saving:
@@ -57,9 +62,20 @@ def test_a_reviewer_reads_a_run_and_signs_with_nothing_but_openssh(opened, tmp_p
     saving.value.save_as(tmp_path / "guarded.statement")
     command = page.get_by_text("ssh-keygen -Y sign").inner_text().replace("~/.ssh/id_ed25519", str(site.home / "lead"))
     subprocess.run(command, shell=True, cwd=tmp_path, check=True, capture_output=True)
+    posted = []
+    page.on("request", lambda asked: asked.method == "POST" and posted.append(asked.post_data))
+    (tmp_path / "both").write_text((tmp_path / "guarded.statement.sig").read_text() + (site.home / "lead").read_text())
+    for mistake in (site.home / "lead", tmp_path / "both"):
+        page.locator("[type=file]").set_input_files(mistake)
+        page.get_by_role("button", name="Hand in").click()
+        page.get_by_text("holds no SSH signature, and nothing was sent").wait_for()
+    assert posted == []
     page.locator("[type=file]").set_input_files(tmp_path / "guarded.statement.sig")
     page.get_by_role("button", name="Hand in").click()
     page.get_by_text("Recorded: lead").wait_for()
+    assert (len(posted), "PRIVATE" in posted[0]) == (1, False)
+    page.get_by_text("This change was approved").wait_for()
+    assert page.get_by_role("button", name="Approve").count() == 0
     go(page, f"runs/{run}", "Timeline")
     page.get_by_role("button", name="Resume").click()
     page.locator("dialog").get_by_role("button", name="Resume").click()

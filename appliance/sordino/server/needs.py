@@ -1,6 +1,6 @@
 """What routes depend on: the log, and a caller whose token and roles allow what they ask."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,12 +11,14 @@ from fastapi import Depends, Request
 from pydantic import Field
 
 from .._verify.policy import person_of
+from .._verify.records import Record
 from .._verify.shapes import NAME_PATTERN
 from ..errors import Forbidden, NotFound, SordinoError
 from ..governance.books import require, site_policy
 from ..home import acting_for
 from ..log.writer import Log
 from ..runner.recorded import folder_of
+from ..views.visibility import hidden_policies, require_origins, require_repository
 from .access import Access, Caller
 from .hooks import Hooks
 from .oidc import Provider
@@ -57,6 +59,19 @@ class Visit:
     def require(self, right: str, run: str | None = None) -> None:
         """The policy's own word, from the function that the commands ask."""
         require(self.log, right, [run] if run else None, self.caller.account)
+
+    @property
+    def hidden(self) -> list[str]:
+        """The policies whose runs the caller may not see."""
+        return hidden_policies(self.log, self.caller.account)
+
+    def viewed_repo(self, name: str | None) -> Path:
+        """Return one of the server's repositories, if the caller may see it."""
+        require_repository(self.log, self.caller.account, folder := self.site.repo(name))
+        return folder
+
+    def require_origins(self, origins: Iterable[Record | None]) -> None:
+        require_origins(self.log, self.caller.account, origins)
 
     def own_folder(self, run: str) -> Path:
         with self.log.locked():

@@ -39,8 +39,8 @@ def list_runs(
     before: Annotated[str | None, Query(max_length=100, description="The last run of the page before.")] = None,
     waiting: Annotated[bool, Query(description="Only those with a change that waits for approval.")] = False,
 ) -> Response:
-    """The runs, newest first."""
-    return Json({"runs": runs.listing(visit.log, limit, before, waiting)})
+    """The runs that you may view, newest first."""
+    return Json({"runs": runs.listing(visit.log, limit, before, waiting, visit.hidden)})
 
 
 @routes.get("/runs/{run}")
@@ -124,13 +124,13 @@ def show_cost(
     until: Day | None = None,
 ) -> Response:
     """Tokens and cost, in millionths. A cost that has no price is null."""
-    return Json(cost.cost(visit.log, by, since, until))
+    return Json(cost.cost(visit.log, by, since, until, visit.hidden))
 
 
 @routes.get("/files")
 def list_files(visit: Viewer, repo: str | None = None, holding: str = "") -> Response:
     """The first fifty committed paths that hold this text."""
-    checkout = Checkout(visit.site.repo(repo))
+    checkout = Checkout(visit.viewed_repo(repo))
     listed = checkout.git.run("ls-tree", "-rz", "--name-only", checkout.head()[1])[1].decode(errors="replace")
     paths = (path for path in listed.split("\0")[:-1] if holding.lower() in path.lower())
     return Json({"paths": list(islice(paths, 50))})
@@ -139,16 +139,20 @@ def list_files(visit: Viewer, repo: str | None = None, holding: str = "") -> Res
 @routes.get("/blame")
 def blame_file(visit: Viewer, path: str, repo: str | None = None) -> Response:
     """For each line of a file, as it is committed, the landing that wrote it."""
-    return Json(blame.blame(visit.log, visit.site.repo(repo), path, committed=True))
+    found = blame.blame(visit.log, visit.viewed_repo(repo), path, committed=True)
+    visit.require_origins(found["origins"])
+    return Json(found)
 
 
 @routes.get("/lineage")
 def trace_file(visit: Viewer, path: str, repo: str | None = None) -> Response:
     """A file's history, with the landing behind each commit that has one."""
-    return Json(lineage.lineage(visit.log, visit.site.repo(repo), path))
+    found = lineage.lineage(visit.log, visit.viewed_repo(repo), path)
+    visit.require_origins(commit["origin"] for commit in found["history"])
+    return Json(found)
 
 
 @scraped.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
 def scrape(visit: Scraper) -> Response:
     """For Prometheus."""
-    return Response(metrics.exposition(visit.log), media_type=metrics.CONTENT_TYPE)
+    return Response(metrics.exposition(visit.log, visit.hidden), media_type=metrics.CONTENT_TYPE)

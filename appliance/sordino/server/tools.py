@@ -21,6 +21,7 @@ from ..actions.audit import audit
 from ..actions.launch import Order, launch
 from ..agents.planning import PLAN_FILE, read_answer
 from ..errors import SordinoError
+from ..evidence.seal import Scope
 from ..governance.books import require
 from ..home import acting_for, state_folder, user_name
 from ..log.writer import Log
@@ -28,6 +29,7 @@ from ..runner.stopping import ask_to_stop
 from ..views import blame as blaming
 from ..views import runs
 from ..views.reading import last_step
+from ..views.visibility import require_origins, require_repository
 
 _LOOK_SECONDS = 0.1
 _READS, _ACTS = (ToolAnnotations(read_only_hint=only, open_world_hint=False) for only in (True, False))
@@ -124,11 +126,15 @@ def resume(run: str, wait: Wait = 0) -> dict[str, Any]:
 def blame(path: str) -> dict[str, Any]:
     """For each committed line: the agent, model, prompt, cost, gates and approver, or that no run wrote it."""
     with _acting("view") as log:
-        return blaming.blame(log, Path.cwd(), path, committed=True)
+        require_repository(log, user_name(), Path.cwd())
+        found = blaming.blame(log, Path.cwd(), path, committed=True)
+        require_origins(log, user_name(), found["origins"])
+        return found
 
 
 @server.tool(annotations=_READS)
 def verify() -> dict[str, Any]:
     """Check the whole log with the auditor's verifier, and say what is proven."""
     with _acting("view") as log:
+        require(log, "view", Scope().runs(log.view()))
         return audit(log.home, Questions()).as_json()

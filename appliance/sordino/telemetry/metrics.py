@@ -1,7 +1,8 @@
 """Prometheus metrics. Each is a sum over the whole log, so no restart resets it."""
 
+import json
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric, SummaryMetricFamily
@@ -11,7 +12,7 @@ from .. import __version__
 from .._verify.anomalies import BURN, NEW, OFFSETS
 from ..log.writer import Log
 from ..views.catalog import ask
-from ..views.rollup import ANOMALY
+from ..views.rollup import ANOMALY, VISIBLE
 from ..views.runs import live_runs
 from ..views.spending import REPLIES, SUMS, Spending
 from .cursor import positions
@@ -96,31 +97,42 @@ def _usage(pairs: dict[tuple[str, str], Spending]) -> Iterator[Metric]:
 
 
 class _Scrape(Collector):
-    def __init__(self, log: Log) -> None:
-        self._log = log
+    def __init__(self, log: Log, hidden: Sequence[str]) -> None:
+        self._log, self._hidden = log, (json.dumps(hidden),)
 
     def collect(self) -> Iterator[Metric]:
         log, fed = self._log, positions(self._log.home)
         # In the order of first use, so that a pair never moves between its own series and the shared one.
-        by_pair = f"SELECT agent, model, {SUMS} FROM by_day GROUP BY agent, model ORDER BY min(rowid)"
-        counted, spent = ask(log, ("SELECT type, label, count, ms FROM counters", ()), (by_pair, ()))
+        by_pair = f"SELECT agent, model, {SUMS} FROM by_day WHERE {VISIBLE} GROUP BY agent, model ORDER BY min(rowid)"
+        counters, live = "SELECT type, label, count, ms FROM counters", json.dumps(live_runs(log))
+        counted, of_all_runs, spent, visibly_live = ask(
+            log,
+            (f"{counters} WHERE {VISIBLE}", self._hidden),
+            (counters, ()),
+            (by_pair, self._hidden),
+            (
+                f"SELECT run FROM runs WHERE {VISIBLE} AND run IN (SELECT value FROM json_each(?))",
+                (*self._hidden, live),
+            ),
+        )
         pairs: defaultdict[tuple[str, str], Spending] = defaultdict(Spending)
         for nth, (agent, model, *sums) in enumerate(spent):
             pairs[(agent, model) if nth < MAX_PAIRS else (_OTHER, _OTHER)] += Spending(*sums)
         yield from _counts(counted)
         yield from _usage(pairs)
-        yield GaugeMetricFamily("sordino_runs_live", "Runs under way now.", len(live_runs(log)))
+        yield GaugeMetricFamily("sordino_runs_live", "Runs under way now.", len(visibly_live))
         yield GaugeMetricFamily("sordino_log_bytes", "The log's size.", (log.home / "log.jsonl").stat().st_size)
         behind = GaugeMetricFamily(
             "sordino_feed_behind_records", "Records that a feed has yet to send.", labels=["feed"]
         )
         for name, sent in fed.items():
-            behind.add_metric([name], _records(counted) - sent)
+            behind.add_metric([name], _records(of_all_runs) - sent)
         yield behind
         build = GaugeMetricFamily("sordino_build_info", "The version that serves these metrics.", labels=["version"])
         build.add_metric([__version__], 1)
         yield build
 
 
-def exposition(log: Log) -> bytes:
-    return generate_latest(_Scrape(log))
+def exposition(log: Log, hidden: Sequence[str] = ()) -> bytes:
+    """Runs of the `hidden` policies are left out."""
+    return generate_latest(_Scrape(log, hidden))

@@ -91,7 +91,7 @@ def keep_up(log: Log) -> None:
 
 def counters(log: Log) -> list[Record]:
     """How many records of each type there are, by cause, result or the like, and the time that they report."""
-    [rows] = ask(log, ("SELECT * FROM counters", ()))
+    [rows] = ask(log, ("SELECT type, label, sum(count), sum(ms) FROM counters GROUP BY type, label", ()))
     return [dict(zip(("type", "label", "count", "ms"), row, strict=True)) for row in rows]
 
 

@@ -1,11 +1,14 @@
 """What the model calls cost, in groups."""
 
+import json
+from collections.abc import Sequence
 from datetime import date
 
 from .._verify.records import Record
 from ..errors import SordinoError
 from ..log.writer import Log
 from .catalog import ask
+from .rollup import VISIBLE
 from .spending import SUMS, Spending
 
 GROUPS = {
@@ -25,8 +28,13 @@ def _day(name: str, text: str | None) -> str | None:
         raise SordinoError(f"`{name}` is `{str(text)[:40]}`. Write a day as 2026-03-31.") from None
 
 
-def cost(log: Log, by: str = "model", since: str | None = None, until: str | None = None) -> Record:
-    """Both days count whole, in UTC. A person is the account that began the run. Money is in millionths."""
+def cost(
+    log: Log, by: str = "model", since: str | None = None, until: str | None = None, hidden: Sequence[str] = ()
+) -> Record:
+    """Both days count whole, in UTC. A person is the account that began the run. Money is in millionths.
+
+    Runs of the `hidden` policies are left out.
+    """
     if by not in GROUPS:
         raise SordinoError(f"cost cannot be grouped by `{by[:40]}`. Choose one of: {', '.join(GROUPS)}.")
     since, until = _day("since", since), _day("until", until)
@@ -34,8 +42,9 @@ def cost(log: Log, by: str = "model", since: str | None = None, until: str | Non
         raise SordinoError("`since` is later than `until`. Swap them.")
     table, *keys = GROUPS[by]
     columns = ", ".join(keys)
-    query = f"SELECT {columns}, {SUMS} FROM {table} WHERE day BETWEEN ? AND ? GROUP BY {columns} ORDER BY {columns}"
-    [found] = ask(log, (query, (since or "0", until or "9999-99")))
+    wanted = f"day BETWEEN ? AND ? AND {VISIBLE}"
+    query = f"SELECT {columns}, {SUMS} FROM {table} WHERE {wanted} GROUP BY {columns} ORDER BY {columns}"
+    [found] = ask(log, (query, (since or "0", until or "9999-99", json.dumps(hidden))))
     groups = [(dict(zip(keys, row, strict=False)), Spending(*row[len(keys) :])) for row in found]
     total = Spending(*map(sum, zip(*(row[len(keys) :] for row in found), strict=True)))
     rows = [names | spent.as_json() for names, spent in groups]

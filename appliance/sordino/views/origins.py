@@ -6,6 +6,7 @@ from functools import cache
 from pathlib import Path
 
 from .._verify.records import Record
+from .._verify.schema import CAVEATS
 from .._verify.text import encode_path
 from .._verify.usage import USAGE_FIELDS
 from ..errors import SordinoError
@@ -74,5 +75,5 @@ class Origins:
     def describe(self, landed: Record) -> Record:
         """Tokens and cost are those of the attempt that landed."""
         facts = pick(landed, "run", "task", "attempt", "seq", "time", "commit", "agent", "model", "prompt", "skills")
-        facts |= pick(landed, *(name for name in ("cached", "similar") if name in landed))
+        facts |= pick(landed, *(name for name in ("cached", "similar", *CAVEATS) if name in landed))
         return facts | pick(landed, *USAGE_FIELDS, "gates", "approvals") | pick(self._started(landed["run"]), "user")

@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from copy import copy
 from dataclasses import replace
 from itertools import islice
@@ -21,6 +22,7 @@ from ..runner.judgement import explain
 from ..runner.scratch import RUN_NAME, is_live
 from .catalog import ask
 from .reading import Texts, last_step, model_of, pick, records_of
+from .rollup import VISIBLE
 from .spans import Spans
 from .spending import REPLIES, SUMS, Spending
 
@@ -51,14 +53,16 @@ def _title(goal: str | None, titles: list[str], tasks: int) -> str:
     return ", ".join(titles)[:_TITLE] + f" and {tasks - len(titles):,} more" * (tasks > len(titles))
 
 
-def listing(log: Log, limit: int = 50, before: str | None = None, waiting: bool = False) -> list[Record]:
-    """Newest first. For the next page, give the last run's name as `before`."""
+def listing(
+    log: Log, limit: int = 50, before: str | None = None, waiting: bool = False, hidden: Sequence[str] = ()
+) -> list[Record]:
+    """Newest first. For the next page, give the last run's name as `before`. Runs of `hidden` policies are left out."""
     edge = next(records_of(log, before))["seq"] if before is not None else 1 << 62
     was_live = live_runs(log)  # Asked first, or a run that ends just now would seem to have been killed.
     only = "AND json_extract(facts, '$.tasks.waiting') > 0" * waiting
-    page = f"SELECT run, facts FROM runs WHERE seq < ? {only} ORDER BY seq DESC LIMIT ?"
+    page = f"SELECT run, facts FROM runs WHERE seq < ? AND {VISIBLE} {only} ORDER BY seq DESC LIMIT ?"
     sums = f"SELECT run, {SUMS} FROM by_task WHERE run IN (SELECT run FROM ({page})) GROUP BY run"
-    bounds = (edge, max(0, min(limit, 1 << 62)))
+    bounds = (edge, json.dumps(hidden), max(0, min(limit, 1 << 62)))
     found, spent = ask(log, (page, bounds), (sums, bounds))
     usage, rows = {run: Spending(*row) for run, *row in spent}, []
     for run, stored in found:

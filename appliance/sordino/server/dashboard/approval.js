@@ -5,18 +5,37 @@ import { get, post, query, request, save } from "./api.js";
 import { dialog, field, h, notice } from "./dom.js";
 
 export function awaited(approval) {
+  if (approval.decision) return h("p", `It was ${approval.decision}. The run acts on that when it is resumed.`);
   return approval.rules.map((rule) => h("p", rule.text, rule.signed_by.length > 0 && `. So far: ${rule.signed_by.join(", ")}.`));
 }
 
+const MAX_FILE = 64 * 1024;
+const DECISION = ["run", "task", "decision", "change", "signed", "reason", "signature"];
+// The base64 starts with the letters SSHSIG.
+const SIGNATURE = /^\s*-----BEGIN SSH SIGNATURE-----\nU1NIU0lH[A-Za-z0-9+/=\n]+-----END SSH SIGNATURE-----\s*$/;
+
 /** Editors and shells save text in more than one encoding. */
 async function textOf(file) {
+  if (file.size > MAX_FILE) return "";
   const bytes = new Uint8Array(await file.arrayBuffer());
   const encoding = bytes[0] === 0xff ? "utf-16le" : bytes[0] === 0xfe ? "utf-16be" : "utf-8";
   return new TextDecoder(encoding).decode(bytes).replaceAll("\r\n", "\n");
 }
 
-async function handIn(run, decision) {
-  const answer = await post(`/runs/${run}/approvals`, decision);
+async function decisionIn(file) {
+  try {
+    return JSON.parse(await textOf(file)) ?? {};
+  } catch {
+    return {};
+  }
+}
+
+/** A private key lies beside the signature, and is easily picked by mistake. Nothing but a signed decision is sent. */
+async function handIn(run, decision, wanted) {
+  if (typeof decision.signature !== "string" || !SIGNATURE.test(decision.signature)) {
+    throw new Error(`That file holds no SSH signature, and nothing was sent. Choose ${wanted}, and never your key.`);
+  }
+  const answer = await post(`/runs/${run}/approvals`, Object.fromEntries(DECISION.map((name) => [name, decision[name]])));
   const enough = answer.enough || answer.decision === "reject";
   notice(`Recorded: ${answer.person ?? answer.key} signed to ${answer.decision}. ${enough ? "The run can go on." : "More must sign."}`);
   dispatchEvent(new Event("hashchange"));
@@ -32,7 +51,7 @@ function signing(review, draft) {
     field(`3. Choose ${name}.sig`, h("input", { type: "file", name: "file", required: true })),
   ];
   dialog(`Sign to ${draft.decision.decision}`, steps, "Hand in", async ({ file }) => {
-    await handIn(review.run, { ...draft.decision, signature: await textOf(file) });
+    await handIn(review.run, { ...draft.decision, signature: await textOf(file) }, `${name}.sig`);
   });
 }
 
@@ -54,14 +73,19 @@ function elsewhere(review) {
     h("pre", `sordino review ${name}\nsordino approve ${name} --key ~/.ssh/id_ed25519 -o decision.json`),
     field("Choose decision.json", h("input", { type: "file", name: "file", required: true })),
   ];
-  dialog("Decide on your own machine", steps, "Hand in", async ({ file }) => handIn(review.run, JSON.parse(await textOf(file))));
+  dialog("Decide on your own machine", steps, "Hand in", async ({ file }) => handIn(review.run, await decisionIn(file), "decision.json"));
 }
 
 export function decision(task, review) {
+  if (task.approval.decision) {
+    const tone = task.approval.decision === "rejected" ? "bad" : "good";
+    return h(`section.card.callout.${tone}`, h("h2", `This change was ${task.doing}`), h("p", "The run acts on that when it is resumed."));
+  }
   return h(
     "section.card.callout.wait",
-    h("h2", "This change has passed its gates, and waits for approval"),
+    h("h2", "This change waits for approval"),
     awaited(task.approval),
+    task.approval.confirmable && h("p", "To accept its changes to the tests with no key, run ", h("code", `sordino confirm ${task.run} ${task.task}`), "."),
     h("details", h("summary.soft", "Gates and lineage"), h("pre", [...review.notes, `change ${review.change}`].join("\n"))),
     h(
       "p.row",

@@ -35,10 +35,14 @@ function tiles(run) {
 }
 
 function callouts(run) {
-  const waiting = run.tasks.filter((task) => task.approval);
+  const waiting = run.tasks.filter((task) => task.approval && !task.approval.decision);
   const review = (task) => [" ", h("a", { href: link("runs", run.run, task.task) }, step("review " + task.task), `Review ${task.task}`)];
   const kept = !run.live && run.work_branch && run.delivery !== "forwarded";
-  const odd = run.tasks.flatMap((task) => task.anomalies.map((words) => h("div", "Anomaly in ", h("a", { href: link("runs", run.run, task.task) }, task.task), `, ${words}.`)));
+  const named = (task) => h("a", { href: link("runs", run.run, task.task) }, task.task);
+  const odd = run.tasks.flatMap((task) => [
+    ...task.anomalies.map((words) => h("div", "Anomaly in ", named(task), `, ${words}.`)),
+    ...task.cautions.map((words) => h("div", named(task), `: ${words}.`)),
+  ]);
   return [
     odd.length > 0 && h("div.card.callout.wait", odd.slice(0, 10), odd.length > 10 && h("div.soft", `And ${count(odd.length - 10)} more.`)),
     waiting.length > 0 && h("p.card.callout.wait", `${plural(waiting.length, "change")} for approval:`, waiting.slice(0, 10).map(review)),
