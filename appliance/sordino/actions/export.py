@@ -43,6 +43,7 @@ def span_of(run: str | None, first: str | None, last: str | None) -> tuple[str |
 def export(log: Log, scope: Scope, path: Path) -> tuple[Sealed, Failure | None]:
     """Better that the operator hears of damage now than from the auditor."""
     log.signer.file.unlock()
-    require(log, "export", scope.runs(log.view()))
+    # A pack of an empty period still says something about every run: that it did nothing then.
+    require(log, "export", scope.runs(log.view()) or Scope().runs(log.view()))
     sealed = pack.export(log, scope, path, partial(recorded_actor, log, "export"))
     return sealed, verify(path, Trust([sealed.signer.public])).failure
