@@ -106,3 +106,19 @@ def test_a_scan_in_pieces_finds_what_a_whole_scan_finds(store, monkeypatch):
     expected = [(finding.line, finding.kind) for finding in scanner.added("notes", *texts)]
     blobs = [store.git("hash-object", "-w", "--stdin", feed=text) for text in texts]
     assert (blob_scan.added_secrets(scanner, store, "notes", *blobs), len(expected)) == (expected, 17)
+
+
+@pytest.mark.slow
+def test_a_large_file_is_scanned_in_little_memory(site):
+    site.write({"policy.yaml": json.dumps({"secrets": {"changes": True}})})
+    site.configure(policy="policy.yaml")
+    leak = task("leak", "{ yes '' | head -c 9000000; echo ghp_$(echo 1 | sha256sum | head -c 36); } > notes")
+    assert "notes:9000001 (" in run_in_little_memory(site, 300_000, leak).task("leak")["reason"]
+
+
+def test_a_review_names_a_file_that_is_too_large_to_show_and_how_to_read_it(site):
+    ran = site.run(task("waits", "yes '' | head -c 9000000 > blank; echo >> sordino.yaml"))
+    assert ran.states == {"waits": "waiting"}
+    shown = site.call("sh", "-c", 'ulimit -d 300000; exec "$0" review latest waits', site.bin / "sordino").out
+    command = shown.partition("NOT SHOWN, since it has 9,000,000 bytes. Read it before you decide: ")[2].split("\n")[0]
+    assert (site.call("sh", "-c", f"{command} | wc -l").out, "=== sordino.yaml" in shown) == ("9000000\n", True)
