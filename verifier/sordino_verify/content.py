@@ -70,8 +70,8 @@ class Sections:
 
 def check_content(
     frames: Iterable[Frame], wanted: dict[str, int], landings: list[Landing], shown: set[str], keys: list[VerifierKey]
-) -> tuple[dict[str, str], set[str], set[str]]:
-    """Return the texts that are to be `shown`, the digests marked withheld, and those marked erased.
+) -> tuple[dict[str, str], set[str], set[str], set[str]]:
+    """Return the texts that are to be `shown`, those marked withheld, those marked erased, and the commits so marked.
 
     `wanted` maps each digest to the first record that names it, and is emptied as they are found.
     """
@@ -103,8 +103,9 @@ def check_content(
     for name, seq in wanted.items():
         raise Failure("content", f"content {name} is missing", seq)
     for name, landing in unproven.items():
-        raise Failure("lineage", f"git commit {name} is missing", landing.record["seq"])
-    return texts, absent["withheld"], absent["erased"]
+        if name not in absent["erased"]:
+            raise Failure("lineage", f"git commit {name} is missing", landing.record["seq"])
+    return texts, absent["withheld"], absent["erased"] - unproven.keys(), set(unproven)
 
 
 def _check_signed(body: bytes, keys: list[VerifierKey]) -> None:

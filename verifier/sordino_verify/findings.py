@@ -76,9 +76,17 @@ def of_meaning(runs: Runs, trust: Trust, result: Result) -> None:
     count = plural(len(runs.steps), "run") + (f", {runs.unfinished} of them unfinished" if runs.unfinished else "")
     result.note("rules", not runs.unknown, f"no rule was broken in {count}{_gates_passed(runs)}", newer)
     absent = f"{runs.withheld:,} texts are withheld and {runs.erased:,} were erased on the record; the rest match"
-    result.note("content", not runs.withheld + runs.erased, "every prompt, reply, diff and output matches", absent)
+    if runs.lost_texts:
+        absent = f"{plural(runs.lost_texts, 'text')} recorded as LOST; {absent}"
+    result.note(
+        "content",
+        not runs.withheld + runs.erased + runs.lost_texts,
+        "every prompt, reply, diff and output matches",
+        absent,
+    )
     lineage = f"the files listed are those that the commits changed: {plural(runs.files, 'file')} in {landings}"
-    result.note("lineage", not runs.unknown, lineage, newer)
+    lost = f"{plural(runs.lost_commits, 'commit')} recorded as LOST. The files listed for the other landings are right"
+    result.note("lineage", not (runs.unknown or runs.lost_commits), lineage, newer if runs.unknown else lost)
     owed = (
         f"unfinished runs have no receipts yet, for {plural(runs.landed - runs.receipts, 'landing')}; a pack has them"
     )

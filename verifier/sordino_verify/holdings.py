@@ -31,18 +31,21 @@ class Holdings:
         self.receipts = self.withheld = 0
         self.withheld_by_run: dict[str, set[str]] = {}  # Only for a state folder.
         self.erased: dict[str, set[str]] = {}
+        self.absent_commits: dict[str, set[str]] = {}
         self.texts: dict[str, str] = {}
 
     def add(self, run: EndedRun) -> None:
         try:
             if self._failure is None:
                 frames = self._sections.of(run.name, run.finished)
-                texts, withheld, erased = check_content(frames, run.wanted, run.landings, run.shown, run.keys)
+                texts, withheld, erased, commits = check_content(frames, run.wanted, run.landings, run.shown, run.keys)
                 self.texts |= texts
                 self.withheld += len(withheld)
                 if withheld and not self._source.is_pack:
                     self.withheld_by_run[run.name] = withheld
                 self.erased |= {run.name: erased} if erased else {}
+                if commits:
+                    self.absent_commits[run.name] = commits
                 for name, seq, line in run.receipts:
                     self._check_receipt(run, name, seq, line)
         except _FAULTS as failure:

@@ -10,8 +10,8 @@ from .records import Record
 # The right that it takes to write each control record.
 _RIGHTS = dict.fromkeys(("trust.granted", "key.rotated", "key.revoked", "hmac.rotated"), "administer")
 _RIGHTS |= dict.fromkeys(("content.erased", "policy.adopted", "token.issued", "token.revoked"), "administer")
-_RIGHTS |= {"seal": "export", "group.delivered": "run", "forge.published": "run"}
-_OF_A_RUN = ("content.erased", "group.delivered", "forge.published")
+_RIGHTS |= {"content.lost": "administer", "seal": "export", "group.delivered": "run", "forge.published": "run"}
+_OF_A_RUN = ("content.erased", "content.lost", "group.delivered", "forge.published")
 
 
 @dataclass(slots=True)

@@ -50,6 +50,8 @@ class Runs:
         self._open: dict[str, _Run] = {}
         self._activity = Activity()
         self._erasures: dict[str, list[list[str] | None]] = {}
+        self._losses: dict[str, set[str]] = {}
+        self.lost_texts = self.lost_commits = 0
         self.steps: dict[str, int] = {}
         self.controls = self.landed = self.files = self.receipts = self.unfinished = self.withheld = self.erased = 0
         self.last_of_a_run = -1
@@ -136,6 +138,8 @@ class Runs:
         elif record["type"] == "content.erased":
             self._erasures.setdefault(record["of"], []).append(record["digests"])
             self.reuse.erased(record)
+        elif record["type"] == "content.lost":
+            self._losses.setdefault(record["of"], set()).update(record["digests"], record["commits"])
         elif record["type"] == "key.revoked":
             self.revoked.append(record["key"])
         elif record["type"] == "group.delivered" and not self.unknown:
@@ -186,7 +190,15 @@ class Runs:
         found.finish()
         self._texts.update(found.texts)
         self.receipts, self.withheld = found.receipts, found.withheld
-        for name, erased in found.erased.items():
+        for name, commits in found.absent_commits.items():
+            if commits - self._losses.get(name, set()):
+                raise Failure(
+                    "lineage", f"a commit of run {name} is marked as gone, and no record says that it was lost"
+                )
+            self.lost_commits += len(commits)
+        for name, absent in found.erased.items():
+            erased = absent - self._losses.get(name, set())
+            self.lost_texts += len(absent) - len(erased)
             self.erased += len(erased)
             allowed = self._erasures.get(name, [])
             if None not in allowed and erased.difference(*filter(None, allowed)):

@@ -93,6 +93,7 @@ CONTROL: dict[str, dict[str, Shape]] = {
     "key.revoked": {"key": TEXT, "user": TEXT},
     "hmac.rotated": {"user": TEXT},
     "content.erased": {"of": NAME, "digests": optional(list_of(SHA256)), "reference": optional(NAME), "user": TEXT},
+    "content.lost": {"of": NAME, "digests": list_of(SHA256), "commits": list_of(GIT_ID), "user": TEXT},
     "policy.adopted": {**_POLICY, "user": TEXT},
     "token.issued": {
         "token": NAME,

@@ -17,6 +17,7 @@ from .usage import Usage
 _EXCEPTIONS = {
     "log.recovered": "{bytes} damaged bytes after the checkpoint were set aside",
     "content.erased": "{user} erased content of run {of}",
+    "content.lost": "{user} recorded that content of run {of} was lost",
     "key.rotated": "the signing key was replaced by {key}",
     "key.revoked": "the retired key {key} was revoked",
     "hmac.rotated": "the HMAC key was replaced",

@@ -123,3 +123,26 @@ def restore(
     from .sinks import restore
 
     raise typer.Exit(restore(sink, output, key, hmac_key, since, repo, before, as_json))
+
+
+@commands.command()
+def backup(
+    output: Annotated[Path, typer.Option("-o", "--output", metavar="FOLDER", help="New, or an earlier backup.")],
+    as_json: Json = False,
+) -> None:
+    """Copy the state folder, and verify the copy. It is safe during runs, and to repeat."""
+    from .backup import backup
+
+    backup(output, as_json)
+
+
+@commands.command()
+def repair(
+    backups: Annotated[list[Path] | None, typer.Option("--from", metavar="FOLDER", help="A backup to look in.")] = None,
+    accept_loss: Annotated[bool, typer.Option("--accept-loss", help="Record what cannot be found as lost.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Put back content that is missing from the state folder, so that packs verify again."""
+    from .backup import repair
+
+    raise typer.Exit(repair(backups or [], accept_loss, as_json))

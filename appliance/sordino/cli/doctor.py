@@ -37,6 +37,7 @@ class _Doctor:
         self.check("isolation", health.isolation)
         self.check("install", health.install)
         if self.check("log", health.log):
+            self.check("content", health.content)
             self.check("keys", health.keys)
             self.check("clock", health.clock)
             self.check("disk", health.disk)

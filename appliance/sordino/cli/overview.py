@@ -14,7 +14,7 @@ JOBS = {
     "Trace": "blame lineage impact similar replay diff",
     "Prove": "export audit verify artifact witness erase",
     "Connect": "serve tokens mcp forge feed cluster",
-    "Operate": "keys profile wheelhouse ship restore gc",
+    "Operate": "keys profile wheelhouse backup repair ship restore gc",
 }
 
 

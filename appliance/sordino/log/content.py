@@ -91,12 +91,14 @@ class Content:
 
 
 def whole_frames(home: Path, run: str, finished: bool) -> Iterator[Frame]:
+    if not content_path(home, run).exists():
+        raise SordinoError(f"{content_path(home, run)} is missing. Run: sordino repair")
     with content_path(home, run).open("rb") as stream:
         try:
             yield from read_frames(stream)
         except TornFrame:
             if finished:  # A live or killed run may end in half a frame.
-                raise SordinoError(f"{stream.name} is damaged. Restore it from a backup.") from None
+                raise SordinoError(f"{stream.name} is damaged. Run: sordino repair") from None
 
 
 def mend(home: Path, run: str, wanted: set[str]) -> None:
@@ -109,7 +111,7 @@ def mend(home: Path, run: str, wanted: set[str]) -> None:
         end += len(encode_frame(kind, name, body))
         missing.discard(name)
     if missing:
-        raise SordinoError(f"{content_path(home, run)} is damaged. Restore it from a backup.")
+        raise SordinoError(f"{content_path(home, run)} is damaged. Run: sordino repair")
     with content_path(home, run).open("r+b") as file:
         file.truncate(end)
         os.fdatasync(file.fileno())

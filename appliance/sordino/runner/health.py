@@ -10,7 +10,9 @@ from contextlib import closing
 from datetime import UTC, datetime
 from pathlib import Path
 
+from .._verify.text import some
 from ..errors import SordinoError
+from ..evidence.damage import find_damage
 from ..gateway.door import Upstream
 from ..home import state_folder
 from ..log.writer import Log
@@ -69,6 +71,14 @@ def install() -> str:
 def log() -> str:
     with Log(state_folder()) as opened:
         return f"{opened.view().size:,} records in {opened.home}"
+
+
+def content() -> str:
+    with Log(state_folder()) as opened:
+        found = list(map(str, find_damage(opened)))
+    if found:
+        raise SordinoError(f"{some(found, 5)}. No pack with such a run verifies. Run: sordino repair")
+    return "every text, commit and receipt that the log refers to is there"
 
 
 def keys() -> str:

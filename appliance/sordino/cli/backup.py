@@ -1,0 +1,45 @@
+"""`sordino backup` and `sordino repair`."""
+
+from pathlib import Path
+
+from .._verify.text import plural
+from ..actions import repair as repairing
+from ..actions.backup import back_up
+from ..errors import SordinoError
+from ..evidence.damage import find_damage
+from .output import answer
+from .state import existing_log
+
+
+def backup(folder: Path, as_json: bool) -> None:
+    with existing_log() as log:
+        records = back_up(log, folder)
+    lines = [f"wrote {folder}: {plural(records, 'record')}, verified", "It holds the signing key and every prompt."]
+    answer(as_json, {"backup": str(folder), "records": records, "verified": True}, lines)
+
+
+def _outcome(loss: repairing.Loss, accept_loss: bool) -> str:
+    lost = f"{plural(len(loss.texts), 'text')} and {plural(len(loss.commits), 'commit')}"
+    if loss.in_content and not accept_loss:
+        return f"{lost} were not found, and nothing was changed"
+    if loss.receipts:
+        receipts = plural(len(loss.receipts), "receipt")
+        return f"{receipts} by a retired key can come only from a backup. Packs have their own"
+    return f"{lost} are now on the record as lost" if loss.in_content else "all was put back"
+
+
+def repair(backups: list[Path], accept_loss: bool, as_json: bool) -> int:
+    for folder in backups:
+        if not (folder / "content").is_dir():
+            raise SordinoError(f"{folder} is no backup. Name what `sordino backup` or `sordino restore` wrote.")
+    with existing_log(signing=True) as log:
+        found = [(damage, repairing.repair(log, damage, backups, accept_loss)) for damage in list(find_damage(log))]
+    lines = [f"{damage}: {_outcome(loss, accept_loss)}" for damage, loss in found] or ["nothing is missing"]
+    undecided = not accept_loss and any(loss.in_content for _, loss in found)
+    if undecided:
+        lines.append(
+            "Name a backup, or a folder restored from a sink, with --from. If there is none, add --accept-loss."
+        )
+    is_whole = not undecided and not any(loss.receipts for _, loss in found)
+    answer(as_json, {"repaired": is_whole, "runs": {damage.run: vars(loss) for damage, loss in found}}, lines)
+    return 0 if is_whole else 1

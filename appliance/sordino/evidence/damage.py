@@ -1,0 +1,83 @@
+"""Finds what the log refers to and the state folder lacks: texts, the git objects of landings, and receipts."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from hashlib import sha256
+from pathlib import Path
+
+from .._verify.frames import Frame, TornFrame, read_frames
+from .._verify.gitobjects import object_id
+from .._verify.receipt import receipt_name
+from .._verify.records import Record
+from .._verify.text import plural
+from ..log.content import content_path
+from ..log.index import STARTS, run_and_step
+from ..log.writer import Log
+from .erase import referred_to
+
+ABSENT = ("erased", "withheld")  # The kinds of frame that stand for something that is not there.
+
+
+@dataclass(frozen=True)
+class Damage:
+    """Of one run."""
+
+    run: str
+    texts: set[str]
+    commits: set[str]
+    receipts: list[Record]  # The landings that have none.
+    is_garbled: bool  # Its content has a frame that is changed or cut short.
+
+    @property
+    def in_content(self) -> bool:
+        return bool(self.texts or self.commits or self.is_garbled)
+
+    def __str__(self) -> str:
+        counts = (("text", self.texts), ("commit", self.commits), ("receipt", self.receipts))
+        missing = [plural(len(items), noun) for noun, items in counts if items]
+        return f"run {self.run} " + (f"lacks {', '.join(missing)}" if missing else "has damaged content")
+
+
+def is_intact(frame: Frame) -> bool:
+    kind, name, body = frame
+    if kind == "text":
+        return sha256(body).hexdigest() == name
+    if kind in ABSENT:
+        return not body
+    return kind in ("tree", "commit") and object_id(kind, body, len(name)) == name
+
+
+def _stored(path: Path, is_finished: bool) -> tuple[set[str], bool]:
+    """Return the ids of the intact frames, and whether anything else is there."""
+    names, is_garbled = set(), False
+    try:
+        with path.open("rb") as file:
+            for frame in read_frames(file):
+                if is_intact(frame):
+                    names.add(frame[1])
+                else:
+                    is_garbled = True
+    except FileNotFoundError:
+        is_garbled = True
+    except TornFrame:
+        is_garbled = is_garbled or is_finished  # A live or killed run may end in half a frame.
+    return names, is_garbled
+
+
+def damage_of(home: Path, records: list[Record]) -> Damage | None:
+    run, is_finished = records[0]["run"], records[-1]["type"] == "run.finished"
+    stored, is_garbled = _stored(content_path(home, run), is_finished)
+    texts = {digest for record in records for digest in referred_to(record)} - stored
+    landings = [record for record in records if record["type"] == "landed"]
+    commits = {landed["commit"] for landed in landings} - stored
+    receipts = [landed for landed in landings if is_finished and not (home / receipt_name(landed)).is_file()]
+    damage = Damage(run, texts, commits, receipts, is_garbled)
+    return damage if damage.in_content or receipts else None
+
+
+def find_damage(log: Log) -> Iterator[Damage]:
+    """Reads every run's records and content."""
+    index = log.view()
+    for run in [run_and_step(line)[0] for _, line in index.lines_of({STARTS})]:
+        if damage := damage_of(log.home, list(index.records_of(run))):
+            yield damage
