@@ -10,7 +10,7 @@ from .anchors import Anchors, Trust, check_signer
 from .authorship import Authorship
 from .chain import Chain
 from .cose import SIGN1_TAG
-from .errors import Failure, UsageError
+from .errors import Failure, Unjudgeable, UsageError
 from .manifest import check_manifest
 from .note import MAX_NOTE, Checkpoint
 from .pins import Pins
@@ -21,6 +21,8 @@ from .runs import Runs
 from .seals import check_pack_seal
 from .sources import CHECKPOINT, LOG, ZIP_ERRORS, Source, Zip
 from .summary import Summary
+
+_STAGES = ("chain", "content", "manifest")  # The first of these that has no result was under way.
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,10 @@ def verify(path: Path, trust: Trust, asked: Questions | None = None) -> Result:
         result.fail(Failure("manifest", f"the file is damaged, or is neither a pack nor a receipt: {error}"))
     except OSError as error:
         raise UsageError(f"cannot read {error.filename or path}: {error.strerror}") from None
+    except UsageError:
+        raise
+    except Exception as error:  # noqa: BLE001 - whatever the bytes, the auditor gets a verdict
+        result.fail(Unjudgeable(next((name for name in _STAGES if name not in result.checks), "rules"), error))
     return result
 
 
@@ -96,6 +102,10 @@ def _check_log(source: Source, trust: Trust, asked: Questions, result: Result) -
                             reader.feed(record)
                 except Failure as failure:
                     broken, failure.seq = failure, record["seq"] if failure.seq is None else failure.seq
+                except (OSError, UsageError):
+                    raise
+                except Exception as error:  # noqa: BLE001 - as in `verify`, with the record's place
+                    broken = Unjudgeable("rules", error, record["seq"])
         # 2. Tie those bytes to what the auditor holds.
         anchors.check(runs.last_of_a_run, result)
         findings.of_bytes(chain, trust, source.is_pack, result)

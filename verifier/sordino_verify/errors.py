@@ -20,5 +20,13 @@ class UsageError(Exception):
     """What the auditor supplied cannot be used. This says nothing about the evidence."""
 
 
+class Unjudgeable(Failure):
+    """A check met a value that it was not written for. Such evidence fails: it never passes for want of a check."""
+
+    def __init__(self, check: str, error: Exception, seq: int | None = None) -> None:
+        cause = f"{type(error).__name__}: {error}"[:200]
+        super().__init__(check, f"the evidence holds something that cannot be judged ({cause})", seq)
+
+
 def broken(rule: str, reason: str) -> Failure:
     return Failure("rules", f"rule `{rule}` is broken: {reason}")
