@@ -5,6 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
+import forger
 from harness import task, wait_for
 from office import first, forged_failure
 
@@ -100,6 +101,15 @@ def test_doctor_notices_missing_content_and_a_backup_puts_it_back(site, damaged,
     assert site.sordino("repair", "--from", damaged.backup).code == 0
     assert (export(site).json["checks"]["content"]["result"], site.records("content.lost")) == ("proven", [])
     assert site.verify(site.state).code == 0
+
+
+def test_values_of_env_are_still_withheld_once_the_config_has_been_put_back(site):
+    site.configure(env={"REGION": "northern-region"})
+    content = site.state / "content" / site.run(task("a", "echo $REGION; touch a")).json["run"]
+    back_up(site)
+    content.write_bytes(content.read_bytes().replace(b'"env"', b'"ENV"', 1))
+    assert (site.sordino("repair", "--from", site.folder / "backup").code, export(site).code) == (0, 0)
+    assert b"northern-region" not in forger.members_of(site.folder / "pack.zip")["content/frames"]
 
 
 def test_what_was_erased_does_not_come_back_from_a_backup(site, damaged):

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import chain, islice
 from pathlib import Path
 
 from .._verify.errors import Failure
@@ -77,18 +78,24 @@ class _Rebuild:
     def _is_erased(self, digest: str) -> bool:
         return self._erased is None or digest in self._erased
 
+    def _salvaged(self) -> Iterator[Frame]:
+        yield from _salvage(content_path(self._log.home, self._run))
+        for backup in self._backups:
+            yield from (frame for frame in _salvage(content_path(backup, self._run)) if frame[0] not in ABSENT)
+
     def _texts(self) -> Iterator[Frame]:
         """A text that was erased stays erased, whatever a backup holds."""
         found, withheld = set(), set()
-        for home in (self._log.home, *self._backups):
-            for kind, name, body in _salvage(content_path(home, self._run)):
-                if kind == "text" and name not in found and not self._is_erased(name):
-                    found.add(name)
-                    yield kind, name, body
-                elif kind == "withheld" and home == self._log.home:
-                    withheld.add(name)
-                elif kind != "text" and kind not in ABSENT:
-                    self._objects[name] = body
+        # The config has to be the first text, since that is where the values of `env` are learnt, to be withheld.
+        config = islice((frame for frame in self._salvaged() if frame[:2] == ("text", self._records[0]["config"])), 1)
+        for kind, name, body in chain(config, self._salvaged()):
+            if kind == "text" and name not in found and not self._is_erased(name):
+                found.add(name)
+                yield kind, name, body
+            elif kind == "withheld":
+                withheld.add(name)
+            elif kind in ("tree", "commit"):
+                self._objects[name] = body
         for name in sorted({digest for record in self._records for digest in referred_to(record)} - found):
             if not (name in withheld or name in self._known_lost or self._is_erased(name)):
                 self.loss.texts.append(name)
