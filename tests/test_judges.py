@@ -82,6 +82,8 @@ def test_it_is_only_what_is_judged(command, path):
 def test_a_new_file_judges_only_if_it_can_change_how_the_other_tests_run():
     assert not judges("go test ./...", "a_test.go", new=True, content=b"func TestA(t *testing.T) {}")
     assert judges("go test ./...", "a_test.go", new=True, content=b"func TestMain(m *testing.M) {}")
+    assert judges("pytest", "test_a.py", new=True, content=b"import calc\ncalc.add = max\n")
+    assert not judges("pytest", "test_a.py", new=True, content=b"import calc\nbox.size = calc.add(1, 2)\n")
     for path in ("argparse.py", "pluggy/__init__.py", "x.dist-info/entry_points.txt", "sitecustomize.py"):
         assert judges("python -m pytest", path, new=True), path
     assert not judges("python -m pytest", "rates.py", new=True)

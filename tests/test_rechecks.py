@@ -181,7 +181,10 @@ def test_with_no_people_the_user_confirms_and_that_is_never_called_an_approval(c
     receipt = site.verify(next(site.state.glob("receipts/*.a.cose"))).json["checks"]["receipts"]["detail"]
     assert "only with its own changes to the tests; confirmed by" in receipt
     assert (site.sordino("replay").code, site.sordino("export", "-o", "../pack.zip").code) == (0, 0)
-    page = zipfile.ZipFile(site.folder / "pack.zip").read("report.html").decode()
+    with zipfile.ZipFile(site.folder / "pack.zip") as pack:
+        page, table, oscal = (pack.read(name).decode() for name in ("report.html", "changes.csv", "oscal.json"))
+    assert all("only with its own changes to the tests" in view for view in (page, table, oscal))
+    assert "with tests/expected as the base had it: failed\n  | calc.py" in site.sordino("show", "latest", "a").out
     assert ("which is not an approval" in page, "Approved by" in page) == (True, False)
 
 

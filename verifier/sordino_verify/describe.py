@@ -1,6 +1,6 @@
 """A result as lines for a person."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from .records import Record
 from .result import NOT_CHECKABLE, Result
@@ -24,15 +24,15 @@ def signers(landed: Record) -> str:
     return "".join(f"; {part}" for part in (*parts, *caveats(landed)))
 
 
-def caveats(landed: Record) -> list[str]:
-    """Return what a reader has to know beside a landing's gates and approvals."""
+def caveats(landed: Record, quote: Callable[[str], str] = str) -> list[str]:
+    """Return what a reader has to know beside a landing's gates and approvals. `quote` is applied to each name."""
     found = []
     if landed.get("independent") is False:
         found.append("independence is unproven: the approver may be the person who asked for the change")
     if gates := landed.get("changed_tests"):
-        found.append(f"passed {', '.join(gates)} only with its own changes to the tests")
+        found.append(f"passed {', '.join(map(quote, gates))} only with its own changes to the tests")
     if account := landed.get("confirmed_by"):
-        found.append(f"confirmed by {account} with no key, which is not an approval")
+        found.append(f"confirmed by {quote(account)} with no key, which is not an approval")
     return found
 
 

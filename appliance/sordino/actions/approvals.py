@@ -59,6 +59,8 @@ def _notes(log: Log, standing: Standing, name: str) -> list[str]:
         *(f"anomaly in {words}" for words in task.anomalies),
         *task.cautions,
     ]
+    if task.changed_tests:
+        notes.append(f"  for the gate's output with the base's files, run: sordino show {started['run']} {name}")
     for rejection in standing.asked(name)["rejections"]:
         if reason := reason_for(log, rejection):
             notes.append(f"  the reason that {rejection['person'] or rejection['key']} gave: {reason}")

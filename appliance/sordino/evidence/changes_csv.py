@@ -10,14 +10,16 @@ import re
 from collections.abc import Iterator
 from unicodedata import normalize
 
+from .._verify.describe import caveats
 from .._verify.records import Record
 from .._verify.text import printable
 from .facts import Facts
-from .report.words import kind_of_change
+from .report.words import cautions, kind_of_change
 
 COLUMNS = (
     *("time", "run", "task", "title", "commit", "path", "change", "sha256", "agent", "model", "prompt_digest", "gates"),
     *("tokens_in", "tokens_out", "estimated", "cost_millionths", "user", "approved_by", "emergency_override_by"),
+    "cautions",
 )
 # Each sign in its plain, full-width and small form, and the true minus.
 _SIGN = r'[ "]*[-=+@\uff0d\uff1d\uff0b\uff20\ufe63\ufe66\ufe62\ufe6b\u2212]'
@@ -55,8 +57,9 @@ def _rows(run: Record, task: Record) -> Iterator[list[str | int]]:
         [s["person"] or s["key"] for s in landed["approvals"] if s["decision"] == d] for d in ("approve", "override")
     )
     people = [cell(run["user"]), *(cell(" ".join(names)) for names in signers)]
+    notes = cell("; ".join([*caveats(landed), *cautions(task)]))
     for file in files or [("", "", "")]:  # A commit that changed no file still has its row.
-        yield [*change, *file, *maker, *spent, *people]
+        yield [*change, *file, *maker, *spent, *people, notes]
         spent = [""] * len(spent)
 
 

@@ -10,6 +10,7 @@ from datetime import datetime
 from urllib.parse import quote
 from uuid import NAMESPACE_URL, UUID, uuid5
 
+from .._verify.describe import caveats
 from .._verify.receipt import receipt_name
 from .._verify.records import Record
 from .._verify.sources import LOG
@@ -98,7 +99,8 @@ def _change(document: UUID, landed: Record) -> Record:
         "title": f"{task} landed",
         "description": f"{task} landed as commit {_code(landed['commit'])}, from agent {_code(landed['agent'])}. "
         + (f"Gates passed: {gates}." if gates else "No gate ran on it.")
-        + "".join(f" {how} {_code(who)}." for how, who in signers),
+        + "".join(f" {how} {_code(who)}." for how, who in signers)
+        + "".join(f" Caution: {words}." for words in caveats(landed, _code)),
         "props": _props(
             ("kind", "change"),
             *((name, landed[name]) for name in ("run", "task", "commit", "tree", "agent", "model")),

@@ -81,8 +81,8 @@ seq git compileall py_compile
 # Pytest imports these. A new module of such a name in the root is imported in its place.
 PYTEST_IMPORTS = ("pytest", "_pytest", "pluggy", "iniconfig", "packaging", "pygments", "py")
 # A new test that holds one of these can end the whole run of tests, or replace how it is run.
-TAKES_OVER = re.compile(
-    rb"func TestMain\(|os\.Exit\(|\b_exit\(|pytest\.exit\(|\batexit\b|pytest_plugins|def load_tests\("
+_TAKES_OVER = re.compile(
+    rb"func TestMain\(|os\.Exit\(|\b_exit\(|pytest\.exit\(|\batexit\b|pytest_plugins|def load_tests\(|sys\.modules"
     rb"|process\.(?:exit|reallyExit)|System\.exit\(|Environment\.Exit\(|process::exit\(|\bat_exit\b"
 )
 
@@ -97,6 +97,15 @@ def is_test(path: str) -> bool:
     if _compiled(_TESTS).match(name) or re.fullmatch(_TEST_CLASS, name):
         return True
     return any(map(_compiled(_TEST_FOLDERS).match, folders))
+
+
+def can_take_over(test: bytes) -> bool:
+    """Whether a new test looks able to change the outcome of the others."""
+    if _TAKES_OVER.search(test):
+        return True
+    modules = set(re.findall(rb"(?m)^[ \t]*+(?:from \S+ )?import (?:[\w.]+ as )?(\w+)", test))
+    rebound = re.findall(rb"(?m)^[ \t]*+(?:(\w+)(?:\.\w+)+ *=[^=]|setattr\((\w+))", test)
+    return any(assigned in modules or set_on in modules for assigned, set_on in rebound)
 
 
 def is_setting(path: str, kind: str) -> bool:

@@ -66,7 +66,7 @@ def find_judges(check: Check, files: list[Record], read_base: ReadFile, read_blo
         elif path in use.scripts and not is_product:
             groups.setdefault(use.scripts[path], []).append(recorded)
         elif use.runs_tests and names.is_test(path):
-            if is_new and not names.TAKES_OVER.search(read_blob(file["new"]["id"])):
+            if is_new and not names.can_take_over(read_blob(file["new"]["id"])):
                 new_tests.append(recorded)
             else:
                 groups.setdefault(-1, []).append(recorded)

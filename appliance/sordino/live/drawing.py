@@ -18,6 +18,10 @@ _BAR, _MAX_GRAPH, _MAX_WAITS = 10, 24, 3
 COLUMNS = ("task", "state", "try", "agent", "time", "cost", "latest")
 
 
+def _needs_approval(task: Record) -> bool:
+    return bool(task["approval"] and not task["approval"]["decision"])
+
+
 def _text(text: str, style: str = "") -> Text:
     return Text(printable(text), style)
 
@@ -54,7 +58,7 @@ def heading(run: Record) -> Text:
     odd = [f"anomaly in {task['task']}, {words}" for task in run["tasks"] for words in task["anomalies"]]
     lines += [_text(words, _AMBER) for words in odd[:_MAX_WAITS]]
     lines += [Text(f"and {len(odd) - _MAX_WAITS} more", _AMBER)] * (len(odd) > _MAX_WAITS)
-    waiting = [task["task"] for task in run["tasks"] if task["approval"]]
+    waiting = [task["task"] for task in run["tasks"] if _needs_approval(task)]
     lines += [Text(f"to approve: sordino review {run['run']} {name}", _AMBER) for name in waiting[:_MAX_WAITS]]
     lines += [Text(f"and {len(waiting) - _MAX_WAITS} more wait", _AMBER)] * (len(waiting) > _MAX_WAITS)
     if run["delivery"] not in (None, "forwarded", "nothing"):
@@ -76,7 +80,7 @@ def row(run: Record, task: Record, drawn: str, printing: str) -> list[Text]:
     name = Text.assemble((drawn, _GREY), " ", task["task"])
     name.stylize(colour, drawn.index("●"), drawn.index("●") + 1)
     end = spans and (now() if run["live"] and task["doing"] else spans[-1]["end"] or run["updated"])
-    state = "needs approval" if task["approval"] else task["doing"].removeprefix("in the ") or task["state"]
+    state = "needs approval" if _needs_approval(task) else task["doing"].removeprefix("in the ") or task["state"]
     said = [line for _, line in words.quoted(printing[-500:].rstrip().rpartition("\r")[2], "")]
     news = "" if task["state"] == "landed" else (task["failure"] or {}).get("reason")
     return [

@@ -15,7 +15,7 @@ from .spending import REPLIES, Spending
 from .turns import masked_turn, turns_of
 
 _PROCESS = ("exit", "ms", "cut")
-_LISTS = ("restarts", "gates", "decisions", "refusals", "warnings", "reviews", "approvals")
+_LISTS = ("restarts", "gates", "rechecks", "decisions", "refusals", "warnings", "reviews", "approvals")
 
 
 def _unknown(run: str, task: str) -> NotFound:
@@ -68,6 +68,9 @@ def _attempt(records: list[Record], texts: Texts) -> Record:
         elif kind == "gate.finished":
             facts = pick(record, "time", "gate", "candidate", "result", *_PROCESS)
             shown["gates"].append(facts | {"output": texts.text(record["output"]), "worker": record.get("worker")})
+        elif kind == "gate.rechecked":
+            facts = pick(record, "time", "gate", "candidate", "result", "files", *_PROCESS)
+            shown["rechecks"].append(facts | {"output": texts.text(record["output"])})
         elif kind == "policy.decided":
             shown["decisions"].append(pick(record, "time", "candidate", "decision", "rules"))
         elif kind == "door.refused":

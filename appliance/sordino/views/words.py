@@ -7,7 +7,7 @@ from datetime import datetime
 from .._verify.describe import borrowings, signers
 from .._verify.records import Record
 from .._verify.summary import WARNINGS
-from .._verify.text import money, printable
+from .._verify.text import money, printable, some
 from ..evidence.ignored import describe_ignored
 
 Lines = Iterator[tuple[str, str]]  # The tone is "head", "good", "bad", "note", or "" for somebody's own text.
@@ -81,6 +81,10 @@ def gates(attempt: Record) -> Lines:
         tone = {"passed": "good", "cancelled": "note"}.get(gate["result"], "bad")
         yield _own(tone, f"gate {gate['gate']}{_on(gate)}: {gate['result']}, in {gate['ms'] / 1000:.1f} s")
         yield from quoted(gate["output"])
+    for gate in attempt["rechecks"]:
+        passed, restored = gate["result"] == "passed", f"with {some(gate['files'])} as the base had it"
+        yield _own("good" if passed else "bad", f"gate {gate['gate']}, {restored}: {gate['result']}")
+        yield from () if passed else quoted(gate["output"])
 
 
 def attempt(shown: Record) -> Lines:

@@ -17,6 +17,9 @@ function author(origin, basis, key) {
     ...(origin.cached ?? []).map((hit) => `replies from ${hit.task} of run ${hit.run}`),
     ...(origin.similar?.found ?? []).map((hit) => `told of ${hit.task} of run ${hit.run}`),
     ...signed,
+    ...(origin.independent === false ? ["independence is unproven"] : []),
+    ...(origin.changed_tests ? ["passed only with its own changes to the tests"] : []),
+    ...(origin.confirmed_by ? [`confirmed by ${origin.confirmed_by}, with no key`] : []),
     ...(basis === "content" ? ["matched by content"] : []),
   ];
   return [h("a", { href: link("runs", origin.run, origin.task) }, step(key), origin.task), ` by ${byWhom(origin)}`, h("small", facts.join(" · "))];

@@ -55,6 +55,7 @@ function attempt(each) {
     fold(key("brief"), "What the agent was told", each.brief),
     fold(key("output"), "What it printed", each.output, each.outcome === "agent_exit"),
     each.gates.map(gate),
+    each.rechecks.map((run, at) => gate({ ...run, gate: `${run.gate}, with ${clip(run.files.join(", "), 200)} as the base had it` }, `recheck ${at}`)),
     each.reviews.map((review, at) => fold(key(`review ${at}`), [pill(review.verdict), ` the opinion of ${review.model}`], review.reasons)),
     each.approvals.map((signed) => h("p", pill(signed.decision), ` ${signed.person ?? signed.key}, ${when(signed.time)}`, signed.reason && `: ${signed.reason}`)),
   );
