@@ -155,7 +155,13 @@ class Store:
         return self.git.run("rev-list", "--objects", "--quiet", tree, ok=(0, 128))[0] == 0
 
     def read_within(self, name: str, limit: int) -> bytes | None:
-        return self.read(name) if self.size(name) <= limit else None
+        """Return an object, or None if it has more than `limit` bytes. This asks the reader only once."""
+        data, size = bytearray(), 0
+        for chunk in self.chunks(name):
+            size += len(chunk)
+            if size <= limit:
+                data += chunk
+        return bytes(data) if size <= limit else None
 
     def updates(self, old: str, new: str) -> Entries:
         """Return the entries that turn one tree into the other."""

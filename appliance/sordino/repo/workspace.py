@@ -194,7 +194,11 @@ class Workspace:
         return git("write-tree")
 
     def _sizes_of(self, paths: Iterable[str]) -> dict[str, int]:
-        return {path: os.lstat(f"{self.path}/{path}").st_size for path in paths}
+        top = os.open(self.path, os.O_RDONLY | os.O_DIRECTORY)  # An absolute path could be too long to spell.
+        try:
+            return {path: os.lstat(path, dir_fd=top).st_size for path in paths}
+        finally:
+            os.close(top)
 
     def _size_before(self, path: str) -> int:
         return self._store.blob(self._entries[path]).size if path in self._entries else 0
