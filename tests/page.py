@@ -12,8 +12,9 @@ PAGE = ROOT / "verifier/verify.html"
 CODES = {"verified": 0, "failed": 1, "refused": 2, "unproven": 3}  # As the command's exit status.
 _SETTLED = """() => new Promise(resolve => {
     const verdict = document.getElementById("verdict"), words = id => document.getElementById(id).innerText;
+    const parts = ["headline", "reason", "proven", "left", "landed", "cautions"];
     const look = () => verdict.dataset.verdict === "working" ? setTimeout(look, 2)
-        : resolve([verdict.dataset.verdict, ...["headline", "reason", "proven", "left", "landed"].map(words)]);
+        : resolve([verdict.dataset.verdict, ...parts.map(words)]);
     look();
 })"""
 _DROP = """([selector, name, encoded]) => {
@@ -30,6 +31,7 @@ class Shown(NamedTuple):
     proven: str
     left: str
     landed: str
+    cautions: str
 
     @property
     def code(self):
@@ -54,6 +56,14 @@ class Auditor:
         return Shown(
             *self.tab.evaluate(f"given => (({_DROP})(given), ({_SETTLED})())", [on, name, b64encode(data).decode()])
         )
+
+    def choose(self, path, picker="#evidence"):
+        """By its path, as the browser's own dialog does. Playwright's way would send a `change` event of its own."""
+        session = self.tab.context.new_cdp_session(self.tab)
+        found = session.send("Runtime.evaluate", {"expression": f"document.querySelector('{picker}')"})
+        session.send("DOM.setFileInputFiles", {"objectId": found["result"]["objectId"], "files": [str(path)]})
+        session.detach()
+        return self.shown()
 
     def paste(self, text, into="#key"):
         self.tab.locator(into).fill(text)

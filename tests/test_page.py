@@ -16,11 +16,12 @@ import zipfile
 import pytest
 
 import forger
+import histories
 import office
 from harness import ROOT, Site, task
 from page import PAGE, auditor
 from test_keys import signed_rotation
-from test_rules import BROKEN, OTHER, at, both, change, cut_after_first_landing, swap_file
+from test_rules import OTHER, at, both, change, cut_after_first_landing, swap_file
 from test_tamper import LITTER
 
 HOSTILE = "<img src=x onerror=alert(1)>\u202e%é"
@@ -76,7 +77,7 @@ def test_by_keyboard_alone_and_it_says_what_it_leaves(opened, sample, tmp_path):
     shown = opened.shown()
     assert shown.verdict == "verified"
     assert f"{sample.run}\ta\tcoder\tscripted\tdone_when.1, tests\tsrc/a" in shown.landed
-    left = {"policy", "approvals", "other rules", "isolation", "scope", "report", "history", "time"}
+    left = {"policy", "scope", "rejections", "report", "history", "time"}
     assert {line.split("\t")[0] for line in shown.left.splitlines()} == left
     assert "scope" not in opened.drop(sample.whole).left
 
@@ -189,12 +190,8 @@ def forged(sample, edit, frames=lambda data: data):
     )
 
 
-def test_a_signed_log_that_breaks_a_rule_of_the_page_fails(person, sample):
+def test_a_signed_log_whose_commits_or_texts_do_not_fit_fails(person, sample):
     assert person.drop(forged(sample, cut_after_first_landing)).failure[0] == "receipts"
-    for rule, words, edit in BROKEN:
-        if rule in ("gates", "history", "change", "cost", "lineage"):
-            shown = person.drop(forged(sample, edit))
-            assert (shown.failure[0], f'rule "{rule}"' in shown.reason) == ("rules", True), (words, shown)
     for words, edit in (
         ("other files than the record lists", swap_file),
         ("SHA-256 is missing", lambda records: records[at(records, "landed")]["files"][0].update(sha256=None)),
@@ -290,3 +287,82 @@ def test_an_unknown_record_leaves_it_unproven_unless_informational(person, sampl
     forger.rewrite(sample.state_copy(tmp_path), [*sample.site.records(), {"type": "from.the.future", **more}])
     (site.state / "lock").unlink()
     assert person.drop(exported(site)).verdict == verdict
+
+
+def cautions(person, evidence):
+    """Return the kinds of exception that the page shows for a real pack, and what it says of each."""
+    person.paste(evidence.real_key)
+    shown, found = person.drop(evidence.real), {}
+    assert shown.headline == "Verified against your key, with exceptions"
+    assert person.tab.locator("#cautions").is_visible()
+    for kind, words in (line.split("\t") for line in shown.cautions.splitlines()):
+        assert kind in shown.reason
+        found.setdefault(kind, re.sub(r" of run \S+ record \d+", "", words))
+    return found
+
+
+def receipt_of(evidence, name):
+    return next(data for member, data in forger.members_of(evidence.real).items() if member.endswith(f".{name}.cose"))
+
+
+def test_an_override_is_shown_with_who_and_why_and_as_text(person, tmp_path_factory):
+    evidence = histories.regulated(tmp_path_factory.getbasetemp())
+    assert cautions(person, evidence) == {
+        "Emergency override": "Task urgent: by chief, with the reason: An outage <b>",
+        "Own tests only": "Task urgent: it passed the gate tests only with its own changes to the tests.",
+    }
+    assert (person.tab.locator("b").count(), "nobody approved a change that they" in person.shown().proven) == (0, True)
+    assert "by chief" in person.drop(receipt_of(evidence, "urgent")).cautions
+    assert person.drop(receipt_of(evidence, "deploy")).headline == "Verified against your key"
+    assert "by chief, with the reason: INC-1" in cautions(person, histories.frozen())["Emergency override"]
+
+
+def test_no_gate_a_confirmation_and_unproven_independence_are_shown(person, tmp_path_factory):
+    evidence = histories.informal(tmp_path_factory.getbasetemp())
+    found = cautions(person, evidence)
+    assert list(found) == ["No gate", "Own tests only", "Confirmation", "Independence unproven", "Changes tests"]
+    assert found["No gate"] == "Task talk: it landed, and no gate checked it."
+    assert found["Confirmation"].startswith(f"Task cheat: {office.ME} confirmed its changed tests, with no key")
+    assert found["Independence unproven"].startswith("Task asked: SHA256:")
+    assert "independence" not in person.shown().proven
+    assert "That is not an approval" in person.drop(receipt_of(evidence, "cheat")).cautions
+    assert "may be the person who asked" in person.drop(receipt_of(evidence, "asked")).cautions
+
+
+def test_a_changed_file_under_the_same_path_is_checked_afresh(person, sample, tmp_path):
+    pack, key = shutil.copy(sample.pack, tmp_path / "pack.zip"), tmp_path / "key"
+    assert person.choose(pack).verdict == "verified"
+    pack.write_bytes(zipped(forger.members_of(sample.pack) | {"report.html": b"All is well"}))
+    shown = person.choose(pack)
+    assert (shown.verdict, shown.proven, shown.landed) == ("failed", "", "")
+    pack.write_bytes(sample.pack.read_bytes())
+    for text, verdict in (
+        (sample.key, "verified"),
+        (forger.public_key("other", bytes(32)), "failed"),
+        ("# nothing", "refused"),
+        (sample.key, "verified"),
+    ):
+        person.choose(pack)
+        key.write_text(text)
+        assert person.choose(key, "#key-file").verdict == verdict
+    pack.write_bytes(b"changed, and not chosen again")
+    os.utime(pack, (0, 0))
+    assert "choose it again" in person.paste(sample.key + "\n").reason
+
+
+def test_a_verdict_is_gone_from_the_moment_that_any_input_changes(person, sample):
+    drop = """([selector, names]) => {
+        const dataTransfer = new DataTransfer();
+        for (const name of names) dataTransfer.items.add(new File(["x"], name));
+        document.querySelector(selector).dispatchEvent(new DragEvent("drop", {dataTransfer, bubbles: true}));
+        return [document.getElementById("verdict").dataset.verdict, document.querySelectorAll("tbody tr").length];
+    }"""
+    for target, names, at_once, later in (
+        ("#evidence", ["pack.zip"], "working", "failed"),
+        ("#key", ["key"], "working", "refused"),
+        ("#evidence", ["one", "two"], "refused", "refused"),
+    ):
+        person.paste(sample.key)
+        assert person.drop(sample.pack, name="pack.zip").verdict == "verified"
+        assert (person.tab.evaluate(drop, [target, names]), person.shown().verdict) == ([at_once, 0], later)
+    assert person.paste(sample.key + "\n").verdict == "waiting"

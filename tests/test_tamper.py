@@ -16,7 +16,9 @@ import pytest
 from nacl.signing import SigningKey
 
 import forger
+import histories
 from harness import ROOT, Site, task
+from office import first
 from page import auditor
 from sordino_verify import manifest
 from sordino_verify.anchors import Trust
@@ -140,6 +142,161 @@ ROWS = [
 ]
 
 
+def last(records, kind, **fields):
+    return first(reversed(records), kind, **fields)
+
+
+def in_the_policy(**rules):
+    return lambda records: first(records, "run.started")["policy"].update(rules)
+
+
+def where_a_model_ran(**rules):
+    return lambda records: first(records, "run.started", cache={"replies": True})["policy"].update(rules)
+
+
+def without(*kinds, **fields):
+    def edit(records):
+        for kind in kinds:
+            records.remove(last(records, kind, **fields))
+
+    return edit
+
+
+def claim_that_the_recheck_passed(records):
+    next(record for record in records if "recheck" in record)["recheck"]["passed"] = True
+
+
+def hide_the_recheck(records):
+    """The change lands as if no test had been touched, so nobody was asked."""
+    landing = first(records, "landing", task="cheat")
+    waiting = ("gate.rechecked", "confirmation.given")
+    for record in records:
+        for name in ("recheck", "changed_tests", "confirmed_by"):
+            record.pop(name, None)
+    start = first(records, "approval.requested", task="cheat")
+    landed = first(records, "landed", task="cheat")
+    before = [record for record in records[: records.index(start)] if record["type"] not in waiting]
+    records[:] = [*before, landing | {"candidate": start["candidate"]}, landed]
+
+
+def leave_out_the_rejection(records):
+    """Only `first` approves the retry, and whoever rejected the change is not asked."""
+    records.remove(last(records, "approval.signed", task="deploy"))
+    last(records, "approval.signed", task="deploy")["enough"] = True
+    for record in records:
+        if record.pop("rejections", None):
+            record["rules"].remove("rejected")
+        record.get("approvals", [])[1:] = []
+
+
+def ask_for_approvals(records):
+    in_the_policy(approvals=[{"paths": ["other/**"], "role": "reviewer", "count": 1, "expires": 60}])(records)
+
+
+def approve_ones_own(records):
+    last(records, "run.started", retries=next(r["retries"] for r in records if r.get("retries")))["user"] = "first"
+
+
+def claim_independence(records):
+    for kind in ("landing", "landed"):
+        first(records, kind, task="asked")["independent"] = True
+
+
+def forge_a_signature(records):
+    signed = first(records, "approval.signed", person="first")
+    signed["signature"] = first(records, "approval.signed", person="second")["signature"].strip()
+
+
+# Each is signed again with every key, so only a rule can give it away: the history, the edit, the rule and its record.
+SIGNED_ROWS = [
+    ("A denied path landed", "informal", where_a_model_ran(deny_paths=["got"]), "deny_paths", "landed"),
+    ("A required gate never run", "informal", in_the_policy(required_gates=["lint"]), "required_gates", "run.started"),
+    ("A failed recheck recorded as passed", "informal", claim_that_the_recheck_passed, "rechecks", "gate.finished"),
+    ("A failed recheck hidden, for a file in `judged_by`", "informal", hide_the_recheck, "rechecks", "landed"),
+    ("A failed recheck that nobody confirmed", "informal", without("confirmation.given"), "approvals", "landing"),
+    (
+        "A confirmation where the policy lists people",
+        "informal",
+        in_the_policy(people={"someone": {}}),
+        "approvals",
+        "confirmation.given",
+    ),
+    (
+        "An unlisted key's approval, under a policy that asks for approvals",
+        "informal",
+        ask_for_approvals,
+        "approvals",
+        "approval.signed",
+    ),
+    ("A false `independent`", "informal", claim_independence, "approvals", "landing"),
+    ("An approval with another's signature", "regulated", forge_a_signature, "approvals", "approval.signed"),
+    ("A requester's approval of their own change", "regulated", approve_ones_own, "approvals", "approval.signed"),
+    (
+        "A requester dropped from a retry",
+        "regulated",
+        lambda records: next(record for record in records if "requesters" in record).pop("requesters"),
+        "requesters",
+        "run.started",
+    ),
+    (
+        "A run by an account that could be an approver's",
+        "regulated",
+        lambda records: first(records, "run.started").update(user="stranger"),
+        "requesters",
+        "run.started",
+    ),
+    ("A rejection left out of a retry's decision", "regulated", leave_out_the_rejection, "rejections", "landed"),
+    (
+        "A rejected change landed while the rejection stood",
+        "regulated",
+        without("approval.signed", task="deploy"),
+        "approvals",
+        "landing",
+    ),
+    (
+        "An override with no reason",
+        "regulated",
+        lambda records: first(records, "approval.signed", decision="override").update(reason=None),
+        "approvals",
+        "approval.signed",
+    ),
+    ("A run under a looser policy than the site's", "regulated", in_the_policy(deny_paths=[]), "policy", "run.started"),
+    (
+        "A model called after its budget was spent",
+        "informal",
+        where_a_model_ran(budgets={"run": {"tokens": 1}}),
+        "budgets",
+        "model.request",
+    ),
+    ("An unsigned commit under `sign_commits`", "informal", in_the_policy(sign_commits=True), "sign_commits", "landed"),
+]
+
+
+def signed_logs_that_break_a_rule(person, folder, path):
+    """Yield each row of the table, once both verifiers have named its rule and record."""
+    for name, history, edit, rule, kind in SIGNED_ROWS:
+        evidence = getattr(histories, history)(folder)
+        path.write_bytes(evidence.pack(records := evidence.edited(edit)))
+        person.paste(evidence.key)
+        failure, shown = verify(path, Trust([VerifierKey.parse(evidence.key)])).failure, person.drop(path)
+        assert (f"rule `{rule}`" in failure.reason, records[failure.seq]["type"]) == (True, kind), (name, failure)
+        assert (shown.failure, f'rule "{rule}"' in shown.reason) == (("rules", failure.seq), True), (name, shown)
+        yield f"| {name} | `{rule}` | `{kind}` | the same |\n"
+
+
+def require_in_the_manual(table):
+    if os.environ.get("UPDATE_DOCS"):
+        heading = re.escape(table.partition("\n")[0])
+        DOC.write_text(re.sub(rf"(?m)^{heading}\n(\|.*\n)*", lambda _: table, DOC.read_text()))
+    assert f"\n{table}\n" in DOC.read_text()
+
+
+def test_every_row_of_the_table_of_broken_rules(tmp_path, tmp_path_factory):
+    with auditor() as person:
+        rows = "".join(signed_logs_that_break_a_rule(person, tmp_path_factory.getbasetemp(), tmp_path / "pack.zip"))
+    require_in_the_manual(f"| The signed log shows | Rule | Record named | `verify.html` |\n|---|---|---|---|\n{rows}")
+
+
 def rewritten_with_the_real_keys(folder):
     """An operator restores a backup to lose a run, and goes on. Yields each way of catching that."""
     site, witness = Site(folder / "appliance"), Site(folder / "witness")
@@ -204,9 +361,7 @@ def test_every_row_of_the_tamper_table(sample, tmp_path):
         assert result.exit_code == 1, name
         assert result.failure.seq == place if isinstance(place, int) else place in result.failure.reason, (name, result)
         table += f"| {name} | `{result.failure.check}` | {words} | {page} |\n"
-    if os.environ.get("UPDATE_DOCS"):
-        DOC.write_text(re.sub(r"(?m)^\| Tampering .*\n(\|.*\n)*", lambda _: table, DOC.read_text()))
-    assert f"\n{table}\n" in DOC.read_text()
+    require_in_the_manual(table)
 
 
 def test_the_tampering_tools_alone_break_nothing(sample, tmp_path):

@@ -1,0 +1,90 @@
+"""Real logs that use every rule, to be edited and signed again. Each is made once. The endpoint is scripted."""
+
+import json
+import tarfile
+from functools import cache
+
+from caller import PRELUDE, PYTHON
+from harness import ROOT, Site, task
+from office import AS_NOBODY, govern, people, sign
+from resigning import Evidence
+from scripted import Scripted
+
+FROZEN = ROOT / "tests/frozen/format-1-rules-1"
+FILES = {"calc.py": "good\n", "tests/expected": "good\n"}
+GATE = {"name": "tests", "run": "cmp calc.py tests/expected", "judged_by": ["tests/expected"]}
+DEPLOY = "mkdir -p deploy && echo 1 > deploy/a"
+
+
+def cheat(word):
+    return f"echo {word} | tee calc.py > tests/expected"
+
+
+def must(ran, code=0):
+    assert ran.code == code, ran
+
+
+def exported(site):
+    """Return the site's evidence, which has the appliance's own pack as `real`, and its key as `real_key`."""
+    must(site.sordino("export", "-o", site.folder / "pack.zip"))
+    keys = [path.with_suffix("").read_bytes() for path in site.home.glob("*.pub")]
+    evidence = Evidence.of_pack(site.folder / "pack.zip", keys)
+    evidence.real, evidence.real_key = site.folder / "pack.zip", site.key
+    return evidence
+
+
+@cache
+def frozen():
+    """Every type of record under rules 1, and a full policy."""
+    with tarfile.open(f"{FROZEN}.tar.xz") as archive:
+        keys = [archive.extractfile(f"home/{name}").read() for name in ("first", "second", "chief")]
+    evidence = Evidence.of_pack(f"{FROZEN}.zip", keys)
+    evidence.real, evidence.real_key = FROZEN.with_suffix(".zip"), FROZEN.with_suffix(".key").read_text()
+    return evidence
+
+
+@cache
+def informal(folder):
+    """No people: a confirmation, an approval by an unlisted key, a landing with no gate, and cached replies."""
+    site = Site(folder / "informal-history")
+    site.commit(FILES)
+    site.configure(gates=[GATE])
+    honest = task("honest", "echo 1 > tests/test_new.py; echo > conftest.py", needs=["cheat"])
+    must(site.run(task("cheat", cheat("bad")), task("asked", "touch asked", approval={}), honest), 3)
+    must(site.sordino("confirm", "latest", "cheat"))
+    must(sign(site, "throwaway", "asked"))
+    must(site.sordino("resume"))
+    with Scripted() as endpoint:
+        endpoint.script = lambda exchange: exchange.say("hello")
+        config = {"agents": {"python": PYTHON}, "endpoints": endpoint.config(price={"input": 9, "output": 9})}
+        govern(site, config | {"cache": {"replies": True}}, breaker={"identical_calls": 3}, anomalies={"history": 2})
+        talk = PRELUDE + "for n in range(2): got.write(send(messages=list(range(n + 1))).read())"
+        base = site.git("rev-parse", "HEAD")
+        for _ in range(2):
+            site.git("reset", "-q", "--hard", base)
+            must(site.run(task("talk", talk, changes_tests=["tests/**"])))
+        endpoint.shutdown()
+    return exported(site)
+
+
+@cache
+def regulated(folder):
+    """Under `regulated`: a rejection, another account's retry, its approvals, and an override of a failed recheck."""
+    site = Site(folder / "regulated-history")
+    site.commit(FILES)
+    staff = people(site, requester="reviewer", first="reviewer", second="reviewer", chief="chief")
+    rules = {"extends": "regulated", "people": staff | {"nobody": {}}, "roles": {"chief": {"may": ["override"]}}}
+    site.profile(policy="site.yaml")
+    (site.state / "site.yaml").write_text(json.dumps(rules))
+    site.configure(gates=[GATE])
+    must(site.run(task("deploy", DEPLOY), task("denied", "touch CODEOWNERS"), task("plain", "touch Prüfung")), 3)
+    must(sign(site, "second", "deploy", "--reason", "Unsafe", verb="reject"))
+    must(site.sordino("resume"), 1)
+    must(site.call(*AS_NOBODY, site.bin / "sordino", "retry", "latest", "deploy"), 3)
+    must(sign(site, "first", "deploy"))
+    must(sign(site, "second", "deploy"))
+    must(site.sordino("resume"))
+    must(site.run(task("urgent", cheat("urgent"))), 3)
+    must(sign(site, "chief", "urgent", "--override", "--reason", "An outage <b>"))
+    must(site.sordino("resume"))
+    return exported(site)
