@@ -69,7 +69,8 @@ def in_the_gap(folder, bundle, public_key, python):
     with parts.llama_server(folder / "llama.log") as url:
         ask = (
             "import json, os, urllib.request as u; e = os.environ\n"
-            "body = {'model': e['SORDINO_MODEL'], 'max_tokens': 8, 'messages': [{'role': 'user', 'content': 'Hi'}]}\n"
+            "body = {'model': e['SORDINO_MODEL'], 'temperature': 0, 'stop': ['.', '!', '?'], 'max_tokens': 200}\n"
+            "body['messages'] = [{'role': 'user', 'content': 'Hi'}]\n"
             "headers = {'Authorization': 'Bearer ' + e['OPENAI_API_KEY']}\n"
             "request = u.Request(e['OPENAI_BASE_URL'] + '/chat/completions', json.dumps(body).encode(), headers)\n"
             "open('reply', 'w').write(json.load(u.urlopen(request))['choices'][0]['message']['content'])"

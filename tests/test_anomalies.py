@@ -55,13 +55,17 @@ def test_spending_leaves_each_window_in_its_own_time():
     assert (burns(0, 12, 24, 36, 58), burns(0, 12, 24, 36, 59)) == (True, False)
 
 
+FINISHED = {"type": "agent.finished", "run": "r", "task": "a", "attempt": 1, "refused": 0, "exit": 0, "ms": 1}
+FINISHED |= {"output": "0" * 64, "output_bytes": 0, "cut": False}
+
+
 def test_a_history_is_the_last_fifty_before_the_run_and_no_more_of_the_log_is_read(tmp_path):
     with Log(tmp_path) as log:
         for n in range(400):
             for of, learned in (("a", True), ("b", True), ("a", False)):
                 sample = USUAL | {"files": n if (of, learned) == ("a", True) else 9000}
-                measured = {"of": of * 64, "learned": learned, "sample": sample}
-                log.submit({"type": "agent.finished", "run": "r", "measured": measured})
+                measured = {"of": of * 64, "learned": learned, "sample": sample, "usual": baseline([]), "z": None}
+                log.submit(FINISHED | {"measured": measured | {"found": []}})
         for _ in range(3000):
             log.submit({"type": "run.stopping", "run": "r"})
         log.sync()

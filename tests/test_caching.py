@@ -102,11 +102,13 @@ def test_replies_that_have_failed_are_not_served_again(site, endpoint):
     assert again(site, endpoint, TALK + "\nsend(messages=[0], stream=False).read()")[1] == 1  # Asked twice.
 
 
-def test_a_repositorys_runs_are_found_without_reading_the_others_even_in_an_older_index(tmp_path):
+def test_a_repositorys_runs_are_found_without_reading_the_others_even_in_an_older_index(tmp_path, sample):
     repo = '/a "b" \\ é'
+    recorded = sample.site.records("run.started")[0]
+    started = {name: value for name, value in recorded.items() if name not in ("seq", "time", "step", "prev", "mac")}
     with Log(tmp_path) as log:
         for n in range(2000):
-            log.submit({"type": "run.started", "run": f"r{n}", "repo": "/other" if n else repo, "plain": False})
+            log.submit(started | {"run": f"r{n}", "repo": "/other" if n else repo})
         log.sync()
         log.view()._db.executescript("DELETE FROM members WHERE run LIKE '#starts %'; PRAGMA user_version = 0")
     with Log(tmp_path) as log:

@@ -116,8 +116,9 @@ def test_doctor_explains_a_loopback_that_is_down(site):
 def test_a_lock_that_a_killed_git_left_costs_no_work(site):
     (site.repo / ".git/index.lock").touch()
     ran = site.run(task("a", "touch a"))
-    assert (ran.code, ran.json["delivery"], site.tracked(ran.json["branch"])) == (0, "blocked", {"README", "a"})
-    assert "index.lock" in ran.err
+    assert (ran.code, site.tracked(ran.json["branch"]), "index.lock" in ran.err) == (1, {"README", "a"}, True)
+    (site.repo / ".git/index.lock").unlink()
+    assert (site.sordino("resume", "--json").json["delivery"], site.tracked()) == ("forwarded", {"README", "a"})
 
 
 def test_wheels_are_chosen_for_the_targets_glibc_and_python_and_not_for_this_machines(site):

@@ -106,6 +106,11 @@ class Reader:
         self.ran_once()
         self.means = {"sordino feed --follow ": "timeout 1 sordino feed --follow || test $? = 124"}
 
+    def gates(self):
+        self.site.commit({"check.sh": "false\n"})
+        self.site.configure(gates={"tests": "sh check.sh"})
+        assert self.site.run(task("a", "echo true > check.sh")).code == 3
+
     def operations(self):
         vectors("osv/PYSEC-2021-66.json")
         subprocess.run(["git", "clone", "-q", ROOT, self.site.folder / "source"], check=True)

@@ -184,7 +184,7 @@ def test_failure_is_explained_in_words_and_drawn_without_colour(facts):
 def test_timeline_is_to_scale(facts):
     run = facts.summary["runs"][0]
     times = {"started": "2026-01-01T23:59:50Z", "submitted": "2026-01-02T00:00:10Z", "ended": "2026-01-02T00:00:30Z"}
-    run["tasks"][0]["attempts"][0] |= times | {"gates": [{"time": times["ended"], "ms": 10_000}]}
+    run["tasks"][0]["attempts"][0] |= times | {"gates": [{"time": times["ended"], "ms": 10_000, "candidate": 1}]}
     agent, wait, gate = (bar.attributes for bar in parsed(facts).all("svg")[1].all("g")[0].all("rect"))
     zero, second = int(agent["x"]), int(agent["width"]) / 20
 

@@ -4,12 +4,15 @@ import re
 import shlex
 from collections.abc import Iterator
 from contextlib import ExitStack
+from functools import partial
 from hashlib import sha256
 
 from .._verify.records import Record
 from .._verify.text import printable
 from ..gates.run import gate_result
 from ..log.writer import Log
+from ..repo.refs import read_refs
+from ..repo.workspace import Workspaces
 from ..sandbox.launcher import Job
 from ..sandbox.probe import require_isolation
 from .project import Project
@@ -32,8 +35,9 @@ def failing_gates(project: Project, log: Log) -> Iterator[tuple[str, Record]]:
         stage = set_stage(stack, project, view_for(project, [], []), scratch, scratch.name, [], {})
         require_isolation(stage.launcher, scratch)
         _, commit, tree = project.checkout.head()
+        workspaces = Workspaces(stage.store, scratch, partial(read_refs, project.checkout.git))  # No run keeps them.
         for gate in project.config.gates:
-            with stage.workspaces.lease(tree, commit) as work:
+            with workspaces.lease(tree, commit) as work:
                 outcome = stage.launcher.run(
                     Job(["/bin/sh", "-c", gate.run], work.path, gate.timeout, binds=work.binds())
                 )

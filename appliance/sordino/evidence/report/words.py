@@ -78,9 +78,8 @@ def cause(code: str) -> str:
 def cautions(task: Record) -> list[str]:
     """Return what is unusual about the task's latest change: altered tests, and earlier rejections."""
     gates = task["attempts"][-1]["gates"] if task["attempts"] else []
-    latest = [gate for gate in gates if gate["candidate"] == max(each["candidate"] for each in gates)]
-    found = []
-    for gate in latest:
+    latest, found = max((gate["candidate"] for gate in gates), default=None), []
+    for gate in (gate for gate in gates if gate["candidate"] == latest):
         if (recheck := gate.get("recheck")) and recheck["passed"]:
             found.append(f"the gate {gate['gate']} passes with and without its changes to {some(recheck['files'])}")
         elif recheck:
