@@ -17,7 +17,7 @@ _MUST_BE_TOLD = (CHANGED_TESTS, REJECTED)
 
 def statement(origin: str, policy: str, signed: Record) -> bytes:
     """What is signed. The reason comes last, so no other line can be made of it."""
-    values = {"origin": origin, "policy": policy} | signed
+    values = signed | {"origin": origin, "policy": policy}  # A record's own fields of these names count for nothing.
     names = ("origin", "run", "task", "decision", "policy", "change", "signed", "reason")
     return ("sordino approval v1\n" + "".join(f"{name}: {values[name] or ''}\n" for name in names)).encode()
 

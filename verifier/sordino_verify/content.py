@@ -77,7 +77,10 @@ def check_content(
     """
     texts: dict[str, str] = {}
     absent: dict[str, set[str]] = {"withheld": set(), "erased": set()}
-    unproven = {landing.record["commit"]: landing for landing in landings}
+    unproven: dict[str, Landing] = {}
+    for landing in landings:
+        if unproven.setdefault(landing.record["commit"], landing) is not landing:
+            raise Failure("lineage", "its commit is that of an earlier landing", landing.record["seq"])
     carried: dict[str, bytes] = {}
     trees: dict[str, bytes] = {}
     new_hasher = sha256().copy  # Quicker than making one.

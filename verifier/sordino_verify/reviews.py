@@ -57,7 +57,8 @@ class Reviews:
             sound = review.answered and record["model"] == endpoint["model"]
         if review.verdict or not sound:
             raise broken("review", f"{kind} is out of turn, or names another model")
-        review.verdict = record.get("verdict")
+        if kind == "review.opinion":
+            review.verdict = record["verdict"]
 
     def begin_again(self) -> None:
         if any(review.open_calls for review in self._open.values()):
