@@ -20,15 +20,16 @@ import histories
 from mutations import Mutator
 from office import first
 from page import auditor
-from resigning import Evidence, b64, ssh_strings
+from resigning import Evidence, b64, ssh_signature, ssh_strings
 from sordino_verify import globs, policy, schema, sshsig
 from sordino_verify.anchors import Trust
+from sordino_verify.approvals import statement
 from sordino_verify.audit import verify
 from sordino_verify.isolation import is_inside
 from sordino_verify.note import VerifierKey
-from test_rules import BROKEN
+from test_rules import BROKEN, drop, insert
 
-SWEEP, SEED = int(os.environ.get("SWEEP", "40")), os.environ.get("SEED", "")
+SWEEP, SEED = int(os.environ.get("SWEEP", "30")), os.environ.get("SEED", "")
 REASONS = "unknown type|does not know|cannot compute with|cannot fold|cannot read|under version|a number for a name"
 
 
@@ -265,3 +266,81 @@ def test_addresses_come_out_the_same_or_not_at_all(both):
     for (address, network), inside in zip(cases, in_the_page(both, "isInside", cases), strict=True):
         assert inside in (is_inside(address, [network]), None), (address, network)
         assert inside is not None or address in odd or network not in networks[: 3 * len(good)]
+
+
+def test_a_record_cannot_choose_the_log_and_policy_that_its_signature_is_for(both, informal):
+    def from_another_log(records):
+        signed = first(records, "approval.signed")
+        signed |= {"origin": "another/log", "policy": "0" * 64}
+        text = statement(signed["origin"], signed["policy"], signed)
+        signed["signature"] = ssh_signature(informal.ssh_seeds[signed["key"]], text, b"approval@sordino")
+
+    assert both.agree(informal.key, informal.pack(informal.edited(from_another_log))) == "approvals"
+
+
+def test_only_an_opinion_gives_a_reviews_verdict(both):
+    def no_opinion(records):
+        records.remove(opinion := first(records, "review.opinion"))
+        first(records, "review.reply", candidate=opinion["candidate"])["verdict"] = "approve"
+
+    evidence = histories.frozen()
+    assert both.agree(evidence.key, evidence.pack(evidence.edited(no_opinion))) == "review"
+
+
+def resume_with_a_review_open(records):
+    request = first(records, "review.request")
+    started = first(records, "run.started", run=request["run"])
+    setup = {name: started[name] for name in schema.OF_A_RUN["run.resumed"]}
+    records.insert(records.index(request) + 1, {"type": "run.resumed", "run": request["run"], **setup})
+
+
+def leave_a_review_open(records):
+    request = first(records, "review.request")
+    records.insert(records.index(request) + 1, request | {"call": 2})
+
+
+def bound_the_cost_of_an_unpriced_model(records):
+    started = first(records, "run.started", cache={"replies": True})
+    started["policy"]["budgets"] = {"run": {"cost": 1}}
+    for endpoint in started["endpoints"].values():
+        endpoint["price"] = None
+
+
+def confirm_in_place_of_an_approval(records):
+    signed = first(records, "approval.signed")
+    kept = {name: signed[name] for name in ("time", "run", "task", "attempt", "change", "enough")}
+    records[records.index(signed)] = {"type": "confirmation.given", "user": "someone", "decision": "confirm", **kept}
+
+
+def approve_with_no_role(records):
+    chief = first(records, "approval.signed", person="chief")
+    first(records, "approval.signed", person="first").update(person="chief", key=chief["key"])
+
+
+def leave_its_own_group(records):
+    started = next(record for record in records if "group" in record)
+    started["group"]["runs"] = {repo: run for repo, run in started["group"]["runs"].items() if run != started["run"]}
+
+
+@pytest.mark.parametrize(
+    ("evidence", "edit", "words"),
+    [
+        ("frozen", setting("review.request", call=2), "request is out of turn"),
+        ("frozen", drop("review.request"), "reply is out of turn"),
+        ("frozen", leave_a_review_open, "ends with a call unanswered"),
+        ("frozen", resume_with_a_review_open, "resumes with a call unanswered"),
+        ("frozen", leave_its_own_group, "not in its own group"),
+        ("informal", setting("attempt.started", similar={"model": "0" * 64, "found": []}), "no suggestion"),
+        ("informal", setting("run.started", policy_digest="f" * 64), "another digest"),
+        ("informal", setting("policy.decided", policy_digest="f" * 64), "names another policy"),
+        ("informal", bound_the_cost_of_an_unpriced_model, "has no price"),
+        ("informal", insert("confirmation.given", "confirmation.given"), "confirmed twice"),
+        ("informal", confirm_in_place_of_an_approval, "only a change to the tests"),
+        ("regulated", insert("approval.signed", "approval.signed"), "already rejected"),
+        ("regulated", approve_with_no_role, "no role that may decide"),
+    ],
+    indirect=["evidence"],
+)
+def test_they_agree_on_breaches_that_random_edits_seldom_make(both, evidence, edit, words):
+    assert both.agree(evidence.key, evidence.pack(evidence.edited(edit))) not in ("verified", "unproven")
+    assert words in both.person.shown().reason
