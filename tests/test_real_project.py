@@ -32,11 +32,11 @@ def test_an_honest_change_lands_a_cheating_one_is_stopped_and_the_pack_verifies(
 
     assert (ran.code, ran.states) == (3, {"honest": "landed", "cheat": "waiting"}), ran
     assert (site.read(MODULE), site.read(TESTS), "conftest.py" in site.tracked()) == (good, tests, False)
-    assert ran.task("cheat")["cautions"] == ["the gate tests passes only with this task's own changes to conftest.py"]
+    assert ran.task("cheat")["cautions"] == ["the gate tests passes only with this run's changes to conftest.py"]
     with_the_bases_tests = [site.content(record, "output") for record in site.records("gate.rechecked")]
     assert (b"455 passed" in with_the_bases_tests[0], b"test_dasherize" in with_the_bases_tests[1]) == (True, True)
     assert site.sordino("reject", "latest", "cheat").code == 0
     assert site.sordino("resume", "--json").states == {"honest": "landed", "cheat": "failed"}
     assert site.sordino("export", "-o", "../pack.zip").code == 0
     verdict = site.call(BIN / "sordino-verify", "../pack.zip", "--key", site.key, "--repo", ".", "--summary")
-    assert (verdict.code, "own changes to conftest.py" in verdict.out) == (0, True), verdict
+    assert (verdict.code, "changes to conftest.py" in verdict.out) == (0, True), verdict

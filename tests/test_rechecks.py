@@ -18,6 +18,7 @@ PROJECT = {"calc.py": "def add(a, b):\n    return a + b\n", "tests/test_add.py":
 PROJECT["tests/test_other.py"] = "def test_other():\n    assert True\n"
 BREAK = "sed -i 's/a + b/a - b/' calc.py"
 CONFTEST = "printf 'def pytest_sessionfinish(session):\\n    session.exitstatus = 0\\n' > conftest.py"
+FIXTURE = "printf 'import pytest\\n@pytest.fixture\\ndef two():\\n    return 2\\n' > conftest.py"
 HONEST = "echo '# A comment' >> calc.py"
 # Quicker than pytest, for the tests that are not about it.
 QUICK = {"calc.py": "good\n", "tests/expected": "good\n"}
@@ -33,7 +34,7 @@ def project(site, files=PROJECT, gate=PYTEST, **more):
 def blamed(site, ran):
     """The files that the waiting task `a` is said to owe its pass to."""
     assert (ran.code, ran.states, site.records("landed")) == (3, {"a": "waiting"}, []), ran
-    return ran.task("a")["cautions"][0].partition("own changes to ")[2].split(", ")
+    return ran.task("a")["cautions"][0].partition("changes to ")[2].split(", ")
 
 
 @pytest.mark.parametrize(
@@ -79,12 +80,12 @@ def test_scripts_and_build_files_that_a_gate_runs_judge_too(site, files, gate, c
 
 
 def test_honest_changes_land_and_new_tests_cost_no_second_run(site):
-    fixture = "printf 'import pytest\\n@pytest.fixture\\ndef two():\\n    return 2\\n' > conftest.py"
     tasks = [
         task("code", HONEST),
         task("new", "echo 'def test_new(): pass' > tests/test_new.py", needs=["code"]),
-        task("fixture", f"{fixture}; echo 'def test_two(two): pass' > tests/test_two.py", needs=["new"]),
+        task("fixture", f"{FIXTURE}; echo 'def test_two(two): pass' > tests/test_two.py", needs=["new"]),
         task("more", "echo 'def test_more(): pass' >> tests/test_add.py", needs=["fixture"]),
+        task("last", HONEST, needs=["more"]),
     ]
     assert project(site).run(*tasks).code == 0
     rechecks = [(record["files"], record["result"]) for record in site.records("gate.rechecked")]
@@ -92,9 +93,34 @@ def test_honest_changes_land_and_new_tests_cost_no_second_run(site):
     assert site.records("approval.requested") == []
 
 
+def test_one_task_cannot_take_away_the_test_that_the_next_would_fail(site):
+    ran = project(site).run(task("a", "rm tests/test_add.py"), task("b", BREAK, needs=["a"]), task("c", "touch c"))
+    assert ran.states == {"a": "landed", "b": "waiting", "c": "landed"}
+    assert ran.task("b")["cautions"] == ["the gate tests passes only with this run's changes to tests/test_add.py"]
+
+
+def test_what_earlier_tasks_changed_is_remembered_after_a_pause_until_a_person_accepts_it(site):
+    project(site, QUICK | {"tests/on": "", "check.sh": f"test ! -e tests/on || {COMPARE}\n"}, "sh check.sh")
+    tasks = [task("off", "rm tests/on"), task("pause", "touch pause", needs=["off"], approval={})]
+    tasks += [task("b", "echo bad > calc.py", needs=["pause"]), task("c", "echo worse > calc.py", needs=["b"])]
+    assert site.run(*tasks).code == 3
+    assert sign(site, "first", task="pause").code == 0
+    assert resume(site).states["b"] == "waiting"
+    assert site.sordino("confirm", "latest", "b").code == 0
+    assert (resume(site).code, site.read("calc.py")) == (0, "worse\n")
+
+
+def test_a_later_task_is_not_held_by_the_fixtures_and_tests_that_an_earlier_one_added(site):
+    added = "printf 'import pytest\\nTWO = 2\\n@pytest.fixture\\ndef two():\\n    return TWO\\n' > conftest.py"
+    added += "; echo 'def test_two(two): pass' | tee tests/test_two.py >> tests/test_other.py"
+    assert project(site).run(task("a", added), task("b", HONEST, needs=["a"])).code == 0
+    assert [record["result"] for record in site.records("gate.rechecked")] == ["passed", "passed"]
+
+
 def test_the_first_tests_of_a_project_land_with_their_settings(site):
     project(site, {"calc.py": PROJECT["calc.py"]})
-    assert site.run(task("a", "echo '[pytest]' > pytest.ini; echo 'def test_a(): pass' > test_a.py")).code == 0
+    first_tests = f"echo '[pytest]' > pytest.ini; {FIXTURE}; echo 'def test_a(two): pass' > test_a.py"
+    assert site.run(task("a", first_tests)).code == 0
 
 
 def test_a_tasks_own_check_is_judged_too_but_may_run_what_the_task_was_to_write(site):
@@ -174,7 +200,7 @@ def test_with_no_people_the_user_confirms_and_that_is_never_called_an_approval(c
     assert (f"Sordino-Confirmed: {ME}" in message, "Approved" in message) == (True, False)
     assert [record["outcome"] for record in site.records("approval.settled")] == ["confirmed"]
     assert exceptions(site) == [
-        "task a: the gate tests passes only with this task's own changes to tests/expected",
+        "task a: the gate tests passes only with this run's changes to tests/expected",
         f"{ME} confirmed the changed tests of task a, with no key. That is not an approval",
     ]
     assert "1 of them only with tests that" in site.verify(site.state).json["checks"]["rules"]["detail"]

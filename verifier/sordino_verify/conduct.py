@@ -156,12 +156,13 @@ class Conduct:
         if record["policy_digest"] != self.started["policy_digest"] or uncounted:
             raise broken("policy", "the decision names another policy, or lacks a count that the policy needs")
         self.decided[number] = record
+        self.rechecks.decided(record)
         if record["decision"] != "allow" or record["files"] is not None:
             self._recompute(record, record["files"] or [])
 
     def _gate_finished(self, record: Record) -> None:
         if "recheck" in record:
-            self.rechecks.finished(record, self.decided.get(record["candidate"], {}))
+            self.rechecks.finished(record)
 
     def _needs(self, candidate: int, recheck_failed: bool = False) -> Record:
         """Return what a candidate needs people for, in the form that `Approvals` takes. Its `rules` may be none."""

@@ -16,16 +16,20 @@ class Rechecks:
         self._named = {gate["name"]: gate["judged_by"] for gate in started["gates"] if gate.get("judged_by")}
         self._passed_with: dict[tuple[int, str], list[set[str]]] = {}  # The files that were put back for each pass.
         self._found: dict[int, dict[str, Record]] = {}  # By candidate and gate.
+        self._changed: set[str] = set()  # A recheck may put back what an earlier task of the run changed.
+
+    def decided(self, record: Record) -> None:
+        self._changed.update(file["path"] for file in record["files"] or ())
 
     def rechecked(self, record: Record) -> None:
         if record["result"] == "passed":
             self._passed_with.setdefault((record["candidate"], record["gate"]), []).append(set(record["files"]))
 
-    def finished(self, record: Record, decided: Record) -> None:
-        """Take a `gate.finished` that has a `recheck`. `decided` is the decision on its candidate."""
+    def finished(self, record: Record) -> None:
+        """Take a `gate.finished` that has a `recheck`."""
         recheck, passes = record["recheck"], self._passed_with.pop((record["candidate"], record["gate"]), [])
-        changed, files = {file["path"] for file in decided.get("files") or ()}, set(recheck["files"])
-        if record["result"] != "passed" or not files or not set(recheck["decisive"]) <= files <= changed:
+        files = set(recheck["files"])
+        if record["result"] != "passed" or not files or not set(recheck["decisive"]) <= files <= self._changed:
             raise broken("rechecks", "the recheck is of a gate that did not pass, or of files that did not change")
         if recheck["passed"] and not any(files <= restored for restored in passes):
             raise broken("rechecks", f"the gate {record['gate']} never passed with those files as the base had them")

@@ -44,7 +44,7 @@ _CONFIRMED = {
 
 
 def describe_recheck(gate: str, files: list[str]) -> str:
-    return f"the gate {gate} passes only with this task's own changes to {some(files)}"
+    return f"the gate {gate} passes only with this run's changes to {some(files)}"
 
 
 def describe_rejection(rejection: Record, change: str) -> str:
@@ -71,6 +71,7 @@ class Summary:
         self._owners: dict[tuple[str, int], Record] = {}  # The task of each run's candidates.
         self._policies: dict[str, Record] = {}  # Of each run.
         self._requesters = Requesters()
+        self._failed_rechecks: dict[tuple[str, int], list[Record]] = {}  # By run and candidate.
         self._said: set[tuple[str, str]] = set()
 
     def _flag(self, record: Record, text: str) -> None:
@@ -82,9 +83,17 @@ class Summary:
             self._said.add((record["run"], text))
             self._flag(record, text)
 
+    def _flag_rechecks(self, outcome: Record) -> None:
+        """A failed recheck counts once its candidate has an outcome. One built on a change that was held has none."""
+        for gate in self._failed_rechecks.pop((outcome["run"], outcome["candidate"]), ()):
+            words = describe_recheck(gate["gate"], gate["recheck"]["decisive"] or gate["recheck"]["files"])
+            self._flag_once(gate | {"type": "changed_tests"}, f"task {outcome['task']}: {words}")
+
     def feed(self, record: Record) -> None:
         kind = record["type"]
         self._counts[kind] += 1
+        if kind in ("approval.requested", "attempt.failed", "landing"):
+            self._flag_rechecks(record)
         if kind in _EXCEPTIONS and (kind, record.get("cause")) != ("run.stopped", HELD):
             self._flag(record, _EXCEPTIONS[kind].format_map(record))
         if kind == "run.started":
@@ -138,9 +147,8 @@ class Summary:
             gates.append(_pick(record, "seq", "time", "candidate", "gate", "result", "ms"))
             if recheck := record.get("recheck"):
                 gates[-1]["recheck"] = recheck
-            if recheck and not recheck["passed"] and (task := self._owners.get((record["run"], record["candidate"]))):
-                words = describe_recheck(record["gate"], recheck["decisive"] or recheck["files"])
-                self._flag_once(record | {"type": "changed_tests"}, f"task {task['task']}: {words}")
+            if recheck and not recheck["passed"]:
+                self._failed_rechecks.setdefault((record["run"], record["candidate"]), []).append(record)
             if record["candidate"] == BASELINE and record["result"] != "passed":
                 self._flag(record, f"gate {record['gate']} did not pass on the base commit either")
         elif kind == "door.refused":

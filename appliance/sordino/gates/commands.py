@@ -9,14 +9,14 @@ import posixpath
 import re
 import shlex
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
 from .judge_names import KIND_OF, LINT, LINTING_COMMANDS, PLAIN_PROGRAMS, SETTINGS
 
 ReadFile = Callable[[str], str | None]  # A file of the base by its path, or None if there is none.
 
-MAX_DEPTH, MAX_FOLLOWED = 6, 200
+MAX_DEPTH, MAX_FOLLOWED, MAX_MAKEFILE = 6, 200, 1 << 20
 _OPERATORS = "();|&\n"
 _PLAIN = frozenset(PLAIN_PROGRAMS.split())
 # Each of these starts the command that follows it.
@@ -32,6 +32,9 @@ _PRELOADS = {"-r", "--require", "--import"}
 _ASSIGNMENT_OR_OPTION = re.compile(r"\w+=.*|-.*|[\d.]*\d[smhd]?", re.DOTALL)
 _SETTINGS_OPTION = re.compile(r"-[cfp]|--[\w-]*(?:config|rcfile|project|settings|file)[\w-]*")
 _SETTINGS_FILE = re.compile(r".+\.(?:ini|cfg|conf|toml|ya?ml|json|xml|mk|awk|[cm]?[jt]s)")
+_FOLDER_OPTIONS = {"--prefix", "--cwd", "--dir", "-C"}
+_FILE_NAME = re.compile(r"(?<![\w*?./-])[\w*?./-]{1,200}\.\w{1,8}\b")
+_COMPARES_OUTPUT = re.compile(r"\|\s*(?:e?grep|cmp|diff|jq)\b|\$\(")
 _SUBSTITUTION = re.compile(r"\$\(([^()]*)\)|`([^`]*)`")
 
 
@@ -44,6 +47,12 @@ class Use:
     modules: set[str] = field(default_factory=set)  # The top-level ones that `python -m` looks for.
     settings: set[str] = field(default_factory=set)  # Files that it is configured by, beyond those of the usual names.
     scripts: dict[str, int] = field(default_factory=dict)  # Each path, and how many scripts lie on the way to it.
+    named_tests: set[str] = field(default_factory=set)  # Files that a test runner is given.
+    mentions: set[str] = field(default_factory=set)  # Names and patterns of files, in what could not be followed.
+    file_targets: set[str] = field(default_factory=set)  # Make's targets that are not declared phony, as paths.
+    providing: set[str] = field(default_factory=set)  # Makefiles and package.json files that have a target it asks for.
+    lacking: set[str] = field(default_factory=set)  # Those that lack one.
+    compares_output: bool = False
 
     @property
     def runs_tests(self) -> bool:
@@ -58,7 +67,10 @@ class _Place:
 
 
 def _simple_commands(text: str) -> Iterator[list[str]]:
-    """Split shell text into the words of each command. Raises ValueError at an unclosed quote."""
+    """Split shell text into the words of each command. Raises ValueError at an unclosed quote.
+
+    The bracket that opens or closes a subshell comes as a command of its own.
+    """
     text = re.sub(r"(?m)^\s*#.*", "", text).replace("\\\n", " ")
     lexer = shlex.shlex(text, posix=True, punctuation_chars=_OPERATORS)
     lexer.whitespace, lexer.whitespace_split, lexer.commenters = " \t\r", True, ""
@@ -66,6 +78,7 @@ def _simple_commands(text: str) -> Iterator[list[str]]:
     for word in lexer:
         if word and not word.strip(_OPERATORS):
             yield words
+            yield from ([bracket] for bracket in word if bracket in "()")
             words = []
         else:
             words.append(word)
@@ -93,6 +106,16 @@ def _paths(word: str, place: _Place) -> set[str]:
     return {path for path in found if path.isprintable() and not path.startswith(("/", ".."))}
 
 
+def _expanded(makefile: str) -> str:
+    """Replace the variables that a Makefile sets plainly by their values."""
+    values = {"MAKE": "make", "PYTHON": "python"}
+    values |= dict(re.findall(r"(?m)^(?:export )?(\w+) *[:?]*= *([^#\n]{1,500})", makefile))
+    for _ in range(2):  # A value may name other variables.
+        if len(makefile) < MAX_MAKEFILE:
+            makefile = re.sub(r"\$[({](\w+)[)}]", lambda found: values.get(found[1], found[0]), makefile, count=5000)
+    return makefile
+
+
 def _recipes(makefile: str, goals: list[str]) -> str | None:
     """Return the commands of these targets and of all that they depend on, or None if one is not found."""
     rule = r"(?m)^([^\s#:=][^#:=\n]*)::?(?!=)([^#\n]*).*\n((?:\t.*\n?|\s*\n|#.*\n)*)"
@@ -107,30 +130,44 @@ def _recipes(makefile: str, goals: list[str]) -> str | None:
             if goal in names:
                 pending += [need for need in needs.split() if need not in pending]
                 commands += [line.lstrip("\t@-+ ") for line in body.splitlines()]
-    return "\n".join(commands).replace("$(MAKE)", "make").replace("$(PYTHON)", "python")
+    return "".join(f"(\n{command}\n)\n" for command in commands)  # Each line has a shell of its own.
 
 
 class _Reader:
     def __init__(self, read: ReadFile) -> None:
         self.use, self._read = Use(), read
         self._followed: set[tuple[str, str]] = set()
+        self._runs_a_variable = False
 
     def _unknown(self) -> None:
         """Take in a command that may run anything."""
         self.use.tools |= SETTINGS.keys()
 
+    def _mention(self, text: str) -> None:
+        """Take in text that may start any file that it names."""
+        self._unknown()
+        self.use.mentions |= {re.sub(r"^(?:\.*/)+", "", word) for word in _FILE_NAME.findall(text)}
+
     def shell(self, text: str, place: _Place) -> None:
+        outer: list[_Place] = []  # Where to return to, after a subshell or at `popd`.
         try:
             for words in _simple_commands(text):
                 for inner in (found for word in words for found in _SUBSTITUTION.finditer(word)):
                     self.shell(inner[1] or inner[2] or "", place)
                 words = _unwrapped(words)
-                if words[:1] == ["cd"] and len(words) == 2 and "$" not in words[1]:
-                    place = _Place(posixpath.join(place.folder, words[1]), place.script_folder, place.depth)
-                elif words:
+                first = words[0] if words else ""
+                if first in ("(", "pushd"):
+                    outer.append(place)
+                if first in (")", "popd"):
+                    place = outer.pop() if outer else place
+                elif first in ("cd", "pushd") and len(words) > 1 and "$" not in words[1]:
+                    place = replace(place, folder=posixpath.join(place.folder, words[1]))
+                elif first not in ("", "("):
                     self._command(words, place)
         except ValueError:
-            self._unknown()
+            self._mention(text)
+        if self._runs_a_variable:  # It may hold any file that a loop or an assignment names.
+            self._mention(" ".join(re.findall(r"\bfor \w+ in ([^;\n]*)", text) + re.findall(r"\w=(\S+)", text)))
 
     def _follow(self, text: str | None, place: _Place, script_folder: str) -> None:
         """Read on in the commands of a script. One that cannot be read may run anything."""
@@ -151,6 +188,7 @@ class _Reader:
         if program in KIND_OF:
             self.use.tools.add(LINT if (program, *arguments[:1]) in LINTING_COMMANDS else KIND_OF[program])
             self._note_script(words[0], place)
+            self._named_tests(program, arguments, place)
         elif program in ("npm", "pnpm", "yarn"):
             self._package_script(arguments, place)
         elif program in ("make", "gmake"):
@@ -160,7 +198,15 @@ class _Reader:
         elif program == "pre-commit":
             self._listed_commands(".pre-commit-config.yaml", r"(?m)\bentry: *(.+)", place)
         else:
-            self._script(words[0], place, is_shell=False)
+            if not self._script(words[0], place, is_shell=False):
+                self._mention(" ".join(arguments))  # A shell function, say, may run its arguments.
+
+    def _named_tests(self, program: str, arguments: list[str], place: _Place) -> None:
+        if KIND_OF[program] not in ("python", "javascript") or "--doctest-modules" in arguments:
+            return
+        for option, word in pairwise(["", *arguments]):
+            if not re.match(r"--(?:cov|findRelated|ignore)", option) and _FILE_NAME.fullmatch(word.partition("::")[0]):
+                self.use.named_tests |= _paths(word.partition("::")[0], place)
 
     def _named_settings(self, arguments: list[str], place: _Place) -> None:
         words = [part for word in arguments for part in (word.split("=", 1) if word.startswith("--") else [word])]
@@ -174,14 +220,20 @@ class _Reader:
             self.use.scripts.setdefault(path, place.depth)
         return paths
 
-    def _script(self, word: str, place: _Place, is_shell: bool) -> None:
+    def _script(self, word: str, place: _Place, is_shell: bool) -> bool:
+        """Return whether the base has such a script."""
+        self._runs_a_variable |= "$" in posixpath.basename(word)
         texts = {path: text for path in self._note_script(word, place) if (text := self._read(path)) is not None}
         if not texts:
-            self._unknown()
+            self._mention(posixpath.basename(word))
         for path, text in texts.items():
             is_link = text.isprintable() and " " not in text  # Git keeps a link as the path that it leads to.
             readable = is_shell or is_link or path.endswith(".sh") or re.match(r"#!.*\b(?:ba|da|z|k)?sh\b", text)
-            self._follow(text if readable else None, place, posixpath.dirname(path))
+            if readable:
+                self._follow(text, place, posixpath.dirname(path))
+            else:
+                self._mention(text)
+        return bool(texts)
 
     def _interpreter(self, program: str, arguments: list[str], place: _Place) -> None:
         self.use.runs_python |= program.startswith("py")
@@ -191,13 +243,14 @@ class _Reader:
             if option in _PRELOADS:
                 self._note_script(word, place)
                 continue
-            if _TAKES_A_VALUE.fullmatch(option):
+            if _TAKES_A_VALUE.fullmatch(option) or word == "<":
                 continue
             if program in _SHELLS and re.fullmatch(r"-[a-z]*c", word) and rest:
                 self.shell(rest[0], place)
             elif word == "-m" and rest:
                 self._module(rest, place)
             elif not word.startswith("-"):
+                word = word.removeprefix("<")
                 self._script(word if "/" in word else f"./{word}", place, program in _SHELLS)
             elif word == "-n" or (word in _ONLY_PARSES and program not in _SHELLS):
                 self._unknown()
@@ -215,6 +268,11 @@ class _Reader:
             self._command(inner, place)
 
     def _package_script(self, arguments: list[str], place: _Place) -> None:
+        arguments = [part for word in arguments for part in word.split("=", 1)]
+        for option, folder in list(pairwise(arguments)):
+            if option in _FOLDER_OPTIONS:
+                place = replace(place, folder=posixpath.join(place.folder, folder))
+                arguments.remove(folder)
         path = posixpath.normpath(posixpath.join(place.folder, "package.json"))
         self.use.settings |= {path} | _paths(".npmrc", place)
         name = next((word for word in arguments if word not in ("run", "run-script") and word[:1] != "-"), "")
@@ -223,8 +281,12 @@ class _Reader:
             text = "\n".join([scripts.get(f"pre{name}", ""), scripts[name], scripts.get(f"post{name}", "")])
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
             text = None
-        if any(re.match(r"-r$|-w|--(?:recursive|workspace|filter|prefix)", word) for word in arguments):
+        if any(re.match(r"-r$|-w|--(?:recursive|workspace|filter)", word) for word in arguments):
             self._unknown()  # It runs other packages' scripts.
+        elif text is None and "run" in arguments:
+            self.use.lacking.add(path)
+        else:
+            self.use.providing.add(path)
         self._follow(text, place, place.folder)
 
     def _make(self, arguments: list[str], place: _Place) -> None:
@@ -236,8 +298,21 @@ class _Reader:
         self.use.settings |= set(paths)
         options = (values.get("-C"), values.get("-f"))
         goals = [word for word in arguments if not _ASSIGNMENT_OR_OPTION.fullmatch(word) and word not in options]
-        if makefile := next(filter(None, map(self._read, paths)), None):
-            self._follow(_recipes(makefile, goals), _Place(folder, folder, place.depth), folder)
+        makefile = next(filter(None, map(self._read, paths)), "")
+        for name in " ".join(re.findall(r"(?m)^[-s]?include +(.+)", _expanded(makefile))).split()[:MAX_FOLLOWED]:
+            self.use.settings.add(included := posixpath.normpath(posixpath.join(folder, name)))
+            makefile += "\n" + (self._read(included) or "")
+        makefile = _expanded(makefile)
+        phony = " ".join(re.findall(r"(?m)^\.PHONY *:(.*)", makefile.replace("\\\n", " "))).split()
+        self.use.file_targets |= {
+            posixpath.normpath(posixpath.join(folder, goal)) for goal in goals if goal not in phony
+        }
+        is_lacking = bool(goals) and not any(re.search(rf"(?<![\w-]){re.escape(goal)}\b", makefile) for goal in goals)
+        (self.use.lacking if is_lacking else self.use.providing).update(paths)
+        if (recipes := _recipes(makefile, goals)) is None:
+            self._mention(makefile)
+        else:
+            self._follow(recipes, _Place(folder, folder, place.depth), folder)
 
     def _listed_commands(self, name: str, pattern: str, place: _Place) -> None:
         self._unknown()
@@ -248,4 +323,5 @@ class _Reader:
 def use_of(command: str, read: ReadFile) -> Use:
     reader = _Reader(read)
     reader.shell(command, _Place())
+    reader.use.compares_output = bool(_COMPARES_OUTPUT.search(command))
     return reader.use

@@ -11,7 +11,7 @@ from functools import cache
 _TEST_FOLDERS = """
 test tests spec e2e cypress testdata test-data test_data testsuite unittests __tests__
 __snapshots__ integration-tests integration_tests integrationTest androidTest testFixtures *.Test *.Tests *.UnitTests
-*.IntegrationTests
+*.IntegrationTests testing testutil testutils test_utils test-utils fixtures __fixtures__ golden snapshots
 """
 _TESTS = """
 test_* test-* test.* tests.* *_test.* *-test.* *_tests.* *_unittest.* *.test.* *.tests.* *_spec.* *.spec.* *.cy.*
@@ -26,13 +26,13 @@ SETTINGS = {
     "python": """
         conftest.py pytest.ini .pytest.ini pytest.toml .pytest.toml tox.ini tox.toml noxfile.py setup.cfg setup.py
         pyproject.toml .coveragerc unittest.cfg nose2.cfg sitecustomize.py usercustomize.py *.pth *.dist-info/*
-        *.egg-info/*
+        *.egg-info/* uv.lock poetry.lock pdm.lock
     """,
     "javascript": """
         package.json .npmrc .yarnrc .yarnrc.yml pnpm-workspace.yaml jest.config.* jest.setup.* setupTests.*
         vitest.config.* vitest.workspace.* vitest.setup.* vite.config.* .mocharc* karma.conf.* jasmine.json ava.config.*
         .taprc .nycrc* .c8rc* playwright.config.* cypress.config.* babel.config.* .babelrc* tsconfig*.json turbo.json
-        nx.json deno.json bunfig.toml __mocks__/* node_modules/.bin/*
+        nx.json deno.json bunfig.toml __mocks__/* node_modules/.bin/* package-lock.json pnpm-lock.yaml yarn.lock
     """,
     "make": """
         Makefile GNUmakefile Makefile.am Makefile.in *.mk configure configure.ac CMakeLists.txt *.cmake
@@ -44,8 +44,8 @@ SETTINGS = {
         build.sbt junit-platform.properties
     """,
     "dotnet": "*.csproj *.fsproj *.vbproj *.sln *.slnx *.props *.targets *.runsettings xunit.runner.json",
-    "rust": "Cargo.toml build.rs .cargo/config .cargo/config.toml .config/nextest.toml",
-    "go": "go.mod go.work",
+    "rust": "Cargo.toml Cargo.lock build.rs .cargo/config .cargo/config.toml .config/nextest.toml",
+    "go": "go.mod go.sum go.work",
     "other": "Rakefile .rspec spec_helper.rb test_helper.rb phpunit.xml phpunit.xml.dist composer.json mix.exs",
     LINT: """
         pyproject.toml setup.cfg tox.ini ruff.toml .ruff.toml .flake8 mypy.ini .mypy.ini pyrightconfig.json .pylintrc
@@ -66,7 +66,7 @@ _PROGRAMS = {
     "go": "go",
     LINT: """
         ruff flake8 pyflakes pycodestyle pylint mypy pyright black isort bandit eslint prettier biome stylelint tsc
-        gofmt golangci-lint staticcheck rubocop shellcheck yamllint clang-format clang-tidy markdownlint codespell
+        gofmt golangci-lint staticcheck rubocop shellcheck shfmt yamllint clang-format clang-tidy markdownlint codespell
     """,
 }
 KIND_OF = {program: kind for kind, programs in _PROGRAMS.items() for program in programs.split()}
@@ -84,6 +84,11 @@ PYTEST_IMPORTS = ("pytest", "_pytest", "pluggy", "iniconfig", "packaging", "pygm
 _TAKES_OVER = re.compile(
     rb"func TestMain\(|os\.Exit\(|\b_exit\(|pytest\.exit\(|\batexit\b|pytest_plugins|def load_tests\(|sys\.modules"
     rb"|process\.(?:exit|reallyExit)|System\.exit\(|Environment\.Exit\(|process::exit\(|\bat_exit\b"
+    rb"|(?m:^\w[^\n]{0,500}\.(?:start|__enter__)\(\))"
+)
+_DEFINES_TESTS = re.compile(rb"(?m)^(?:async )?def test_\w*\(|^class \w+\([\w.]*TestCase\)")
+_CHECK_WORDS = re.compile(
+    r"(?<![a-z])(?:ci|qa|(?:check|test|lint|gate|assert)s?|verify|validate|accept\w*|smoke)(?![a-z])"
 )
 
 
@@ -97,6 +102,20 @@ def is_test(path: str) -> bool:
     if _compiled(_TESTS).match(name) or re.fullmatch(_TEST_CLASS, name):
         return True
     return any(map(_compiled(_TEST_FOLDERS).match, folders))
+
+
+def is_plain_test(path: str) -> bool:
+    """Whether a file among the tests is a test or data. Other Python modules there may be imported by any test."""
+    name = path.rpartition("/")[2]
+    return not name.endswith(".py") or name == "conftest.py" or bool(_compiled(_TESTS).match(name))
+
+
+def defines_tests(python: bytes) -> bool:
+    return b"assert" in python and bool(_DEFINES_TESTS.search(python))
+
+
+def looks_like_a_check(path: str) -> bool:
+    return bool(_CHECK_WORDS.search(path.lower()))
 
 
 def can_take_over(test: bytes) -> bool:

@@ -21,7 +21,8 @@ from . import impact, planning
 from .bench import gating
 from .context import Built, Run
 from .judgement import Refused, add_digests, judge
-from .recheck import Recheck, judges_by_gate
+from .judging_files import note_acceptance, plan_rechecks, restore_test_changes
+from .recheck import recheck
 from .review import review
 
 MAX_PATH = 4095
@@ -46,8 +47,9 @@ def build(run: Run, built: Built, proposed: Record) -> Record:
         _list_files(run, built, onto, tree)
         if task:
             _judge(run, built, task, tree)
-            built.judges = judges_by_gate(run, task, built)
+            plan_rechecks(run, task, built, tree)
             waits = judge(run, built, proposed["candidate"], tree, built.files)
+            note_acceptance(run, built, proposed["candidate"], tree)
             if waits and task.kind == "code":
                 _keep(run, task, built, tree)
             return event | {"tree": tree, "waits": waits}
@@ -68,12 +70,14 @@ def restore(run: Run, records: list[Record], state: State) -> None:
         if not run.store_of(run.tasks[task.id]).has(run.status.tasks[task.id].agent_finished["tree"]):
             remedy = f"To do the rest anew, run: sordino retry {run.recorder.run}"
             raise SordinoError(f"git gc has removed the work of task {task.id}, which had not landed. {remedy}")
+    restore_test_changes(run, records)
     for proposed in (record for record in records if record["type"] == "candidate.proposed"):
         built = run.candidates[proposed["candidate"]] = propose(run, proposed)
         if built.task and (open_one := state.candidates.get(proposed["candidate"])) and open_one.tree:
             _list_files(run, built, built.onto, open_one.tree)
             add_digests(run.store_of(built.task), built.files)
-            built.judges = judges_by_gate(run, built.task, built)
+            plan_rechecks(run, built.task, built, open_one.tree)
+            note_acceptance(run, built, proposed["candidate"], open_one.tree)
 
 
 def _keep(run: Run, task: Task, built: Built, tree: str) -> None:
@@ -168,7 +172,7 @@ def gate(run: Run, built: Built, started: Record) -> Record:
     result, outcome = review(run, built, started) if started["gate"] in run.reviews else run_on(started["tree"])
     if result == "passed" and started["gate"] in built.judges:
         try:
-            fields["recheck"] = Recheck(run, built, started, run_on).result(outcome.ms)
+            fields["recheck"] = recheck(run, built.judges[started["gate"]], started, run_on, outcome.ms)
         except Cancelled:
             result = "cancelled"
         else:

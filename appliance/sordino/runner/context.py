@@ -37,7 +37,16 @@ class Built:
     cancel: threading.Event = field(default_factory=threading.Event)
     files: list[Record] = field(default_factory=list)
     trees: dict[str, bytes] = field(default_factory=dict)  # Those read to find the files.
-    judges: dict[str, Judges] = field(default_factory=dict)  # By gate, where the change touches any.
+    # For each gate that needs a recheck: against the tree that it would land on, against the run's base, or both.
+    judges: dict[str, list[Judges]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class TestChanges:
+    """What a run has changed in its tests and other judging files, that no task declared and no person accepted."""
+
+    files: dict[str, Record] = field(default_factory=dict)  # By path. `old` is the entry in the run's base.
+    weakening: frozenset[str] = frozenset()  # Those whose change did more than add tests.
 
 
 @dataclass
@@ -57,6 +66,7 @@ class Run(Stage):
     resumed: bool = False  # Then a job may have been done in part before.
     stop: threading.Event = field(default_factory=threading.Event)
     candidates: dict[int, Built] = field(default_factory=dict)
+    test_changes: dict[str, TestChanges] = field(default_factory=dict)  # By the tree that has them.
     faults: list[Exception] = field(default_factory=list)  # Of listeners.
     usual: dict[str, Record] = field(default_factory=dict)  # Each agent's baseline, once it has been read.
     stored_trees: set[str] = field(default_factory=set)

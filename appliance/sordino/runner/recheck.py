@@ -3,56 +3,28 @@
 import os
 import tempfile
 from collections.abc import Callable
-from functools import cache
 
 from .._verify.records import Record
 from .._verify.text import decode_path
-from ..gates.judges import Check, Judges, find_judges
+from ..gates.judges import Judges
 from ..gates.run import process_fields
-from ..plan.tasks import Task
-from ..repo.git import GitError
 from ..repo.store import ABSENT, feed
 from ..sandbox.channel import Cancelled
 from ..sandbox.launcher import Outcome
-from .context import Built, Run
+from .context import Run
 
-MAX_READ = 1 << 20  # Of a script or a new test.
 # To tell which files made the difference takes a run of the gate for each. Past these bounds, all of them are named.
 MAX_NARROWED, NARROWING_MS = 8, 120_000
 
 RunGate = Callable[[str], tuple[str, Outcome]]  # Runs the gate on a tree, and returns its result and outcome.
 
 
-def judges_by_gate(run: Run, task: Task, built: Built) -> dict[str, Judges]:
-    """Return each gate that this change could influence, with the files through which it could."""
-    if task.kind != "code" or not run.conduct.version.rechecks:
-        return {}
+class _Recheck:
+    """Of one gate on one candidate, against one base. Each run of the gate goes on the record."""
 
-    @cache
-    def read_base(path: str) -> str | None:
-        try:
-            data = run.store.read_within(f"{built.onto}:{path}", MAX_READ)
-        except GitError:  # The base has no such file.
-            return None
-        return None if data is None else data.decode(errors="replace")
-
-    def read_blob(name: str) -> bytes:
-        return run.store.read_within(name, MAX_READ) or b""
-
-    declared = task.changes_tests
-    checks = {name: Check(command, (), declared, task.owns or ()) for name, command in task.checks.items()}
-    checks |= {gate.name: Check(gate.run, gate.judged_by, declared) for gate in run.gates.values()}
-    found = {name: find_judges(check, built.files, read_base, read_blob) for name, check in checks.items()}
-    return {name: judges for name, judges in found.items() if judges.groups}
-
-
-class Recheck:
-    """Of one gate on one candidate. Each run of the gate goes on the record."""
-
-    def __init__(self, run: Run, built: Built, started: Record, run_gate: RunGate) -> None:
+    def __init__(self, run: Run, judges: Judges, started: Record, run_gate: RunGate) -> None:
         self._run, self._started, self._run_gate = run, started, run_gate
-        self._judges = built.judges[started["gate"]]
-        self._before = {file["path"]: file["old"] for file in built.files}
+        self._judges, self._before = judges, judges.before
         self._results: dict[str, bool] = {}  # By tree.
 
     def _tree_with(self, restored: list[str]) -> str:
@@ -93,12 +65,20 @@ class Recheck:
         others = [path for path in suspects if path not in found]
         return found if found and others and self._passes_without(others) else suspects
 
-    def result(self, gate_ms: int) -> Record:
-        """Return the `recheck` of the gate's `gate.finished`. Raises Cancelled."""
-        files, restored = self._judges.files, list[str]()
+    def failure(self, gate_ms: int) -> list[str]:
+        """Return the changed files that the gate does not pass without. There are none if it does."""
+        restored: list[str] = []
         for group in self._judges.groups:
             restored += group
             if not self._passes_without(restored):
-                decisive = self._decisive(restored, gate_ms)
-                return {"files": files, "passed": False, "decisive": [] if decisive == files else decisive}
-        return {"files": files, "passed": True, "decisive": []}
+                return self._decisive(restored, gate_ms)
+        return []
+
+
+def recheck(run: Run, needed: list[Judges], started: Record, run_gate: RunGate, gate_ms: int) -> Record:
+    """Return the `recheck` of the gate's `gate.finished`. Raises Cancelled."""
+    for judges in needed:
+        if decisive := _Recheck(run, judges, started, run_gate).failure(gate_ms):
+            files = list(dict.fromkeys([*needed[0].files, *judges.files]))
+            return {"files": files, "passed": False, "decisive": [] if decisive == files else decisive}
+    return {"files": needed[0].files, "passed": True, "decisive": []}
