@@ -20,7 +20,8 @@ from .._verify.seals import in_range
 TILE = 256
 # Lines are found by their run, or by one of these, which no run's name can be.
 CONTROL, KEYS, STARTS, ERASURES = "#control", "#keys", "#starts", "#erasures"
-REJECTIONS = "#rejections"
+REJECTIONS = "#rejections"  # Signed ones.
+CONFIRMATIONS = "#confirmations"  # Decisions that were made with no key.
 STARTS_IN = "#starts "  # Followed by a repository.
 HISTORY = "#history "  # Followed by whose it is.
 COPIES = "#copies "  # Followed by the run whose text was copied.
@@ -28,7 +29,7 @@ _HEAD = re.compile(rb'\{"seq":\d+,"time":"[^"]*","type":"([^"]*)"(?:,"run":"([^"
 _LEARNED = re.compile(rb'"measured":\{"of":"([0-9a-f]{64})","learned":true')
 _SOURCE = re.compile(rb'\{"run":"([^"]+)"')
 _REPO = re.compile(rb'"repo":("(?:[^"\\]|\\.)*+"),"plain":')
-_VERSION = 3  # Of the labels and the tables.
+_VERSION = 4  # Of the labels and the tables.
 _TABLES = """
 CREATE TABLE IF NOT EXISTS tiles (tile INTEGER PRIMARY KEY, end INTEGER);
 CREATE TABLE IF NOT EXISTS nodes (width INTEGER, start INTEGER, hash BLOB, PRIMARY KEY (width, start)) WITHOUT ROWID;
@@ -57,6 +58,8 @@ def labels(line: bytes) -> tuple[str, ...]:
             return head[2].decode(), *(COPIES + run.decode() for run in _SOURCE.findall(line, head.end()))
         if head[1] == b"approval.signed" and b',"decision":"reject",' in line:
             return head[2].decode(), REJECTIONS
+        if head[1] == b"confirmation.given":
+            return head[2].decode(), CONFIRMATIONS
         if head[3] == b"0":
             return head[2].decode(), STARTS, *(STARTS_IN + json.loads(repo) for repo in _REPO.findall(line))
         return (head[2].decode(),)
