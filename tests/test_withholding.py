@@ -14,10 +14,11 @@ from harness import ROOT, SHELL, Site, task, wait_for
 from made_up import PASSWORD, PLAIN_WORD, TOKEN, all_text, drawn, exported, with_sink
 from scripted import Scripted, delta
 from served import served, token
+from sordino.credentials.env import env_values
 from sordino.credentials.readings import reading
 from sordino.credentials.records import holds_credential
 from sordino.credentials.search import credentials_in
-from sordino.credentials.values import MASK, WHOLE_MASK, Values, env_values, masked
+from sordino.credentials.values import MASK, WHOLE_MASK, Values, masked
 
 ARGUMENT, SITE_VALUE, QUOTED = "k9" + drawn(20, 2), "gooseberry", 'a"b\\c/d\u00e9fgh'
 STREAMED, SHARED = "ghp" + "_" + drawn(36, 3), "ghp" + "_" + drawn(36, 4)

@@ -1,11 +1,10 @@
 """The secret values in a recorded `sordino.yaml`."""
 
-import shlex
 from collections.abc import Iterator
 from typing import Any
 
-from .search import credentials_in
-from .values import env_values
+from .env import env_values
+from .search import credentials_in_arguments
 
 
 def _entries(value: Any, seen: set[int]) -> Iterator[tuple[str, Any]]:
@@ -41,4 +40,4 @@ class ConfigSecrets:
                         self.has_env = True
                         self.env |= env_values({name: each})
             elif key in ("args", "command") and isinstance(value, list):
-                self.credentials |= credentials_in(shlex.join(word for word in value if isinstance(word, str)))
+                self.credentials |= credentials_in_arguments([word for word in value if isinstance(word, str)])

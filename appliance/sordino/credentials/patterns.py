@@ -44,6 +44,7 @@ _TOKEN_FORMS = (
     ("https://hooks.slack.com/services/", r"T\w{1,30}+/B\w{1,30}+/\w"),
     ("discord.com/api/webhooks/ discordapp.com/api/webhooks/", r"\d{17,20}/[\w-]{60}"),
     ("AGE-SECRET-KEY-1", r"[A-Z0-9]{58}"),
+    ("squ_ sqa_ sqp_", r"[0-9a-f]{40}"),
     ("glsa_", rf"{_ALNUM}{{32}}_[0-9a-f]{{8}}"),
 )
 # Tokens with no fixed start: a pattern that is quick to search for, how far into the token that can be, and the form.

@@ -1,14 +1,14 @@
 """Keeps credentials out of records, which can never be erased, and masks those that older records hold."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from .._verify.records import Record
 from ..errors import SordinoError
-from .patterns import is_chosen
+from .env import env_secrets
 from .readings import unescaped
-from .search import SHORTEST, credentials_in
-from .values import Values, is_secret_name, masked
+from .search import credentials_in
+from .values import Values, masked
 
 Place = tuple[str | int, ...]
 # The types of record that hold words of a user's or an agent's choosing.
@@ -24,6 +24,11 @@ _REMEDIES = {
     "allow": "Write the entry as sha256:HEX, from: printf %s VALUE | sha256sum",
     "title": "Leave it out of the title, which is also the commit's message",
 }
+
+
+class Found(NamedTuple):
+    place: Place
+    hint: str  # Which word it is, without giving it away.
 
 
 def _strings(value: Any, place: Place) -> Iterator[tuple[Place, str]]:
@@ -43,19 +48,26 @@ def holds_credential(text: str) -> bool:
     return bool(credentials_in(unescaped(text)))
 
 
-def place_of_credential(value: Any, env: Mapping[str, str] | None = None) -> Place | None:
-    """Return where in a record, or a part of one, the first credential is. A secret from `env` counts as one."""
-    secrets = Values(
-        each for name, each in (env or {}).items() if len(each) >= SHORTEST and is_secret_name(name) and is_chosen(each)
-    )
+def find_credential(value: Any, env: Mapping[str, str] | None = None) -> Found | None:
+    """Return the first credential in a record, or a part of one. A secret from `env` counts as one."""
+    secrets = Values(env_secrets(env or {}))
 
-    def is_refused(text: str) -> bool:
-        return holds_credential(text) or secrets.occur_in(text)
+    def hint(text: str) -> str | None:
+        from_env = next(secrets.found_in(text), None)
+        word = from_env or min(credentials_in(unescaped(text)), default=None)
+        if word is None:
+            return None
+        return f"the {len(word)} characters that start with `{word[:2]}`{', as in `env`' if from_env else ''}"
 
     strings = list(_strings(value, ()))
-    if not is_refused("\n".join(text for _, text in strings)):  # One search is much quicker than one for each.
+    if not hint("\n".join(text for _, text in strings)):  # One search is much quicker than one for each.
         return None
-    return next((place for place, text in strings if is_refused(text)), None)
+    return next((Found(place, words) for place, text in strings if (words := hint(text))), None)
+
+
+def place_of_credential(value: Any, env: Mapping[str, str] | None = None) -> Place | None:
+    found = find_credential(value, env)
+    return found.place if found else None
 
 
 def field_name(place: Place) -> str:
@@ -63,17 +75,18 @@ def field_name(place: Place) -> str:
     return "".join(f"[{part + 1}]" if isinstance(part, int) else f".{part}" for part in place).removeprefix(".")
 
 
-def refusal(what: str, place: Place = ()) -> str:
+def refusal(what: str, found: Found) -> str:
     """Return why `what` is refused and what to do, without the value."""
-    last = next((part for part in reversed(place) if isinstance(part, str)), "")
+    last = next((part for part in reversed(found.place) if isinstance(part, str)), "")
     remedy = _REMEDIES.get(last, "Leave it out")
-    return f"{what} holds a credential, and would go into the log, which can never be erased. {remedy}."
+    problem = f"{what} holds a credential ({found.hint}), and would go into the log, which can never be erased"
+    return f"{problem}. {remedy}."
 
 
 def refuse_credentials(value: Any, whose: str, env: Mapping[str, str] | None = None) -> None:
     """Raise if a text, or any text inside a record, holds a credential."""
-    if (place := place_of_credential(value, env)) is not None:
-        raise SordinoError(refusal(f"`{field_name(place)}` of {whose}" if place else whose, place))
+    if found := find_credential(value, env):
+        raise SordinoError(refusal(f"`{field_name(found.place)}` of {whose}" if found.place else whose, found))
 
 
 def masked_value(value: Any, *known: Values) -> Any:

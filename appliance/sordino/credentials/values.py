@@ -1,24 +1,31 @@
 """A set of secret values, and how to find and mask them in a text."""
 
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 
-from .patterns import compiled, places_of
-from .readings import reading, unescaped
-from .search import SHORTEST, credentials_in
+from .patterns import places_of
+from .readings import reading
+from .search import credentials_in
 
 MASK = "[withheld]"
 WHOLE_MASK = "[withheld: this text holds a credential]"
-_SECRET_NAME = r"(?i)pass|pwd|secret|token|key|credential|auth|(?:^|_)pin(?:$|_)"
-# These hold a folder or a standard word, which ordinary output and most requests repeat.
-_PUBLIC_NAME = r"PATH|PYTHONPATH|GOMODCACHE|GOPATH|(?:CARGO|RUSTUP|JAVA)_HOME|LANG|LC_ALL|TZ|NODE_ENV|(?:\w+_)?MODEL"
 _FEW = 100
 _PREFIX = 3
 
 
+class Word(str):
+    """A value that does not count where it is part of a longer word."""
+
+
+def _is_whole_word(text: str, start: int, end: int) -> bool:
+    before = text[max(0, start - 2) : start]
+    follows_a_letter = before[-1:].isalpha() and not before.startswith("\\")  # The n of an escape is no letter.
+    return not follows_a_letter and not text[end : end + 1].isalpha()
+
+
 class Values:
     def __init__(self, values: Iterable[str] = ()) -> None:
-        self._values: set[str] = set()
+        self._values: dict[str, str] = {}  # Each to itself, so that a text's slice leads to the `Word`, if it is one.
         self._lengths: dict[str, set[int]] = {}  # Of the values that start with each prefix.
         self.add(values)
 
@@ -26,55 +33,46 @@ class Values:
         return bool(self._values)
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._values)
+        return iter(self._values.values())
 
     def add(self, values: Iterable[str]) -> set[str]:
-        """Return those of the values that are new."""
-        new = {value for value in values if len(value) >= _PREFIX} - self._values
-        self._values |= new
-        for value in new:
-            self._lengths.setdefault(value[:_PREFIX], set()).add(len(value))
-        return new
+        """Return those of the values that are new. One that was only a `Word` is new when it comes as any text."""
+        new = {}
+        for value in values:
+            known = self._values.get(value)
+            if len(value) >= _PREFIX and (known is None or (isinstance(known, Word) and not isinstance(value, Word))):
+                self._values[value] = new[value] = value
+                self._lengths.setdefault(value[:_PREFIX], set()).add(len(value))
+        return set(new.values())
 
-    def spans(self, text: str) -> Iterator[tuple[int, int]]:
-        """Yield the start and end of each value in the text. With many values, it reads the text only once."""
+    def _places(self, text: str) -> Iterator[tuple[int, str]]:
         if len(self._values) <= _FEW:
-            for value in self._values:
-                yield from ((at, at + len(value)) for at in places_of(value, text))
+            for value in self:
+                yield from ((at, value) for at in places_of(value, text))
             return
         for at in range(len(text)):
             for length in self._lengths.get(text[at : at + _PREFIX], ()):
-                if text[at : at + length] in self._values:
-                    yield at, at + length
+                if found := self._values.get(text[at : at + length]):
+                    yield at, found
+
+    def spans(self, text: str) -> Iterator[tuple[int, int]]:
+        """Yield the start and end of each value in the text. With many values, it reads the text only once."""
+        for at, value in self._places(text):
+            if not isinstance(value, Word) or _is_whole_word(text, at, at + len(value)):
+                yield at, at + len(value)
+
+    def found_in(self, text: str) -> Iterator[str]:
+        return (self._values[text[start:end]] for start, end in self.spans(text))
 
     def occur_in(self, text: str) -> bool:
         return any(self.spans(text))
 
 
-def is_secret_name(name: str) -> bool:
-    return bool(compiled(_SECRET_NAME).search(name))
-
-
-def env_values(env: Mapping[str, str]) -> set[str]:
-    """Return what to look for in other texts, as they are read.
-
-    A value as short as `1` is in every text, so it is looked for with its name, unless the name says that it is secret.
-    """
-    found = set()
-    for name, value in env.items():
-        if compiled(_PUBLIC_NAME).fullmatch(name) or not value.strip():
-            continue
-        if len(value) >= SHORTEST or (len(value) >= 4 and is_secret_name(name) and value.lower() != "true"):
-            # A diff starts each line with a sign, so a value of several lines is also looked for line by line.
-            found |= {value, *(line.strip() for line in value.splitlines() if len(line.strip()) >= 2 * SHORTEST)}
-        else:
-            found.add(f"{name}={value}")
-    return set(map(unescaped, found))
-
-
 def _spellings(values: Iterable[str]) -> Iterator[str]:
     for value in values:
         yield value
+        if isinstance(value, Word) and value.isascii():
+            continue
         for ensure_ascii in (False, True):
             once = json.dumps(value, ensure_ascii=ensure_ascii)[1:-1]
             yield from (once, once.replace("/", "\\/"), json.dumps(once)[1:-1])
@@ -83,7 +81,9 @@ def _spellings(values: Iterable[str]) -> Iterator[str]:
 def masked(text: str, *known: Values) -> str:
     """Return the text with a mask in the place of each known value, and of each credential that the text shows."""
     whole = reading(text.encode(errors="replace"))
-    present = credentials_in(whole) | {whole[start:end] for values in known for start, end in values.spans(whole)}
+    present = Values(credentials_in(whole))
+    for values in known:
+        present.add(values.found_in(whole))
     if not present:
         return text
     kept, at = [], 0
@@ -94,4 +94,4 @@ def masked(text: str, *known: Values) -> str:
     kept.append(text[at:])
     # A value that is split over a stream's events, or spelt in some other way, is still there.
     rest = "".join(kept).replace(MASK, "\0")
-    return WHOLE_MASK if Values(present).occur_in(reading(rest.encode(errors="replace"))) else "".join(kept)
+    return WHOLE_MASK if present.occur_in(reading(rest.encode(errors="replace"))) else "".join(kept)

@@ -16,9 +16,10 @@ from typing import IO, NamedTuple
 from .._verify.frames import SALT_LINE, TornFrame, encode_frame, read_frames
 from .._verify.records import Record
 from ..credentials.config import ConfigSecrets
+from ..credentials.env import env_values
 from ..credentials.readings import reading
 from ..credentials.search import credentials_in
-from ..credentials.values import WHOLE_MASK, Values, env_values, masked
+from ..credentials.values import WHOLE_MASK, Values, masked
 from .content import Content, content_path
 
 ENV, CREDENTIAL = "a value of env", "a credential"

@@ -71,7 +71,7 @@ def judge(run: Run, built: Built, candidate: int, tree: str, files: list[Record]
     """Whether the change has to wait for approval. Raises if it may never land."""
     task, onto = built.task, built.onto
     conduct, policy, store = run.conduct, run.conduct.policy, run.store_of(task)
-    if task and conduct.started["rules"] > 1 and names_a_credential(files):
+    if task and conduct.started["rules"] > 1 and names_a_credential(run.project, files):
         raise Refused("secret", ["the name of a new file"])
     add_digests(store, files)
     facts = measure(store, policy, onto, tree, files)

@@ -2,7 +2,7 @@
 
 from .._verify.records import Record
 from .._verify.text import decode_path
-from ..credentials.records import Place, field_name, holds_credential, place_of_credential, refusal
+from ..credentials.records import Found, Place, field_name, find_credential, refusal
 from ..errors import SordinoError
 from ..log.content import Content
 from ..log.screen import remember_env
@@ -25,43 +25,45 @@ def _env(project: Project) -> dict[str, str]:
     return project.config.env | own
 
 
-def _error(project: Project, place: Place) -> SordinoError:
+def _error(project: Project, found: Found) -> SordinoError:
+    place = found.place
     section, written = place[0], project.written
     if section == "gates" and int(place[1]) < len(written.gates):
-        return project.document.error(place, refusal(f"the gate's `{place[-1]}`", place))
+        return project.document.error(place, refusal(f"the gate's `{place[-1]}`", found))
     if section == "endpoints" and place[1:] and place[1] in written.endpoints:
-        return project.document.error(place, refusal(f"the endpoint's `{place[-1]}`", place))
+        return project.document.error(place, refusal(f"the endpoint's `{place[-1]}`", found))
     source = "the policy" if section == "gates" else _SOURCES.get(str(section), "the run's first record")
-    return SordinoError(refusal(f"`{field_name(place)}`, from {source},", place))
+    return SordinoError(refusal(f"`{field_name(place)}`, from {source},", found))
 
 
 def check_start(project: Project, started: Record) -> None:
     """Raise if a `run.started` record holds a credential."""
     # A card repeats the endpoints and mirrors, whose own fields make for a clearer message.
     in_order = {name: started[name] for name in ("endpoints", "mirrors", "policy")} | started
-    if (place := place_of_credential(in_order, _env(project))) is not None:
-        raise _error(project, place)
+    if found := find_credential(in_order, _env(project)):
+        raise _error(project, found)
 
 
 def check_resumption(project: Project, started: Record, resumed: Record) -> None:
     """Raise if `run.resumed` would add a credential to the log. What the run began with is there already."""
     changed = {name: value for name, value in resumed.items() if name != "agents" and value != started.get(name)}
-    new = {name: value for name, value in changed.items() if place_of_credential(started.get(name)) is None}
-    if (place := place_of_credential(new)) is not None:
-        raise _error(project, place)
+    env = _env(project)
+    new = {name: value for name, value in changed.items() if not find_credential(started.get(name), env)}
+    if found := find_credential(new, env):
+        raise _error(project, found)
 
 
 def check_task(project: Project, planned: Record, document: Document, place: Place) -> None:
     """Raise if a `task.planned` record holds a credential. `place` is the task's in its plan."""
-    if (found := place_of_credential(planned, _env(project))) is not None:
-        key = {"task": "id", "checks": "done_when", "exists": "done_when"}.get(str(found[0]), found[0])
+    if found := find_credential(planned, _env(project)):
+        key = {"task": "id", "checks": "done_when", "exists": "done_when"}.get(str(found.place[0]), found.place[0])
         raise document.error((*place, key), refusal(f"the task's `{key}`", found))
 
 
-def names_a_credential(files: list[Record]) -> bool:
+def names_a_credential(project: Project, files: list[Record]) -> bool:
     """Return whether a change adds a file with a credential in its name, which its records would repeat."""
     added = (decode_path(file["path"]).decode(errors="replace") for file in files if file["old"] is None)
-    return holds_credential("\n".join(added))
+    return find_credential("\n".join(added), _env(project)) is not None
 
 
 def remember_site_env(project: Project, content: Content) -> None:
