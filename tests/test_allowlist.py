@@ -28,7 +28,7 @@ REFUSED = [
     (CHAT, {"fallbacks": ["other"]}, "fallbacks"),
     (CHAT, {"lora_path": "/models/other"}, "lora_path"),
     (CHAT, {"kv_transfer_params": {"remote_host": "127.0.0.1"}}, "kv_transfer_params"),
-    (CHAT, {"api_base": None}, "api_base"),
+    (CHAT, {"api_base": URL}, "api_base"),
     (CHAT, {"extra_body": {"model": "other"}}, "extra_body"),
     (CHAT, {"web_search_options": {}}, "web_search_options"),
     (CHAT, {"search_parameters": {"mode": "auto"}}, "search_parameters.mode"),
@@ -107,12 +107,25 @@ PASSED = [
     (RESPONSES, {"input": [{"type": "function_call", "call_id": "1", "name": "open", "arguments": json.dumps(LINK)}]}),
     (RESPONSES, {"input": [{"type": "function_call_output", "call_id": "1", "output": URL}]}),
     (RESPONSES, {"input": URL, "previous_response_id": None, "text": {"format": {"schema": SCHEMA}}}),
+    (CHAT, {"messages": [{"role": "assistant", "content": "{}", "parsed": LINK}]}),
+    (RESPONSES, {"input": [{"type": "function_call", "arguments": "{}", "parsed_arguments": LINK}]}),
+    (RESPONSES, said({"type": "output_text", "text": "{}", "parsed": LINK}, key="input")),
+    (MESSAGES, said({"type": "text", "text": "{}", "parsed_output": LINK})),
 ]
 
 
 @pytest.mark.parametrize(("route", "fields"), PASSED)
 def test_a_url_that_is_only_data_passes_unchanged(route, fields):
     assert admitted(route, fields)
+
+
+@pytest.mark.parametrize("streamed", [False, True])
+def test_an_unlisted_field_that_is_null_is_left_out_and_the_request_passes(streamed):
+    kept = {"model": "m", "stream": streamed, "stop": None, "priority": None}
+    sent = kept | {"audio": None, "api_base": None} | said({"type": "text", "text": "a", "image_url": None})
+    outgoing = json.loads(admit(ROUTES[f"/v1/{CHAT}"], json.dumps(sent).encode(), "m", ["priority"]).outgoing)
+    usage = {"stream_options": {"include_usage": True}} if streamed else {}
+    assert outgoing == kept | said({"type": "text", "text": "a"}) | usage
 
 
 def test_a_refused_request_reaches_no_server_is_recorded_and_fails_an_agent_that_exits_0(site, endpoint):

@@ -1,5 +1,6 @@
 """Only a reply with a known good ending counts as complete. The endpoint is scripted."""
 
+import inspect
 import json
 
 import pytest
@@ -14,7 +15,7 @@ from sordino.gateway import endings
 from sordino.gateway.meter import read_recorded
 from sordino.gateway.protocols import ROUTES
 
-TOOLS = [{"type": "function", "function": {"name": "shell"}}]
+TOOLS = [builtin.TOOL]
 CALLS_AS_TEXT = [
     '{"name": "shell", "arguments": {"command": "touch b"}}',
     'Next:\n```json\n{\n  "name": "bash",\n  "parameters": {"command": "touch b"}\n}\n```',
@@ -27,6 +28,15 @@ CALLS_AS_TEXT = [
     "<|channel|>commentary to=functions.shell",
     '[shell(command="touch b")]',
     "<shell>\n<command>touch b</command>\n</shell>",
+    '{"name": "shell", "id": "1", "arguments": {"command": "touch b"}}',
+    'I will call {"name": "shell", "arguments": {"command": "touch b"}} now.',
+    '{"command": "touch b"}',
+    '```json\n{"command": "touch b", "timeout": 5}\n```',
+    'The second file is next.</think>\n{"command": "touch b"}',
+    '[{"tool": "shell", "cmd": "touch b"}]',
+    '{"shell": {"command": "touch b"}}',
+    "I will use <tool_call> shell touch b",
+    'I will use <tool_call>{"name": "bash", "arguments": {"command": "touch b"}}',
 ]
 SUMMARIES = [
     "Done.",
@@ -35,6 +45,11 @@ SUMMARIES = [
     'I wrote package.json:\n```json\n{"name": "shell", "version": "1.0.0"}\n```',
     'It printed <function add at 0x7f>, so I changed\n```json\n{"name": "tests", "args": ["-q"]}\n```',
     "The shell (sh) passes its arguments on.",
+    'Done. The handler now returns {"name": "add", "parameters": {"a": 1}} as the schema asks.',
+    "Done. I added a parser for <tool_call> tags.",
+    "It is all there.</think>Done.",
+    "Done. It now strips <think>...</think>",
+    '{"summary": "Done."}',
 ]
 # For each route: the good ending as `wire` writes it, and those that take its place with what each is called.
 BAD_ENDINGS = {
@@ -76,7 +91,7 @@ def test_any_other_ending_is_incomplete(route, streamed):
 @every_route
 @whole_and_streamed
 def test_an_empty_reply_or_a_call_left_as_text_is_incomplete(route, streamed):
-    for text in ("", " \n", "<think>Hm.</think>\n", "<think>Hm"):
+    for text in ("", " \n", "<think>Hm.</think>\n", "<think>Hm", "The second file is next.</think>\n"):
         assert judged(route, streamed, text) == ("incomplete", "empty")
     for text in CALLS_AS_TEXT:
         assert judged(route, streamed, text) == ("incomplete", "call_as_text"), text
@@ -93,9 +108,18 @@ def test_a_call_that_is_cut_short_or_lost_is_incomplete(streamed):
 def test_the_scripts_that_run_in_a_sandbox_have_the_gateways_rules():
     assert builtin.GOOD_ENDINGS == ask.GOOD_ENDINGS == replies.GOOD_ENDINGS == endings.GOOD_ENDINGS
     assert builtin.CALLED == replies.CALLED == endings.CALLED
-    for name in ("THINKING", "QUOTED", "CALL_AS_TEXT"):
+    for name in ("THINKING", "QUOTED", "IN_A_SENTENCE", "CALL_AS_TEXT"):
         assert getattr(builtin, name) == getattr(endings, name)
-    assert all(map(builtin.holds_a_call, CALLS_AS_TEXT))
+    for name in ("holds_a_call", "_is_a_call_in_json", "_fits"):
+        assert inspect.getsource(getattr(builtin, name)) == inspect.getsource(getattr(endings, name))
+    assert all(builtin.holds_a_call(text, builtin.OFFERED) for text in CALLS_AS_TEXT)
+
+
+def test_an_answer_that_was_asked_for_in_json_may_have_a_tools_keys():
+    route = "/v1/chat/completions"
+    body = wire.encode(route, wire.Reply(1, "m", '{"command": "make"}', None, ""), False)[1]
+    request = {"tools": TOOLS, "response_format": {"type": "json_object"}}
+    assert read_recorded(ROUTES[route], request, body).outcome == "complete"
 
 
 def in_turn(endpoint, *turns):
@@ -151,8 +175,14 @@ def by_the_builtin_agent(site, endpoint):
 
 @pytest.mark.parametrize(
     "rest",
-    [[ABORTED], [{"text": ""}], [{"text": CALLS_AS_TEXT[3]}, DONE], [{"text": "```sh\ntouch b\n```"}]],
-    ids=["aborted", "empty", "done with its call not run", "only a code block"],
+    [
+        pytest.param([ABORTED], id="aborted"),
+        pytest.param([{"text": ""}], id="empty"),
+        pytest.param([{"text": CALLS_AS_TEXT[3]}, DONE], id="done with its call not run"),
+        pytest.param([{"text": "```sh\ntouch b\n```"}], id="only a code block"),
+        pytest.param([{"text": '{"command": "touch b"}'}], id="only the arguments"),
+        pytest.param([{"text": "The second file is next.</think>"}], id="only thinking"),
+    ],
 )
 def test_the_builtin_agent_fails_on_bad_replies(site, endpoint, rest):
     in_turn(endpoint, runs("touch a"), *rest)

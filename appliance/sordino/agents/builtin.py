@@ -12,6 +12,7 @@ import sys
 import tempfile
 import urllib.error
 import urllib.request
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -27,12 +28,14 @@ SYSTEM = (
     "output. Change only what the task needs, and do not commit. When it is done, reply with a short summary "
     "and no command."
 )
+PARAMETERS = {"type": "object", "properties": {"command": {"type": "string"}}, "required": ["command"]}
+OFFERED = {"shell": PARAMETERS}
 TOOL = {
     "type": "function",
     "function": {
         "name": "shell",
         "description": "Run a command with sh in the repository's root. Returns its exit status and output.",
-        "parameters": {"type": "object", "properties": {"command": {"type": "string"}}, "required": ["command"]},
+        "parameters": PARAMETERS,
     },
 }
 _BLOCK = re.compile(r"^```(?:sh|bash|shell)[ \t]*\n(.*?)^```[ \t]*$", re.DOTALL | re.MULTILINE)
@@ -40,11 +43,14 @@ _TOO_LONG = re.compile(
     r"context[_ ](?:length|size|window)|model[_ ]len|(?:prompt|input) is too long|too many tokens", re.IGNORECASE
 )
 
-# These are copies of what is in gateway/endings.py.
+# These, `holds_a_call` and the functions that it uses are copies of what is in gateway/endings.py.
 GOOD_ENDINGS = {"stop", "end_turn", "stop_sequence", "completed", "eos", "eos_token"}
 CALLED = {"tool_calls", "function_call", "tool_use"}
-THINKING = re.compile(r"\A\s*<think>.*?(?:</think>|\Z)", re.DOTALL)
+# Where the prompt's template opens the thinking, a reply has only the closing tag.
+THINKING = re.compile(r"\A\s*<think>.*?(?:</think>|\Z)|\A(?!.*<think>).*</think>\s*+\Z", re.DOTALL)
 QUOTED = re.compile(r"(?<=[^`\n])`[^`\n]+`(?!`)")  # Inline code in a sentence, which only mentions a call.
+# A tag or an object in the middle of a sentence is a mention too.
+IN_A_SENTENCE = r"(?<=\w )(?:</?[\w:]{1,40}+>|\{[^\n<]{1,300}\})(?=[.,;](?:\s|$)| [a-z]++(?:[.,; ]|$))"
 CALL_AS_TEXT = re.compile(
     r"""
       </?(?:\w{1,20}:)?(?:tool_calls?|tool_use|function_calls?|TOOLCALL)>
@@ -59,7 +65,6 @@ CALL_AS_TEXT = re.compile(
     """,
     re.VERBOSE | re.MULTILINE,
 )
-_CALL_BY_NAME = re.compile(r'^[ \t]*+(?:\[?shell\(\w+=|shell[ \t]*+\(?\{\s*+"|<shell>\s*+[<{])', re.MULTILINE)
 
 
 class ContextFull(Exception):
@@ -102,7 +107,7 @@ def ask(messages: list[Message]) -> Message:
         sys.exit(f"{text_of(message)}\nthe model's reply was cut off at its token limit")
     if ending not in GOOD_ENDINGS | CALLED:
         sys.exit(f"{text_of(message)}\nthe model's reply is not complete: its finish_reason is {ending}")
-    if ending in CALLED and not message.get("tool_calls") and not holds_a_call(text_of(message)):
+    if ending in CALLED and not message.get("tool_calls") and not holds_a_call(text_of(message), OFFERED):
         return {}  # The server lost the call, and the words before it are no summary.
     return message
 
@@ -114,10 +119,49 @@ def text_of(message: Message) -> str:
     return str(content)
 
 
-def holds_a_call(text: str) -> bool:
-    """Return whether a text has a tool call that the server did not take out of it."""
-    unquoted = QUOTED.sub("", text)
-    return bool(CALL_AS_TEXT.search(unquoted) or _CALL_BY_NAME.search(unquoted))
+def holds_a_call(text: str, tools: Mapping[str, Any]) -> bool:
+    """Return whether a reply's text has a call in a form that models write. `tools` has their parameters' schemas."""
+    if _is_a_call_in_json(text, tools):
+        return True
+    text = QUOTED.sub("", text)
+    if "{" not in text and "<" not in text and "(" not in text:
+        return bool(CALL_AS_TEXT.search(text))
+    names = "|".join(map(re.escape, tools))
+    by_name = rf"^[ \t]*+(?:\[?(?:{names})\(\w+=|(?:{names})[ \t]*+\(?\{{\s*+\"|<(?:{names})>\s*+[<{{])"
+    if re.search(rf"{by_name}|<tool_call>\s*+(?:{names})\b", text, re.MULTILINE):
+        return True
+    named = rf"""["'](?:name|tool|tool_name|function)["']\s*+:\s*+["'](?:functions\.)?(?:{names})["']"""
+    if re.search(named, text) and re.search(r"""["'](?:arguments|parameters|args|input)["']\s*+:\s*+["'{]""", text):
+        return True
+    return bool(CALL_AS_TEXT.search(re.sub(IN_A_SENTENCE, "", text)))
+
+
+def _is_a_call_in_json(text: str, tools: Mapping[str, Any]) -> bool:
+    """Return whether the whole reply is JSON that names one of the tools, or has the parameters of one."""
+    for reply in (text, text.partition("</think>")[2]):
+        try:
+            whole = json.loads(reply.strip().strip("`").removeprefix("json"), strict=False)
+        except (ValueError, RecursionError):
+            continue
+        call = whole[0] if isinstance(whole, list) and whole else whole
+        if not isinstance(call, dict) or not call:
+            continue
+        for name, schema in tools.items():
+            if name in (call.get(key) for key in ("name", "tool", "tool_name", "function", "action")):
+                return True
+            if call.keys() == {name} or _fits(call, schema):
+                return True
+    return False
+
+
+def _fits(arguments: dict[str, Any], schema: Any) -> bool:
+    """Return whether these are all that a tool's schema requires, or, if it requires none, only what it lists."""
+    if not isinstance(schema, dict):
+        return False
+    required, properties = schema.get("required"), schema.get("properties")
+    if isinstance(required, list) and required:
+        return all(str(name) in arguments for name in required)
+    return isinstance(properties, dict) and arguments.keys() <= properties.keys()
 
 
 def shell(command: str) -> str:
@@ -215,7 +259,7 @@ class Conversation:
             self._acted([{"role": "assistant", "content": text}, {"role": "user", "content": shell(block[1])}])
         elif not said:
             self._ask_again("(no reply)", "is empty", "Go on with the task. If it is done, give a short summary.")
-        elif holds_a_call(said) or _BLOCK.fullmatch(said) or self._owes_a_command:
+        elif holds_a_call(said, OFFERED) or _BLOCK.fullmatch(said) or self._owes_a_command:
             self._owes_a_command = True
             how = "with the `shell` tool" if self._calls else "in one ```sh code block"
             self._ask_again(text, "left a tool call as text", f"Nothing was run. Give the command again, {how}.")

@@ -6,7 +6,7 @@ from collections.abc import Collection
 from typing import Any, NamedTuple
 
 from .allowed import BETAS
-from .allowlist import Objection, Repeated, objections
+from .allowlist import Objection, Repeated, screen
 from .protocols import CHAT, Json, Route, offered_tools
 
 _MAX_NAMED = 5
@@ -69,8 +69,11 @@ def admit(route: Route, body: bytes, model: str, allowed: Collection[str] = (), 
         raise Refused(403, "model", f"this agent may use {model} only, and asked for {str(request.get('model'))[:200]}")
     if request.get("background"):
         raise Refused(403, "route", "a reply that is made in the background could not be recorded")
-    if found := objections(request, route.fields, allowed) + _unknown_betas(betas, allowed):
+    verdict = screen(request, route.fields, allowed)
+    if found := verdict.objections + _unknown_betas(betas, allowed):
         raise NotAllowed(found, bool(offered_tools(request)))
+    if verdict.is_changed:
+        body = json.dumps(request).encode()
     options = request.get("stream_options")
     has_asked = isinstance(options, dict) and options.get("include_usage") is True
     if route is not CHAT or request.get("stream") is not True or has_asked:

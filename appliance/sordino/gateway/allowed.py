@@ -72,6 +72,7 @@ _CHAT_MESSAGE = _cached(
     thinking_blocks=_CHAT_PART,
     reasoning_details=DATA,
     provider_specific_fields=_ECHOED,
+    parsed=DATA,  # The SDKs' parse helpers add this, `parsed_arguments` and `parsed_output`.
     metadata=DATA,  # PatchPal's notes to itself.
     annotations=EMPTY,
     audio=EMPTY,
@@ -112,7 +113,7 @@ CHAT = _cached(
 _RESPONSES_PART = Kinds(
     {
         "input_text": _cached("text"),
-        "output_text": _fields("text", annotations=DATA, logprobs=DATA),
+        "output_text": _fields("text", annotations=DATA, logprobs=DATA, parsed=DATA),
         "text": _fields("text"),
         "summary_text": _fields("text"),
         "reasoning_text": _fields("text"),
@@ -142,7 +143,7 @@ _RESPONSES_ITEM = Kinds(
         "message": _fields("id role status phase", content=_RESPONSES_PART),
         "reasoning": _fields("id status encrypted_content", summary=_RESPONSES_PART, content=_RESPONSES_PART),
         "compaction": _fields("id encrypted_content"),
-        "function_call": _fields(_CALL, arguments=DATA),
+        "function_call": _fields(_CALL, arguments=DATA, parsed_arguments=DATA),
         "function_call_output": _fields(_CALL, output=_RESPONSES_PART),
         "custom_tool_call": _fields(f"{_CALL} input"),
         "custom_tool_call_output": _fields(_CALL, output=_RESPONSES_PART),
@@ -178,7 +179,7 @@ RESPONSES = _fields(
 
 _INLINE_SOURCE = _fields("media_type", data=BASE64)
 _TEXT_AND_IMAGES = {
-    "text": _cached("text", citations=DATA),
+    "text": _cached("text", citations=DATA, parsed_output=DATA),
     "image": _cached(source=Kinds({"base64": _INLINE_SOURCE})),
 }
 _DOCUMENT_SOURCES = {

@@ -57,11 +57,19 @@ class Objection(NamedTuple):
     problem: str
 
 
-def objections(request: Any, rule: Rule, allowed: Collection[str]) -> list[Objection]:
-    """Return what the rule does not admit in a request, each once. The `allowed` names are not looked into."""
+class Verdict(NamedTuple):
+    objections: list[Objection]  # What the rule does not admit, each once.
+    is_changed: bool  # Whether a null has been taken out of the request.
+
+
+def screen(request: Any, rule: Rule, allowed: Collection[str]) -> Verdict:
+    """Check a request, and remove its unlisted fields that are null. The `allowed` names are not looked into.
+
+    A null asks for nothing, but some servers act on a key's mere presence, or let it replace a setting of their own.
+    """
     check = _Check(allowed)
     check.value(request, rule, "")
-    return list(dict.fromkeys(check.found))
+    return Verdict(list(dict.fromkeys(check.found)), check.is_changed)
 
 
 def _joined(name: str, key: str) -> str:
@@ -71,6 +79,7 @@ def _joined(name: str, key: str) -> str:
 class _Check:
     def __init__(self, allowed: Collection[str]) -> None:
         self.found: list[Objection] = []
+        self.is_changed = False
         self._allowed = allowed
 
     def _object(self, reason: str, name: str, problem: str) -> None:
@@ -102,12 +111,18 @@ class _Check:
         elif rule is not Leaf.VALUE or isinstance(value, list | dict):
             self._object("field", name, "holds a value that is not passed on")
 
-    def _fields(self, item: dict[str, Any], rule: Fields, name: str) -> None:
-        for key, value in item.items():
+    def _fields(self, item: dict[str, Any], rule: Fields, name: str, is_typed: bool = False) -> None:
+        for key, value in list(item.items()):
+            field = _joined(name, key)
+            if is_typed and key == "type":
+                continue
             if key in rule.known:
-                self.value(value, rule.known[key], _joined(name, key))
+                self.value(value, rule.known[key], field)
+            elif value is None and field not in self._allowed:
+                del item[key]
+                self.is_changed = True
             else:
-                self._object("field", _joined(name, key), "is not a field that is passed on")
+                self._object("field", field, "is not a field that is passed on")
 
     def _kind(self, item: dict[str, Any], rule: Kinds, name: str) -> None:
         kind = item.get("type", rule.default)
@@ -115,7 +130,7 @@ class _Check:
             keys = ", ".join(item)[:100]
             self.found.append(Objection("field", None, f"an item of `{name}` has no `type`, only: {keys}"))
         elif kind in rule.known:
-            self._fields({key: value for key, value in item.items() if key != "type"}, rule.known[kind], name)
+            self._fields(item, rule.known[kind], name, is_typed=True)
         elif name.rpartition(".")[2] == "tools":
             self._object("hosted_tool", _joined(name, kind), "is not a tool that the agent runs itself")
         else:

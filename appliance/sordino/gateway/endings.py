@@ -1,21 +1,25 @@
 """Decides whether a reply that has arrived whole also ended well. Only a known good ending counts.
 
 The built-in agent, the planner's script and the translator run alone in a sandbox, so they have copies of the
-constants that they need. A test keeps those equal.
+constants and functions that they need. A test keeps those equal.
 """
 
 import json
 import re
-from collections.abc import Collection
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 # Each protocol's words for a turn that the model itself ended, and those of TGI and Together.
 GOOD_ENDINGS = {"stop", "end_turn", "stop_sequence", "completed", "eos", "eos_token"}
 CALLED = {"tool_calls", "function_call", "tool_use"}
 _AT_THE_LIMIT = {"length", "max_tokens", "max_output_tokens", "model_context_window_exceeded"}
 
-THINKING = re.compile(r"\A\s*<think>.*?(?:</think>|\Z)", re.DOTALL)
+# Where the prompt's template opens the thinking, a reply has only the closing tag.
+THINKING = re.compile(r"\A\s*<think>.*?(?:</think>|\Z)|\A(?!.*<think>).*</think>\s*+\Z", re.DOTALL)
 QUOTED = re.compile(r"(?<=[^`\n])`[^`\n]+`(?!`)")  # Inline code in a sentence, which only mentions a call.
+# A tag or an object in the middle of a sentence is a mention too.
+IN_A_SENTENCE = r"(?<=\w )(?:</?[\w:]{1,40}+>|\{[^\n<]{1,300}\})(?=[.,;](?:\s|$)| [a-z]++(?:[.,; ]|$))"
 CALL_AS_TEXT = re.compile(
     r"""
       </?(?:\w{1,20}:)?(?:tool_calls?|tool_use|function_calls?|TOOLCALL)>
@@ -64,8 +68,8 @@ class Answer:
     def bad_reason(self) -> str | None:
         return next((reason for reason in self.reasons if reason.lower() not in GOOD_ENDINGS | CALLED), None)
 
-    def flaw(self, tools: Collection[str]) -> str | None:
-        """Return a key of `EXPLANATIONS`, or None for a good ending. `tools` names those that the request offered."""
+    def flaw(self, tools: Mapping[str, Any]) -> str | None:
+        """Return a key of `EXPLANATIONS`, or None for a good ending. `tools` are those that the request offered."""
         if reason := self.bad_reason:
             return "length" if reason in _AT_THE_LIMIT else "stopped"
         if not self.reasons:
@@ -81,12 +85,49 @@ class Answer:
         return "broken_call" if CALLED.intersection(self.reasons) else None
 
 
-def holds_a_call(text: str, tools: Collection[str]) -> bool:
-    """Return whether a reply's text has a tool call in one of the forms that models write them in."""
+def holds_a_call(text: str, tools: Mapping[str, Any]) -> bool:
+    """Return whether a reply's text has a call in a form that models write. `tools` has their parameters' schemas."""
+    if _is_a_call_in_json(text, tools):
+        return True
     text = QUOTED.sub("", text)
+    if "{" not in text and "<" not in text and "(" not in text:
+        return bool(CALL_AS_TEXT.search(text))
     names = "|".join(map(re.escape, tools))
     by_name = rf"^[ \t]*+(?:\[?(?:{names})\(\w+=|(?:{names})[ \t]*+\(?\{{\s*+\"|<(?:{names})>\s*+[<{{])"
-    return bool(CALL_AS_TEXT.search(text) or re.search(by_name, text, re.MULTILINE))
+    if re.search(rf"{by_name}|<tool_call>\s*+(?:{names})\b", text, re.MULTILINE):
+        return True
+    named = rf"""["'](?:name|tool|tool_name|function)["']\s*+:\s*+["'](?:functions\.)?(?:{names})["']"""
+    if re.search(named, text) and re.search(r"""["'](?:arguments|parameters|args|input)["']\s*+:\s*+["'{]""", text):
+        return True
+    return bool(CALL_AS_TEXT.search(re.sub(IN_A_SENTENCE, "", text)))
+
+
+def _is_a_call_in_json(text: str, tools: Mapping[str, Any]) -> bool:
+    """Return whether the whole reply is JSON that names one of the tools, or has the parameters of one."""
+    for reply in (text, text.partition("</think>")[2]):
+        try:
+            whole = json.loads(reply.strip().strip("`").removeprefix("json"), strict=False)
+        except (ValueError, RecursionError):
+            continue
+        call = whole[0] if isinstance(whole, list) and whole else whole
+        if not isinstance(call, dict) or not call:
+            continue
+        for name, schema in tools.items():
+            if name in (call.get(key) for key in ("name", "tool", "tool_name", "function", "action")):
+                return True
+            if call.keys() == {name} or _fits(call, schema):
+                return True
+    return False
+
+
+def _fits(arguments: dict[str, Any], schema: Any) -> bool:
+    """Return whether these are all that a tool's schema requires, or, if it requires none, only what it lists."""
+    if not isinstance(schema, dict):
+        return False
+    required, properties = schema.get("required"), schema.get("properties")
+    if isinstance(required, list) and required:
+        return all(str(name) in arguments for name in required)
+    return isinstance(properties, dict) and arguments.keys() <= properties.keys()
 
 
 def _is_json(arguments: str) -> bool:

@@ -144,12 +144,25 @@ def _count_tokens(reading: Reading, reply: Json, whole: bool) -> None:
     reading.finished = "input_tokens" in reply
 
 
-def offered_tools(request: Json) -> list[str]:
-    """Return the names of the tools that a request lets the model call, in any of the protocols."""
+def _asks_for_json(request: Json) -> bool:
+    formats = [request.get("response_format"), request.get("output_format")]
+    formats += (_object(request.get(key)).get("format") for key in ("text", "output_config"))
+    return any(_object(each).get("type") in ("json_schema", "json_object") for each in formats)
+
+
+def offered_tools(request: Json) -> Json:
+    """Return the name of each tool that a request lets the model call, with the schema of its parameters.
+
+    A request that asks for an answer in JSON gets no schemas, since its answer may well have a tool's keys.
+    """
     if request.get("tool_choice") in ("none", {"type": "none"}):
-        return []
-    tools = _objects(request.get("tools")) + _objects(request.get("functions"))
-    return [str(_object(tool.get("function") or tool).get("name") or tool.get("type"))[:100] for tool in tools]
+        return {}
+    offered, wants_json = {}, _asks_for_json(request)
+    for tool in _objects(request.get("tools")) + _objects(request.get("functions")):
+        function = _object(tool.get("function") or tool)
+        schema = function.get("parameters") or function.get("input_schema")
+        offered[str(function.get("name") or tool.get("type"))[:100]] = None if wants_json else schema
+    return offered
 
 
 @dataclass(frozen=True)
