@@ -1,5 +1,6 @@
 """Backups that verify, and the way back for a state folder that has lost content."""
 
+import re
 import shutil
 from types import SimpleNamespace
 
@@ -143,3 +144,22 @@ def test_a_lost_receipt_is_made_again_or_comes_from_a_backup_once_its_key_is_ret
     shutil.rmtree(site.state / "receipts")
     assert (site.sordino("repair", "--accept-loss").code, export(site).code) == (1, 0)
     assert (site.sordino("repair", "--from", damaged.backup).code, site.verify(site.state).code) == (0, 0)
+
+
+def test_git_does_not_see_a_backup_inside_a_work_tree(site):
+    site.run(task("a", "touch a"))
+    for _ in range(2):
+        assert (back_up(site, "repo/backup").code, site.git("status", "--porcelain", "backup")) == (0, "")
+
+
+def test_a_backup_onto_a_full_disk_names_that_disk(site):
+    site.run(task("a", "touch a"))
+    (small := site.folder / "small").mkdir()
+    script = 'mount -t tmpfs -o size=16k none "$1" || exit; "$0" backup -o "$1/backup"; ls -A "$1"'
+    ran = site.call("unshare", "-rm", "sh", "-c", script, site.bin / "sordino", small)
+    assert (f"the disk that holds {small} has no room for the backup" in ran.err, ran.out) == (True, ""), ran
+
+
+def test_repair_counts_only_the_kinds_that_are_missing(site, damaged):
+    damaged.content.unlink()
+    assert re.search(r": \d+ texts could not be found, and nothing was changed", site.sordino("repair").out)

@@ -1,10 +1,11 @@
 """Copies the state folder as it stood at one moment, and keeps the copy only if it verifies."""
 
+import errno
 import fcntl
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 from .._verify.audit import Questions
@@ -23,7 +24,12 @@ _LEFT_OUT = ("work", "worker", "lock", "index.sqlite*", "catalog.sqlite*", "reca
 # These can be large, so they are copied while runs go on. Whatever a record refers to was written before that record.
 _GROWING = ("content", "receipts", "artifacts", "details", "kept-skills", "kept-refs", "set-aside")
 _DRAFTS = shutil.ignore_patterns("*.erasing", "*.cose.draft", ".draft-*")
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
 _TRIES = 3  # An erasure during the copy can spoil it.
+
+
+class _NoRoom(Exception):
+    """The backup's disk is full. This is no OSError, since `copytree` would go on after one."""
 
 
 def _is_left_out(path: Path) -> bool:
@@ -31,8 +37,14 @@ def _is_left_out(path: Path) -> bool:
 
 
 def _copy_file(source: str | Path, target: str | Path) -> None:
-    with suppress(FileNotFoundError):  # It was a draft, which has its real name by now. The verifier has the last word.
+    try:
         shutil.copy2(source, target)
+    except FileNotFoundError:
+        pass  # It was a draft, which has its real name by now. The verifier has the last word.
+    except OSError as error:
+        if error.errno in _NO_ROOM:
+            raise _NoRoom from error
+        raise
 
 
 def _copy(source: Path, target: Path) -> None:
@@ -48,6 +60,7 @@ def _copy_state(log: Log, draft: Path) -> int:
     """Returns the number of records in the copy."""
     home = log.home
     draft.mkdir(mode=0o700)
+    (draft / ".gitignore").write_text("*\n")  # Inside a work tree, `git add -A` would commit the signing key.
     if read_checkpoint(home).size < log.view().size:
         log.signer.file.unlock()  # Before the lock is held, since it may ask for a passphrase.
     with log.locked():
@@ -130,6 +143,9 @@ def back_up(log: Log, folder: Path) -> int:
             draft.rename(folder)
             os.sync()
             _discard(replaced)
+        except _NoRoom:
+            remedy = "Make room there, or name another folder. Any earlier backup was kept."
+            raise SordinoError(f"the disk that holds {folder.parent} has no room for the backup. {remedy}") from None
         except shutil.Error as errors:  # It gathers the faults of a whole tree.
             raise SordinoError(f"cannot copy {errors.args[0][0][0]}: {errors.args[0][0][2]}") from None
         finally:

@@ -19,13 +19,14 @@ def backup(folder: Path, as_json: bool) -> None:
 
 
 def _outcome(loss: repairing.Loss, accept_loss: bool) -> str:
-    lost = f"{plural(len(loss.texts), 'text')} and {plural(len(loss.commits), 'commit')}"
+    counts = {"text": len(loss.texts), "commit": len(loss.commits)}
+    lost = " and ".join(plural(count, kind) for kind, count in counts.items() if count)
     if loss.in_content and not accept_loss:
-        return f"{lost} were not found, and nothing was changed"
+        return f"{lost} could not be found, and nothing was changed"
     if loss.receipts:
         receipts = plural(len(loss.receipts), "receipt")
         return f"{receipts} by a retired key can come only from a backup. Packs have their own"
-    return f"{lost} are now on the record as lost" if loss.in_content else "all was put back"
+    return f"the loss of {lost} is now on the record" if loss.in_content else "all was put back"
 
 
 def repair(backups: list[Path], accept_loss: bool, as_json: bool) -> int:
