@@ -231,9 +231,10 @@ def test_files_that_git_merge_cut_short_are_told_from_the_users(site, then):
 
 
 FULL_REPOSITORY = """
-mount -t tmpfs -o size=1m none ../small && cp -a . ../small/repo && cd ../small/repo || exit
+mount -t tmpfs -o size=8m none ../small && cp -a . ../small/repo && cd ../small/repo || exit
 if [ $2 = linked ]; then git -C ../../repo worktree add -qb x "$PWD/../x"; cp sordino.yaml ../x; cd ../x; fi
-"$0" run "$1"; echo "exit $?"; cat a b c; git status --porcelain -uno
+"$0" run "$1" & until grep -qs agent.finished "$SORDINO_HOME/log.jsonl"; do sleep 0.02; done
+mount -o remount,size=1m .. && touch ../../signals/go; wait $!; echo "exit $?"; cat a b c; git status --porcelain -uno
 mount -o remount,size=8m .. && "$0" resume >&2; echo "exit $?"
 wc -c < a; wc -c < b; wc -c < c; git log -1 --format=%s; git status --porcelain -uno; ls -A | grep sordino-
 """
@@ -243,6 +244,7 @@ wc -c < a; wc -c < b; wc -c < c; git log -1 --format=%s; git status --porcelain 
 def test_a_full_disk_changes_no_file_and_resume_delivers(site, kind):
     """A linked worktree's git directory is on another disk, so there the disk fills while files are replaced."""
     site.commit(dict.fromkeys("abc", "old\n"))
+    site.configure(mounts=[str(site.signals)], gates={"later": f"! grep -q y a || {{ {site.until('go')}; }}"})
     (site.folder / "small").mkdir()
     plan = site.folder / "plan.yaml"
     plan.write_text(json.dumps({"tasks": [task("t", "for f in a b c; do yes | head -c 500000 >> $f; done")]}))

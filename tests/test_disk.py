@@ -1,11 +1,14 @@
 """An attempt or a gate that uses too much disk space fails, and the run goes on."""
 
 import json
+import os
 
 import pytest
 
 from harness import task
 from lan import cluster
+from sordino.repo.git import GitError
+from sordino.repo.sizes import storing
 from test_backends import docker, on, podman  # noqa: F401 - fixtures
 
 GOOD = task("good", "echo good > good")
@@ -123,3 +126,69 @@ cat /dev/zero > "$SORDINO_HOME/filler"; touch ../signals/go; wait $!; echo "exit
 rm "$SORDINO_HOME/filler"; "$0" resume --json"""
     ran = site.call("unshare", "-rm", "sh", "-c", script, site.bin / "sordino")
     assert (ran.states, "exit 1" in ran.err, "Make room" in ran.err) == ({"a": "landed"}, True, True), ran
+
+
+SMALL_REPOSITORY = """mount -t tmpfs -o {mount} none ../small && cp -a . ../small/repo && cd ../small/repo || exit
+"$0" run ../../plan.yaml --json --jobs {jobs}; find .git -name 'tmp_*' >&2; echo mine > mine"""
+
+
+def in_a_small_repository(site, *tasks, mount="size=2m", jobs=1):
+    (site.folder / "small").mkdir()
+    (site.folder / "plan.yaml").write_text(json.dumps({"tasks": tasks}))
+    script = SMALL_REPOSITORY.format(mount=mount, jobs=jobs)
+    ran = site.call("unshare", "-rm", "sh", "-c", script, site.bin / "sordino")
+    assert (ran.code, "tmp_" in ran.err) == (0, False), ran
+    return ran
+
+
+@pytest.mark.parametrize(
+    ("hog", "mount"),
+    [
+        ("head -c 5000000 /dev/urandom > blob", "size=2m"),
+        ("head -c 1500000 /dev/urandom > blob", "size=2m"),  # Git could store it, and the checkout could not.
+        ("yes | head -c 5000000 > blob", "size=2m"),
+        ("for n in $(seq 600); do echo $n > $n; done", "size=2m"),
+        ("for n in $(seq 600); do echo $n > $n; done", "size=16m,nr_inodes=500"),
+    ],
+)
+def test_a_change_of_any_size_fails_if_the_repositorys_disk_has_no_room_for_it(site, hog, mount):
+    ran = in_a_small_repository(site, task("hog", hog), GOOD, mount=mount)
+    assert (ran.states, ran.json["delivery"]) == ({"hog": "failed", "good": "landed"}, "forwarded"), ran
+    assert (ran.task("hog")["cause"], "the repository's disk has" in ran.task("hog")["reason"]) == ("too_large", True)
+
+
+def test_a_full_repository_is_named_and_costs_no_attempt(site):
+    (site.folder / "small").mkdir()
+    (site.folder / "plan.yaml").write_text(json.dumps({"tasks": [task("a", "seq 99999 > a")]}))
+    script = """mount -t tmpfs -o size=4m none ../small && cp -a . ../small/repo && cd ../small/repo || exit
+head -c 3500000 /dev/zero > ../filler; "$0" run ../../plan.yaml >&2; rm ../filler; "$0" resume --json"""
+    ran = site.call("unshare", "-rm", "sh", "-c", script, site.bin / "sordino")
+    assert (ran.states, f"on the disk that holds {site.folder}/small/repo" in ran.err) == ({"a": "landed"}, True), ran
+
+
+def test_what_a_failed_git_half_wrote_is_removed_and_another_gits_files_are_not(tmp_path):
+    (tmp_path / "ab").mkdir()
+    older, own, busy = (tmp_path / "ab" / f"tmp_obj_{name}" for name in ("older", "own", "busy"))
+    older.touch()
+    os.utime(older, (0, 0))
+
+    def fail():
+        own.touch()
+        raise GitError("update-index", b"No space left on device")
+
+    with busy.open("w"), pytest.raises(GitError, match="No space"), storing(tmp_path, 1):
+        fail()
+    assert (older.exists(), own.exists(), busy.exists()) == (True, False, True)
+
+
+def test_gc_removes_an_object_that_git_abandoned(site):
+    site.run(GOOD)
+    (folder := site.repo / ".git/objects/ab").mkdir(exist_ok=True)
+    abandoned, busy = folder / "tmp_obj_abandoned", folder / "tmp_obj_busy"
+    with busy.open("w"):
+        abandoned.touch()
+        for path in (abandoned, busy):
+            os.utime(path, (0, 0))
+        assert (str(abandoned) in site.sordino("gc", "--dry-run").out, abandoned.exists()) == (True, True)
+        site.sordino("gc")
+    assert (abandoned.exists(), busy.exists()) == (False, True)

@@ -4,12 +4,18 @@ import errno
 import io
 import json
 import os
+import shutil
 import sys
 from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
 from typing import TextIO
 
 from .._verify.records import Record
 from .._verify.text import printable
+from ..home import state_folder
+
+_FULL = 1 << 20
 
 
 class Progress(io.TextIOBase):
@@ -43,10 +49,21 @@ def answer(as_json: bool, facts: Record, lines: Iterable[str]) -> None:
     say([json.dumps(facts)] if as_json else lines)
 
 
+def _where_room_is_lacking(error: OSError) -> str:
+    """A failed write names no file, so then look for the disk that is full."""
+    if isinstance(error.filename, str | Path):
+        return f"on the disk that holds {error.filename}"
+    for folder in (state_folder(), Path()):
+        with suppress(OSError):
+            if shutil.disk_usage(folder).free < _FULL:
+                return f"on the disk that holds {folder.absolute()}"
+    return "for the state folder, the repository and the output"
+
+
 def describe(error: Exception) -> str:
     if isinstance(error, OSError) and error.strerror:
         if error.errno in (errno.ENOSPC, errno.EDQUOT):
-            return f"{error.strerror}. Make room for the state folder, the repository and the output."
+            return f"{error.strerror}. Make room {_where_room_is_lacking(error)}."
         place = f"{error.filename}: " if error.filename else ""
         return f"{place}{error.strerror}. Check the path and its permissions."
     return str(error)

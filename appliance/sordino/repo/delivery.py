@@ -122,7 +122,7 @@ class Delivery:
                 yield
         except GitError as error:
             if shutil.disk_usage(self._folder).free < _FULL:  # Git does not always say why it could not write.
-                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC)) from error
+                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(self._checkout.git_folder)) from error
             raise
         finally:
             if not self._journal.exists():

@@ -1,15 +1,20 @@
 """Bounds on the size of a change. They are checked before git reads any of its files."""
 
-import shutil
-from collections.abc import Callable
+import math
+import os
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import NamedTuple
 
 from .._verify.text import printable
+from . import half_written
 from .git import GitError
 
 _MIB = 1 << 20
-_SMALL, _MUCH = 16 * _MIB, 1024 * _MIB
+_ONE_LARGE_CHANGE = threading.Lock()  # Or several would each count on the same free space.
 
 
 class TooLarge(GitError):
@@ -38,12 +43,32 @@ class Sizes(NamedTuple):
             raise TooLarge(f"its files have {size:,} bytes, and `limits.disk_mb` allows {self.total // _MIB:,} MiB")
 
 
-def require_room(objects: Path, size: int) -> None:
-    """Raise TooLarge for a large change that would fill the repository's disk.
+def require_room(objects: Path, *sizes: int) -> None:
+    """Raise TooLarge unless files of these sizes fit on the repository's disk twice: as objects, and checked out.
 
-    Where a change of ordinary size does not fit, the disk is at fault. Git then fails, and the run stops.
+    Where the disk was full already, the run stops instead of counting this against the task.
     """
-    if size > _SMALL:
-        disk = shutil.disk_usage(objects)
-        if size > max(disk.free, min(_MUCH, disk.total // 8)):
-            raise TooLarge(f"its files have {size:,} bytes, and the repository's disk has {disk.free:,} free")
+    disk = os.statvfs(objects)
+    block, free = disk.f_frsize, disk.f_bavail * disk.f_frsize
+    if not disk.f_blocks:  # This file system does not tell.
+        return
+    needed = 2 * sum(math.ceil(size / block) * block for size in sizes)
+    if needed > free:
+        has = f"the repository's disk has {free:,} free"
+        raise TooLarge(f"its files need {needed:,} bytes, in git and in the checkout, and {has}")
+    if disk.f_files and 2 * len(sizes) > disk.f_favail:
+        raise TooLarge(f"it has {len(sizes):,} files, and the repository's disk has {disk.f_favail:,} free inodes")
+
+
+@contextmanager
+def storing(objects: Path, *sizes: int) -> Iterator[None]:
+    """Check that files of these sizes have room, for git to store them. If git fails, remove what it half wrote."""
+    with _ONE_LARGE_CHANGE if sum(sizes) > _MIB else nullcontext():
+        require_room(objects, *sizes)
+        start = time.time()
+        try:
+            yield
+        except GitError:
+            half_written.remove_since(objects, start)
+            require_room(objects, *sizes)  # Something else may have taken the room meanwhile.
+            raise

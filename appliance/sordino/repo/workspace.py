@@ -20,7 +20,7 @@ from .ignored import Ignored, choose_names, without_caches
 from .inventory import Differences, Inventory, is_file, remove_tree, with_parents
 from .pointed import Pointed
 from .refs import Refs
-from .sizes import Sizes, TooLarge, require_room
+from .sizes import Sizes, TooLarge, storing
 from .store import ABSENT, Entries, Store, commit_body, entries, feed, loose_commit, names, write_files
 
 __all__ = ["Workspace", "Workspaces", "remove_tree"]
@@ -180,7 +180,6 @@ class Workspace:
         if len(sizes.keys() - self._entries.keys()) > MAX_CHANGES:
             raise TooLarge(f"the limit is {MAX_CHANGES} paths, and fewer if they are long")
         self._sizes.require_each(sizes, self._size_before)
-        require_room(self._store.objects, sum(sizes.values()))
         self._pointed.require_unchanged(written & pointed, removed & pointed)
         written, removed = written - pointed, {path for path in removed - pointed if path in self._entries}
         if not (written or removed):
@@ -190,8 +189,9 @@ class Workspace:
         os.link(self._index, index)  # Git replaces an index, and never writes into one.
         git = self._git.using(self.path, GIT_INDEX_FILE=str(index))
         _update_index(git, sorted(removed), "--force-remove", "--stdin")
-        _update_index(git, sorted(written), "--add", "--stdin")
-        return git("write-tree")
+        with storing(self._store.objects, *sizes.values()):
+            _update_index(git, sorted(written), "--add", "--stdin")
+            return git("write-tree")
 
     def _sizes_of(self, paths: Iterable[str]) -> dict[str, int]:
         top = os.open(self.path, os.O_RDONLY | os.O_DIRECTORY)  # An absolute path could be too long to spell.

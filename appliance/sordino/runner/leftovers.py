@@ -7,6 +7,7 @@ from pathlib import Path
 from .._verify.text import decode_path
 from ..log.index import STARTS, run_and_step
 from ..log.writer import Log
+from ..repo import half_written
 from ..repo.checkout import Checkout
 from ..repo.workspace import remove_tree
 from .scratch import RUN_NAME, is_live
@@ -47,6 +48,11 @@ def collect(log: Log, checkout: Checkout | None, dry_run: bool) -> list[str]:
         files = list(_files(log))
         for path in () if dry_run else files:
             remove_tree(path) if path.is_dir() and not path.is_symlink() else path.unlink(missing_ok=True)
+    if checkout:  # Before the refs, since deleting one takes some room.
+        unfinished = half_written.abandoned(checkout.common / "objects")
+        for path in () if dry_run else unfinished:
+            path.unlink(missing_ok=True)
+        files += unfinished
     refs = list(_refs(log, checkout)) if checkout else []
     if checkout and refs and not dry_run:
         checkout.git("update-ref", "--stdin", feed="".join(f"delete {ref}\n" for ref in refs).encode())
