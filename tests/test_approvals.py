@@ -299,7 +299,7 @@ def test_review_shows_text_that_looks_binary_and_a_pinned_policy_says_nothing_of
 
 def test_a_run_says_when_too_few_can_approve(site):
     govern(site, people=people(site, first="lead"), approvals=[{"paths": ["x"], "role": "lead", "count": 2}])
-    assert "1 can approve the next rule, too few" in site.run(task("a", "touch x")).err
+    assert "only 1 of the policy's `people` can give that approval" in site.run(task("a", "touch x")).err
 
 
 def test_a_carried_decision_for_an_unknown_task_is_refused(site):

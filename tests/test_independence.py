@@ -100,7 +100,7 @@ def test_a_throwaway_key_cannot_approve_dropping_a_policy_that_asks_for_approval
     site.git("add", "sordino.yaml")
     site.git("commit", "-qm", "Configure")
     ran = site.run(task("a", "echo '{}' > sordino.yaml"))
-    assert (ran.code, "0 can approve the next rule" in ran.err) == (3, True)
+    assert (ran.code, "nobody under the policy's `people` can give" in ran.err) == (3, True)
     assert "lists nobody with the key" in sign(site, "throwaway").err
     assert "needs a signed approval" in site.sordino("confirm", "latest", "a").err
     assert (site.sordino("reject", "latest", "a").code, resume(site).states) == (0, {"a": "failed"})
@@ -136,7 +136,7 @@ def test_a_decision_shows_at_once_while_the_run_is_still_paused(rejected):
     for command in (["status"], ["review", "latest", "a"], ["show"], ["show", "latest", "a"]):
         out = site.sordino(*command).out
         assert (said in out, "sordino approve" in out, "waiting for approval" in out) == (True, False, False), out
-    assert ("✗ rejected" in (page := report(site)), "waits for approval" in page) == (True, False)
+    assert ("✗ rejected" in (page := report(site)), "It waits" in page) == (True, False)
     site.run(task("b", "mkdir deploy; touch deploy/b"))
     sign(site, "first", "b")
     assert site.sordino("status", "--json").task("b")["decision"] == "approved"

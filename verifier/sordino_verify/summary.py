@@ -47,11 +47,29 @@ def describe_recheck(gate: str, files: list[str]) -> str:
     return f"the gate {gate} passes only with this run's changes to {some(files)}"
 
 
-def describe_rejection(rejection: Record, change: str) -> str:
-    """Describe an earlier rejection, as a decision lists it, for the change with this digest."""
+def describe_rejection(rejection: Record, change: str, taken_back: bool = False) -> str:
+    """Describe a rejection in another run or task, signed or not, for the change with this digest."""
     what = "this same change" if rejection["change"] == change else "an earlier version"
-    who = rejection["person"] or rejection["key"]
-    return f"{who} rejected {what}, as task {rejection['task']} of run {rejection['run']}"
+    where = f"as task {rejection['task']} of run {rejection['run']}"
+    if "key" in rejection:
+        words, later = f"{rejection['person'] or rejection['key']} rejected {what}, {where}", "approving"
+    else:
+        words, later = f"{rejection['user']} rejected {what} with no key, {where}", "confirming"
+    return f"{words}, and took that back by {later} it" if taken_back else words
+
+
+def taken_back_by(signed: Record, decided: Record) -> list[Record]:
+    """Return the rejections that this `policy.decided` lists, and that a later `approval.signed` takes back."""
+    if signed["decision"] != "approve":
+        return []
+    same = (each for each in decided.get("rejections", ()) if each["change"] == signed["change"])
+    return [each for each in same if (each["person"] or each["key"]) == (signed["person"] or signed["key"])]
+
+
+def standing_after(decision: Record, so_far: str | None) -> str | None:
+    """Return how a waiting change stands, as `outcome_of` does, but call an override by its name."""
+    outcome = outcome_of(decision, so_far)
+    return "overridden" if outcome and not so_far and decision["decision"] == "override" else outcome
 
 
 def _pick(record: Record, *names: str) -> Record:
@@ -72,7 +90,9 @@ class Summary:
         self._policies: dict[str, Record] = {}  # Of each run.
         self._requesters = Requesters()
         self._failed_rechecks: dict[tuple[str, int], list[Record]] = {}  # By run and candidate.
-        self._said: set[tuple[str, str]] = set()
+        self._said: dict[tuple[str, str], Record] = {}  # Exceptions, by their run and their first wording.
+        self._decided: dict[tuple[str, str], Record] = {}  # By run and task, where it lists rejections.
+        self._taken_back: defaultdict[tuple[str, str], list[Record]] = defaultdict(list)  # By run and task.
 
     def _flag(self, record: Record, text: str) -> None:
         self._exceptions.append({**_pick(record, "seq", "time", "type"), "run": record.get("run"), "text": text})
@@ -80,8 +100,8 @@ class Summary:
     def _flag_once(self, record: Record, text: str) -> None:
         """For what is recorded again each time that a change is gated."""
         if (record["run"], text) not in self._said:
-            self._said.add((record["run"], text))
             self._flag(record, text)
+            self._said[record["run"], text] = self._exceptions[-1]
 
     def _flag_rechecks(self, outcome: Record) -> None:
         """A failed recheck counts once its candidate has an outcome. One built on a change that was held has none."""
@@ -171,9 +191,11 @@ class Summary:
         elif kind == "policy.decided" and record["decision"] == "deny":
             self._flag(record, f"the policy denied a change, by {', '.join(record['rules'])}")
         elif kind == "policy.decided" and (task := self._owners.get((record["run"], record["candidate"]))):
-            task["rejections"] = [describe_rejection(each, record["change"]) for each in record.get("rejections", ())]
-            for words in task["rejections"]:
-                self._flag_once(record | {"type": "rejected_before"}, f"task {task['task']}: {words}")
+            task["rejections"] = []
+            self._decided.pop((record["run"], task["task"]), None)
+            if record.get("rejections"):
+                self._decided[record["run"], task["task"]] = record
+                self._describe_rejections(task, record)
         elif kind == "run.finished":
             run |= _pick(record, "status", "delivery")
             if record["delivery"] not in ("forwarded", "nothing", "kept"):
@@ -182,9 +204,22 @@ class Summary:
             task["status"] = TASK.get((task["status"], kind), task["status"])
             self._feed_task(run, task, record)
 
+    def _describe_rejections(self, task: Record, decided: Record) -> None:
+        """Each is one exception, whose words change once it is taken back."""
+        run, lead, task["rejections"] = decided["run"], f"task {task['task']}: ", []
+        for each in decided["rejections"]:
+            first = lead + describe_rejection(each, decided["change"])
+            self._flag_once(decided | {"type": "rejected_before"}, first)
+            words = describe_rejection(each, decided["change"], each in self._taken_back[run, task["task"]])
+            self._said[run, first]["text"] = lead + words
+            task["rejections"].append(words)
+
     def _feed_decision(self, task: Record, record: Record) -> None:
         decision = record["decision"]
-        task["decision"] = outcome_of(record, task["decision"])
+        task["decision"] = standing_after(record, task["decision"])
+        if decided := self._decided.get((record["run"], task["task"])):
+            self._taken_back[record["run"], task["task"]] += taken_back_by(record, decided)
+            self._describe_rejections(task, decided)
         if decision in _SIGNED:
             said = {"who": record["person"] or record["key"], "reason": record["reason"] or "no reason given"}
             self._flag(record | {"type": decision}, _SIGNED[decision].format_map(record | said))

@@ -8,9 +8,10 @@ from ..errors import SordinoError
 from ..evidence.status import spend
 from ..governance.earlier import reason_for
 from ..governance.request import Request
-from ..log.writer import Log, now
+from ..log.writer import Log
 from ..runner.judgement import explain
-from ..runner.signatures import Standing
+from ..runner.rejections import note_rejections
+from ..runner.signatures import Standing, rule_standing
 
 MAX_REASON = 500
 
@@ -26,11 +27,12 @@ def awaited(conduct: Conduct, task: str) -> list[str]:
             remedy = f"confirmed by {account}" if account else f"if they are right, run: {command}"
             lines.append(f"    {explain(conduct.policy, rule)}; {remedy}")
             continue
-        signers = [signed["person"] or signed["key"] for signed in approvals.counted(rule, asked["change"], now())]
+        words, signers = rule_standing(conduct, task, rule)
+        lines.append(f"    {words}; so far: {', '.join(signers)}" if signers else f"    {words}")
         able = sum("key" in person and approvals.qualifies(name, rule) for name, person in people.items())
         if able < approvals.need(rule)["count"] and not approvals.qualifies(None, rule):
-            lines.append(f"    note: {able} can approve the next rule, too few. Add `people`, and start a new run")
-        lines.append(f"    {explain(conduct.policy, rule)}" + (f"; so far: {', '.join(signers)}" if signers else ""))
+            who = f"only {able} of the policy's `people`" if able else "nobody under the policy's `people`"
+            lines.append(f"      note: {who} can give that approval. Add someone who can, and start a new run")
     return lines
 
 
@@ -64,8 +66,11 @@ def _notes(log: Log, standing: Standing, name: str) -> list[str]:
     for rejection in standing.asked(name)["rejections"]:
         if reason := reason_for(log, rejection):
             notes.append(f"  the reason that {rejection['person'] or rejection['key']} gave: {reason}")
+    for each in task.unlisted:
+        if reason := each.record.get("reason"):
+            notes.append(f"  the reason that {each.who} gave: {reason}")
     if task.decision:
-        return [*notes, f"this change was {task.doing}"]
+        return [*notes, f"this change was {task.progress}"]
     return [*notes, *awaited(standing.conduct, name)]
 
 
@@ -75,6 +80,7 @@ def request_for(log: Log, run: str, task: str) -> Request:
 
 def request_of(log: Log, standing: Standing, task: str) -> Request:
     standing.asked(task)
+    note_rejections(log, standing.status)
     return standing.request(log, task, masked_value(_notes(log, standing, task)))
 
 

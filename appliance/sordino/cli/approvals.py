@@ -12,7 +12,10 @@ from ..errors import SordinoError
 from ..governance.books import require
 from ..governance.request import Request, read_answer
 from ..home import user_name
+from ..log.writer import Log
+from ..runner.rejections import obstacle_to_confirming
 from ..runner.signatures import Standing, hand_in
+from .group import find_run_of_task
 from .output import answer, say
 from .state import existing_log, find_run, save
 
@@ -23,17 +26,19 @@ _DONE |= {"confirm": "confirmed", "decline": "rejected"}
 def _request(subject: str, task: str | None) -> Request:
     if task is not None:
         with existing_log() as log:
-            return request_for(log, find_run(log, subject), task)
+            return request_for(log, find_run_of_task(log, subject, task), task)
     if not Path(subject).is_file():
         raise SordinoError(f"there is no file {subject}. Give a run and a task, or a file from `sordino review -o`.")
     return Request.read(Path(subject))
 
 
-def _next_step(standing: Standing, request: Request) -> str:
+def _next_step(log: Log, standing: Standing, request: Request) -> str:
     where, asked = f"{request.run} {request.task} --change {request.change[:16]}", standing.asked(request.task)
     if standing.status.tasks[request.task].decision:
         return f"It has been decided. To go on, run: sordino resume {request.run}"
     if standing.conduct.approvals(request.task).is_confirmable(asked):
+        if obstacle := obstacle_to_confirming(log, standing.status.started, request.change, user_name()):
+            return f"{obstacle}. To turn it down: sordino reject {where}"
         return f"To confirm exactly this: sordino confirm {where}. To turn it down: sordino reject {where}"
     return f"To approve exactly this: sordino approve {where} --key KEY"
 
@@ -46,9 +51,10 @@ def review(subject: str, task: str | None, output: Path | None, as_json: bool) -
         step = f"To approve exactly this: {command}"
     else:
         with existing_log() as log:
-            standing = Standing(log, find_run(log, subject))
+            standing = Standing(log, find_run_of_task(log, subject, task))
             request = request_of(log, standing, task)
-        notes, step, decision = request.notes, _next_step(standing, request), standing.status.tasks[task].decision
+            step = _next_step(log, standing, request)
+        notes, decision = request.notes, standing.status.tasks[task].decision
     facts = request.names
     if output:
         save(output, bytes(request), lambda earlier: earlier.startswith(b'{"origin": '))
@@ -81,7 +87,7 @@ def _require_change(waiting: str, named: str | None) -> None:
 def confirm(decision: str, wanted: str, task: str, change: str | None, as_json: bool) -> None:
     """Record the account's own `confirm` or `decline`, where the policy lists nobody who could sign."""
     with existing_log() as log:
-        run = find_run(log, wanted)
+        run = find_run_of_task(log, wanted, task)
         require(log, "run", [run])
         waiting = Standing(log, run).asked(task)["change"]
     _require_change(waiting, change)

@@ -15,6 +15,7 @@ from ..evidence.status import RunStatus
 from ..evidence.withholding import TRIPPED, in_words
 from ..governance.books import require
 from ..log.screen import CREDENTIAL, stored_text
+from ..runner.rejections import note_rejections
 from ..runner.scratch import is_live
 from . import group, narrate
 from .output import answer, say
@@ -30,6 +31,7 @@ def status(wanted: str | None, as_json: bool) -> None:
         live = is_live(log, run)
         records = log.view().records_of(run)  # An approver's reason is the only free text that is shown of them.
         state = RunStatus.of(masked_record(each) if each["type"] == "approval.signed" else each for each in records)
+        note_rejections(log, state)
         if not live:
             state.halt()
         read = cache(partial(stored_text, log.home, run))

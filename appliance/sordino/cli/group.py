@@ -4,11 +4,23 @@ from collections.abc import Iterator
 from functools import cache, partial
 
 from .._verify.records import Record
-from ..evidence.group import GroupStatus
+from ..evidence.group import GroupStatus, with_members
 from ..log.screen import stored_text
 from ..log.writer import Log
+from ..runner.rejections import note_rejections
 from ..runner.scratch import is_live
 from . import narrate
+from .state import find_run
+
+
+def find_run_of_task(log: Log, wanted: str | None, task: str) -> str:
+    """Return the run that was named, or, in a plan across repositories, the one of its runs that has this task."""
+    run, index = find_run(log, wanted), log.view()
+    members = with_members(index, run)
+    for member in (run, *members) if len(members) > 1 else ():
+        if any(record["type"] == "task.planned" and record["task"] == task for record in index.records_of(member)):
+            return member
+    return run
 
 
 def _standing(group: GroupStatus, repo: str, live: bool) -> str:
@@ -34,6 +46,7 @@ def report(log: Log, run: str, details: bool = False) -> tuple[Record, list[str]
     live = {repo for repo, name in group.runs.items() if is_live(log, name)}
     state, repos, tasks, lines = group.state(bool(live)), {}, dict[str, Record](), []
     for repo, member in group.members.items():
+        note_rejections(log, member)
         if repo not in live:
             member.halt()
         shown = member.as_json(partial(stored_text, log.home, group.runs[repo]), repo in live)

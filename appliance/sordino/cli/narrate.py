@@ -8,7 +8,7 @@ from .._verify.describe import borrowings, signers
 from .._verify.lifecycle import BASELINE
 from .._verify.records import Record
 from .._verify.summary import WARNINGS
-from .._verify.text import plural
+from .._verify.text import plural, some
 from ..evidence.ignored import describe_ignored, ignored_files
 from ..evidence.status import Fault, Read, RunStatus, spend
 from .graph import draw
@@ -77,7 +77,8 @@ def news(status: RunStatus, record: Record, read: Read) -> list[str]:
             task.plan["kind"] == "code" and status.started["gates"] + status.started["reviews"]
         )
         passed = "passed its gates, and " if gated and not task.changed_tests else ""
-        return [f"{name}: {passed}waits for approval", *(f"    {words}" for words in task.cautions)]
+        what = "confirmation" if task.needs_only_confirmation else "approval"
+        return [f"{name}: {passed}waits for {what}", *(f"    {words}" for words in task.cautions)]
     if kind == "confirmation.given":
         return [f"{name}: {record['user']} chose to {record['decision']} it, with no key"]
     if kind == "approval.signed":
@@ -89,7 +90,8 @@ def news(status: RunStatus, record: Record, read: Read) -> list[str]:
     if kind == "task.skipped":
         return [f"{name}: skipped, because {record['because']} did not land"]
     if kind == "landed":
-        return [f"{name}: landed as {record['commit'][:10]}, {plural(len(record['files']), 'file')}{signers(record)}"]
+        line = f"{name}: landed as {record['commit'][:10]}, {plural(len(record['files']), 'file')}{signers(record)}"
+        return [line, *(f"    {words}" for words in task.unlisted_in_words)]
     return []
 
 
@@ -121,10 +123,22 @@ def closing(status: RunStatus, read: Read, live: bool = False) -> Iterator[str]:
     if status.state(live) == "stopped":
         yield f"to go on, run: sordino resume {run}"
     if status.paused:
-        asking = [name for name, task in status.tasks.items() if task.needs_approval]
-        yield from (f"{name} was {task.doing}" for name, task in status.tasks.items() if task.decision)
-        yield from (f"to see what waits, run: sordino review {run} {name}" for name in asking)
-        yield f"{'once it is approved or rejected' if asking else 'to go on'}, run: sordino resume {run}"
+        yield from _what_waits(status)
+
+
+def _what_waits(status: RunStatus) -> Iterator[str]:
+    run = status.started["run"]
+    asking = {name: task for name, task in status.tasks.items() if task.needs_approval}
+    yield from (f"{name} was {task.progress}" for name, task in status.tasks.items() if task.decision)
+    for name, task in asking.items():
+        if task.rejecters:
+            yield f"{name} still needs the approval of {some(task.rejecters)}, who rejected it before, or an override"
+        yield f"to see what waits, run: sordino review {run} {name}"
+    if not asking:
+        yield f"to go on, run: sordino resume {run}"
+    else:
+        settled = "confirmed" if all(task.needs_only_confirmation for task in asking.values()) else "approved"
+        yield f"once it is {settled} or rejected, run: sordino resume {run}"
 
 
 def failures(status: RunStatus, read: Read) -> Iterator[str]:
@@ -140,7 +154,7 @@ def details(status: RunStatus, read: Read) -> Iterator[str]:
             yield f"{name}: skipped, because {task.skipped_for} did not land"
             continue
         refused = f"; {plural(task.refused, 'request')} refused" if task.refused else ""
-        state = task.doing if task.state == "running" or task.decision else task.state
+        state = task.progress if task.state == "running" or task.decision else task.state
         yield f"{name}: {state}; {plural(task.attempts, 'attempt')}; {spend(task.usage)}{refused}"
         yield from (f"  anomaly in {words}" for words in task.anomalies)
         yield from (f"  {words}" for words in task.cautions)

@@ -17,6 +17,7 @@ from ..repo.shelf import Shelf
 from ..repo.store import Store, commit_body
 from ..runner import leftovers, recorded
 from ..runner.stopping import ask_to_stop
+from .group import find_run_of_task
 from .output import answer
 from .state import existing_log, find_run
 
@@ -30,7 +31,7 @@ def stop(wanted: str | None, now: bool, as_json: bool) -> None:
 
 def inspect(wanted: str, task: str, attempt: int | None, as_json: bool) -> None:
     with existing_log() as log:
-        run, status, failure = find_run(log, wanted), RunStatus(), None
+        run, status, failure = find_run_of_task(log, wanted, task), RunStatus(), None
         for record in log.view().records_of(run):
             status.feed(masked_record(record) if record["type"] == "approval.signed" else record)
             failed = record["type"] == "attempt.failed" and record["task"] == task and record["cause"] != "stopped"

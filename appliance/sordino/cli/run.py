@@ -26,6 +26,7 @@ from ..runner.context import Run
 from ..runner.driver import Driver
 from ..runner.group import conduct, open_group
 from ..runner.old_deliveries import repair_checkout
+from ..runner.rejections import note_same_change
 from ..runner.resume import resumed_run
 from ..runner.retry import plan_to_retry
 from ..runner.scratch import is_live, scratch_folder
@@ -108,6 +109,8 @@ def drive(prepare: Prepare, progress: TextIO, as_json: bool, only_failure: bool 
     board = None
 
     def observe(run: Run, record: Record) -> None:
+        if record["type"] in ("approval.requested", "landed"):
+            note_same_change(run.rejections, run.status.tasks[record["task"]])
         lines = narrate.news(run.status, record, screen_of(run.recorder.log.home, run.recorder.run).read)
         lines += awaited(run.conduct, record["task"]) if record["type"] == "approval.requested" else []
         if board:

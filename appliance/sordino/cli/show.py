@@ -14,6 +14,7 @@ from ..views import tasks, words
 from ..views.reading import records_of
 from ..views.runs import Watch, listing, overview
 from . import narrate
+from .group import find_run_of_task
 from .output import answer, say
 from .state import existing_log, find_run
 from .table import table
@@ -106,10 +107,10 @@ def show(wanted: str | None, task: str | None, attempt: int | None, as_json: boo
     if task is None and attempt:
         raise SordinoError("--attempt needs a task. Run: sordino show RUN TASK --attempt N")
     with existing_log() as log:
-        run = find_run(log, wanted)
         if task is None:
-            answer(as_json, found := overview(log, run), _run(found))
+            answer(as_json, found := overview(log, find_run(log, wanted)), _run(found))
             return
+        run = find_run_of_task(log, wanted, task)
         found, talk = tasks.detail(log, run, task), tasks.conversation(log, run, task, attempt)
         printing = tasks.live_output(log, run, task)
     lines = (line for _, line in _task(found, talk, printing))

@@ -6,12 +6,12 @@ from typing import Self
 
 from .._verify import describe
 from .._verify.anomalies import BURN, described
-from .._verify.lifecycle import BASELINE, ENDED, GOAL, TASK, outcome_of
+from .._verify.lifecycle import BASELINE, ENDED, GOAL, TASK
 from .._verify.models import OtherModels
 from .._verify.records import Record
 from .._verify.schema import CAVEATS
-from .._verify.summary import WARNINGS, describe_recheck, describe_rejection
-from .._verify.text import plural, printable
+from .._verify.summary import WARNINGS, describe_recheck, describe_rejection, standing_after, taken_back_by
+from .._verify.text import plural, printable, some
 from .._verify.usage import Usage
 from ..home import state_folder
 from ..repo.shelf import shelf_folder
@@ -20,7 +20,7 @@ from .ignored import ignored_files
 
 Read = Callable[[str], bytes]
 TAIL_LINES, TAIL_BYTES = 20, 4000
-_WAITING = "waiting for approval"
+_WAITING, _UNCONFIRMED = "waiting for approval", "waiting for confirmation"
 _CAUSES = {
     "no_change": "the agent changed nothing",
     "agent_exit": "the {program} exited with status {exit}",
@@ -89,6 +89,23 @@ class Fault:
         return [printable(line) for line in lines[-TAIL_LINES:]] if output.strip() else []
 
 
+@dataclass(frozen=True)
+class Unlisted:
+    """A rejection in another run or task, which this run's records do not list."""
+
+    record: Record
+    change: str  # The digest of the change that it bears on.
+    taken_back: bool
+
+    @property
+    def stands(self) -> bool:
+        return self.record["change"] == self.change and not self.taken_back
+
+    @property
+    def who(self) -> str:
+        return str(self.record.get("user") or self.record["person"] or self.record["key"])
+
+
 @dataclass
 class TaskStatus:
     plan: Record
@@ -113,19 +130,47 @@ class TaskStatus:
     candidate: int | None = None
     decided: Record = field(default_factory=dict)
     changed_tests: dict[str, list[str]] = field(default_factory=dict)
+    approvals: list[Record] = field(default_factory=list)  # Signed ones.
+    taken_back: list[Record] = field(default_factory=list)  # Of the rejections that `decided` lists.
+    unlisted: list[Unlisted] = field(default_factory=list)  # These come from other runs, so no `feed` adds them.
 
     @property
     def needs_approval(self) -> bool:
-        return self.doing == _WAITING
+        """Whether it waits for a person, whose confirmation may be enough."""
+        return self.doing in (_WAITING, _UNCONFIRMED)
+
+    @property
+    def needs_only_confirmation(self) -> bool:
+        return self.doing == _UNCONFIRMED
+
+    @property
+    def rejecters(self) -> list[str]:
+        """Return those whose rejection of this same change holds it, until they approve it."""
+        same = (each for each in self.decided.get("rejections", ()) if each["change"] == self.decided["change"])
+        return list(dict.fromkeys(each["person"] or each["key"] for each in same if each not in self.taken_back))
+
+    @property
+    def progress(self) -> str:
+        """Return what it is doing. An approval is not stated without a rejection that stands against it."""
+        against = [each.who for each in self.unlisted if each.stands]
+        if against and self.decision not in (None, "rejected"):
+            return f"{self.doing}, but {some(list(dict.fromkeys(against)))} rejected the same change elsewhere"
+        return self.doing
 
     @property
     def cautions(self) -> list[str]:
         """Return what a person who judges this task's change should know first."""
         found = [describe_recheck(gate, files) for gate, files in self.changed_tests.items()]
-        found += [describe_rejection(each, self.decided["change"]) for each in self.decided.get("rejections", ())]
+        for each in self.decided.get("rejections", ()):
+            found.append(describe_rejection(each, self.decided["change"], each in self.taken_back))
+        found += self.unlisted_in_words
         if self.plan.get("changes_tests"):
             found.append("the task declares that it changes tests, so the base's version of those was not run")
         return found
+
+    @property
+    def unlisted_in_words(self) -> list[str]:
+        return [describe_rejection(each.record, each.change, each.taken_back) for each in self.unlisted]
 
     @property
     def agent(self) -> str:
@@ -194,11 +239,7 @@ class RunStatus:
             task.attempts, task.doing, task.attempt_usage = record["attempt"], "working", Usage()
             task.attempt_started = record
         elif kind in ("approval.signed", "confirmation.given"):
-            task.decision = outcome_of(record, task.decision)
-            if task.decision == "rejected":
-                task.rejection, task.doing = record, f"rejected {by_whom(record)}"
-            elif task.decision:
-                task.doing = f"{task.decision}, and not yet landed"
+            self._feed_decision(task, record)
         elif kind in ("model.reply", "review.reply"):
             for usage in (task.usage, self.usage, *[task.attempt_usage] * (kind == "model.reply")):
                 usage.add(record)
@@ -213,11 +254,13 @@ class RunStatus:
         elif kind == "candidate.proposed":
             self._owners[record["candidate"]] = task
             task.candidate, task.decided, task.changed_tests = record["candidate"], {}, {}
+            task.unlisted = []
         elif kind == "attempt.failed" and record["cause"] != "stopped":
             shown = task.rejection or self._refusals.get(record["candidate"], task.agent_finished)
             task.fault = Fault(record["cause"], shown, "command" if task.agent == "sh" else "agent")
         elif kind == "approval.requested":
-            task.doing = _WAITING
+            needs_key = task.decided.get("decision") != "allow" or self.started["policy"].get("people")
+            task.doing = _WAITING if needs_key else _UNCONFIRMED
         elif kind == "approval.settled":
             task.doing, task.decision = "in the merge train", None
         elif kind == "task.skipped":
@@ -225,6 +268,17 @@ class RunStatus:
         elif kind == "landed":
             task.landed, task.fault = record, None
             self.tip, self.artifacts = record if record["parent"] else self.tip, self.artifacts + (not record["parent"])
+
+    def _feed_decision(self, task: TaskStatus, record: Record) -> None:
+        before, task.decision = task.decision, standing_after(record, task.decision)
+        if record["decision"] == "approve":
+            task.approvals = [*task.approvals, record]
+            task.taken_back = [*task.taken_back, *taken_back_by(record, task.decided)]
+        if task.decision == "rejected":
+            task.rejection, task.doing = record, f"rejected {by_whom(record)}"
+        elif task.decision and not before:
+            by = f" by {record['person'] or record['key']}" if task.decision == "overridden" else ""
+            task.doing = f"{task.decision}{by}, and not yet landed"
 
     def _feed_candidate(self, record: Record) -> None:
         number, result = record["candidate"], record.get("result", "passed")

@@ -7,7 +7,7 @@ from .._verify.policy import change_digest
 from .._verify.records import Record
 from .._verify.rejections import as_listed
 from .._verify.requesters import requesters_of
-from ..log.index import REJECTIONS, Index
+from ..log.index import CONFIRMATIONS, REJECTIONS, Index
 from ..log.writer import Log
 
 MAX_EARLIER_VERSIONS = 10
@@ -25,6 +25,10 @@ def all_requesters(index: Index, started: Record) -> list[str]:
     """Return the accounts that asked for this run, or for a run that it retries."""
     runs = (started, *retried_runs(index, started))
     return list(dict.fromkeys(account for each in runs for account in requesters_of(each)))
+
+
+def is_keyless(rejection: Record) -> bool:
+    return bool(rejection["type"] == "confirmation.given")
 
 
 @dataclass(frozen=True)
@@ -45,7 +49,31 @@ class EarlierRejections:
 
     def refresh(self) -> None:
         with self._log.locked():
-            self._signed = [json.loads(line) for _, line in self._log.view().lines_of({REJECTIONS})]
+            found = [json.loads(line) for _, line in self._log.view().lines_of({REJECTIONS, CONFIRMATIONS})]
+        self._signed = [each for each in found if each["decision"] == "reject"]
+        self._confirmed = [each for each in found if each["decision"] == "confirm"]
+        self._all = [each for each in found if each["decision"] != "confirm"]
+
+    @property
+    def is_empty(self) -> bool:
+        return not self._all
+
+    def of_change(self, change: str) -> list[Record]:
+        """Return the record of each rejection of this very change, signed or not."""
+        return [each for each in self._all if each["change"] == change]
+
+    def of_earlier_versions(self, task: str, files: list[Record]) -> list[Record]:
+        """Return the records of the latest rejections of other versions of this change, signed or not."""
+        change = change_digest(files)
+        found = [each for each in self._all if each["change"] != change and self._is_earlier_version(each, task, files)]
+        return found[-MAX_EARLIER_VERSIONS:]
+
+    def was_confirmed_since(self, declined: Record) -> bool:
+        """Tell whether the account that rejected a change with no key has confirmed it later, in any run."""
+        return any(
+            each["seq"] > declined["seq"] and (each["user"], each["change"]) == (declined["user"], declined["change"])
+            for each in self._confirmed
+        )
 
     def _rejected(self, signed: Record) -> _Rejected:
         if signed["seq"] not in self._changes:

@@ -9,8 +9,9 @@ from pathlib import Path
 from .._verify.approvals import Approvals
 from .._verify.conduct import Conduct
 from .._verify.ledger import Ledger
+from .._verify.policy import REJECTED
 from .._verify.records import Record
-from .._verify.text import decode_path
+from .._verify.text import decode_path, some
 from .._verify.versions import RULES
 from ..credentials.records import refuse_credentials
 from ..errors import SordinoError
@@ -23,6 +24,8 @@ from ..log.writer import Log, now
 from ..repo.blobs import Blobs
 from ..repo.checkout import Checkout
 from ..repo.shelf import Shelf
+from .judgement import explain
+from .rejections import obstacle_to_confirming
 from .scratch import is_live
 
 _PATIENCE = 60  # Seconds for a live run to take a decision from its folder.
@@ -56,6 +59,15 @@ class Standing:
             raise SordinoError(f"the change is kept in the repository {repo}, which is gone. Put it back.")
         blobs = Blobs(Checkout(repo) if is_code else Shelf(log.home, started["run"]), blob_ids(files))
         return Request(log.keys.history.origin, started["run"], task, started["policy_digest"], files, blobs, notes)
+
+
+def rule_standing(conduct: Conduct, task: str, rule: str) -> tuple[str, list[str]]:
+    """Return what a rule asks of a waiting change, in words, and whose approvals count towards it so far."""
+    asked, approvals, words = conduct.asked[task], conduct.approvals(task), explain(conduct.policy, rule)
+    if rule != REJECTED:
+        return words, [each["person"] or each["key"] for each in approvals.counted(rule, asked["change"], now())]
+    needed = dict.fromkeys(each["person"] or each["key"] for each in approvals.standing_rejections(asked, now()))
+    return (f"{words}; still needs {some(list(needed))}" if needed else f"{words}; that approval was given"), []
 
 
 def as_record(conduct: Conduct, status: RunStatus, signed: Record) -> Record:
@@ -93,6 +105,13 @@ def _require_independent(log: Log, standing: Standing, record: Record) -> None:
         approvals.signer(record, standing.asked(task), record["time"])
 
 
+def _require_not_declined(log: Log, standing: Standing, record: Record) -> None:
+    if record["decision"] != "confirm":
+        return
+    if obstacle := obstacle_to_confirming(log, standing.status.started, record["change"], record["user"]):
+        raise ValueError(f"{obstacle}. Ask whoever rejected it to confirm it")
+
+
 def hand_in(log: Log, decision: Record) -> Record:
     """Record a signed decision, or a confirmation. Returns the record, once it is in the log."""
     refuse_credentials(decision.get("reason"), "the reason")
@@ -110,6 +129,7 @@ def hand_in(log: Log, decision: Record) -> Record:
                 try:
                     record = as_record(standing.conduct, standing.status, decision)
                     _require_independent(log, standing, record)
+                    _require_not_declined(log, standing, record)
                 except ValueError as error:
                     raise SordinoError(f"this decision is refused: {error}. Nothing was recorded.") from None
                 if is_live(log, run):

@@ -17,9 +17,10 @@ from ..credentials.records import masked_record, masked_value
 from ..evidence.ignored import ignored_files
 from ..evidence.report.words import kind_of_change
 from ..evidence.status import Fault, RunStatus, TaskStatus
-from ..log.writer import Log, now
-from ..runner.judgement import explain
+from ..log.writer import Log
+from ..runner.rejections import note_rejections
 from ..runner.scratch import RUN_NAME, is_live
+from ..runner.signatures import rule_standing
 from .catalog import ask
 from .reading import Texts, last_step, model_of, pick, records_of
 from .rollup import VISIBLE
@@ -123,6 +124,8 @@ class Watch:
         self.live = is_live(self.log, self.run)  # Asked first, as in `listing`.
         for record in records_of(self.log, self.run, self.step):
             self.feed(record)
+        if any(task.state == "waiting" for task in self.status.tasks.values()):
+            note_rejections(self.log, self.status)
 
     def feed(self, record: Record) -> None:
         self._last, kind = record, record["type"]
@@ -198,8 +201,8 @@ class Watch:
     def _awaited(self, name: str) -> Record:
         asked, approvals, rules = self._conduct.asked[name], self._conduct.approvals(name), []
         for rule in asked["rules"]:
-            signers = [signed["person"] or signed["key"] for signed in approvals.counted(rule, asked["change"], now())]
-            needed, words = approvals.need(rule)["count"], explain(self._conduct.policy, rule)
+            words, signers = rule_standing(self._conduct, name, rule)
+            needed = approvals.need(rule)["count"]
             rules.append({"rule": rule, "text": words, "count": needed, "signed_by": signers})
         found = {"change": asked["change"], "files": [file["path"] for file in asked["files"]], "rules": rules}
         return found | {"decision": self.status.tasks[name].decision, "confirmable": approvals.is_confirmable(asked)}
@@ -211,7 +214,7 @@ class Watch:
             **pick(task.plan, "task", "title", "kind", "role", "by", "owns"),
             "needs": status.needs(name),
             "state": task.state,
-            "doing": task.doing if waits or task.state == "running" else "",
+            "doing": task.progress if waits or task.state == "running" else "",
             "agent": task.agent,
             "model": task.landed["model"] if task.landed else model_of(self._setup, task.agent),
             "attempts": task.attempts,

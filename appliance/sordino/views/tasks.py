@@ -8,6 +8,7 @@ from ..credentials.records import masked_record
 from ..errors import NotFound, SordinoError
 from ..log.writer import Log
 from ..replay.calls import calls_of
+from ..runner.rejections import note_rejections
 from ..runner.scratch import is_live, output_file
 from .reading import Texts, last_step, pick, records_of
 from .runs import Watch
@@ -41,6 +42,7 @@ def detail(log: Log, run: str, task: str) -> Record:
             attempts[-1].append(record)
     if task not in watch.status.tasks:
         raise _unknown(run, task)
+    note_rejections(log, watch.status)
     status, texts = watch.status.tasks[task], watch.texts
     return {
         "run": run,

@@ -65,10 +65,11 @@ REFUSALS = {
 }
 LIMITS = {"cgroup": "On the sandbox as a whole (cgroup)", "rlimit": "On each process, not on their sum (rlimit)"}
 RUN_STATES = {"done": "Finished", "failed": "Finished with failures", "unfinished": "Did not finish"}
-RUN_STATES["waiting"] = "Waits for approval"
+RUN_STATES["waiting"] = "Waits for a person"
 TASK_STATES = {"landed": "✓ landed", "failed": "✗ failed", "skipped": "○ skipped", "waiting": "… waiting"}
 TASK_STATES["omitted"] = "○ omitted"
 DECISIONS = {"rejected": "✗ rejected", "approved": "… approved", "confirmed": "… confirmed"}
+DECISIONS["overridden"] = "… overridden"
 
 
 def cause(code: str) -> str:
@@ -105,7 +106,7 @@ def why_not_landed(task: Record) -> str:
     if task["decision"]:
         return f"It was {task['decision']}. It is gated again when the run is resumed."
     if task["status"] == "waiting":
-        return " ".join(["It waits for approval.", *(f"Note that {each}." for each in cautions(task))])
+        return " ".join(["It waits for a person to decide.", *(f"Note that {each}." for each in cautions(task))])
     if task["status"] != "failed":
         return "The record of the run ends before this task does."
     if not task["attempts"]:
