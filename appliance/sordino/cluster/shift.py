@@ -13,7 +13,7 @@ from ..errors import SordinoError
 from ..repo.git import GitError
 from ..repo.ignored import MAX_NAME, MAX_NAMED, Ignored
 from ..repo.refs import Refs
-from ..repo.sizes import TooLarge, require_room
+from ..repo.sizes import TooLarge, storing
 from ..repo.store import Store
 from ..sandbox import cargo
 from ..sandbox.afar import coded, run_afar
@@ -100,9 +100,9 @@ class Shift:
         if not packs.is_id(tree := answer.get("tree")):
             raise GitError("on the worker", str(answer.get("why"))[:1000].encode(errors="replace"))
         if tree != self._tree:
-            require_room(self._store.objects, pack.seek(0, os.SEEK_END))
-            pack.seek(0)
-            packs.unpack(git, pack, strict=True)
+            with storing(self._store.objects, pack.seek(0, os.SEEK_END)):
+                pack.seek(0)
+                packs.unpack(git, pack, strict=True)
             if git("rev-parse", "--verify", f"{tree}^{{tree}}") != tree:
                 raise GitError("rev-parse", b"the worker's result is no tree")
             git("rev-list", "--objects", "--quiet", str(tree), f"^{self._tree}")

@@ -144,7 +144,7 @@ class Driver:
         if event.get("cause") or event.get("result", "passed") != "passed":
             for folder in (run.scratch, run.checkout.common):
                 if shutil.disk_usage(folder).free < _FULL:
-                    raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+                    raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(folder))
         return event
 
     def _stop(self) -> None:
