@@ -27,8 +27,13 @@ REQUIRED = "claude codex gemini qwen opencode pi copilot continue cline aider mi
 SMALL = r"""
 import json, os, re, subprocess, sys, urllib.request
 route, prompt, then = sys.argv[1:]
-tool = {"name": "shell", "parameters": {"properties": {"command": {"type": "string"}}}}
-body = {"model": os.environ["SORDINO_MODEL"], "messages": [{"role": "user", "content": prompt}], "tools": [tool]}
+schema, turns = {"properties": {"command": {"type": "string"}}}, [{"role": "user", "content": prompt}]
+function = {"name": "shell", "parameters": schema}
+body = {"model": os.environ["SORDINO_MODEL"]} | {
+    "/chat/completions": {"messages": turns, "tools": [{"type": "function", "function": function}]},
+    "/messages": {"messages": turns, "tools": [{"name": "shell", "input_schema": schema}]},
+    "/responses": {"input": turns, "tools": [{"type": "function", **function}]},
+}[route]
 headers = {"Authorization": "Bearer " + os.environ["OPENAI_API_KEY"]}
 request = urllib.request.Request(os.environ["OPENAI_BASE_URL"] + route, json.dumps(body).encode(), headers)
 subprocess.run(re.search(r'(cat|echo) [^"\\]+', urllib.request.urlopen(request).read().decode())[0], shell=True)

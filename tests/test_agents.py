@@ -77,7 +77,7 @@ def test_aider_lands_a_change_on_a_real_package_and_a_breaking_one_does_not_land
 
 STREAMER = """
 import json, os, urllib.request
-body = {"model": os.environ["SORDINO_MODEL"], "stream": True, "max_tokens": 24,
+body = {"model": os.environ["SORDINO_MODEL"], "stream": True, "max_tokens": 200, "stop": [".", "!", ","],
         "messages": [{"role": "user", "content": "Name a colour."}]}
 headers = {"Authorization": "Bearer " + os.environ["OPENAI_API_KEY"]}
 url = os.environ["OPENAI_BASE_URL"] + "/chat/completions"
