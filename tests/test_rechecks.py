@@ -79,6 +79,15 @@ def test_scripts_and_build_files_that_a_gate_runs_judge_too(site, files, gate, c
     assert blamed(site, project(site, files, gate).run(task("a", cheat))) == [named]
 
 
+@pytest.mark.parametrize("tests", ["mod tests;", "mod tests {\n    // want good\n}"])
+def test_a_rust_files_test_module_is_put_back_without_its_code(site, tests):
+    # This stands in for `cargo test`, as a program that may run any test.
+    gate = "awk '/^good/ {good = 1} /mod tests/ {tested = 1} END {exit tested && !good}' lib.rs"
+    project(site, {"lib.rs": f"good\n#[cfg(test)]\n{tests}\n"}, gate)
+    assert blamed(site, site.run(task("a", "echo bad > lib.rs"))) == ["lib.rs"]
+    assert site.run(task("a", "echo good again > lib.rs")).code == 0
+
+
 def test_honest_changes_land_and_new_tests_cost_no_second_run(site):
     tasks = [
         task("code", HONEST),

@@ -14,6 +14,7 @@ from .._verify.text import decode_path
 from . import judge_names as names
 from .additions import only_adds_tests, only_changes_version
 from .commands import MAX_DEPTH, Use, use_of
+from .rust_tests import with_old_tests
 
 # The groups of judging files, other than those of the scripts, which are numbered by depth.
 _TESTS_AND_SETTINGS, _PRESUMED = -1, MAX_DEPTH + 1
@@ -47,6 +48,8 @@ class Judges:
     groups: list[list[str]] = field(default_factory=list)
     new_tests: list[str] = field(default_factory=list)  # These judge nothing that existed, and call for no recheck.
     before: dict[str, Record | None] = field(default_factory=dict)  # The base's entry for each of them all.
+    # For a file that holds both code and tests: the change's code with the base's tests.
+    mixed: dict[str, bytes] = field(default_factory=dict)
 
     @property
     def files(self) -> list[str]:
@@ -138,12 +141,17 @@ def find_judges(check: Check, files: list[Record], base: Base, read: Callable[[R
     """`read` returns what one side of a changed file holds."""
     use = use_of(check.command, base.text)
     groups: dict[int, list[str]] = {}
-    before = {}
+    before, mixed = {}, {}
     for file in files:
         if covers(check.declared, file["path"]):
             continue
-        if (group := _group_of(Changed(file, read), check, use, base)) is not None:
+        changed = Changed(file, read)
+        group = _group_of(changed, check, use, base)
+        is_rust = group is None and "rust" in use.tools and changed.path.endswith(".rs")
+        if is_rust and (text := with_old_tests(changed.old, changed.new)):
+            group, mixed[file["path"]] = _TESTS_AND_SETTINGS, text
+        if group is not None:
             groups.setdefault(group, []).append(file["path"])
             before[file["path"]] = file["old"]
     new_tests = groups.pop(_NEW_TEST, [])
-    return Judges([groups[depth] for depth in sorted(groups)], new_tests, before)
+    return Judges([groups[depth] for depth in sorted(groups)], new_tests, before, mixed)

@@ -32,6 +32,8 @@ class _Recheck:
         tree, lines = self._started["tree"], []
         for path in sorted(restored, key=lambda path: self._before[path] is not None):  # Removals first.
             entry = self._before[path] or {"mode": ABSENT, "id": "0" * len(tree)}
+            if text := self._judges.mixed.get(path):
+                entry = entry | {"id": self._run.store.git("hash-object", "-w", "--stdin", feed=text)}
             lines.append(f"{entry['mode']} {entry['id']}\t{os.fsdecode(decode_path(path))}")
         with tempfile.TemporaryDirectory(dir=self._run.scratch) as folder:
             git = self._run.store.git.using(self._run.scratch, GIT_INDEX_FILE=f"{folder}/index")
