@@ -45,7 +45,10 @@ def frozen():
 
 @cache
 def informal(folder):
-    """No people: a confirmation, an approval by an unlisted key, a landing with no gate, and cached replies."""
+    """No people: confirmations, an approval by an unlisted key, a landing with no gate, and cached replies.
+
+    The task `later` is rechecked with a file that an earlier task removed.
+    """
     site = Site(folder / "informal-history")
     site.commit(FILES)
     site.configure(gates=[GATE])
@@ -53,6 +56,11 @@ def informal(folder):
     must(site.run(task("cheat", cheat("bad")), task("asked", "touch asked", approval={}), honest), 3)
     must(site.sordino("confirm", "latest", "cheat"))
     must(sign(site, "throwaway", "asked"))
+    must(site.sordino("resume"))
+    site.commit({"tests/on": "", "check.sh": f"test ! -e tests/on || {GATE['run']}\n"})
+    site.configure(gates={"tests": "sh check.sh"})
+    must(site.run(task("off", "rm tests/on"), task("later", "echo worse > calc.py", needs=["off"])), 3)
+    must(site.sordino("confirm", "latest", "later"))
     must(site.sordino("resume"))
     with Scripted() as endpoint:
         endpoint.script = lambda exchange: exchange.say("hello")

@@ -309,7 +309,7 @@ def test_an_override_is_shown_with_who_and_why_and_as_text(person, tmp_path_fact
     evidence = histories.regulated(tmp_path_factory.getbasetemp())
     assert cautions(person, evidence) == {
         "Emergency override": "Task urgent: by chief, with the reason: An outage <b>",
-        "Own tests only": "Task urgent: it passed the gate tests only with its own changes to the tests.",
+        "Changed tests only": "Task urgent: it passed the gate tests only with changes to the tests.",
     }
     assert (person.tab.locator("b").count(), "nobody approved a change that they" in person.shown().proven) == (0, True)
     assert "by chief" in person.drop(receipt_of(evidence, "urgent")).cautions
@@ -320,7 +320,7 @@ def test_an_override_is_shown_with_who_and_why_and_as_text(person, tmp_path_fact
 def test_no_gate_a_confirmation_and_unproven_independence_are_shown(person, tmp_path_factory):
     evidence = histories.informal(tmp_path_factory.getbasetemp())
     found = cautions(person, evidence)
-    assert list(found) == ["No gate", "Own tests only", "Confirmation", "Independence unproven", "Changes tests"]
+    assert list(found) == ["No gate", "Changed tests only", "Confirmation", "Independence unproven", "Changes tests"]
     assert found["No gate"] == "Task talk: it landed, and no gate checked it."
     assert found["Confirmation"].startswith(f"Task cheat: {office.ME} confirmed its changed tests, with no key")
     assert found["Independence unproven"].startswith("Task asked: SHA256:")

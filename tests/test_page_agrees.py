@@ -312,6 +312,11 @@ def confirm_in_place_of_an_approval(records):
     records[records.index(signed)] = {"type": "confirmation.given", "user": "someone", "decision": "confirm", **kept}
 
 
+def recheck_a_file_that_no_task_changed(records):
+    finished = next(record for record in records if record.get("recheck", {}).get("files") == ["tests/on"])
+    finished["recheck"]["files"].append("README")
+
+
 def approve_with_no_role(records):
     chief = first(records, "approval.signed", person="chief")
     first(records, "approval.signed", person="first").update(person="chief", key=chief["key"])
@@ -336,6 +341,7 @@ def leave_its_own_group(records):
         ("informal", bound_the_cost_of_an_unpriced_model, "has no price"),
         ("informal", insert("confirmation.given", "confirmation.given"), "confirmed twice"),
         ("informal", confirm_in_place_of_an_approval, "only a change to the tests"),
+        ("informal", recheck_a_file_that_no_task_changed, "files that did not change"),
         ("regulated", insert("approval.signed", "approval.signed"), "already rejected"),
         ("regulated", approve_with_no_role, "no role that may decide"),
     ],
