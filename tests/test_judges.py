@@ -21,6 +21,7 @@ BASE = {
     "ci/steps.sh": 'step() { echo "$1"; shift; "$@"; }\nstep checks sh ci/inner.sh\n',
     "ci/run.py": 'import subprocess\nsubprocess.run(["sh", "ci/inner.sh", "app.py"])\n',
     "sub/Makefile": "CHECK = a.sh\ninclude more.mk\n.PHONY: all\nall:\n\tcd api && true\n\tcd web && sh $(CHECK)\n",
+    "ci/long.sh": "a" * 900_000 + "\nsh ci/inner.sh\n",
     "sub/more.mk": "test:\n\tsh b.sh\n",
 }
 
@@ -66,6 +67,7 @@ def judges(command, path, new=False, content=b"", old=b"", has_tests=True, **mor
         *((command, "ci/inner.sh") for command in ("sh ci/steps.sh", "python ci/run.py", "sh < ci/inner.sh")),
         *(("pytest", path) for path in ("testing/helpers.py", "fixtures/sum.txt")),
         ("pytest -q cases/calc.py::test_add", "cases/calc.py"),
+        ("sh ci/long.sh", "ci/inner.sh"),
         ("cargo test --locked", "Cargo.lock"),
     ],
 )

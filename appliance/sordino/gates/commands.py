@@ -16,7 +16,8 @@ from .judge_names import KIND_OF, LINT, LINTING_COMMANDS, PLAIN_PROGRAMS, SETTIN
 
 ReadFile = Callable[[str], str | None]  # A file of the base by its path, or None if there is none.
 
-MAX_DEPTH, MAX_FOLLOWED, MAX_MAKEFILE = 6, 200, 1 << 20
+MAX_DEPTH, MAX_FOLLOWED = 6, 200
+MAX_SCRIPT = 1 << 17  # Of a longer one, only the names of files are read.
 _OPERATORS = "();|&\n"
 _PLAIN = frozenset(PLAIN_PROGRAMS.split())
 # Each of these starts the command that follows it.
@@ -111,8 +112,8 @@ def _expanded(makefile: str) -> str:
     values = {"MAKE": "make", "PYTHON": "python"}
     values |= dict(re.findall(r"(?m)^(?:export )?(\w+) *[:?]*= *([^#\n]{1,500})", makefile))
     for _ in range(2):  # A value may name other variables.
-        if len(makefile) < MAX_MAKEFILE:
-            makefile = re.sub(r"\$[({](\w+)[)}]", lambda found: values.get(found[1], found[0]), makefile, count=5000)
+        if len(makefile) < MAX_SCRIPT:
+            makefile = re.sub(r"\$[({](\w+)[)}]", lambda found: values.get(found[1], found[0]), makefile, count=2000)
     return makefile
 
 
@@ -173,6 +174,8 @@ class _Reader:
         """Read on in the commands of a script. One that cannot be read may run anything."""
         if text is None or place.depth >= MAX_DEPTH or len(self._followed) >= MAX_FOLLOWED:
             self._unknown()
+        elif len(text) > MAX_SCRIPT:
+            self._mention(text)
         elif (text, place.folder) not in self._followed:
             self._followed.add((text, place.folder))
             self.shell(text, _Place(place.folder, script_folder, place.depth + 1))

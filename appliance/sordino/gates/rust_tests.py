@@ -4,7 +4,7 @@ import re
 
 # `#[cfg(test)] mod NAME`, as rustfmt lays it out: either a declaration, or a block that closes in the first column.
 _MODULE = re.compile(
-    rb"(?m)^#\[cfg\(test\)\]\s*+(?:#\[.*\n)*+(?:pub\S* )?mod \w+ *(?:;|\{.*\}[ \t\r]*$|\{(?s:.*?)(?:\n\}|\Z))"
+    rb"(?m)^#\[cfg\(test\)\]\s*+(?:#\[.*\n){0,8}(?:pub\S* )?mod \w+ *(?:;|\{.*\}[ \t\r]*$|\{(?s:.*?)(?:\n\}|\Z))"
 )
 
 
