@@ -77,7 +77,7 @@ class World:
         self.budget = chance.choice([None, None, chance.randint(0, 150)])
         self.trees, self.objects = {}, {}
         self.tree([])
-        self.cheats = {name for name in names if chance.random() < 0.15}  # These pass only with their own tests.
+        self.cheats = {name for name in names if chance.random() < 0.15}  # These pass only with changed tests.
         self.rejected, self.seen = {}, Counter()  # Who rejected each task in the first run.
         self._begin(FIRST_RUN, "author", rules=1 if chance.random() < 0.2 else RULES)
 

@@ -200,7 +200,7 @@ def test_with_no_people_the_user_confirms_and_that_is_never_called_an_approval(c
     site = confirmed
     assert site.waiting.states == {"a": "waiting", "b": "landed"}
     assert "sordino confirm" in site.waiting.err
-    assert all(words in site.review for words in ("ONLY WITH ITS OWN TESTS", "to tests/expected", "sordino confirm"))
+    assert all(words in site.review for words in ("ONLY WITH CHANGED TESTS", "to tests/expected", "sordino confirm"))
     assert [answer.code for answer in site.answers] == [2, 0, 2]
     assert (site.status.task("a")["decision"], site.status.task("a")["needs_approval"]) == ("confirmed", False)
     landed = site.resumed.task("a")
@@ -214,11 +214,11 @@ def test_with_no_people_the_user_confirms_and_that_is_never_called_an_approval(c
     ]
     assert "1 of them only with tests that" in site.verify(site.state).json["checks"]["rules"]["detail"]
     receipt = site.verify(next(site.state.glob("receipts/*.a.cose"))).json["checks"]["receipts"]["detail"]
-    assert "only with its own changes to the tests; confirmed by" in receipt
+    assert "only with changes to the tests; confirmed by" in receipt
     assert (site.sordino("replay").code, site.sordino("export", "-o", "../pack.zip").code) == (0, 0)
     with zipfile.ZipFile(site.folder / "pack.zip") as pack:
         page, table, oscal = (pack.read(name).decode() for name in ("report.html", "changes.csv", "oscal.json"))
-    assert all("only with its own changes to the tests" in view for view in (page, table, oscal))
+    assert all("only with changes to the tests" in view for view in (page, table, oscal))
     assert "with tests/expected as the base had it: failed\n  | calc.py" in site.sordino("show", "latest", "a").out
     assert ("which is not an approval" in page, "Approved by" in page) == (True, False)
 

@@ -3,6 +3,7 @@
 import pytest
 
 from harness import Site, task
+from office import first, forged_failure
 from sordino.errors import SordinoError
 from sordino.gates.run import process_fields
 from sordino.log.content import Content
@@ -74,3 +75,16 @@ def test_a_clean_run_across_repositories_has_no_exception(tmp_path):
         site.configure({"tests": "true"})
     assert fleet.go(LIB, APP).code == 0
     assert fleet.verify(fleet.state, "--summary").json["summary"]["exceptions"] == []
+
+
+def test_a_landing_cannot_escape_the_check_of_its_lineage_by_naming_the_next_ones_commit(site):
+    assert site.run(task("a", "touch a"), task("b", "touch b", needs=["a"])).code == 0
+
+    def name_one_commit(records):
+        commit = first(records, "landed", task="b")["commit"]
+        first(records, "landed", task="a")["commit"] = commit
+        first(records, "attempt.started", task="b")["base"] = commit
+        for kind in ("landing", "landed"):
+            first(records, kind, task="b")["parent"] = commit
+
+    assert "that of an earlier landing" in forged_failure(site, name_one_commit)

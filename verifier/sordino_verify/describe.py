@@ -30,7 +30,7 @@ def caveats(landed: Record, quote: Callable[[str], str] = str) -> list[str]:
     if landed.get("independent") is False:
         found.append("independence is unproven: the approver may be the person who asked for the change")
     if gates := landed.get("changed_tests"):
-        found.append(f"passed {', '.join(map(quote, gates))} only with its own changes to the tests")
+        found.append(f"passed {', '.join(map(quote, gates))} only with changes to the tests")
     if account := landed.get("confirmed_by"):
         found.append(f"confirmed by {quote(account)} with no key, which is not an approval")
     return found

@@ -40,7 +40,7 @@ def _gates(standing: Standing, name: str) -> list[str]:
     task, started = standing.status.tasks[name], standing.status.started
     is_code, lines = task.plan["kind"] == "code", []
     for gate in [*task.plan["checks"], *(started["gates"] if is_code else ())]:
-        verdict = "passed ONLY WITH ITS OWN TESTS" if gate["name"] in task.changed_tests else "passed"
+        verdict = "passed ONLY WITH CHANGED TESTS" if gate["name"] in task.changed_tests else "passed"
         lines.append(f"  {verdict} {gate['name']}: {gate['run']}")
     if is_code:
         lines += [f"  passed {review['name']}: a model's opinion" for review in started["reviews"]]

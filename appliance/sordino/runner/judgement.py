@@ -17,7 +17,7 @@ _OTHER_RULES = {
     "default": "no rule objects",
     "own_config": "Sordino's own config and policy need an approval",
     "task": "the plan asks for an approval here",
-    "changed_tests": "a person has to look at its changes to the tests",
+    "changed_tests": "a person has to look at the changes to the tests",
     "rejected": "the same change was rejected before. It takes the approval of whoever rejected it, or an override",
 }
 

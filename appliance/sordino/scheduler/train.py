@@ -89,7 +89,7 @@ def on_gate_finished(state: State, event: Record) -> None:
         return
     if event["result"] == "passed":
         candidate.passed += 1
-        candidate.waits = candidate.waits or event.get("waits", False)  # It passed only with its own tests.
+        candidate.waits = candidate.waits or event.get("waits", False)  # It passed only with changed tests.
         _next_gate(state, candidate)
         return
     candidate.failed_gate = event["gate"]

@@ -82,7 +82,7 @@ def cautions(task: Record) -> list[str]:
     latest, found = max((gate["candidate"] for gate in gates), default=None), []
     for gate in (gate for gate in gates if gate["candidate"] == latest):
         if (recheck := gate.get("recheck")) and recheck["passed"]:
-            found.append(f"the gate {gate['gate']} passes with and without its changes to {some(recheck['files'])}")
+            found.append(f"the gate {gate['gate']} passes with and without the changes to {some(recheck['files'])}")
         elif recheck:
             found.append(describe_recheck(gate["gate"], recheck["decisive"] or recheck["files"]))
     if task["changes_tests"]:

@@ -18,7 +18,7 @@ function author(origin, basis, key) {
     ...(origin.similar?.found ?? []).map((hit) => `told of ${hit.task} of run ${hit.run}`),
     ...signed,
     ...(origin.independent === false ? ["independence is unproven"] : []),
-    ...(origin.changed_tests ? ["passed only with its own changes to the tests"] : []),
+    ...(origin.changed_tests ? ["passed only with changes to the tests"] : []),
     ...(origin.confirmed_by ? [`confirmed by ${origin.confirmed_by}, with no key`] : []),
     ...(basis === "content" ? ["matched by content"] : []),
   ];
