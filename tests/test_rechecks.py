@@ -108,6 +108,19 @@ def test_one_task_cannot_take_away_the_test_that_the_next_would_fail(site):
     assert ran.task("b")["cautions"] == ["the gate tests passes only with this run's changes to tests/test_add.py"]
 
 
+def test_that_holds_for_a_change_that_is_gated_while_the_one_ahead_of_it_has_not_landed(site):
+    files = QUICK | {"tests/on": "", "check.sh": f"test ! -e tests/on || {COMPARE}\n"}
+    site.commit(files)
+    gate = f"sh check.sh && if cmp calc.py tests/expected; then {site.until('go')}; fi"
+    site.configure(gates={"tests": gate}, mounts=[str(site.signals)])
+    process = site.launch(task("a", "rm tests/on"), task("b", f"{site.until('second')}; echo bad > calc.py"), jobs=2)
+    wait_for(lambda: site.records("gate.started"))
+    site.signal("second")
+    wait_for(lambda: site.records("gate.finished", candidate=2))
+    site.signal("go")
+    assert site.checked(process).states == {"a": "landed", "b": "waiting"}
+
+
 def test_what_earlier_tasks_changed_is_remembered_after_a_pause_until_a_person_accepts_it(site):
     project(site, QUICK | {"tests/on": "", "check.sh": f"test ! -e tests/on || {COMPARE}\n"}, "sh check.sh")
     tasks = [task("off", "rm tests/on"), task("pause", "touch pause", needs=["off"], approval={})]

@@ -49,7 +49,7 @@ def build(run: Run, built: Built, proposed: Record) -> Record:
             _judge(run, built, task, tree)
             plan_rechecks(run, task, built, tree)
             waits = judge(run, built, proposed["candidate"], tree, built.files)
-            note_acceptance(run, built, proposed["candidate"], tree)
+            note_acceptance(run, built, proposed["candidate"])
             if waits and task.kind == "code":
                 _keep(run, task, built, tree)
             return event | {"tree": tree, "waits": waits}
@@ -77,7 +77,7 @@ def restore(run: Run, records: list[Record], state: State) -> None:
             _list_files(run, built, built.onto, open_one.tree)
             add_digests(run.store_of(built.task), built.files)
             plan_rechecks(run, built.task, built, open_one.tree)
-            note_acceptance(run, built, proposed["candidate"], open_one.tree)
+            note_acceptance(run, built, proposed["candidate"])
 
 
 def _keep(run: Run, task: Task, built: Built, tree: str) -> None:

@@ -25,6 +25,14 @@ if TYPE_CHECKING:
     from .fleet import Fleet
 
 
+@dataclass(frozen=True)
+class TestChanges:
+    """What a run has changed in its tests and other judging files, that no task declared and no person accepted."""
+
+    files: dict[str, Record] = field(default_factory=dict)  # By path. `old` is the entry in the run's base.
+    weakening: frozenset[str] = frozenset()  # Those whose change did more than add tests.
+
+
 @dataclass
 class Built:
     """The runner's side of one candidate. The scheduler knows it only by number."""
@@ -39,14 +47,8 @@ class Built:
     trees: dict[str, bytes] = field(default_factory=dict)  # Those read to find the files.
     # For each gate that needs a recheck: against the tree that it would land on, against the run's base, or both.
     judges: dict[str, list[Judges]] = field(default_factory=dict)
-
-
-@dataclass(frozen=True)
-class TestChanges:
-    """What a run has changed in its tests and other judging files, that no task declared and no person accepted."""
-
-    files: dict[str, Record] = field(default_factory=dict)  # By path. `old` is the entry in the run's base.
-    weakening: frozenset[str] = frozenset()  # Those whose change did more than add tests.
+    tree: str = ""  # What would land, once its rechecks are planned.
+    test_changes: TestChanges = field(default_factory=TestChanges)  # The run's, in that tree.
 
 
 @dataclass
@@ -66,7 +68,7 @@ class Run(Stage):
     resumed: bool = False  # Then a job may have been done in part before.
     stop: threading.Event = field(default_factory=threading.Event)
     candidates: dict[int, Built] = field(default_factory=dict)
-    test_changes: dict[str, TestChanges] = field(default_factory=dict)  # By the tree that has them.
+    test_changes: TestChanges = field(default_factory=TestChanges)  # In what has landed.
     faults: list[Exception] = field(default_factory=list)  # Of listeners.
     usual: dict[str, Record] = field(default_factory=dict)  # Each agent's baseline, once it has been read.
     stored_trees: set[str] = field(default_factory=set)

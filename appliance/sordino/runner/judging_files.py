@@ -69,25 +69,34 @@ def _with_change(run: Run, earlier: TestChanges, task: Task, files: list[Record]
     return TestChanges(merged, frozenset(weakening & merged.keys()))
 
 
+def _changes_in(run: Run, tree: str) -> TestChanges:
+    """Return those of the candidate that is ahead in the merge train with this tree, or else of what has landed."""
+    for ahead in list(run.candidates.values()):
+        if ahead.tree == tree and not ahead.cancel.is_set():
+            return ahead.test_changes
+    return run.test_changes
+
+
 def plan_rechecks(run: Run, task: Task, built: Built, tree: str) -> None:
     """Set `built.judges`, and note what the run will have changed in its tests if this tree lands."""
     if task.kind != "code" or not run.conduct.version.rechecks:
         return
-    gates, earlier = _gates(run, task), run.test_changes.get(built.onto, TestChanges())
+    gates, earlier = _gates(run, task), _changes_in(run, built.onto)
     checks = {name: Check(command, (), task.changes_tests, task.owns or ()) for name, command in task.checks.items()}
     own = _find(run, checks | gates, built.files, built.onto)
     built.judges = {name: [judges] for name, judges in own.items() if judges.groups}
-    so_far = run.test_changes[tree] = _with_change(run, earlier, task, built.files, [own[name] for name in gates])
+    so_far = _with_change(run, earlier, task, built.files, [own[name] for name in gates])
+    built.test_changes, built.tree = so_far, tree
     if earlier.weakening:
         for name, judges in _find(run, gates, list(so_far.files.values()), run.status.started["tree"]).items():
             if not earlier.weakening.isdisjoint(judges.files):
                 built.judges.setdefault(name, []).append(judges)
 
 
-def note_acceptance(run: Run, built: Built, candidate: int, tree: str) -> None:
+def note_acceptance(run: Run, built: Built, candidate: int) -> None:
     """Once a person has accepted the changed tests, later tasks are judged by those."""
     if built.judges and run.conduct.grounds(candidate, recheck_failed=True) is not None:
-        run.test_changes[tree] = TestChanges()
+        built.test_changes = TestChanges()
 
 
 def restore_test_changes(run: Run, records: list[Record]) -> None:
@@ -102,4 +111,4 @@ def restore_test_changes(run: Run, records: list[Record]) -> None:
         else:
             own = _find(run, _gates(run, task), files, landed["parent"])
             so_far = _with_change(run, so_far, task, files, list(own.values()))
-    run.test_changes[run.status.tip["tree"]] = so_far
+    run.test_changes = so_far

@@ -53,6 +53,7 @@ def land(run: Run, built: Built, intent: Record) -> Record:
         if run.resumed and run.checkout.is_commit_of(tip := run.checkout.tip_of(run.branch), intent):
             old = tip  # The branch moved, and the record of that was lost.
         run.checkout.move_branch(run.branch, commit, old)
+        run.test_changes = built.test_changes
     else:
         run.shelf.repository.put(task.id, run.shelf.store, built.files)
     run.stored_trees = set(built.trees)
