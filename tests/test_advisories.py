@@ -337,6 +337,7 @@ def test_a_carried_snapshot_is_found(tmp_path, place):
     carried.check_snapshot(tmp_path / place, read(tmp_path / place).files)
 
 
+@pytest.mark.slow
 def test_a_wheelhouse_is_audited_and_recorded(site):
     assert site.sordino("init").code == 0
     good, bad = bundle(site.folder / "good", "demo-2", osv="osv.zip"), bundle(site.folder / "bad", "Demo-1", "a_b-1")

@@ -11,6 +11,8 @@ import random
 from collections import Counter
 from types import SimpleNamespace
 
+import pytest
+
 import forger
 from harness import ROOT, task
 from office import first, resume, sign
@@ -122,6 +124,7 @@ def keys_of(records):
     return keys
 
 
+@pytest.mark.slow
 def test_no_edit_of_signed_records_gets_past_the_checks_to_an_exception(site):
     site.commit({"tests/expected": "1\n", "made": "1\n"})
     site.configure(gates=[{"name": "tests", "run": "cmp made tests/expected", "judged_by": ["tests"]}])

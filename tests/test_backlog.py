@@ -16,6 +16,7 @@ def work(site, *options):
     return site.checked(site.start(site.bin / "sordino", "backlog", "run", "--json", *options))
 
 
+@pytest.mark.slow
 def test_sordino_mends_its_own_source_from_proposals_within_a_budget(site, endpoint):
     shutil.copytree(ROOT / "appliance", site.repo / "appliance", True, shutil.ignore_patterns("__pycache__", "_verify"))
     site.git("add", "appliance")

@@ -44,6 +44,7 @@ def test_others_accept_the_card_that_an_attempt_names(site, endpoint, checker):
         assert done.returncode == code, done.stderr
 
 
+@pytest.mark.slow
 def test_a_card_names_real_aiders_version_and_covers_its_installation(site, endpoint):
     site.env["PATH"] += f":{parts.aider().parent}"
     site.configure(endpoints=endpoint.config())

@@ -233,7 +233,8 @@ def test_files_that_git_merge_cut_short_are_told_from_the_users(site, then):
 FULL_REPOSITORY = """
 mount -t tmpfs -o size=8m none ../small && cp -a . ../small/repo && cd ../small/repo || exit
 if [ $2 = linked ]; then git -C ../../repo worktree add -qb x "$PWD/../x"; cp sordino.yaml ../x; cd ../x; fi
-"$0" run "$1" & until grep -qs agent.finished "$SORDINO_HOME/log.jsonl"; do sleep 0.02; done
+"$0" init --trust >&2 || exit
+"$0" run "$1" & until grep -qs agent.finished "$SORDINO_HOME/log.jsonl"; do kill -0 $! || exit; sleep 0.02; done
 mount -o remount,size=1m .. && touch ../../signals/go; wait $!; echo "exit $?"; cat a b c; git status --porcelain -uno
 mount -o remount,size=8m .. && "$0" resume >&2; echo "exit $?"
 wc -c < a; wc -c < b; wc -c < c; git log -1 --format=%s; git status --porcelain -uno; ls -A | grep sordino-
@@ -262,6 +263,7 @@ def signal_with_children(process, number):
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.slow
 def test_a_signal_while_a_thousand_files_change_is_followed_by_a_whole_delivery(site, number):
     names = [f"f{n:04}" for n in range(1000)]
     site.commit(dict.fromkeys(names, "old\n"))

@@ -39,6 +39,7 @@ def killed_erase(site, call, nth):
 
 
 @pytest.mark.parametrize(("call", "most"), [("rename", 99), ("unlinkat", 2)])
+@pytest.mark.slow
 def test_at_every_kill_point_the_log_and_the_texts_agree(worked, tmp_path, call, most):
     outcomes = []
     for nth in range(1, most + 1):

@@ -22,6 +22,7 @@ from sordino_verify.schema import check_shape, split_lines
 
 
 @pytest.mark.parametrize("case", CASES)
+@pytest.mark.slow
 def test_it_is_refused_within_the_cap(sample, tmp_path, case):
     make, words = CASES[case]
     make(tmp_path / "evidence", forger.members_of(sample.pack))

@@ -51,6 +51,7 @@ PROJECTS = {
 
 
 @pytest.mark.parametrize("language", PROJECTS)
+@pytest.mark.slow
 def test_the_proposed_gates_pass_a_good_change_and_stop_a_bad_one(site, language):
     files, expected, source = PROJECTS[language]
     site.env["PATH"] = f"{BIN}:{os.environ['PATH']}"

@@ -34,6 +34,7 @@ def listening(port):
         return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
+@pytest.mark.slow
 def test_a_person_logs_in_at_a_real_provider_and_starts_a_run_in_their_own_name(site):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]

@@ -28,6 +28,7 @@ def index():
 # Programs reach the second through the proxy variables, and take the first to be their own machine.
 @pytest.mark.parametrize("host", ["127.0.0.1", "127.0.0.2"])
 @pytest.mark.parametrize("secure", [False, True])
+@pytest.mark.slow
 def test_an_agent_and_a_gate_install_from_the_mirror_on_the_record(site, host, secure):
     authority = Authority(site.signals)
     with Scripted(host, authority.context() if secure else None) as mirror:

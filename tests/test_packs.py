@@ -182,6 +182,7 @@ def test_real_records_take_the_verifiers_quick_path(sample):
 
 
 @pytest.mark.parametrize(("count", "flags"), [(1, []), (1234, []), (1234, ["--baseline"])])
+@pytest.mark.slow
 def test_the_benchmarks_log_is_valid(tmp_path, count, flags):
     site = Site(tmp_path)
     subprocess.run([sys.executable, ROOT / "benchmarks/make_log.py", str(count), site.state, *flags], check=True)

@@ -87,6 +87,7 @@ def test_the_real_pack_verifies_and_so_does_one_that_was_signed_again(both, evid
     assert both.agree(evidence.key, evidence.pack(hidden=list(evidence.frames)[:1])) == "verified"
 
 
+@pytest.mark.slow
 def test_they_agree_on_seeded_edits(both, evidence, request):
     mutator, outcomes = Mutator(evidence, random.Random(request.node.name + SEED)), Counter()
     for _ in range(SWEEP):
@@ -187,6 +188,7 @@ def test_a_key_that_anyone_can_sign_for_approves_nothing(both, informal):
     assert both.agree(informal.key, informal.pack(records)) == "approvals"
 
 
+@pytest.mark.slow
 def test_no_changed_byte_of_a_zips_own_headers_passes_the_page_alone(both, informal):
     pack = informal.pack(informal.records[:1])
     directory = pack.index(b"PK\1\2")
@@ -207,6 +209,7 @@ def in_the_page(both, function, cases):
     return json.loads(both.person.tab.evaluate(script, json.dumps(cases)))
 
 
+@pytest.mark.slow
 def test_the_page_folds_each_character_that_it_takes_as_python_does(both):
     characters = [chr(code) for code in range(0x20000) if not 0xD800 <= code < 0xE000]
     found = in_the_page(

@@ -38,6 +38,7 @@ def test_every_backend_shows_the_refs_and_names_ignored_files(on):  # noqa: F811
     check_a_run_with_refs(on)
 
 
+@pytest.mark.slow
 def test_a_worker_shows_the_refs_of_each_run_and_names_ignored_files(site):
     site.commit({".gitignore": "lib/\n"})
     add_refs(site)

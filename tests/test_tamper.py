@@ -368,6 +368,7 @@ def test_the_tampering_tools_alone_break_nothing(sample, tmp_path):
     assert sample.verify(forger.write_zip(tmp_path / "pack.zip", Pack(sample).all())).exit_code == 0
 
 
+@pytest.mark.slow
 def test_no_changed_byte_of_any_member_verifies(sample, tmp_path):
     chance, members = random.Random(6962), forger.members_of(sample.pack)
     for name, data in members.items():

@@ -130,6 +130,7 @@ def test_the_verifiers_output_stays_text(sample, tmp_path):
     assert json.loads(command(sample, state, "--json").out)["verdict"] == "unproven"
 
 
+@pytest.mark.slow
 def test_a_pack_of_very_repetitive_output_is_not_taken_for_a_bomb(site):
     site.run(*(task(f"t{n}", f"echo {n}; head -c 1000000 /dev/zero") for n in range(30)))
     site.sordino("export", "-o", "pack.zip")

@@ -166,6 +166,7 @@ def verify(bundle, *options):
     return call(BIN / "sordino-verify", bundle, *options)
 
 
+@pytest.mark.slow
 def test_an_ordinary_user_installs_runs_and_verifies_with_only_loopback(full, key, public_folder):
     find = "import importlib.util as u; print(*(s.origin for m in ('ensurepip', 'pip') if (s := u.find_spec(m))))"
     hidden = [
@@ -176,12 +177,14 @@ def test_an_ordinary_user_installs_runs_and_verifies_with_only_loopback(full, ke
     assert ran.code == 0 and ran.json["verdict"] == "verified", ran
 
 
+@pytest.mark.slow
 def test_two_builds_hold_identical_wheels(full, core):
     first, second = ({path.name: digest(path) for path in bundle.glob("wheels/*-any.whl")} for bundle in (full, core))
     assert second.items() <= first.items()
     assert sum(name.startswith("sordino") for name in second) == 2
 
 
+@pytest.mark.slow
 def test_the_sbom_is_valid_and_everything_is_in_it_locked_and_licensed(full):
     text = (full / "sbom.cdx.json").read_text()
     assert JsonStrictValidator(SchemaVersion.V1_6).validate_str(text) is None
@@ -415,6 +418,7 @@ def test_the_installer_refuses_bad_usage_and_leaves_other_files_alone(copy, host
     assert (host.prefix / "bin/sordino").read_text() == "mine"
 
 
+@pytest.mark.slow
 def test_a_bundle_built_for_another_python_installs_there_in_two_environments(pristine, core, key):
     assert call(pristine / "bin/sordino", "--version").out.startswith("sordino ")
     assert call(pristine / "bin/sordino-verify", core, "--key", f"{key}.pub").code == 0
