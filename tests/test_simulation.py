@@ -16,7 +16,7 @@ from sordino.scheduler.state import Candidate
 
 
 def test_seeded_runs_keep_every_invariant_through_every_kind_of_fault():
-    seen = sweep(0, 100)
+    seen = sweep(0, 200)
     faults = {"crash", "torn log", "torn content", "signal", "drained", "stopped", "conflict", "gate_failed", "budget"}
     assert seen.keys() >= faults | {"rejected", "task.omitted", "task.skipped", "candidate.dropped", "log.recovered"}
     assert seen.keys() >= {"gate.rechecked", "confirmation.given", "rejected before"}
