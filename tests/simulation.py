@@ -94,8 +94,6 @@ class World:
         if decision == "approve":
             self.approved.add((task, person))
             self.looked_at |= set() if person == "author" else {task}
-        elif self.run == FIRST_RUN:
-            self.rejected[task] = person
 
     def check_landing(self, task):
         assert task not in self.guarded - self.looked_at, "a change lands unapproved, or by its author's approval"
@@ -424,6 +422,8 @@ def run_to_its_end(world, home):
 def simulate(seed, home):
     world = World(seed)
     records = run_to_its_end(world, home)
+    # A crash may lose a rejection before it is synced, and so before its maker is told that it was recorded.
+    world.rejected = {record["task"]: record["person"] for record in records if record.get("decision") == "reject"}
     if world.rejected:
         world.retry()
         records = run_to_its_end(world, home)
