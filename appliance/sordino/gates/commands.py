@@ -99,11 +99,15 @@ def _unwrapped(words: list[str]) -> list[str]:
     return words[at:]
 
 
+def _path_in(folder: str, name: str) -> str:
+    return posixpath.normpath(posixpath.join(folder, name))
+
+
 def _paths(word: str, place: _Place) -> set[str]:
     """Return the paths in the repository that a word may mean. What a variable stands for is left out."""
     tail = re.sub(r"^.*[$)}`][^/]*/", "", word)
     folders = {place.folder, place.script_folder} | ({""} if tail != word else set())
-    found = {posixpath.normpath(posixpath.join(folder, tail)) for folder in folders}
+    found = {_path_in(folder, tail) for folder in folders}
     return {path for path in found if path.isprintable() and not path.startswith(("/", ".."))}
 
 
@@ -200,9 +204,8 @@ class _Reader:
             self._listed_commands("tox.ini", r"(?m)^commands\w* *=(.*(?:\n[ \t]+.*)*)", place)
         elif program == "pre-commit":
             self._listed_commands(".pre-commit-config.yaml", r"(?m)\bentry: *(.+)", place)
-        else:
-            if not self._script(words[0], place, is_shell=False):
-                self._mention(" ".join(arguments))  # A shell function, say, may run its arguments.
+        elif not self._script(words[0], place, is_shell=False):
+            self._mention(" ".join(arguments))  # A shell function, say, may run its arguments.
 
     def _named_tests(self, program: str, arguments: list[str], place: _Place) -> None:
         if KIND_OF[program] not in ("python", "javascript") or "--doctest-modules" in arguments:
@@ -276,7 +279,7 @@ class _Reader:
             if option in _FOLDER_OPTIONS:
                 place = replace(place, folder=posixpath.join(place.folder, folder))
                 arguments.remove(folder)
-        path = posixpath.normpath(posixpath.join(place.folder, "package.json"))
+        path = _path_in(place.folder, "package.json")
         self.use.settings |= {path} | _paths(".npmrc", place)
         name = next((word for word in arguments if word not in ("run", "run-script") and word[:1] != "-"), "")
         try:
@@ -297,21 +300,21 @@ class _Reader:
         values = dict(pairwise(arguments))
         folder = posixpath.join(place.folder, values.get("-C", ""))
         names = [values["-f"]] if "-f" in values else ["GNUmakefile", "makefile", "Makefile"]
-        paths = [posixpath.normpath(posixpath.join(folder, name)) for name in names]
+        paths = [_path_in(folder, name) for name in names]
         self.use.settings |= set(paths)
         options = (values.get("-C"), values.get("-f"))
         goals = [word for word in arguments if not _ASSIGNMENT_OR_OPTION.fullmatch(word) and word not in options]
         makefile = next(filter(None, map(self._read, paths)), "")
         for name in " ".join(re.findall(r"(?m)^[-s]?include +(.+)", _expanded(makefile))).split()[:MAX_FOLLOWED]:
-            self.use.settings.add(included := posixpath.normpath(posixpath.join(folder, name)))
+            self.use.settings.add(included := _path_in(folder, name))
             makefile += "\n" + (self._read(included) or "")
         makefile = _expanded(makefile)
         phony = " ".join(re.findall(r"(?m)^\.PHONY *:(.*)", makefile.replace("\\\n", " "))).split()
-        self.use.file_targets |= {
-            posixpath.normpath(posixpath.join(folder, goal)) for goal in goals if goal not in phony
-        }
-        is_lacking = bool(goals) and not any(re.search(rf"(?<![\w-]){re.escape(goal)}\b", makefile) for goal in goals)
-        (self.use.lacking if is_lacking else self.use.providing).update(paths)
+        self.use.file_targets |= {_path_in(folder, goal) for goal in goals if goal not in phony}
+        if goals and not any(re.search(rf"(?<![\w-]){re.escape(goal)}\b", makefile) for goal in goals):
+            self.use.lacking.update(paths)
+        else:
+            self.use.providing.update(paths)
         if (recipes := _recipes(makefile, goals)) is None:
             self._mention(makefile)
         else:
@@ -319,7 +322,7 @@ class _Reader:
 
     def _listed_commands(self, name: str, pattern: str, place: _Place) -> None:
         self._unknown()
-        text = self._read(posixpath.normpath(posixpath.join(place.folder, name))) or ""
+        text = self._read(_path_in(place.folder, name)) or ""
         self._follow("\n".join(re.findall(pattern, text)), place, place.folder)
 
 

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
+from functools import cached_property
 from typing import Protocol
 
 from .._verify.globs import covers
@@ -65,11 +66,11 @@ class Changed:
         self.path = os.fsdecode(decode_path(self.recorded))
         self.is_new: bool = file["old"] is None
 
-    @property
+    @cached_property
     def old(self) -> bytes:
         return self._read(self._file["old"])
 
-    @property
+    @cached_property
     def new(self) -> bytes:
         return self._read(self._file["new"])
 
@@ -131,7 +132,7 @@ def _group_of(file: Changed, check: Check, use: Use, base: Base) -> int | None:
     if file.path in use.scripts:
         return use.scripts[file.path]
     if use.runs_tests and names.is_test(file.path):
-        if file.is_new and not names.can_take_over(new := file.new) and (names.is_plain_test(file.path) or not new):
+        if file.is_new and not names.can_take_over(file.new) and (names.is_plain_test(file.path) or not file.new):
             return _NEW_TEST
         return _TESTS_AND_SETTINGS
     return _PRESUMED if not file.is_new and _is_presumed(file, use) else None

@@ -187,9 +187,8 @@ class Log:
         if run := record.get("run"):
             self._steps[run] += 1
             head["run"], head["step"] = run, self._steps[run]
-        body = encode({**head, **FIELD_ORDER.get(record["type"], {}), **record, "prev": self._leaf[:LINK_BYTES].hex()})[
-            :-1
-        ].encode()
+        fields = {**head, **FIELD_ORDER.get(record["type"], {}), **record, "prev": self._leaf[:LINK_BYTES].hex()}
+        body = encode(fields)[:-1].encode()
         record.update(head)
         line = with_mac(self.keys.mac, self._leaf, body)
         if len(line) > MAX_LINE:

@@ -8,7 +8,8 @@ from .._verify.records import Record
 from .._verify.text import decode_path
 from ..gates.judges import Judges
 from ..gates.run import process_fields
-from ..repo.store import ABSENT, feed
+from ..repo.store import ABSENT, Entries
+from ..repo.worktree import set_entries
 from ..sandbox.channel import Cancelled
 from ..sandbox.launcher import Outcome
 from .context import Run
@@ -24,21 +25,22 @@ class _Recheck:
 
     def __init__(self, run: Run, judges: Judges, started: Record, run_gate: RunGate) -> None:
         self._run, self._started, self._run_gate = run, started, run_gate
-        self._judges, self._before = judges, judges.before
+        self._judges = judges
         self._results: dict[str, bool] = {}  # By tree.
 
     def _tree_with(self, restored: list[str]) -> str:
         """Return the candidate's tree, with these paths as the base had them."""
-        tree, lines = self._started["tree"], []
-        for path in sorted(restored, key=lambda path: self._before[path] is not None):  # Removals first.
-            entry = self._before[path] or {"mode": ABSENT, "id": "0" * len(tree)}
+        tree = self._started["tree"]
+        entries: Entries = {}
+        for path in restored:
+            entry = self._judges.before[path] or {"mode": ABSENT, "id": "0" * len(tree)}
             if text := self._judges.mixed.get(path):
                 entry = entry | {"id": self._run.store.git("hash-object", "-w", "--stdin", feed=text)}
-            lines.append(f"{entry['mode']} {entry['id']}\t{os.fsdecode(decode_path(path))}")
+            entries[os.fsdecode(decode_path(path))] = (entry["mode"], entry["id"])
         with tempfile.TemporaryDirectory(dir=self._run.scratch) as folder:
             git = self._run.store.git.using(self._run.scratch, GIT_INDEX_FILE=f"{folder}/index")
             git("read-tree", tree)
-            git("update-index", "-z", "--index-info", feed=feed(lines))
+            set_entries(git, entries)
             return git("write-tree")
 
     def _try(self, restored: list[str]) -> bool:
