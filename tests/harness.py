@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -164,6 +165,11 @@ class Site:
             verdict = self.verify(self.state)
             assert verdict.code == 0, (ran, verdict)
         return ran
+
+    def copy_evidence(self, other):
+        """Take a copy of another site's state folder, and of its sink in `vault`."""
+        for name in ("state", "vault"):
+            shutil.copytree(other.folder / name, self.folder / name)
 
     def until(self, name):
         """A shell command that waits for `signal`."""

@@ -35,8 +35,7 @@ def shared(tmp_path_factory):
 @pytest.fixture
 def site(shared, tmp_path):
     site = Site(tmp_path)
-    for name in ("state", "vault"):
-        shutil.copytree(shared.folder / name, tmp_path / name)
+    site.copy_evidence(shared)
     return site
 
 

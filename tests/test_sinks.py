@@ -44,8 +44,7 @@ def worked(tmp_path_factory):
 @pytest.fixture
 def site(worked, tmp_path):
     site = Site(tmp_path)
-    for name in ("state", "vault"):
-        shutil.copytree(worked.folder / name, tmp_path / name)
+    site.copy_evidence(worked)
     site.vault, site.first = tmp_path / "vault", site.records("run.started")[0]["run"]
     return site
 

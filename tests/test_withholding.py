@@ -70,8 +70,7 @@ got.write(b"1")
 @pytest.fixture
 def copy(leaky, tmp_path):
     site = Site(tmp_path)
-    for name in ("state", "vault"):
-        shutil.copytree(leaky.folder / name, tmp_path / name)
+    site.copy_evidence(leaky)
     return site
 
 
