@@ -15,9 +15,9 @@ from pathlib import Path
 
 from common import report
 
-from sordino._verify.anomalies import OFFSETS, WINDOW, Sample, baseline, findings
+from sordino._verify.extensions.anomalies import OFFSETS, WINDOW, Sample, baseline, findings
+from sordino.engine.jobs.anomalies import usual_for
 from sordino.log.writer import Log
-from sordino.runner.measuring import usual_for
 
 RULES = {"z": 300, "history": 20, "approval": None}
 SPREADS = {"steady": 0.3, "varied": 0.8}  # The standard deviation of the natural logarithm of a task's size.

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from common import BIN, make_repository, measure, report
+
 from gateway import Endpoint
 
 SLOTS, WAIT, WAVES, CALLS = 4, 10, 3, 500

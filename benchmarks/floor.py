@@ -11,9 +11,9 @@ from pathlib import Path
 from nacl.bindings import crypto_sign_open
 from nacl.signing import SigningKey
 
-from sordino_verify.frames import read_frames
-from sordino_verify.merkle import Frontier, digests, leaf_hashes
-from sordino_verify.records import MAC_SUFFIX, NO_LEAF, Mac
+from sordino_verify.content.frames import read_frames
+from sordino_verify.core.lines import MAC_SUFFIX, NO_LEAF, Mac
+from sordino_verify.core.tree import Frontier, digests, leaf_hashes
 
 
 def hash_log(path: Path, parse: bool) -> None:

@@ -20,8 +20,8 @@ import tree_sitter_go
 import tree_sitter_typescript
 from tree_sitter import Language, Parser, Query, QueryCursor
 
-from sordino.impact.reader import Reader
 from sordino.repo.checkout import Checkout
+from sordino.repo.imports.reader import Reader
 
 sys.path.append(str(Path(__file__).resolve().parent.parent / "tests"))
 SOURCE = import_module("parts.source")

@@ -15,23 +15,23 @@ from datetime import datetime
 from hashlib import sha256
 from pathlib import Path
 
-from sordino._verify.cards import card_digest
-from sordino._verify.gitobjects import changes, checkpoint_trailer, object_id
-from sordino._verify.policy import digest
+from sordino._verify.content.git_objects import changes, checkpoint_trailer, object_id
+from sordino._verify.policy.cards import card_digest
+from sordino._verify.policy.decisions import digest
 from sordino._verify.records import Record
+from sordino._verify.rules.versions import RULES
 from sordino._verify.usage import Usage, price_of
-from sordino._verify.versions import RULES
 from sordino.agents.adapter import Adapter
 from sordino.agents.cards import make_card
 from sordino.agents.catalog import Agent
+from sordino.config.policy import find, read_policy
+from sordino.config.project import Agent as AgentConfig
+from sordino.engine.scheduler import EVENTS, decide
+from sordino.engine.scheduler.state import JOBS
 from sordino.evidence.receipts import store_receipts
 from sordino.log.content import Content
 from sordino.log.writer import Log
-from sordino.plan.config import Agent as AgentConfig
-from sordino.plan.policy import find, read_policy
 from sordino.repo.store import commit_body
-from sordino.scheduler import EVENTS, decide
-from sordino.scheduler.state import JOBS
 
 PRICE = {"input": 500_000, "output": 1_500_000}
 PLACE = {"url": "http://127.0.0.1:8080/v1", "addresses": ["127.0.0.1"], "proxy": None}

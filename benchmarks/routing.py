@@ -4,8 +4,8 @@ import random
 import statistics
 from collections.abc import Callable
 
-from sordino.runner.routing import Past, arms
-from sordino.scheduler.bandit import bandit
+from sordino.engine.routing import Past, arms
+from sordino.engine.scheduler.bandit import bandit
 
 COSTS = {"small": 10, "big-low": 40, "big-high": 100}
 # Each agent's chance on each kind of task.

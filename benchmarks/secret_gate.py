@@ -16,7 +16,7 @@ from collections.abc import Callable, Iterator
 from importlib import import_module
 from pathlib import Path
 
-from sordino.gates.secrets import KINDS, Scanner
+from sordino.engine.gates.secrets import KINDS, Scanner
 
 # Model-labelled: the kind (- for a hard negative), a file name, and the text. ¶ ends a line, and `fill` makes each
 # «value». Every third case is held out: never change a rule for one, and add cases only at the end.

@@ -10,8 +10,8 @@ from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 
-from sordino.plan.config import Cache
-from sordino.recall.embedding import Embedder
+from sordino.agents.embedding import Embedder
+from sordino.config.project import Cache
 
 _LINES = Path(__file__).with_name("similar_tasks.txt").read_text().splitlines()
 ROWS = [line.split(" | ") for line in _LINES if not line.startswith("#")]

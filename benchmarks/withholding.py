@@ -9,9 +9,9 @@ from pathlib import Path
 
 from secret_gate import HELD_OUT, TUNED, files
 
-from sordino.credentials.readings import reading
-from sordino.credentials.records import holds_credential
-from sordino.credentials.search import credentials_in
+from sordino.log.credentials.readings import reading
+from sordino.log.credentials.records import holds_credential
+from sordino.log.credentials.search import credentials_in
 
 # Each line of these stands for a field that would be refused: a gate's command, or a task's title.
 LINES = {

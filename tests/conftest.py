@@ -11,6 +11,7 @@ from hypothesis import settings
 from harness import NOBODY, ROOT, Site
 from sample import Sample
 from scripted import Scripted
+from thawed import Thawed
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=200)
 settings.load_profile("seeded")
@@ -19,6 +20,11 @@ settings.load_profile("seeded")
 @pytest.fixture
 def site(tmp_path):
     return Site(tmp_path)
+
+
+@pytest.fixture
+def thawed(tmp_path):
+    return Thawed(tmp_path)
 
 
 @pytest.fixture

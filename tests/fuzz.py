@@ -21,10 +21,10 @@ if not SMOKE:
     import atheris
 
 with contextlib.nullcontext() if SMOKE else atheris.instrument_imports(include=["sordino_verify"]):
-    from sordino_verify.anchors import Trust
-    from sordino_verify.audit import Questions, verify
-    from sordino_verify.describe import describe
-    from sordino_verify.gitobjects import object_id
+    from sordino_verify.content.git_objects import object_id
+    from sordino_verify.report.describe import describe
+    from sordino_verify.trust import Trust
+    from sordino_verify.verify import Questions, verify
 
 FROZEN = Path(__file__).with_name("frozen") / "format-1.zip"
 MEMBERS = forger.members_of(FROZEN)

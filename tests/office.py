@@ -5,7 +5,7 @@ import subprocess
 
 import forger
 from sordino.home import user_name
-from sordino_verify.policy import digest
+from sordino_verify.policy.decisions import digest
 
 ME = user_name()
 AS_NOBODY = ("unshare", "--map-user=65534", "--map-group=65534")  # The same files, under another account's name.

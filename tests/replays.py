@@ -11,7 +11,7 @@ from pathlib import Path
 from harness import SHELL, Site, task
 from parts.agents import agent_folders
 from sordino.agents.catalog import read_adapter
-from sordino.agents.trial.endpoint import Scripted, serving
+from sordino.agents.conformance.endpoint import ScriptedEndpoint, serving
 
 AGENTS = ("claude", "codex", "gemini", "aider", "qwen", "pi")
 DAYS = 400
@@ -22,7 +22,7 @@ def replayed(name, folder):
     site = Site(folder)
     site.profile(env={"TZ": "Etc/GMT+12"})
     site.env["PATH"] = ":".join([*map(str, agent_folders(name)), site.env["PATH"]])
-    with serving(Scripted(read_adapter(name).trial)) as url:
+    with serving(ScriptedEndpoint(read_adapter(name).trial)) as url:
         endpoint = {"url": url, "model": "scripted", "protocols": ["chat", "messages", "responses"]}
         site.configure(agents={"shell": SHELL}, endpoints={"local": endpoint})
         ran = site.run(task("a", "Write the file.", agent=name))

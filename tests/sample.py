@@ -5,9 +5,9 @@ from pathlib import Path
 
 from harness import SHELL, Site, task
 from scripted import Scripted
-from sordino_verify.anchors import Trust
-from sordino_verify.audit import verify
-from sordino_verify.note import VerifierKey
+from sordino_verify.core.notes import VerifierKey
+from sordino_verify.trust import Trust
+from sordino_verify.verify import verify
 
 
 class Sample:

@@ -19,32 +19,32 @@ from unittest import mock
 
 from nacl.signing import SigningKey
 
-from sordino._verify import approvals, sshsig
-from sordino._verify.anchors import Trust
-from sordino._verify.audit import verify
-from sordino._verify.gitobjects import changes, checkpoint_trailer, object_id
-from sordino._verify.lifecycle import EMPTY_TREE
-from sordino._verify.note import VerifierKey, b64
-from sordino._verify.policy import change_digest, digest
-from sordino._verify.schema import CAVEATS
-from sordino._verify.versions import RULES
+from sordino._verify.content.git_objects import changes, checkpoint_trailer, object_id
+from sordino._verify.core.notes import VerifierKey, b64
+from sordino._verify.policy import approvals, ssh_signatures
+from sordino._verify.policy.decisions import change_digest, digest
+from sordino._verify.records import CAVEATS
+from sordino._verify.rules.lifecycle import EMPTY_TREE
+from sordino._verify.rules.versions import RULES
+from sordino._verify.trust import Trust
+from sordino._verify.verify import verify
 from sordino.agents.cards import make_card
 from sordino.agents.catalog import Adapter, Agent
+from sordino.config.project import Agent as Settings
+from sordino.engine.approvals import earlier_runs
+from sordino.engine.journal_writer import JournalWriter
 from sordino.evidence.erase import referred_to
 from sordino.evidence.status import RunStatus
 from sordino.gateway.admission import Refused
-from sordino.gateway.door import Door
-from sordino.gateway.guard import Guard
+from sordino.gateway.budget_limiter import BudgetLimiter
+from sordino.gateway.connection import GatewayConnection
 from sordino.gateway.meter import Meter
 from sordino.gateway.protocols import CHAT
-from sordino.governance import earlier
-from sordino.governance.books import Books
 from sordino.log import content
+from sordino.log.ledger_reader import LedgerReader
 from sordino.log.recorder import Recorder
 from sordino.log.writer import Log, now
-from sordino.plan.config import Agent as Settings
 from sordino.repo.store import commit_body
-from sordino.runner.conductor import Conductor
 
 FIRST_RUN, RETRY, BASE, CALL = "20260101-000000-000000", "20260101-000000-000001", "0" * 40, 18
 PLACE = {"url": "http://127.0.0.1/v1", "addresses": ["127.0.0.1"], "proxy": None, "model": "simulated", "price": None}
@@ -189,9 +189,9 @@ class Process:
             started["retries"] = {"run": FIRST_RUN, "base": BASE} if run == RETRY else None
             if run == RETRY:
                 index = self.log.view()
-                started["requesters"] = earlier.all_requesters(index, next(index.records_of(FIRST_RUN)))
-        self.conduct = Books(self.log, run).conduct(started, records)
-        self.rejections = earlier.EarlierRejections(self.log, started)
+                started["requesters"] = earlier_runs.all_requesters(index, next(index.records_of(FIRST_RUN)))
+        self.conduct = LedgerReader(self.log, run).conduct(started, records)
+        self.rejections = earlier_runs.EarlierRejections(self.log, started)
         for record in records:
             self.note(record)
         self.recorder = Recorder(self.log, run, self.check, self.note, bool(records))
@@ -201,7 +201,7 @@ class Process:
             for record in opening:
                 self.recorder.submit(record)
             self.recorder.sync()
-        self.armed, self.conductor = True, Conductor(self.recorder, records or opening, self.prepare)
+        self.armed, self.conductor = True, JournalWriter(self.recorder, records or opening, self.prepare)
         if records:
             self.conductor.resume(records, {"type": "run.resumed", **self.setup()})
 
@@ -238,7 +238,7 @@ class Process:
         holder, world = {"task": job["task"], "attempt": job["attempt"]}, self.world
         assert tuple(holder.values()) not in world.worked, "an attempt is paid for twice"
         world.worked.add(tuple(holder.values()))
-        door, cause = Door(self.recorder, Guard(self.conduct), holder, UPSTREAM, {}, 9), None
+        door, cause = GatewayConnection(self.recorder, BudgetLimiter(self.conduct), holder, UPSTREAM, {}, 9), None
         for _ in range(self.chance.randint(0, 2)):
             try:
                 call = door.request("chat", None, b"{ }", False)
@@ -355,7 +355,9 @@ class Process:
 
     def signed(self, record, key):
         text = approvals.statement(self.log.keys.history.origin, self.status.started["policy_digest"], record)
-        made = sshsig.sign(bytes(key.verify_key), lambda data: key.sign(data).signature, text, approvals.NAMESPACE)
+        made = ssh_signatures.sign(
+            bytes(key.verify_key), lambda data: key.sign(data).signature, text, approvals.NAMESPACE
+        )
         return record | {"signature": made.decode()}
 
     def live(self):

@@ -13,9 +13,9 @@ from parts import PartError
 from parts.agents import agent_folders
 from sordino.agents.adapter import load
 from sordino.agents.catalog import SHIPPED
-from sordino.agents.trial.endpoint import Scripted
-from sordino.agents.trial.results import RESULTS, read_results, standing
-from sordino.runner.trial import AWKWARD, try_agent
+from sordino.agents.conformance.endpoint import ScriptedEndpoint
+from sordino.agents.conformance.results import RESULTS, read_results, standing
+from sordino.ops.conformance import AWKWARD, try_agent
 
 DOCS = Path(__file__).resolve().parent.parent / "docs/agents.md"
 START, END = "<!-- scripts/sweep writes from here -->\n", "<!-- to here -->\n"
@@ -37,7 +37,7 @@ def triable():
 def with_a_failing_endpoint(name, adapter):
     """It fails once the file is written, so that an exit status of 0 would pass for success."""
     for replies in (1, 0):  # Some agents make no call after the first.
-        scripted = Scripted(adapter.trial, replies=replies)
+        scripted = ScriptedEndpoint(adapter.trial, replies=replies)
         trial = try_agent(name, scripted=scripted, seconds=PATIENCE)
         if scripted.failures:
             return ENDINGS.get(trial.cause)

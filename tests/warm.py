@@ -52,14 +52,14 @@ class Process(subprocess.Popen):
 
 def _load():
     import sordino
-    from sordino.plan.yamlfile import Model
+    from sordino.config.yamlfile import Model
 
     for module in pkgutil.walk_packages(sordino.__path__, "sordino."):
         if "__main__" not in module.name and ".translator." not in module.name:
             importlib.import_module(module.name)
     for model in Model.__subclasses__():
         model.model_rebuild()
-    importlib.import_module("sordino._verify.schema").split_lines(b"")
+    importlib.import_module("sordino._verify.records").split_lines(b"")
     gc.freeze()
 
 

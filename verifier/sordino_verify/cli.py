@@ -8,15 +8,15 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from . import carried, wheelhouse
-from .anchors import Trust
-from .audit import Questions, verify
-from .describe import describe
+from .core.notes import COSIGNATURE
 from .errors import UsageError
-from .note import COSIGNATURE
+from .io.trust_files import read_approvers, read_checkpoint, read_digest, read_hmac_keys, read_keys
+from .report.describe import describe
 from .result import CHECKS, Result
 from .text import printable
-from .trustfiles import read_approvers, read_checkpoint, read_digest, read_hmac_keys, read_keys
+from .tools import git_receipts, wheelhouse
+from .trust import Trust
+from .verify import Questions, verify
 
 _OF_RECEIPTS = {"evidence", "receipts", "agent", "key", "require", "json"}
 
@@ -76,7 +76,7 @@ def _run(options: argparse.Namespace) -> Result:
     )
     required = options.require or ()
     if options.receipts:
-        return carried.verify(options.evidence, options.receipts, trust, options.agent or (), required)
+        return git_receipts.verify(options.evidence, options.receipts, trust, options.agent or (), required)
     asked = Questions(options.repo, options.range, options.file, options.summary, options.merkle_only, required)
     return verify(options.evidence, trust, asked)
 

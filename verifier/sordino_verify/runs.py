@@ -5,27 +5,26 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 
-from .anomalies import Histories
-from .chain import Chain
-from .conduct import Conduct
-from .content import Landing
+from .content.checks import ContentChecks, EndedRun
+from .content.digests import Landing
+from .core.chain import Chain
+from .core.receipts import receipt_name
+from .core.seals import Activity, check_seal
 from .errors import Failure, broken
-from .groups import Groups
-from .holdings import EndedRun, Holdings
-from .isolation import Reach
-from .ledger import Ledger
-from .lifecycle import EMPTY_TREE
-from .pins import Pins
-from .receipt import receipt_name
-from .records import Record
-from .rejections import Rejections
-from .requesters import Requesters
-from .reuse import KINDS, Reuse
-from .rules import RunRules
-from .schema import CONTENT_FIELDS
-from .seals import Activity, check_seal
-from .sources import Source
-from .versions import VERSIONS
+from .extensions.anomalies import Histories
+from .extensions.cache import KINDS, Reuse
+from .extensions.groups import Groups
+from .io.sources import Source
+from .policy.ledger import Ledger
+from .policy.monitor import PolicyMonitor
+from .policy.pins import Pins
+from .policy.rejections import Rejections
+from .policy.requesters import Requesters
+from .records import CONTENT_FIELDS, Record
+from .rules.isolation import Reach
+from .rules.lifecycle import EMPTY_TREE
+from .rules.run import RunRules
+from .rules.versions import VERSIONS
 
 _MILESTONES = {"landing", "landed", "run.resumed", "run.finished", "approval.signed"}
 
@@ -33,7 +32,7 @@ _MILESTONES = {"landing", "landed", "run.resumed", "run.finished", "approval.sig
 @dataclass(slots=True)
 class _Run:
     rules: RunRules | None  # None once the run holds something that this verifier cannot judge.
-    conduct: Conduct | None
+    conduct: PolicyMonitor | None
     handlers: Mapping[str, Callable[[Record], None]]  # The policy's checks, by type of record.
     set_ups: list[int]  # The records with which it started and resumed.
     wanted: dict[str, int] = field(default_factory=dict)
@@ -46,7 +45,7 @@ class _Run:
 class Runs:
     def __init__(self, source: Source, chain: Chain, texts: dict[str, str | None], pins: Pins) -> None:
         self._source, self._chain, self._texts = source, chain, texts
-        self._holdings = Holdings(source)
+        self._holdings = ContentChecks(source)
         self._open: dict[str, _Run] = {}
         self._activity = Activity()
         self._erasures: dict[str, list[list[str] | None]] = {}
@@ -112,7 +111,7 @@ class Runs:
             if run.rules and run.conduct:
                 self._landed(run, run.conduct, record)
 
-    def _landed(self, run: _Run, conduct: Conduct, record: Record) -> None:
+    def _landed(self, run: _Run, conduct: PolicyMonitor, record: Record) -> None:
         run.landings.append(Landing(record, run.onto, run.intent, conduct.policy.get("sign_commits", False)))
         self.requesters.landed(conduct.policy, record)
         if conduct.version.keeps_rejections:
@@ -157,7 +156,7 @@ class Runs:
             self.unknown = self.unknown or f"run {name} ran under rules version {record['rules']}"
             self._open[name] = _Run(None, None, {}, [])
         else:
-            rules, conduct = RunRules(record, self.reach), Conduct(record, self.ledger, self._chain.keys)
+            rules, conduct = RunRules(record, self.reach), PolicyMonitor(record, self.ledger, self._chain.keys)
             self._open[name] = _Run(rules, conduct, conduct.handlers, [record["seq"]])
             hidden = bool(self._chain.hidden or self.unknown)
             self.requesters.begin(record, hidden)

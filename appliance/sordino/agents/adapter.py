@@ -9,8 +9,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, model_validator
 
-from ..plan.fields import Argument, IgnoreRule, Line, Text, Variable
-from ..plan.yamlfile import Model, Place, read_yaml, suggest
+from sordino.config.fields import Argument, IgnoreRule, Line, Text, Variable
+from sordino.config.yamlfile import Model, Place, read_yaml, suggest
 
 TASK_VALUES = ("brief", "brief_file", "prompt", "prompt_file")
 VALUES = (*TASK_VALUES, "model", "token", "base_url", "root_url", "timeout", "timeout_ms", "home")

@@ -4,9 +4,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..plan.config import Gate
-from ..plan.tasks import Task
-from ..sandbox.view import INSIDE
+from sordino.config.plan import Task
+from sordino.config.project import Gate
+from sordino.sandbox.mounts import INSIDE
+
 from .skills import MOUNTED, Skill
 
 MAX_FAILURE, MAX_QUOTED, MAX_LISTED = 6000, 12_000, 30

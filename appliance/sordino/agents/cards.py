@@ -8,13 +8,14 @@ from collections.abc import Iterator
 from importlib import metadata
 from pathlib import Path
 
-from .. import __version__
-from .._verify.cards import EXTENSION, base64url, header, payload, signing_input
-from .._verify.policy import digest
-from .._verify.records import Record
-from ..home import store_file
-from ..log.keys import Signer
-from ..sandbox.programs import locate
+from sordino import __version__
+from sordino._verify.policy.cards import EXTENSION, base64url, header, payload, signing_input
+from sordino._verify.policy.decisions import digest
+from sordino._verify.records import Record
+from sordino.home import store_file
+from sordino.log.keys import Signer
+from sordino.sandbox.programs import locate
+
 from .catalog import Agent
 
 

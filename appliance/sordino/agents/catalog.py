@@ -5,15 +5,16 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from .. import hooks
-from .._verify.shapes import NAME_PATTERN
-from ..errors import SordinoError
-from ..home import state_folder
-from ..plan.config import Agent as AgentConfig
-from ..plan.config import Config
-from ..plan.profile import MACHINE_PROFILE
-from ..plan.yamlfile import Document, suggest
-from ..sandbox.programs import PYTHON
+from sordino._verify.shapes import NAME_PATTERN
+from sordino.config import hooks
+from sordino.config.profile import MACHINE_PROFILE
+from sordino.config.project import Agent as AgentConfig
+from sordino.config.project import Config
+from sordino.config.yamlfile import Document, suggest
+from sordino.errors import SordinoError
+from sordino.home import state_folder
+from sordino.sandbox.programs import PYTHON
+
 from .adapter import Adapter, load
 
 COMMAND = "command"

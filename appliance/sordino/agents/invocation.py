@@ -4,9 +4,10 @@ import json
 import re
 from dataclasses import dataclass
 
-from ..plan.tasks import Task
-from ..sandbox.launcher import DOOR_PORT
-from ..sandbox.view import HOME, INSIDE
+from sordino.config.plan import Task
+from sordino.sandbox.launcher import DOOR_PORT
+from sordino.sandbox.mounts import HOME, INSIDE
+
 from .catalog import COMMAND, Agent
 
 MAX_ARGUMENT = (128 << 10) - 1  # Linux's bound on one argument.

@@ -2,10 +2,11 @@
 
 from pathlib import Path
 
-from .._verify.records import Record
-from ..sandbox.programs import locate
+from sordino._verify.records import Record
+from sordino.sandbox.programs import locate
+
 from .catalog import SHIPPED, offered, program_of
-from .trial.results import read_results, standing
+from .conformance.results import read_results, standing
 
 
 def listing() -> list[Record]:

@@ -4,12 +4,13 @@ import json
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
-from .._verify.records import Record, strict_object
-from .._verify.text import decode_saved, printable
-from ..errors import SordinoError
-from ..plan.config import Gate, Role
-from ..plan.tasks import Plan, parse_plan
-from ..plan.yamlfile import Document, Place
+from sordino._verify.core.lines import strict_object
+from sordino._verify.records import Record
+from sordino._verify.text import decode_saved, printable
+from sordino.config.plan import Plan, parse_plan
+from sordino.config.project import Gate, Role
+from sordino.config.yamlfile import Document, Place
+from sordino.errors import SordinoError
 
 PLAN_FILE, MAX_TASKS, MAX_ANSWER, MAX_SHOWN = "plan.json", 50, 4 << 20, 8000
 _EXAMPLE = {"id": "parser", "title": "Add the parser", "role": "developer", "prompt": "Write src/parser.py, which ..."}

@@ -2,7 +2,7 @@
 
 from hashlib import sha256
 
-from .._verify.records import strict_object
+from sordino._verify.core.lines import strict_object
 
 SCHEMA = {
     "type": "object",

@@ -10,12 +10,12 @@ from pathlib import Path
 
 from pydantic import ConfigDict
 
-from .._verify.policy import digest
-from .._verify.text import decode_saved
-from ..errors import SordinoError
-from ..plan.fields import Name, Text
-from ..plan.yamlfile import Document, Model, parse_yaml
-from ..sandbox.view import INSIDE
+from sordino._verify.policy.decisions import digest
+from sordino._verify.text import decode_saved
+from sordino.config.fields import Name, Text
+from sordino.config.yamlfile import Document, Model, parse_yaml
+from sordino.errors import SordinoError
+from sordino.sandbox.mounts import INSIDE
 
 SHIPPED, MOUNTED = Path(__file__).with_name("skills"), f"{INSIDE}/skills"
 MAX_FILES, MAX_BYTES, MAX_DESCRIPTION = 1000, 16 << 20, 1024

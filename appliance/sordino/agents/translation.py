@@ -5,10 +5,11 @@ from importlib import metadata
 from importlib.util import find_spec
 from pathlib import Path
 
-from ..plan.tasks import Task
-from ..sandbox.launcher import DOOR_PORT
-from ..sandbox.programs import PYTHON
-from ..sandbox.view import INSIDE
+from sordino.config.plan import Task
+from sordino.sandbox.launcher import DOOR_PORT
+from sordino.sandbox.mounts import INSIDE
+from sordino.sandbox.programs import PYTHON
+
 from .catalog import Agent
 from .invocation import Invocation, invocation
 

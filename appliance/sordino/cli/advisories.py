@@ -5,13 +5,14 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ..advisories import MAX_AGE_DAYS
-from ..errors import SordinoError
+from sordino.errors import SordinoError
+from sordino.ops.advisories import MAX_AGE_DAYS
+
 from .options import Json
 
 if TYPE_CHECKING:
-    from .._verify.records import Record
-    from ..advisories.audit import Report
+    from sordino._verify.records import Record
+    from sordino.ops.advisories.audit import Report
 
 
 def audit_command(
@@ -32,8 +33,8 @@ def audit_command(
 
 
 def _project(path: Path, osv: Path | None, max_age: int) -> "tuple[Report, Record, list[str]]":
-    from ..advisories.audit import audit
-    from ..advisories.project import Project
+    from sordino.ops.advisories.audit import audit
+    from sordino.ops.advisories.project import Project
 
     if osv is None:
         raise SordinoError("--project needs a snapshot. Name one with --osv, and for a gate list it in `mounts`.")
@@ -45,13 +46,14 @@ def _project(path: Path, osv: Path | None, max_age: int) -> "tuple[Report, Recor
 def _wheelhouse(folder: Path | None, osv: Path | None, max_age: int) -> "tuple[Report, Record, list[str]]":
     from importlib.metadata import distributions
 
-    from ..advisories.audit import audit
-    from ..advisories.bundle import Bundle
-    from ..home import user_name
-    from ..wheelhouse import installed
+    from sordino.config import release
+    from sordino.home import user_name
+    from sordino.ops.advisories.audit import audit
+    from sordino.ops.advisories.bundle import Bundle
+
     from .state import existing_log
 
-    home = folder or installed.folder()
+    home = folder or release.folder()
     bundle = Bundle(home) if home else None
     if (snapshot := osv or (bundle.snapshot() if bundle else None)) is None:
         raise SordinoError("this install did not come from a wheelhouse, so it has no snapshot. Name one with --osv.")

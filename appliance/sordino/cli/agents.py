@@ -16,7 +16,8 @@ def show(context: typer.Context, as_json: Json = False) -> None:
     if context.invoked_subcommand:
         context.obj = as_json
         return
-    from ..agents.listing import listing
+    from sordino.agents.listing import listing
+
     from .output import answer
 
     found = listing()
@@ -36,7 +37,8 @@ def test(
     """Have each agent land a file in a throwaway repository, against a scripted endpoint."""
     from dataclasses import asdict
 
-    from ..runner.trial import triable, try_agent
+    from sordino.ops.conformance import triable, try_agent
+
     from .output import answer, say
 
     as_json = as_json or context.obj

@@ -5,16 +5,17 @@ import shlex
 import sys
 from pathlib import Path
 
-from .._verify.lifecycle import outcome_of
-from .._verify.records import Record
-from ..actions.approvals import awaited, checked_reason, request_for, request_of
-from ..errors import SordinoError
-from ..governance.books import require
-from ..governance.request import Request, read_answer
-from ..home import user_name
-from ..log.writer import Log
-from ..runner.rejections import obstacle_to_confirming
-from ..runner.signatures import Standing, hand_in
+from sordino._verify.records import Record
+from sordino._verify.rules.lifecycle import outcome_of
+from sordino.engine.approvals.decisions import RunState, hand_in
+from sordino.engine.approvals.pending import awaited, checked_reason, request_for, request_of
+from sordino.engine.approvals.rejections import obstacle_to_confirming
+from sordino.engine.approvals.request import Request, read_answer
+from sordino.errors import SordinoError
+from sordino.home import user_name
+from sordino.log.ledger_reader import require
+from sordino.log.writer import Log
+
 from .group import find_run_of_task
 from .output import answer, say
 from .state import existing_log, find_run, save
@@ -32,7 +33,7 @@ def _request(subject: str, task: str | None) -> Request:
     return Request.read(Path(subject))
 
 
-def _next_step(log: Log, standing: Standing, request: Request) -> str:
+def _next_step(log: Log, standing: RunState, request: Request) -> str:
     where, asked = f"{request.run} {request.task} --change {request.change[:16]}", standing.asked(request.task)
     if standing.status.tasks[request.task].decision:
         return f"It has been decided. To go on, run: sordino resume {request.run}"
@@ -51,7 +52,7 @@ def review(subject: str, task: str | None, output: Path | None, as_json: bool) -
         step = f"To approve exactly this: {command}"
     else:
         with existing_log() as log:
-            standing = Standing(log, find_run_of_task(log, subject, task))
+            standing = RunState(log, find_run_of_task(log, subject, task))
             request = request_of(log, standing, task)
             step = _next_step(log, standing, request)
         notes, decision = request.notes, standing.status.tasks[task].decision
@@ -67,7 +68,7 @@ def review(subject: str, task: str | None, output: Path | None, as_json: bool) -
 def _recorded(decision: Record, as_json: bool) -> None:
     with existing_log(signing=True) as log:
         record = hand_in(log, decision | {"run": find_run(log, decision["run"])})
-        standing = Standing(log, record["run"])
+        standing = RunState(log, record["run"])
     is_signed = "signature" in record
     who = (record["person"] or record["key"]) if is_signed else f"{record['user']}, with no key"
     lines = [f"{record['task']}: {_DONE[record['decision']]} by {who}"]
@@ -89,7 +90,7 @@ def confirm(decision: str, wanted: str, task: str, change: str | None, as_json: 
     with existing_log() as log:
         run = find_run_of_task(log, wanted, task)
         require(log, "run", [run])
-        waiting = Standing(log, run).asked(task)["change"]
+        waiting = RunState(log, run).asked(task)["change"]
     _require_change(waiting, change)
     _recorded({"run": run, "task": task, "decision": decision, "change": waiting, "user": user_name()}, as_json)
 

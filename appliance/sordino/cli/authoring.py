@@ -43,9 +43,10 @@ def schema(
     name: Annotated[str, typer.Argument(metavar="NAME", help="config, plan, group, workflow, policy or profile.")],
 ) -> None:
     """Print the JSON Schema of a kind of file, for an editor."""
-    from ..errors import SordinoError
-    from ..plan.yamlfile import suggest
-    from ..schemas.generate import MODELS, schema_text
+    from sordino.config.schemas.generate import MODELS, schema_text
+    from sordino.config.yamlfile import suggest
+    from sordino.errors import SordinoError
+
     from .output import say
 
     if name not in MODELS:

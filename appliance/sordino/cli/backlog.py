@@ -6,17 +6,18 @@ from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 
-from .._verify.text import encode_path
-from ..errors import SordinoError
-from ..governance.books import require
-from ..log.writer import Log
-from ..plan.backlog import PREFIX, PROPOSED, Item, plan_of, read_backlog, read_item
-from ..plan.spelling import number_slip
-from ..plan.yamltext import as_yaml
-from ..runner import proposals
-from ..runner.project import Project
-from ..runner.start import prepared_run
-from ..views import runs
+from sordino._verify.text import encode_path
+from sordino.config.backlog import PREFIX, PROPOSED, Item, plan_of, read_backlog, read_item
+from sordino.config.spelling import number_slip
+from sordino.config.yamltext import as_yaml
+from sordino.engine.project import Project
+from sordino.engine.start import prepared_run
+from sordino.errors import SordinoError
+from sordino.evidence.views import runs
+from sordino.log.ledger_reader import require
+from sordino.log.writer import Log
+from sordino.ops import backlog_proposals
+
 from .output import answer, confirm
 from .run import drive
 from .state import save
@@ -97,7 +98,7 @@ def propose(given: Path | None, most: int, as_json: bool) -> None:
     with Log(project.home) as log:
         require(log, "run")
         project.require_trust(log, confirm)
-        found = dict(chain(proposals.failing_gates(project, log), proposals.notes(project, inside)))
+        found = dict(chain(backlog_proposals.failing_gates(project, log), backlog_proposals.notes(project, inside)))
     new = dict(islice(((name, task) for name, task in found.items() if name not in known), most))
     for name, task in new.items():
         save(folder / PROPOSED / f"{name}.yaml", _HEADING + as_yaml(task).encode(), lambda _: False)

@@ -2,11 +2,12 @@
 
 from pathlib import Path
 
-from .._verify.text import plural
-from ..actions import repair as repairing
-from ..actions.backup import back_up
-from ..errors import SordinoError
-from ..evidence.damage import find_damage
+from sordino._verify.text import plural
+from sordino.errors import SordinoError
+from sordino.evidence.damage import find_damage
+from sordino.ops import repair as repairing
+from sordino.ops.backup import back_up
+
 from .output import answer
 from .state import existing_log
 

@@ -9,9 +9,10 @@ from rich.spinner import Spinner
 from rich.table import Table
 from rich.text import Text
 
-from .._verify.records import Record
-from .._verify.text import printable
-from ..evidence.status import RunStatus, spend
+from sordino._verify.records import Record
+from sordino._verify.text import printable
+from sordino.evidence.status import RunStatus, spend
+
 from .narrate import tally
 from .output import Progress
 

@@ -10,8 +10,9 @@ from typing import Annotated
 
 import typer
 
-from .._verify.shapes import NAME_PATTERN
-from ..errors import SordinoError, needing_extra
+from sordino._verify.shapes import NAME_PATTERN
+from sordino.errors import SordinoError, needing_extra
+
 from .options import Json, group
 
 cluster = group("Make certificates, and start a scheduler and workers.")
@@ -26,11 +27,11 @@ def _checked(name: str) -> str:
 
 
 def _admitted_address(address: str) -> tuple[str, int]:
-    from ..home import state_folder
-    from ..plan.config import Config
-    from ..plan.profile import read_profile
-    from ..plan.yamlfile import Document
-    from ..runner.remotes import scheduler
+    from sordino.config.profile import read_profile
+    from sordino.config.project import Config
+    from sordino.config.yamlfile import Document
+    from sordino.engine.remotes import scheduler
+    from sordino.home import state_folder
 
     to = scheduler(read_profile(state_folder(), Config(), Document("")), address)
     return to.addresses[0], to.dialled[1]
@@ -45,13 +46,14 @@ def init(
     as_json: Json = False,
 ) -> None:
     """Make a file for the scheduler and for each worker. Run it again to add or renew some."""
-    from ..cluster.identity import SCHEDULER, WORKER
-    from ..home import make_folder
+    from sordino.home import make_folder
+    from sordino.sandbox.cluster.identity import SCHEDULER, WORKER
+
     from .output import answer
     from .state import existing_log
 
     with needing_extra("cluster"):
-        from ..cluster.authority import Authority
+        from sordino.sandbox.cluster.authority import Authority
     roles = {"scheduler.pem": SCHEDULER} | {f"worker-{_checked(name)}.pem": WORKER + name for name in workers or ()}
     with existing_log(administering=True) as log:
         make_folder(folder)
@@ -65,7 +67,8 @@ def init(
 @cluster.command()
 def revoke(worker: Annotated[str, typer.Argument(metavar="WORKER")], as_json: Json = False) -> None:
     """Give a worker no more jobs."""
-    from ..cluster.identity import admitted
+    from sordino.sandbox.cluster.identity import admitted
+
     from .output import answer
     from .state import existing_log
 
@@ -79,10 +82,11 @@ def revoke(worker: Annotated[str, typer.Argument(metavar="WORKER")], as_json: Js
 @cluster.command()
 def scheduler(address: Address, identity: IdentityFile, as_json: Json = False) -> None:
     """Run Dask's scheduler at that address of this machine, in a sandbox."""
-    from ..cluster import confined
-    from ..cluster.identity import read_identity
-    from ..cluster.link import url_of
-    from ..home import state_folder
+    from sordino.home import state_folder
+    from sordino.sandbox.cluster import confined
+    from sordino.sandbox.cluster.identity import read_identity
+    from sordino.sandbox.cluster.link import url_of
+
     from .output import answer
 
     url = url_of(*_admitted_address(address))
@@ -101,13 +105,14 @@ def worker(
     as_json: Json = False,
 ) -> None:
     """Run attempts and gates for the cluster's coordinator."""
-    from ..cluster.identity import read_identity
-    from ..cluster.yard import Yard
-    from ..home import make_folder, state_folder
+    from sordino.home import make_folder, state_folder
+    from sordino.sandbox.cluster.identity import read_identity
+    from sordino.sandbox.cluster.worker_cache import WorkerCache
+
     from .output import answer, complain
 
     with needing_extra("cluster"):
-        from ..cluster.worker import serve
+        from sordino.sandbox.cluster.worker import serve
     at, own, home = _admitted_address(address), read_identity(identity), state_folder()
     make_folder(folder := home / "worker")
     try:
@@ -115,7 +120,9 @@ def worker(
     except BlockingIOError:
         raise SordinoError(f"another worker uses {folder}. Give this one a SORDINO_HOME of its own.") from None
     try:
-        serve(Yard(home, folder, identity), at, own, slots, lambda: answer(as_json, {"slots": slots}, ["at work"]))
+        serve(
+            WorkerCache(home, folder, identity), at, own, slots, lambda: answer(as_json, {"slots": slots}, ["at work"])
+        )
     except SordinoError as error:
         complain(error)
         sys.stderr.flush()

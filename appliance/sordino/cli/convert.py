@@ -3,8 +3,9 @@
 from dataclasses import asdict
 from pathlib import Path
 
-from ..importer.convert import DIFFERENCES, convert
-from ..plan.yamlfile import read_yaml
+from sordino.config.yamlfile import read_yaml
+from sordino.ops.importer.convert import DIFFERENCES, convert
+
 from .output import answer
 from .state import save
 

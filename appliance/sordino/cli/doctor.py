@@ -5,18 +5,20 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from .._verify.records import Record
-from ..errors import SordinoError
-from ..home import state_folder
-from ..log.writer import Log
-from ..plan.config import Config
-from ..plan.profile import Profile, read_profile
-from ..plan.yamlfile import Document
-from ..repo.checkout import find_git, in_a_repository
-from ..runner import health, remotes
-from ..runner.health import Caution
-from ..runner.project import Project
-from ..sinks.sink import entries
+from sordino._verify.records import Record
+from sordino.config.profile import Profile, read_profile
+from sordino.config.project import Config
+from sordino.config.yamlfile import Document
+from sordino.engine import remotes
+from sordino.engine.project import Project
+from sordino.errors import SordinoError
+from sordino.evidence.sinks.sink import entries
+from sordino.home import state_folder
+from sordino.log.writer import Log
+from sordino.ops import doctor as checks
+from sordino.ops.doctor import Caution
+from sordino.repo.checkout import find_git, in_a_repository
+
 from .output import answer, describe
 
 
@@ -34,13 +36,13 @@ class _Doctor:
 
     def machine(self) -> None:
         self.check("git", lambda: find_git(Path("/"))("version"))
-        self.check("isolation", health.isolation)
-        self.check("install", health.install)
-        if self.check("log", health.log):
-            self.check("content", health.content)
-            self.check("keys", health.keys)
-            self.check("clock", health.clock)
-            self.check("disk", health.disk)
+        self.check("isolation", checks.isolation)
+        self.check("install", checks.install)
+        if self.check("log", checks.log):
+            self.check("content", checks.content)
+            self.check("keys", checks.keys)
+            self.check("clock", checks.clock)
+            self.check("disk", checks.disk)
 
     def site(self) -> Profile | None:
         profiles: list[Profile] = []
@@ -51,18 +53,18 @@ class _Doctor:
 
         if not self.check("profile", load):
             return None
-        self.check("firewall", partial(health.firewall, profiles[0]))
+        self.check("firewall", partial(checks.firewall, profiles[0]))
         for name in profiles[0].settings.mirrors:
-            self.check(f"mirror {name}", partial(health.mirror, profiles[0], name))
+            self.check(f"mirror {name}", partial(checks.mirror, profiles[0], name))
         if profiles[0].settings.cluster or os.environ.get("SORDINO_CLUSTER"):
-            self.check("cluster", partial(health.cluster, profiles[0]))
+            self.check("cluster", partial(checks.cluster, profiles[0]))
         for entry in entries(profiles[0]):
-            self.check(f"sink {entry.name}", partial(health.sink, entry))
+            self.check(f"sink {entry.name}", partial(checks.sink, entry))
         return profiles[0]
 
     def pinned_endpoints(self, profile: Profile) -> None:
         def probe(name: str) -> str:
-            return health.endpoint(remotes.upstream(profile, endpoints[name], profile.document, name))
+            return checks.endpoint(remotes.upstream(profile, endpoints[name], profile.document, name))
 
         for name in (endpoints := profile.settings.endpoints or {}):
             self.check(f"endpoint {name}", partial(probe, name))
@@ -81,9 +83,9 @@ class _Doctor:
         for name in project.config.endpoints:
             self.check(f"endpoint {name}", partial(_endpoint, project, name))
         for name in project.config.agents:
-            self.check(f"agent {name}", partial(health.agent, project, name))
+            self.check(f"agent {name}", partial(checks.agent, project, name))
         for gate in project.config.gates:
-            self.check(f"gate {gate.name}", partial(health.gate, project, gate.run))
+            self.check(f"gate {gate.name}", partial(checks.gate, project, gate.run))
 
 
 def _trust(project: Project) -> str:
@@ -98,7 +100,7 @@ def _mounts(project: Project) -> str:
 
 
 def _endpoint(project: Project, name: str) -> str:
-    return health.endpoint(project.upstream(name))
+    return checks.endpoint(project.upstream(name))
 
 
 def doctor(as_json: bool) -> int:

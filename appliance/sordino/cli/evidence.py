@@ -5,18 +5,19 @@ import sys
 from functools import cache, partial
 from pathlib import Path
 
-from .._verify.shapes import NAME_PATTERN
-from .._verify.text import plural
-from ..credentials.records import masked_record, refuse_credentials
-from ..errors import SordinoError
-from ..evidence import erase as erasure
-from ..evidence.group import group_of
-from ..evidence.status import RunStatus
-from ..evidence.withholding import TRIPPED, in_words
-from ..governance.books import require
-from ..log.screen import CREDENTIAL, stored_text
-from ..runner.rejections import note_rejections
-from ..runner.scratch import is_live
+from sordino._verify.shapes import NAME_PATTERN
+from sordino._verify.text import plural
+from sordino.engine.approvals.rejections import note_rejections
+from sordino.errors import SordinoError
+from sordino.evidence import erase as erasure
+from sordino.evidence.group import group_of
+from sordino.evidence.status import RunStatus
+from sordino.evidence.withholding import TRIPPED, in_words
+from sordino.log.credentials.records import masked_record, refuse_credentials
+from sordino.log.ledger_reader import require
+from sordino.log.screen import CREDENTIAL, stored_text
+from sordino.repo.run_directory import is_live
+
 from . import group, narrate
 from .output import answer, say
 from .state import existing_log, find_run
@@ -47,9 +48,9 @@ def export(
     with_secrets: bool,
     as_json: bool,
 ) -> int:
-    from .._verify.trustfiles import read_checkpoint
-    from ..actions.export import export, span_of
-    from ..evidence.seal import Scope
+    from sordino._verify.io.trust_files import read_checkpoint
+    from sordino.evidence.seal import Scope
+    from sordino.ops.export import export, span_of
 
     start, end = span_of(wanted, *span)
     with existing_log(signing=True) as log:

@@ -6,13 +6,14 @@ from contextlib import ExitStack
 from functools import partial
 from queue import SimpleQueue
 
-from ..errors import SordinoError
-from ..plan.config import Config
-from ..plan.profile import read_profile
-from ..plan.yamlfile import Document
-from ..runner.remotes import confined
-from ..telemetry.cursor import held
-from ..telemetry.feeds import Feed, senders
+from sordino.config.profile import read_profile
+from sordino.config.project import Config
+from sordino.config.yamlfile import Document
+from sordino.engine.remotes import confined
+from sordino.errors import SordinoError
+from sordino.server.telemetry.cursor import held
+from sordino.server.telemetry.feeds import Feed, senders
+
 from .output import answer, say
 from .state import existing_home
 

@@ -16,7 +16,8 @@ def publish(
     as_json: Json = False,
 ) -> None:
     """Push a run's work and receipts, and open a pull request with a status."""
-    from ..forge.publish import publish
+    from sordino.server.forges.publish import publish
+
     from .output import answer
     from .state import existing_log, find_run
 
@@ -28,8 +29,9 @@ def publish(
 @forge.command()
 def receipts(run: RunName = None, as_json: Json = False) -> None:
     """Put a run's receipts in its repository, and print the ref to push."""
-    from ..evidence.status import RunStatus
-    from ..forge.receipts import carry_receipts
+    from sordino.evidence.status import RunStatus
+    from sordino.server.forges.receipts import carry_receipts
+
     from .output import answer
     from .state import existing_log, find_run
 

@@ -1,8 +1,8 @@
 """A plan as a graph, with what each task is."""
 
-from .._verify.records import Record
-from ..runner.casting import ladder_of
-from ..views.graph import MAX_DRAWN, rows_of
+from sordino._verify.records import Record
+from sordino.engine.assignment import ladder_of
+from sordino.evidence.views.graph import MAX_DRAWN, rows_of
 
 
 def draw(planned: list[Record]) -> list[str]:

@@ -3,12 +3,13 @@
 from collections.abc import Iterator
 from functools import cache, partial
 
-from .._verify.records import Record
-from ..evidence.group import GroupStatus, with_members
-from ..log.screen import stored_text
-from ..log.writer import Log
-from ..runner.rejections import note_rejections
-from ..runner.scratch import is_live
+from sordino._verify.records import Record
+from sordino.engine.approvals.rejections import note_rejections
+from sordino.evidence.group import GroupStatus, with_members
+from sordino.log.screen import stored_text
+from sordino.log.writer import Log
+from sordino.repo.run_directory import is_live
+
 from . import narrate
 from .state import find_run
 

@@ -4,10 +4,11 @@ import os
 import sys
 from pathlib import Path
 
-from ..errors import SordinoError
-from ..impact.graph import language_of
-from ..impact.reader import MAX_FILE, Reader
-from ..repo.checkout import Checkout
+from sordino.errors import SordinoError
+from sordino.repo.checkout import Checkout
+from sordino.repo.imports.graph import language_of
+from sordino.repo.imports.reader import MAX_FILE, Reader
+
 from .output import answer, say
 
 

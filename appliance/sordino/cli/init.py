@@ -5,14 +5,15 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from ..errors import SordinoError
-from ..gates.propose import Proposal, propose
-from ..log.writer import Log
-from ..plan.config import CONFIG_NAME
-from ..plan.remotes import Endpoint
-from ..repo.checkout import in_a_repository
-from ..runner import trust
-from ..runner.project import Project
+from sordino.config.project import CONFIG_NAME
+from sordino.config.remotes import Endpoint
+from sordino.engine import trust
+from sordino.engine.gates.propose import Proposal, propose
+from sordino.engine.project import Project
+from sordino.errors import SordinoError
+from sordino.log.writer import Log
+from sordino.repo.checkout import in_a_repository
+
 from .output import answer, confirm
 
 _AGENTS = """\

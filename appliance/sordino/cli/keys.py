@@ -4,16 +4,17 @@ import os
 import sys
 from pathlib import Path
 
-from .._verify.note import b64
-from .._verify.sshsig import public_key_line
-from .._verify.trustfiles import read_keys
-from ..errors import SordinoError
-from ..governance.books import require
-from ..home import state_folder
-from ..log import rotation
-from ..log.keyfile import KeyFile
-from ..log.keys import hmac_text
-from ..log.writer import Log
+from sordino._verify.core.notes import b64
+from sordino._verify.io.trust_files import read_keys
+from sordino._verify.policy.ssh_signatures import public_key_line
+from sordino.errors import SordinoError
+from sordino.home import state_folder
+from sordino.log import rotation
+from sordino.log.keyfile import KeyFile
+from sordino.log.keys import hmac_text
+from sordino.log.ledger_reader import require
+from sordino.log.writer import Log
+
 from .output import answer, say
 from .state import existing_log, save
 

@@ -11,9 +11,10 @@ from typing import Annotated
 
 import typer
 
-from .. import __version__
-from .._verify.errors import UsageError
-from ..errors import SordinoError
+from sordino import __version__
+from sordino._verify.errors import UsageError
+from sordino.errors import SordinoError
+
 from . import afterwards, authoring, governed, groups, serving, watching
 from .agents import agents
 from .cluster import cluster

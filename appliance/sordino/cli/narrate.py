@@ -3,14 +3,15 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from .._verify.anomalies import described
-from .._verify.describe import borrowings, signers
-from .._verify.lifecycle import BASELINE
-from .._verify.records import Record
-from .._verify.summary import WARNINGS
-from .._verify.text import plural, some
-from ..evidence.ignored import describe_ignored, ignored_files
-from ..evidence.status import Fault, Read, RunStatus, spend
+from sordino._verify.extensions.anomalies import described
+from sordino._verify.records import Record
+from sordino._verify.report.describe import borrowings, signers
+from sordino._verify.report.summary import WARNINGS
+from sordino._verify.rules.lifecycle import BASELINE
+from sordino._verify.text import plural, some
+from sordino.evidence.ignored import describe_ignored, ignored_files
+from sordino.evidence.status import Fault, Read, RunStatus, spend
+
 from .graph import draw
 
 _KEPT = {

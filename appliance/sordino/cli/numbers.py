@@ -20,7 +20,7 @@ def _checked(option: Any, read: Callable[[Any, Any], Any], context: Any, given: 
     is_repeated = isinstance(value, list | tuple)
     for number, written in zip(value, given or (), strict=False) if is_repeated else [(value, given)]:
         if type(number) is int and isinstance(written, str) and not written.isdecimal():
-            from ..plan.spelling import number_slip
+            from sordino.config.spelling import number_slip
 
             if slip := number_slip(written, whole=True):
                 raise typer.BadParameter(f"{slip}.", context, option)

@@ -11,9 +11,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TextIO
 
-from .._verify.records import Record
-from .._verify.text import printable
-from ..home import state_folder
+from sordino._verify.records import Record
+from sordino._verify.text import printable
+from sordino.home import state_folder
 
 _FULL = 1 << 20
 

@@ -3,18 +3,19 @@
 import sys
 from pathlib import Path
 
-from .._verify.lifecycle import GOAL
-from ..agents.crew import PLANNER
-from ..agents.planning import PLAN_FILE, read_answer
-from ..errors import SordinoError
-from ..plan.goal import plan_for
-from ..plan.tasks import Plan, read_plan
-from ..plan.yamlfile import Document, Written
-from ..plan.yamltext import as_yaml
-from ..repo.checkout import in_a_repository
-from ..runner.casting import cast
-from ..runner.project import Project
-from ..scheduler.journal import graph_digest
+from sordino._verify.rules.lifecycle import GOAL
+from sordino.agents.planning import PLAN_FILE, read_answer
+from sordino.agents.roles import PLANNER
+from sordino.config.goal import plan_for
+from sordino.config.plan import Plan, read_plan
+from sordino.config.yamlfile import Document, Written
+from sordino.config.yamltext import as_yaml
+from sordino.engine.assignment import cast
+from sordino.engine.project import Project
+from sordino.engine.scheduler.journal import graph_digest
+from sordino.errors import SordinoError
+from sordino.repo.checkout import in_a_repository
+
 from .graph import draw
 from .output import answer, say
 from .run import drive, starter

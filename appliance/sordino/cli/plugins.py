@@ -1,6 +1,7 @@
 """`sordino plugins`."""
 
-from .. import hooks
+from sordino.config import hooks
+
 from .output import answer
 
 

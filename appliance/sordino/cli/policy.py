@@ -6,23 +6,24 @@ from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 
-from .._verify import policy as policies
-from .._verify.cards import base64url, card_digest
-from .._verify.gitobjects import TooManyChanges, changes
-from .._verify.ledger import Spend
-from .._verify.records import Record
-from .._verify.text import encode_path, money
-from ..errors import SordinoError
-from ..gates.scanning import scanner_for
-from ..governance.books import Books, site_policy
-from ..home import state_folder
-from ..log.writer import Log, now
-from ..plan.policy import Policy, find, read_policy
-from ..repo.checkout import in_a_repository
-from ..repo.store import Store
-from ..runner import judgement
-from ..runner.project import Project
-from ..runner.scratch import is_live
+from sordino._verify.content.git_objects import TooManyChanges, changes
+from sordino._verify.policy import decisions as policies
+from sordino._verify.policy.cards import base64url, card_digest
+from sordino._verify.policy.ledger import Spend
+from sordino._verify.records import Record
+from sordino._verify.text import encode_path, money
+from sordino.config.policy import Policy, find, read_policy
+from sordino.engine.gates.scanning import scanner_for
+from sordino.engine.jobs import policy_check
+from sordino.engine.project import Project
+from sordino.errors import SordinoError
+from sordino.home import state_folder
+from sordino.log.ledger_reader import LedgerReader, site_policy
+from sordino.log.writer import Log, now
+from sordino.repo.checkout import in_a_repository
+from sordino.repo.run_directory import is_live
+from sordino.repo.store import Store
+
 from .output import answer
 
 
@@ -71,7 +72,7 @@ def _change(project: Project, rules: Record, paths: list[Path], span: str | None
             if any(path.split("/")[0] in (".", "..") for path in inside):
                 raise SordinoError(f"name files inside {project.root}.")
             files = [{"path": encode_path(os.fsencode(path)), "old": None, "new": None} for path in inside]
-        return files, judgement.measure(store, rules, onto, tree, files)
+        return files, policy_check.measure(store, rules, onto, tree, files)
 
 
 def explain(paths: list[Path], span: str | None, written: str | None, as_json: bool) -> None:
@@ -80,13 +81,13 @@ def explain(paths: list[Path], span: str | None, written: str | None, as_json: b
     project, policy = Project(Path.cwd()), _in_force(written)
     try:
         files, facts = _change(project, policy.rules, paths, span)
-    except (TooManyChanges, judgement.Refused):
+    except (TooManyChanges, policy_check.Refused):
         raise SordinoError("that change has too many paths to land, whatever the policy. Split it.") from None
     verdict, rules = policies.decide(
         policy.rules, project.own_files(policy), files, facts["aliases"], facts["lines"] or 0
     )
     lines = [{"allow": "allowed", "deny": "denied", "approval": "needs approval"}[verdict] + f" under {policy.digest}"]
-    lines += [f"  {judgement.explain(policy.rules, rule)}" for rule in rules]
+    lines += [f"  {policy_check.explain(policy.rules, rule)}" for rule in rules]
     lines += [f"  through a link, it also affects {alias}" for alias in facts["aliases"]]
     answer(as_json, {"decision": verdict, "rules": rules, "digest": policy.digest, **facts}, lines)
 
@@ -96,7 +97,7 @@ def adopt(as_json: bool) -> None:
     with Log(state_folder()) as log:
         log.signer.file.unlock()
         with log.locked():
-            Books(log).adopt(site)
+            LedgerReader(log).adopt(site)
     found = f"The log has the site's policy, {site.digest}." if site else "The site has no policy."
     answer(as_json, {"digest": site and site.digest}, [found])
 
@@ -126,7 +127,7 @@ def _governance(facts: Record) -> Iterator[str]:
 def governance(as_json: bool) -> None:
     policy, month = _in_force(), now()[:7]
     with Log(state_folder()) as log:
-        books = Books(log)
+        books = LedgerReader(log)
         books.catch_up()
         agents = sum(jobs for run, jobs in books.ledger.seated.items() if is_live(log, run))
     rules, spent = policy.rules, books.ledger.spending(month)

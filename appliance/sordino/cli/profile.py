@@ -6,21 +6,22 @@ import pwd
 import shlex
 from pathlib import Path
 
-from ..errors import SordinoError
-from ..forge import api as forges
-from ..gateway import firewall as rules
-from ..gateway.destination import Destination
-from ..governance.books import site_policy
-from ..home import make_folder, state_folder
-from ..log.writer import Log
-from ..plan.config import Config
-from ..plan.profile import Profile, read_profile, tightened
-from ..plan.yamlfile import Document
-from ..repo.checkout import in_a_repository
-from ..runner import remotes
-from ..runner.project import Project
-from ..sinks import sink
-from ..telemetry import feeds
+from sordino.config.profile import Profile, read_profile, tightened
+from sordino.config.project import Config
+from sordino.config.yamlfile import Document
+from sordino.engine import remotes
+from sordino.engine.project import Project
+from sordino.errors import SordinoError
+from sordino.evidence.sinks import sink
+from sordino.gateway import firewall as rules
+from sordino.gateway.destination import Destination
+from sordino.home import make_folder, state_folder
+from sordino.log.ledger_reader import site_policy
+from sordino.log.writer import Log
+from sordino.repo.checkout import in_a_repository
+from sordino.server.forges import api as forges
+from sordino.server.telemetry import feeds
+
 from .output import answer, confirm
 from .state import save
 

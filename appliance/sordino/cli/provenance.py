@@ -5,13 +5,14 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from .._verify.records import Record
-from .._verify.text import money, plural
-from ..errors import SordinoError
-from ..views import exports, words
-from ..views.blame import blame as blame_of
-from ..views.cost import cost as cost_of
-from ..views.lineage import lineage as lineage_of
+from sordino._verify.records import Record
+from sordino._verify.text import money, plural
+from sordino.errors import SordinoError
+from sordino.evidence.views import exports, words
+from sordino.evidence.views.blame import blame as blame_of
+from sordino.evidence.views.cost import cost as cost_of
+from sordino.evidence.views.lineage import lineage as lineage_of
+
 from .output import answer, say
 from .state import existing_log
 from .table import table

@@ -5,18 +5,20 @@ from contextlib import closing
 from functools import cache
 from pathlib import Path
 
-from .._verify.lifecycle import EMPTY_TREE
-from .._verify.text import printable
-from ..credentials.records import masked_record
-from ..errors import SordinoError
-from ..evidence.status import RunStatus
-from ..log.content import MAX_TEXT
-from ..log.screen import screen_of
-from ..repo.checkout import Checkout, in_a_repository
-from ..repo.shelf import Shelf
-from ..repo.store import Store, commit_body
-from ..runner import leftovers, recorded
-from ..runner.stopping import ask_to_stop
+from sordino._verify.rules.lifecycle import EMPTY_TREE
+from sordino._verify.text import printable
+from sordino.engine import recorded
+from sordino.engine.stopping import ask_to_stop
+from sordino.errors import SordinoError
+from sordino.evidence.status import RunStatus
+from sordino.log.content import MAX_TEXT
+from sordino.log.credentials.records import masked_record
+from sordino.log.screen import screen_of
+from sordino.ops.gc import collect
+from sordino.repo.artifact_store import ArtifactStore
+from sordino.repo.checkout import Checkout, in_a_repository
+from sordino.repo.store import Store, commit_body
+
 from .group import find_run_of_task
 from .output import answer
 from .state import existing_log, find_run
@@ -41,7 +43,7 @@ def inspect(wanted: str, task: str, attempt: int | None, as_json: bool) -> None:
         if failure is None:
             raise SordinoError(f"no such attempt of a task `{task}` failed in run {run}. See: sordino status {run}")
         started, finished, fault, is_code = failure
-        checkout = Checkout(recorded.folder_of(status.started)) if is_code else Shelf(log.home, run)
+        checkout = Checkout(recorded.folder_of(status.started)) if is_code else ArtifactStore(log.home, run)
         screen = screen_of(log.home, run)
         read = cache(screen.read)
     assert fault
@@ -62,6 +64,6 @@ def inspect(wanted: str, task: str, attempt: int | None, as_json: bool) -> None:
 
 def gc(dry_run: bool, as_json: bool) -> None:
     with existing_log() as log:
-        found = leftovers.collect(log, Checkout(Path.cwd()) if in_a_repository() else None, dry_run)
+        found = collect(log, Checkout(Path.cwd()) if in_a_repository() else None, dry_run)
     lines = [f"{'would remove' if dry_run else 'removed'} {name}" for name in found]
     answer(as_json, {"leftovers": found, "removed": not dry_run}, lines or ["nothing is left over"])

@@ -6,14 +6,15 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from pathlib import Path
 
-from .._verify.errors import Failure
-from .._verify.records import Record
-from .._verify.sources import ZIP_ERRORS, Source, Zip
-from .._verify.text import plural
-from ..errors import SordinoError
-from ..log.content import text_reader
-from ..log.screen import screen_of
-from ..replay import decisions
+from sordino._verify.errors import Failure
+from sordino._verify.io.sources import ZIP_ERRORS, Source, Zip
+from sordino._verify.records import Record
+from sordino._verify.text import plural
+from sordino.engine.replay import decisions
+from sordino.errors import SordinoError
+from sordino.log.content import text_reader
+from sordino.log.screen import screen_of
+
 from .output import answer, confirm, say
 from .state import existing_home, existing_log, find_run
 
@@ -60,7 +61,7 @@ def replay(wanted: str | None, pack: Path | None, execute: bool, gates: bool, st
     same = f"{plural(found.decisions, 'decision')} in {found.steps:,} steps are as recorded; task graph {found.graph}"
     say(_mismatch(found.mismatch) if found.mismatch else [f"run {found.run}: {same}"], stream)
     if records and not found.mismatch:
-        from ..replay.execution import rerun
+        from sordino.engine.replay.execution import rerun
 
         with existing_log() as log:
             for finding in rerun(log, records, execute, gates, confirm):
@@ -73,7 +74,7 @@ def replay(wanted: str | None, pack: Path | None, execute: bool, gates: bool, st
 
 
 def diff(first: str, second: str, as_json: bool) -> int:
-    from ..replay.comparison import Side, differences
+    from sordino.engine.replay.comparison import Side, differences
 
     with existing_log() as log, ExitStack() as stack:
         runs = [find_run(log, wanted) for wanted in (first, second)]

@@ -9,29 +9,30 @@ from functools import partial
 from pathlib import Path
 from typing import TextIO
 
-from .._verify.records import Record
-from .._verify.text import plural
-from ..actions.approvals import awaited
-from ..errors import SordinoError
-from ..evidence.group import GroupStatus
-from ..evidence.status import RunStatus
-from ..log.screen import screen_of, stored_text
-from ..log.writer import Log
-from ..plan.goal import plan_for
-from ..plan.group import is_group, split
-from ..plan.tasks import Plan, parse_plan
-from ..plan.yamlfile import Document, read_yaml
-from ..runner.assembly import Observe
-from ..runner.context import Run
-from ..runner.driver import Driver
-from ..runner.group import conduct, open_group
-from ..runner.old_deliveries import repair_checkout
-from ..runner.rejections import note_same_change
-from ..runner.resume import resumed_run
-from ..runner.retry import plan_to_retry
-from ..runner.scratch import is_live, scratch_folder
-from ..runner.start import prepared_run
-from ..views.catalog import keep_up
+from sordino._verify.records import Record
+from sordino._verify.text import plural
+from sordino.config.goal import plan_for
+from sordino.config.group import is_group, split
+from sordino.config.plan import Plan, parse_plan
+from sordino.config.yamlfile import Document, read_yaml
+from sordino.engine.approvals.pending import awaited
+from sordino.engine.approvals.rejections import note_same_change
+from sordino.engine.assembly import Observe
+from sordino.engine.context import Run
+from sordino.engine.group import conduct, open_group
+from sordino.engine.loop import RunLoop
+from sordino.engine.old_deliveries import repair_checkout
+from sordino.engine.resume import resumed_run
+from sordino.engine.retry import plan_to_retry
+from sordino.engine.start import prepared_run
+from sordino.errors import SordinoError
+from sordino.evidence.group import GroupStatus
+from sordino.evidence.status import RunStatus
+from sordino.evidence.views.catalog import keep_up
+from sordino.log.screen import screen_of, stored_text
+from sordino.log.writer import Log
+from sordino.repo.run_directory import is_live, scratch_folder
+
 from . import group, narrate
 from .output import Progress, answer, complain, confirm, describe, say
 from .state import existing_log, find_run
@@ -39,7 +40,7 @@ from .state import existing_log, find_run
 _EXIT = {"done": 0, "failed": 1, "waiting": 3, "stopped": 130}
 
 
-Prepare = Callable[[Observe], AbstractContextManager[Driver]]
+Prepare = Callable[[Observe], AbstractContextManager[RunLoop]]
 
 
 def starter(plan: Plan, document: Document, jobs: int, deliver: str) -> Prepare:

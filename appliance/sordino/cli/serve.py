@@ -6,11 +6,12 @@ from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
 
-from ..errors import SordinoError, needing_extra
-from ..governance import tokens
-from ..home import user_name
-from ..plan.fields import Duration, Line
-from ..repo.checkout import Checkout, in_a_repository
+from sordino.config.fields import Duration, Line
+from sordino.errors import SordinoError, needing_extra
+from sordino.home import user_name
+from sordino.ops import tokens
+from sordino.repo.checkout import Checkout, in_a_repository
+
 from .output import answer, say
 from .state import existing_home, existing_log
 
@@ -38,7 +39,7 @@ def serve(
     as_json: bool,
 ) -> None:
     with needing_extra("serve"):
-        from ..server.serving import Place, serve
+        from sordino.server.serving import Place, serve
 
     def announce(found: str) -> None:
         answer(as_json, {"url": found}, [f"serving at {found}", "For a token, run: sordino tokens create"])
@@ -50,7 +51,7 @@ def serve(
 
 def mcp() -> None:
     with needing_extra("mcp"):
-        from ..server.tools import server
+        from sordino.server.mcp import server
 
     existing_home()
     server.run()

@@ -4,15 +4,16 @@ import sys
 import time
 from collections.abc import Iterator
 
-from .._verify.lifecycle import BASELINE
-from .._verify.records import Record
-from .._verify.text import money
-from ..credentials.records import masked_record
-from ..errors import SordinoError
-from ..runner.scratch import is_live
-from ..views import tasks, words
-from ..views.reading import records_of
-from ..views.runs import Watch, listing, overview
+from sordino._verify.records import Record
+from sordino._verify.rules.lifecycle import BASELINE
+from sordino._verify.text import money
+from sordino.errors import SordinoError
+from sordino.evidence.views import tasks, words
+from sordino.evidence.views.reading import records_of
+from sordino.evidence.views.runs import Watch, listing, overview
+from sordino.log.credentials.records import masked_record
+from sordino.repo.run_directory import is_live
+
 from . import narrate
 from .group import find_run_of_task
 from .output import answer, say

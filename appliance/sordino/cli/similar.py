@@ -3,12 +3,13 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from .._verify.records import Record
-from ..errors import SordinoError
-from ..plan.remotes import path_from
-from ..recall.similar import Similar, outcome
-from ..runner.project import Project
-from ..runner.recalling import runs_of
+from sordino._verify.records import Record
+from sordino.agents.similar_work import Similar, outcome
+from sordino.config.remotes import path_from
+from sordino.engine.cache import runs_of
+from sordino.engine.project import Project
+from sordino.errors import SordinoError
+
 from .output import answer, confirm
 from .state import existing_log
 

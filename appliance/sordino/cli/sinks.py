@@ -6,28 +6,29 @@ from contextlib import closing
 from itertools import chain
 from pathlib import Path
 
-from .._verify import withholding
-from .._verify.anchors import Trust
-from .._verify.audit import Questions, verify
-from .._verify.cli import report
-from .._verify.errors import Failure
-from .._verify.records import Record
-from .._verify.result import Result
-from .._verify.text import plural
-from .._verify.trustfiles import read_checkpoint, read_hmac_keys, read_keys
-from ..errors import SordinoError
-from ..evidence.withholding import Withheld, in_words
-from ..home import state_folder, sync_folder
-from ..log.keys import Signer
-from ..plan.config import Config
-from ..plan.profile import Profile, read_profile
-from ..plan.yamlfile import Document
-from ..runner.remotes import confined
-from ..sinks.restore import fetch, segment_count
-from ..sinks.segments import Layout
-from ..sinks.shipper import Shipper
-from ..sinks.sink import entries
-from ..sinks.streams import FAULTS, Streams
+from sordino._verify.cli import report
+from sordino._verify.content import withholding
+from sordino._verify.errors import Failure
+from sordino._verify.io.trust_files import read_checkpoint, read_hmac_keys, read_keys
+from sordino._verify.records import Record
+from sordino._verify.result import Result
+from sordino._verify.text import plural
+from sordino._verify.trust import Trust
+from sordino._verify.verify import Questions, verify
+from sordino.config.profile import Profile, read_profile
+from sordino.config.project import Config
+from sordino.config.yamlfile import Document
+from sordino.engine.remotes import confined
+from sordino.errors import SordinoError
+from sordino.evidence.sinks.restore import fetch, segment_count
+from sordino.evidence.sinks.segments import Layout
+from sordino.evidence.sinks.shipper import Shipper
+from sordino.evidence.sinks.sink import entries
+from sordino.evidence.sinks.streams import FAULTS, Streams
+from sordino.evidence.withholding import Withheld, in_words
+from sordino.home import state_folder, sync_folder
+from sordino.log.keys import Signer
+
 from .output import answer, describe, say
 from .state import existing_home
 

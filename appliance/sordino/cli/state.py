@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from ..errors import SordinoError
-from ..home import state_folder, write_file
-from ..log.writer import Log
+from sordino.errors import SordinoError
+from sordino.home import state_folder, write_file
+from sordino.log.writer import Log
 
 
 def existing_home() -> Path:
@@ -22,7 +22,7 @@ def existing_log(signing: bool = False, administering: bool = False) -> Iterator
         if signing:
             log.signer.file.unlock()  # Now, and not with a record already written or the lock held.
         if administering:
-            from ..governance.books import require
+            from sordino.log.ledger_reader import require
 
             require(log, "administer")
         yield log

@@ -4,7 +4,7 @@ from collections.abc import Container, Sequence
 
 from rich.cells import cell_len
 
-from .._verify.text import printable
+from sordino._verify.text import printable
 
 
 def table(rows: Sequence[Sequence[str]], right: Container[int] = ()) -> list[str]:

@@ -2,13 +2,14 @@
 
 from pathlib import Path
 
-from .._verify.anchors import Trust
-from .._verify.audit import Questions, verify
-from .._verify.cli import report
-from .._verify.trustfiles import read_keys
-from ..actions.audit import audit
-from ..errors import SordinoError
-from ..log import rotation
+from sordino._verify.cli import report
+from sordino._verify.io.trust_files import read_keys
+from sordino._verify.trust import Trust
+from sordino._verify.verify import Questions, verify
+from sordino.errors import SordinoError
+from sordino.log import rotation
+from sordino.ops.verify import audit
+
 from .state import existing_home, existing_log
 
 

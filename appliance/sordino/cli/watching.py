@@ -13,7 +13,7 @@ File = Annotated[str, typer.Argument(metavar="FILE")]
 @commands.command()
 def live(run: RunName = None) -> None:
     """Watch a run in the terminal: its tasks, output, gates and spending."""
-    from .live import live
+    from .live.command import live
 
     raise typer.Exit(live(run))
 

@@ -16,7 +16,7 @@ THIS_PYTHON, THIS_ARCH = "{}.{}".format(*sys.version_info), os.uname().machine
 
 
 def _lines(made: dict[str, Any]) -> Iterator[str]:
-    from .._verify.wheelhouse import MANIFEST, NAMESPACE
+    from sordino._verify.tools.wheelhouse import MANIFEST, NAMESPACE
 
     audit, commit = made["audit"], f"commit {made['commit']}" if made["commit"] else "a source with no git history"
     changes = ", WITH UNCOMMITTED CHANGES" if made["modified"] else ""
@@ -46,8 +46,9 @@ def build(
     as_json: Json = False,
 ) -> None:
     """Collect Sordino and all that it needs, for a machine with no network."""
-    from ..wheelhouse.build import Order, build
-    from ..wheelhouse.wheels import Target
+    from sordino.ops.wheelhouse.build import Order, build
+    from sordino.ops.wheelhouse.wheels import Target
+
     from .output import answer, say
 
     order = Order(output, Target(python, arch, glibc), key, extra or [], add or [], osv, not no_audit, source)

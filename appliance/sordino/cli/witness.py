@@ -4,12 +4,13 @@ import sys
 from contextlib import closing
 from pathlib import Path
 
-from .._verify.note import COSIGNATURE
-from .._verify.trustfiles import read_checkpoint, read_keys, read_text
-from ..errors import SordinoError
-from ..home import state_folder
-from ..witness import appliance
-from ..witness.witness import Fork, Request, Witness
+from sordino._verify.core.notes import COSIGNATURE
+from sordino._verify.io.trust_files import read_checkpoint, read_keys, read_text
+from sordino.errors import SordinoError
+from sordino.home import state_folder
+from sordino.log.witness import appliance
+from sordino.log.witness.witness import Fork, Request, Witness
+
 from .output import complain, say
 from .state import existing_log, save
 

@@ -5,19 +5,20 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from .._verify.records import Record
-from ..agents.crew import SHELL
-from ..errors import SordinoError
-from ..plan.goal import read_goal
-from ..plan.yamlfile import Written
-from ..plan.yamltext import as_yaml
-from ..repo.checkout import Checkout, in_a_repository
-from ..runner.casting import cast, ladder_of
-from ..runner.project import Project
-from ..workflow.catalog import SHIPPED, find_workflow, read_workflow, workflow_files
-from ..workflow.compiler import Compiled, compile_workflow
-from ..workflow.format import Workflow
-from ..workflow.inputs import bind
+from sordino._verify.records import Record
+from sordino.agents.roles import SHELL
+from sordino.config.goal import read_goal
+from sordino.config.workflow import Workflow
+from sordino.config.yamlfile import Written
+from sordino.config.yamltext import as_yaml
+from sordino.engine.assignment import cast, ladder_of
+from sordino.engine.project import Project
+from sordino.engine.workflows.catalog import SHIPPED, find_workflow, read_workflow, workflow_files
+from sordino.engine.workflows.compiler import Compiled, compile_workflow
+from sordino.engine.workflows.inputs import bind
+from sordino.errors import SordinoError
+from sordino.repo.checkout import Checkout, in_a_repository
+
 from .graph import draw
 from .output import Progress, answer, say
 from .run import drive, starter

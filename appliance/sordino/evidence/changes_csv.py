@@ -10,9 +10,10 @@ import re
 from collections.abc import Iterator
 from unicodedata import normalize
 
-from .._verify.describe import caveats
-from .._verify.records import Record
-from .._verify.text import printable
+from sordino._verify.records import Record
+from sordino._verify.report.describe import caveats
+from sordino._verify.text import printable
+
 from .facts import Facts
 from .report.words import cautions, kind_of_change
 

@@ -6,8 +6,9 @@ from pathlib import Path
 
 from pydantic import Field
 
-from ..errors import SordinoError
-from ..plan.yamlfile import Model, read_yaml
+from sordino.config.yamlfile import Model, read_yaml
+from sordino.errors import SordinoError
+
 from .facts import Facts
 
 MAPS = Path(__file__).parent.parent / "_policies/controls"

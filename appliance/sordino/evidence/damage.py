@@ -5,14 +5,15 @@ from dataclasses import dataclass
 from hashlib import sha256
 from pathlib import Path
 
-from .._verify.frames import Frame, TornFrame, read_frames
-from .._verify.gitobjects import object_id
-from .._verify.receipt import receipt_name
-from .._verify.records import Record
-from .._verify.text import plural
-from ..log.content import content_path
-from ..log.index import STARTS, run_and_step
-from ..log.writer import Log
+from sordino._verify.content.frames import Frame, TornFrame, read_frames
+from sordino._verify.content.git_objects import object_id
+from sordino._verify.core.receipts import receipt_name
+from sordino._verify.records import Record
+from sordino._verify.text import plural
+from sordino.log.content import content_path
+from sordino.log.index import STARTS, run_and_step
+from sordino.log.writer import Log
+
 from .erase import referred_to
 
 ABSENT = ("erased", "withheld")  # The kinds of frame that stand for something that is not there.

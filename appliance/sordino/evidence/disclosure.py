@@ -3,9 +3,9 @@
 from collections import Counter
 from collections.abc import Container, Iterator
 
-from .._verify.records import Record
-from .._verify.text import plural
-from ..credentials.records import WITH_FREE_TEXT, field_name, place_of_credential
+from sordino._verify.records import Record
+from sordino._verify.text import plural
+from sordino.log.credentials.records import WITH_FREE_TEXT, field_name, place_of_credential
 
 _MAX_LISTED = 20
 

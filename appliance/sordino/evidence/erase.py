@@ -5,16 +5,16 @@ from collections import deque
 from collections.abc import Iterable
 from hashlib import sha256
 
-from .._verify.frames import encode_frame
-from .._verify.records import Record
-from .._verify.schema import CONTENT_FIELDS
-from ..home import user_name
-from ..log import erasure
-from ..log.content import whole_frames
-from ..log.details import set_aside
-from ..log.index import COPIES, run_and_step
-from ..log.screen import memo
-from ..log.writer import Log
+from sordino._verify.content.frames import encode_frame
+from sordino._verify.records import CONTENT_FIELDS, Record
+from sordino.home import user_name
+from sordino.log import erasure
+from sordino.log.content import whole_frames
+from sordino.log.details import set_aside
+from sordino.log.index import COPIES, run_and_step
+from sordino.log.screen import memo
+from sordino.log.writer import Log
+
 from .withholding import Withholding
 
 _PER_RECORD = 20_000

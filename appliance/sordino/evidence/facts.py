@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from .._verify.records import Record
-from .._verify.seals import in_range
+from sordino._verify.core.seals import in_range
+from sordino._verify.records import Record
 
 
 @dataclass(frozen=True)

@@ -3,9 +3,10 @@
 import json
 from typing import Self
 
-from .._verify.records import Record
-from ..errors import SordinoError
-from ..log.index import CONTROL, Index
+from sordino._verify.records import Record
+from sordino.errors import SordinoError
+from sordino.log.index import CONTROL, Index
+
 from .status import RunStatus
 
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
-from .._verify.records import Record
-from .._verify.text import plural, printable
+from sordino._verify.records import Record
+from sordino._verify.text import plural, printable
 
 
 def ignored_files(finished: Record, read: Callable[[str], bytes]) -> Record | None:

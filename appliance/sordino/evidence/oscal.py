@@ -10,11 +10,12 @@ from datetime import datetime
 from urllib.parse import quote
 from uuid import NAMESPACE_URL, UUID, uuid5
 
-from .._verify.describe import caveats
-from .._verify.receipt import receipt_name
-from .._verify.records import Record
-from .._verify.sources import LOG
-from .._verify.text import printable
+from sordino._verify.core.receipts import receipt_name
+from sordino._verify.io.sources import LOG
+from sordino._verify.records import Record
+from sordino._verify.report.describe import caveats
+from sordino._verify.text import printable
+
 from .controls import Support, supported
 from .facts import Facts
 

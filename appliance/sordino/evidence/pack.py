@@ -9,20 +9,22 @@ from collections.abc import Iterable, Iterator
 from itertools import islice, pairwise
 from pathlib import Path
 
-from .._verify import manifest, sources
-from .._verify.frames import SALT_LINE, encode_frame
-from .._verify.merkle import subtrees
-from .._verify.note import Checkpoint, b64
-from .._verify.receipt import receipt_name
-from .._verify.records import Record
-from .._verify.summary import Summary
-from ..credentials.records import masked_record
-from ..errors import SordinoError
-from ..log import details
-from ..log.content import whole_frames
-from ..log.erasure import erased_by_run
-from ..log.index import CONTROL
-from ..log.writer import Log
+from sordino._verify.content.frames import SALT_LINE, encode_frame
+from sordino._verify.core import manifest
+from sordino._verify.core.notes import Checkpoint, b64
+from sordino._verify.core.receipts import receipt_name
+from sordino._verify.core.tree import subtrees
+from sordino._verify.io import sources
+from sordino._verify.records import Record
+from sordino._verify.report.summary import Summary
+from sordino.errors import SordinoError
+from sordino.log import details
+from sordino.log.content import whole_frames
+from sordino.log.credentials.records import masked_record
+from sordino.log.erasure import erased_by_run
+from sordino.log.index import CONTROL
+from sordino.log.writer import Log
+
 from . import changes_csv, controls, oscal, report
 from .disclosure import Disclosure
 from .facts import Facts

@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterable
 
 import cbor2
 
-from .._verify import cose
-from .._verify.note import Checkpoint
-from .._verify.receipt import CHECKPOINT, FIRST_KEY, ROTATIONS, receipt_name
-from .._verify.records import Record
-from ..home import make_folder, sync_folder, write_all
-from ..log.writer import Log
+from sordino._verify.core import cose
+from sordino._verify.core.notes import Checkpoint
+from sordino._verify.core.receipts import CHECKPOINT, FIRST_KEY, ROTATIONS, receipt_name
+from sordino._verify.records import Record
+from sordino.home import make_folder, sync_folder, write_all
+from sordino.log.writer import Log
 
 _CONTENT_TYPE = 3
 

@@ -6,13 +6,14 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from .._verify.note import Checkpoint
-from .._verify.records import Record
-from ..errors import SordinoError
-from ..log.details import set_aside
-from ..log.index import CONTROL, STARTS, Index, run_and_step
-from ..log.keys import Signer
-from ..log.writer import Log
+from sordino._verify.core.notes import Checkpoint
+from sordino._verify.records import Record
+from sordino.errors import SordinoError
+from sordino.log.details import set_aside
+from sordino.log.index import CONTROL, STARTS, Index, run_and_step
+from sordino.log.keys import Signer
+from sordino.log.writer import Log
+
 from .group import with_members
 from .receipts import receipt_maker
 from .withholding import Withheld, Withholding

@@ -4,18 +4,18 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Self
 
-from .._verify import describe
-from .._verify.anomalies import BURN, described
-from .._verify.lifecycle import BASELINE, ENDED, GOAL, TASK
-from .._verify.models import OtherModels
-from .._verify.records import Record
-from .._verify.schema import CAVEATS
-from .._verify.summary import WARNINGS, describe_recheck, describe_rejection, standing_after, taken_back_by
-from .._verify.text import plural, printable, some
-from .._verify.usage import Usage
-from ..home import state_folder
-from ..repo.shelf import shelf_folder
-from ..scheduler.journal import graph_digest
+from sordino._verify.extensions.anomalies import BURN, described
+from sordino._verify.records import CAVEATS, Record
+from sordino._verify.report import describe
+from sordino._verify.report.named_models import OtherModels
+from sordino._verify.report.summary import WARNINGS, describe_recheck, describe_rejection, standing_after, taken_back_by
+from sordino._verify.rules.lifecycle import BASELINE, ENDED, GOAL, TASK
+from sordino._verify.text import plural, printable, some
+from sordino._verify.usage import Usage
+from sordino.engine.scheduler.journal import graph_digest
+from sordino.home import state_folder
+from sordino.repo.artifact_store import shelf_folder
+
 from .ignored import ignored_files
 
 Read = Callable[[str], bytes]

@@ -5,14 +5,13 @@ from collections.abc import Container, Iterable, Iterator
 from pathlib import Path
 from typing import IO, NamedTuple
 
-from .._verify.records import Record
-from .._verify.reuse import Flagged
-from .._verify.schema import CONTENT_FIELDS
-from .._verify.text import plural
-from ..credentials.readings import reading
-from ..credentials.search import credentials_in
-from ..credentials.values import Values
-from ..log.screen import CREDENTIAL, ENV, Screen, Stored
+from sordino._verify.extensions.cache import Flagged
+from sordino._verify.records import CONTENT_FIELDS, Record
+from sordino._verify.text import plural
+from sordino.log.credentials.readings import reading
+from sordino.log.credentials.search import credentials_in
+from sordino.log.credentials.values import Values
+from sordino.log.screen import CREDENTIAL, ENV, Screen, Stored
 
 TRIPPED, ABSENT = "the task tripped the secret gate", "this folder was restored without it"
 _MARGIN = 1024  # Bytes that are searched on each side of the place where two parts of a request meet.

@@ -11,9 +11,10 @@ import aiohttp
 from aiohttp.abc import AbstractResolver, ResolveResult
 from yarl import URL
 
-from ..errors import SordinoError
+from sordino.errors import SordinoError
+
+from .connection import Upstream
 from .destination import Destination
-from .door import Upstream
 
 CONNECT_SECONDS = 30
 _SHORT_SECONDS, _SHORT_BYTES = 10, 1 << 20

@@ -7,12 +7,12 @@ import ssl
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
-from .._verify.isolation import is_inside
-from .._verify.records import Record
-from .._verify.text import decode_saved
-from ..errors import SordinoError
-from ..plan.profile import Profile
-from ..plan.remotes import Mirror, Remote
+from sordino._verify.records import Record
+from sordino._verify.rules.isolation import is_inside
+from sordino._verify.text import decode_saved
+from sordino.config.profile import Profile
+from sordino.config.remotes import Mirror, Remote
+from sordino.errors import SordinoError
 
 
 def host_and_port(url: str) -> tuple[str, int]:

@@ -5,9 +5,10 @@ import threading
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from ..log.writer import Log
-from ..sandbox.launcher import Job, Launcher, Outcome
-from .door import Door
+from sordino.log.writer import Log
+from sordino.sandbox.launcher import Job, Launcher, Outcome
+
+from .connection import GatewayConnection
 
 if TYPE_CHECKING:
     from .server import Server
@@ -27,7 +28,7 @@ class Gateway:
                 self._server = Server(self._log)
             return self._server
 
-    def run(self, launcher: Launcher, job: Job, door: Door) -> Outcome:
+    def run(self, launcher: Launcher, job: Job, door: GatewayConnection) -> Outcome:
         """Run a job with this door. Returns once all that went through it is on the record."""
 
         def knock(connection: socket.socket) -> None:

@@ -4,7 +4,8 @@ import json
 import time
 from typing import Any
 
-from ..credentials.records import holds_credential
+from sordino.log.credentials.records import holds_credential
+
 from .endings import EXPLANATIONS
 from .protocols import Json, Reading, Route, offered_tools
 

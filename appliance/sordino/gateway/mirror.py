@@ -8,16 +8,17 @@ from urllib.parse import unquote, urlsplit
 import aiohttp
 from aiohttp import web
 
-from ..log.shared_sync import SharedSync
+from sordino.log.shared_sync import SharedSync
+
 from .admission import Refused
 from .client import Client, connect, explain
+from .connection import GatewayConnection
 from .destination import Destination, host_and_port
-from .door import Door
 
 _RETURNED = ("Content-Type", "Location", "ETag", "Last-Modified")
 
 
-def _find(door: Door, url: str) -> tuple[str, Destination, str]:
+def _find(door: GatewayConnection, url: str) -> tuple[str, Destination, str]:
     """The mirror's name, where it is, and the rest of the URL."""
     try:
         parts, place = urlsplit(url), host_and_port(url)
@@ -36,7 +37,7 @@ def _find(door: Door, url: str) -> tuple[str, Destination, str]:
 
 
 async def fetch(
-    client: Client, durable: SharedSync, door: Door, request: web.BaseRequest, url: str
+    client: Client, durable: SharedSync, door: GatewayConnection, request: web.BaseRequest, url: str
 ) -> web.StreamResponse:
     if request.method == "CONNECT":
         name, to, _ = _find(door, f"https://{url}")
@@ -77,7 +78,9 @@ async def _copy(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> N
     writer.close()
 
 
-async def tunnel(durable: SharedSync, door: Door, name: str, connection: socket.socket, proxied: bool) -> None:
+async def tunnel(
+    durable: SharedSync, door: GatewayConnection, name: str, connection: socket.socket, proxied: bool
+) -> None:
     inward, back = await asyncio.open_connection(sock=connection)
     with closing(back):
         to = door.mirrors[name]

@@ -7,15 +7,16 @@ from dataclasses import dataclass
 import aiohttp
 from aiohttp import web
 
-from ..credentials.records import holds_credential
-from ..log.content import MAX_TEXT
-from ..log.shared_sync import SharedSync
-from ..sandbox.launcher import DOOR_PORT
+from sordino.log.content import MAX_TEXT
+from sordino.log.credentials.records import holds_credential
+from sordino.log.shared_sync import SharedSync
+from sordino.sandbox.launcher import DOOR_PORT
+
 from . import mirror
 from .admission import NotAllowed, Refused, admit
+from .budget_limiter import most_spent
 from .client import Client, explain
-from .door import Door, Upstream
-from .guard import most_spent
+from .connection import GatewayConnection, Upstream
 from .meter import Meter, as_passed_on
 from .protocols import ROUTES, Route
 from .slots import Slots
@@ -41,7 +42,7 @@ class Relay:
     durable: SharedSync
     slots: Slots
 
-    async def handle(self, door: Door, request: web.BaseRequest) -> web.StreamResponse:
+    async def handle(self, door: GatewayConnection, request: web.BaseRequest) -> web.StreamResponse:
         try:
             if url := _elsewhere(request):
                 return await mirror.fetch(self.client, self.durable, door, request, url)
@@ -57,7 +58,9 @@ class Relay:
             await self.durable.wait()
             return _error(refusal.status, str(refusal))
 
-    async def _call(self, door: Door, upstream: Upstream, route: Route, request: web.BaseRequest) -> web.StreamResponse:
+    async def _call(
+        self, door: GatewayConnection, upstream: Upstream, route: Route, request: web.BaseRequest
+    ) -> web.StreamResponse:
         body = await _read(request.content)
         # No header of the agent's goes on unless the record shows it.
         headers = {"Content-Type": "application/json", **upstream.authorization}
@@ -100,7 +103,7 @@ def _elsewhere(request: web.BaseRequest) -> str | None:
     return None if port == DOOR_PORT else f"http://{request.host}{request.raw_path}"
 
 
-def _upstream(door: Door, request: web.BaseRequest) -> Upstream:
+def _upstream(door: GatewayConnection, request: web.BaseRequest) -> Upstream:
     if door.upstream is None:
         raise Refused(403, "no_endpoint", "this sandbox has no endpoint")
     scheme, _, bearer = request.headers.get("Authorization", "").partition(" ")

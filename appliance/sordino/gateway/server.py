@@ -12,11 +12,12 @@ from typing import Any, TypeVar
 import aiohttp
 from aiohttp import web
 
-from ..log.shared_sync import SharedSync
-from ..log.writer import Log
+from sordino.log.shared_sync import SharedSync
+from sordino.log.writer import Log
+
 from .admission import Refused
 from .client import Client
-from .door import Door
+from .connection import GatewayConnection
 from .mirror import tunnel
 from .relay import Relay
 from .slots import Slots
@@ -41,7 +42,7 @@ class Server:
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, name="gateway", daemon=True)
         self._thread.start()
-        self._doors: dict[Door, _Served] = {}
+        self._doors: dict[GatewayConnection, _Served] = {}
         # aiohttp would print an agent's malformed HTTP on the operator's terminal. Our own faults
         # do not go this way: `release` raises them.
         self._logger = logging.Logger("gateway")
@@ -50,10 +51,10 @@ class Server:
     def _call(self, work: Coroutine[Any, Any, T]) -> T:
         return asyncio.run_coroutine_threadsafe(work, self._loop).result()
 
-    def serve(self, door: Door, connection: socket.socket) -> None:
+    def serve(self, door: GatewayConnection, connection: socket.socket) -> None:
         self._call(self._serve(door, connection))
 
-    async def _serve(self, door: Door, connection: socket.socket) -> None:
+    async def _serve(self, door: GatewayConnection, connection: socket.socket) -> None:
         async def handle(request: web.BaseRequest) -> web.StreamResponse:
             task = asyncio.current_task()
             if task is None or door not in self._doors:
@@ -83,7 +84,7 @@ class Server:
         else:
             await self._loop.connect_accepted_socket(served.server, connection)
 
-    async def _tunnel(self, served: _Served, door: Door, mirror: str, connection: socket.socket) -> None:
+    async def _tunnel(self, served: _Served, door: GatewayConnection, mirror: str, connection: socket.socket) -> None:
         try:
             await tunnel(self._relay.durable, door, mirror, connection, proxied=False)
         except Refused as refusal:
@@ -91,11 +92,11 @@ class Server:
         except Exception as error:  # noqa: BLE001 - raised again by `release`
             served.crash = error
 
-    def release(self, door: Door) -> None:
+    def release(self, door: GatewayConnection) -> None:
         """Returns once every call of the door has its reply on the record."""
         self._call(self._release(door))
 
-    async def _release(self, door: Door) -> None:
+    async def _release(self, door: GatewayConnection) -> None:
         if served := self._doors.pop(door, None):
             for connection in served.server.connections:
                 connection.force_close()

@@ -9,7 +9,8 @@ import termios
 import time
 from contextlib import suppress
 
-from ..errors import SordinoError
+from sordino.errors import SordinoError
+
 from .destination import Destination
 
 SECONDS = 10

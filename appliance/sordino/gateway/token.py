@@ -5,8 +5,8 @@ import json
 import os
 import time
 
-from .._verify.cards import base64url
-from .._verify.records import Record
+from sordino._verify.policy.cards import base64url
+from sordino._verify.records import Record
 
 
 class Token:

@@ -8,10 +8,10 @@ from contextlib import contextmanager
 from hashlib import sha256
 from pathlib import Path
 
-from .._verify.frames import MAX_BODY, SALT_LINE, Frame, TornFrame, encode_frame, read_frames
-from .._verify.gitobjects import object_id
-from ..errors import SordinoError
-from ..home import make_folder, sync_folder, write_all
+from sordino._verify.content.frames import MAX_BODY, SALT_LINE, Frame, TornFrame, encode_frame, read_frames
+from sordino._verify.content.git_objects import object_id
+from sordino.errors import SordinoError
+from sordino.home import make_folder, sync_folder, write_all
 
 MAX_TEXT = MAX_BODY - SALT_LINE
 

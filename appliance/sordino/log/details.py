@@ -9,9 +9,9 @@ import os
 from hashlib import sha256
 from pathlib import Path
 
-from .._verify.frames import SALT_LINE
-from .._verify.records import Record
-from ..home import store_file
+from sordino._verify.content.frames import SALT_LINE
+from sordino._verify.records import Record
+from sordino.home import store_file
 
 FOLDER = "details"
 _PUBLIC = {"type", "user"}  # The verifier checks the user's rights.

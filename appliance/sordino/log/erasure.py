@@ -11,10 +11,12 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from .._verify.frames import TornFrame, encode_frame, read_frames
-from .._verify.lifecycle import GOAL
-from .._verify.records import MAC_SUFFIX, Record
-from ..home import sync_folder, write_file
+from sordino._verify.content.frames import TornFrame, encode_frame, read_frames
+from sordino._verify.core.lines import MAC_SUFFIX
+from sordino._verify.records import Record
+from sordino._verify.rules.lifecycle import GOAL
+from sordino.home import sync_folder, write_file
+
 from .content import content_path, recall_folder
 from .index import ERASURES, Index
 

@@ -13,9 +13,9 @@ from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 
-from .._verify.merkle import fold, leaf_hash, node_hash, subtrees
-from .._verify.records import Record
-from .._verify.seals import in_range
+from sordino._verify.core.seals import in_range
+from sordino._verify.core.tree import fold, leaf_hash, node_hash, subtrees
+from sordino._verify.records import Record
 
 TILE = 256
 # Lines are found by their run, or by one of these, which no run's name can be.

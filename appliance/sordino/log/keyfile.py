@@ -12,7 +12,8 @@ from nacl.pwhash import argon2id
 from nacl.secret import SecretBox
 from nacl.signing import SigningKey, VerifyKey
 
-from ..errors import SordinoError
+from sordino.errors import SordinoError
+
 from . import token
 from .secrets import ask_secret
 

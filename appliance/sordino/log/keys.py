@@ -5,11 +5,12 @@ import os
 import re
 from pathlib import Path
 
-from .._verify.keys import KeyHistory
-from .._verify.note import Checkpoint, Note, VerifierKey, checkpoint_text
-from .._verify.records import Mac
-from ..errors import SordinoError
-from ..home import store_file, sync_folder
+from sordino._verify.core.keys import KeyHistory
+from sordino._verify.core.lines import Mac
+from sordino._verify.core.notes import Checkpoint, Note, VerifierKey, checkpoint_text
+from sordino.errors import SordinoError
+from sordino.home import store_file, sync_folder
+
 from .keyfile import KeyFile, read_private
 
 SIGNING, NEXT_SIGNING, HMAC = "keys/signing.key", "keys/signing.next", "keys/hmac.key"

@@ -3,10 +3,10 @@
 import threading
 from collections.abc import Callable
 
-from .._verify.errors import Failure
-from .._verify.records import Record
-from .._verify.schema import FIELD_ORDER
-from ..errors import SordinoError
+from sordino._verify.errors import Failure
+from sordino._verify.records import FIELD_ORDER, Record
+from sordino.errors import SordinoError
+
 from .content import Content
 from .writer import Log, now
 

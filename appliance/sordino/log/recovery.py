@@ -4,12 +4,14 @@ import os
 from hashlib import sha256
 from pathlib import Path
 
-from .._verify.errors import Failure
-from .._verify.merkle import Frontier, leaf_hash
-from .._verify.note import Checkpoint
-from .._verify.records import MAC_SUFFIX, MAX_LINE, NO_LEAF, Mac, Record
-from ..errors import SordinoError
-from ..home import store_file
+from sordino._verify.core.lines import MAC_SUFFIX, MAX_LINE, NO_LEAF, Mac
+from sordino._verify.core.notes import Checkpoint
+from sordino._verify.core.tree import Frontier, leaf_hash
+from sordino._verify.errors import Failure
+from sordino._verify.records import Record
+from sordino.errors import SordinoError
+from sordino.home import store_file
+
 from .index import KEYS, labels
 from .keys import Keyring
 

@@ -2,10 +2,11 @@
 
 import os
 
-from .._verify.keys import rotation_text
-from .._verify.note import VerifierKey, b64
-from ..errors import SordinoError
-from ..home import store_file, user_name
+from sordino._verify.core.keys import rotation_text
+from sordino._verify.core.notes import VerifierKey, b64
+from sordino.errors import SordinoError
+from sordino.home import store_file, user_name
+
 from .keyfile import KeyFile
 from .keys import HMAC, NEXT_SIGNING, SIGNING, Signer, hmac_text
 from .writer import Log

@@ -13,14 +13,15 @@ from functools import lru_cache
 from pathlib import Path
 from typing import IO, NamedTuple
 
-from .._verify.frames import SALT_LINE, TornFrame, encode_frame, read_frames
-from .._verify.records import Record
-from ..credentials.config import ConfigSecrets
-from ..credentials.env import env_values
-from ..credentials.readings import reading
-from ..credentials.search import credentials_in
-from ..credentials.values import WHOLE_MASK, Values, masked
+from sordino._verify.content.frames import SALT_LINE, TornFrame, encode_frame, read_frames
+from sordino._verify.records import Record
+
 from .content import Content, content_path
+from .credentials.config import ConfigSecrets
+from .credentials.env import env_values
+from .credentials.readings import reading
+from .credentials.search import credentials_in
+from .credentials.values import WHOLE_MASK, Values, masked
 
 ENV, CREDENTIAL = "a value of env", "a credential"
 MISSING = b"[missing from the stored content]"

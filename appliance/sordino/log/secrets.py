@@ -5,9 +5,9 @@ import os
 import sys
 import unicodedata
 
-from .._verify.errors import UsageError
-from .._verify.trustfiles import read_text
-from ..errors import SordinoError
+from sordino._verify.errors import UsageError
+from sordino._verify.io.trust_files import read_text
+from sordino.errors import SordinoError
 
 
 def ask_secret(what: str, *variables: str, twice: bool = False) -> str:

@@ -7,7 +7,8 @@ from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
-from ..errors import SordinoError, needing_extra
+from sordino.errors import SordinoError, needing_extra
+
 from .secrets import ask_secret
 
 _ED25519 = bytes.fromhex("06032b6570")  # The curve's object identifier, 1.3.101.112, in DER.

@@ -2,10 +2,10 @@
 
 import json
 
-from .._verify.errors import Failure
-from .._verify.records import MAX_LINE, Record, strict_object
-from .._verify.schema import FIELD_ORDER, SHAPES, check_shape
-from ..errors import SordinoError
+from sordino._verify.core.lines import MAX_LINE, strict_object
+from sordino._verify.errors import Failure
+from sordino._verify.records import FIELD_ORDER, SHAPES, Record, check_shape
+from sordino.errors import SordinoError
 
 encode = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False, check_circular=False).encode
 

@@ -11,15 +11,16 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Self
 
-from .._verify.errors import Failure
-from .._verify.keys import KeyHistory
-from .._verify.merkle import Frontier, leaf_hash
-from .._verify.note import Checkpoint
-from .._verify.records import FORMAT, LINK_BYTES, MAX_LINE, NO_LEAF, Record, parse_record
-from .._verify.schema import FIELD_ORDER
-from .._verify.sources import COSIGNED
-from ..errors import SordinoError
-from ..home import make_folder, store_file, sync_folder, write_all, write_file
+from sordino._verify.core.keys import KeyHistory
+from sordino._verify.core.lines import FORMAT, LINK_BYTES, MAX_LINE, NO_LEAF, parse_record
+from sordino._verify.core.notes import Checkpoint
+from sordino._verify.core.tree import Frontier, leaf_hash
+from sordino._verify.errors import Failure
+from sordino._verify.io.sources import COSIGNED
+from sordino._verify.records import FIELD_ORDER, Record
+from sordino.errors import SordinoError
+from sordino.home import make_folder, store_file, sync_folder, write_all, write_file
+
 from .content import Content
 from .erasure import finish_erasures
 from .index import ERASURES, KEYS, Index, labels, run_and_step

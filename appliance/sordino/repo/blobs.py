@@ -3,7 +3,8 @@
 import shlex
 from collections.abc import Iterator, Mapping
 
-from ..errors import SordinoError
+from sordino.errors import SordinoError
+
 from .checkout import Checkout
 
 MAX_SHOWN, MAX_SHOWN_TOGETHER = 4 << 20, 16 << 20

@@ -10,8 +10,9 @@ from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
-from .._verify.records import Record
-from ..errors import SordinoError
+from sordino._verify.records import Record
+from sordino.errors import SordinoError
+
 from .git import Git, GitError
 
 MIN_GIT = [2, 38]

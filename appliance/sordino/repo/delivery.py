@@ -20,13 +20,14 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 
-from .._verify.gitobjects import SYMLINK
-from ..errors import SordinoError
-from ..home import store_file, sync_folder
+from sordino._verify.content.git_objects import SYMLINK
+from sordino.errors import SordinoError
+from sordino.home import store_file, sync_folder
+
 from . import locks
 from .checkout import Checkout
-from .cut_short import Period, left_by_git_merge
 from .git import Git, GitError
+from .interrupted_merge import Period, left_by_git_merge
 from .inventory import remove_tree, with_parents
 from .refs import present
 from .store import feed

@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
-from .._verify.text import printable
-from ..errors import SordinoError
+from sordino._verify.text import printable
+from sordino.errors import SordinoError
 
 
 class GitError(SordinoError):

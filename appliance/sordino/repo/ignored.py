@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from .._verify.text import encode_path, printable
+from sordino._verify.text import encode_path, printable
 
 MAX_NAMED, MAX_NAME = 20, 200
 _CACHE_FOLDERS = re.compile(

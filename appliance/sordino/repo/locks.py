@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from ..errors import SordinoError
+from sordino.errors import SordinoError
 
 # Git only tests whether a lock exists, so ours can say whose it is.
 _MARK = b"Sordino was updating this checkout. If it has stopped, run: sordino resume\n"

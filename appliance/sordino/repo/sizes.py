@@ -9,8 +9,9 @@ from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import NamedTuple
 
-from .._verify.text import printable
-from . import half_written
+from sordino._verify.text import printable
+
+from . import temporary_objects
 from .git import GitError
 
 _MIB = 1 << 20
@@ -69,6 +70,6 @@ def storing(objects: Path, *sizes: int) -> Iterator[None]:
         try:
             yield
         except GitError:
-            half_written.remove_since(objects, start)
+            temporary_objects.remove_since(objects, start)
             require_room(objects, *sizes)  # Something else may have taken the room meanwhile.
             raise

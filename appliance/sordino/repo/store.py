@@ -9,11 +9,12 @@ from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing, suppress
 from pathlib import Path
 
-from .._verify.errors import Failure
-from .._verify.gitobjects import SUBMODULE, SYMLINK, TooManyChanges, changes, object_id
-from .._verify.records import Record
-from .._verify.text import decode_path
-from ..home import write_all
+from sordino._verify.content.git_objects import SUBMODULE, SYMLINK, TooManyChanges, changes, object_id
+from sordino._verify.errors import Failure
+from sordino._verify.records import Record
+from sordino._verify.text import decode_path
+from sordino.home import write_all
+
 from . import large
 from .checkout import BIG_FILE, DURABLE, Checkout
 from .git import Git, GitError

@@ -13,12 +13,13 @@ from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
 
-from .._verify.gitobjects import MAX_CHANGES, SUBMODULE
+from sordino._verify.content.git_objects import MAX_CHANGES, SUBMODULE
+
+from .external_checkout import ExternalCheckout
+from .external_sources import ExternalSources
 from .git import Git, GitError
-from .holdings import Holdings
 from .ignored import Ignored, choose_names, without_caches
 from .inventory import Differences, Inventory, is_file, remove_tree, with_parents
-from .pointed import Pointed
 from .refs import Refs
 from .sizes import Sizes, TooLarge, storing
 from .store import ABSENT, Entries, Store, commit_body, entries, feed, loose_commit, names, write_files
@@ -56,7 +57,9 @@ def _note(text: str) -> None:
 
 
 class Workspace:
-    def __init__(self, store: Store, holdings: Holdings, folder: Path, refs: Callable[[], Refs], sizes: Sizes) -> None:
+    def __init__(
+        self, store: Store, holdings: ExternalSources, folder: Path, refs: Callable[[], Refs], sizes: Sizes
+    ) -> None:
         self._sizes = sizes
         self._store, self._holdings, self.folder, self._refs = store, holdings, folder, refs
         self.ignored = Ignored()  # The new files that the latest snapshot left out, caches aside.
@@ -71,7 +74,7 @@ class Workspace:
         self._index.unlink(missing_ok=True)
         self._entries: Entries = {}
         self._inventory = Inventory(self.path)
-        self._pointed = Pointed(self._store, self._holdings, self.path, self.folder / "module-index")
+        self._pointed = ExternalCheckout(self._store, self._holdings, self.path, self.folder / "module-index")
 
     def binds(self) -> list[tuple[str, str]]:
         return [(str(self._store.objects), OBJECTS_INSIDE), *((str(path), str(path)) for path in self._store.borrowed)]
@@ -224,7 +227,7 @@ class Workspaces:
         self.sizes = sizes or Sizes()
         self._store, self._folder, self._read_refs = store, folder, read_refs
         self._refs: Refs | None = None
-        self._holdings = Holdings(store, _note)
+        self._holdings = ExternalSources(store, _note)
         self._idle: list[Workspace] = []
         self._numbers = count()
         self._lock = threading.Lock()

@@ -11,9 +11,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from .._verify.gitobjects import SUBMODULE, SYMLINK
-from ..errors import SordinoError
-from ..home import sync_folder
+from sordino._verify.content.git_objects import SUBMODULE, SYMLINK
+from sordino.errors import SordinoError
+from sordino.home import sync_folder
+
 from .git import Git
 from .inventory import with_parents
 from .store import ABSENT, Entry, feed, names

@@ -18,10 +18,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
-from .._verify.records import Record
+from sordino._verify.records import Record
+
+from .disk_usage import LEAST_FILE, deleted_but_open, held_in_mount, processes_using, written_since
 from .launcher import POLL_SECONDS, Job, Launcher, Outcome
-from .usage import LEAST_FILE, deleted_but_open, held_in_mount, processes_using, written_since
-from .view import HOME, INSIDE
+from .mounts import HOME, INSIDE
 
 MIB = 1 << 20
 _FULL, _FEW_INODES = MIB, 64

@@ -8,8 +8,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
-from .._verify.records import Record
-from .output import Output
+from sordino._verify.records import Record
+
+from .guest.output import Output
 
 DOOR_PORT = 7626
 START_SECONDS, POLL_SECONDS = 60, 0.05

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
-from .._verify.records import Record
+from sordino._verify.records import Record
 
 
 def _is_delegated(group: Path) -> bool:

@@ -6,9 +6,10 @@ import shutil
 import socket
 from pathlib import Path
 
-from .._verify.text import printable
-from ..errors import SordinoError
-from .backends import backends
+from sordino._verify.text import printable
+from sordino.errors import SordinoError
+
+from .backends.registry import backends
 from .launcher import START_SECONDS, Job, Launcher
 from .programs import PYTHON
 

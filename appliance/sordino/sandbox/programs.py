@@ -7,7 +7,7 @@ import shutil
 import sys
 from pathlib import Path
 
-from .view import SYSTEM, View, within
+from .mounts import SYSTEM, MountPlan, within
 
 # The interpreter under the runner's virtual environment. It opens the door and runs the built-in agent.
 PYTHON = os.path.realpath(sys.executable)
@@ -51,7 +51,7 @@ def straight(word: str, repo: Path) -> str:
     return os.path.join(os.path.realpath(repo / (way + turn)[1:]), rest.lstrip("/")) if turn else word
 
 
-def detour(view: View, word: str) -> Path | None:
+def detour(view: MountPlan, word: str) -> Path | None:
     """A folder that the path enters and leaves again with `..`, and that a sandbox lacks."""
     parts, shown = Path(word).parts, [view.repo, *SYSTEM, *view.mounts(in_repo=False)]
     left = (Path(os.path.abspath(view.repo.joinpath(*parts[:at]))) for at, part in enumerate(parts) if part == "..")
@@ -71,7 +71,7 @@ def is_stray(word: str, repo: Path) -> bool:
     return str(program.parent) not in os.get_exec_path() and not environment_of(program)
 
 
-def provide(view: View, word: str) -> bool:
+def provide(view: MountPlan, word: str) -> bool:
     """Let sandboxes run this command word. False if the host has no such program either."""
     if view.image:
         return True
@@ -84,7 +84,7 @@ def provide(view: View, word: str) -> bool:
     return True
 
 
-def _provide_file(view: View, program: Path, seen: set[Path]) -> None:
+def _provide_file(view: MountPlan, program: Path, seen: set[Path]) -> None:
     if program in seen or not (os.path.isfile(program) and os.access(program, os.X_OK)):
         return
     seen.add(program)
@@ -108,7 +108,7 @@ def _provide_file(view: View, program: Path, seen: set[Path]) -> None:
             _provide_file(view, Path(words[0]), seen)
 
 
-def _mount_installation(view: View, program: Path, environment: Path | None) -> None:
+def _mount_installation(view: MountPlan, program: Path, environment: Path | None) -> None:
     prefix = program.parent.parent
     if environment and not view.objection(environment):
         view.mount(environment)
@@ -128,7 +128,7 @@ def _mount_installation(view: View, program: Path, environment: Path | None) -> 
         view.env["RUSTUP_HOME"] = str(toolchains)
 
 
-def _pyenv_version(view: View) -> str | None:
+def _pyenv_version(view: MountPlan) -> str | None:
     """The user's choice of Python, where a workspace would not show it."""
     local = view.repo / ".python-version"
     untracked = local.is_file() and not view.objection(local)
@@ -137,7 +137,7 @@ def _pyenv_version(view: View) -> str | None:
     )
 
 
-def _provide_python(view: View, python: Path) -> None:
+def _provide_python(view: MountPlan, python: Path) -> None:
     if python.is_symlink() and python.is_file():
         target = Path(os.path.normpath(python.parent / python.readlink()))
         if target.parent == python.parent:

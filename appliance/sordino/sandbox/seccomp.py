@@ -10,7 +10,7 @@ import errno
 import platform
 import struct
 
-from ..errors import SordinoError
+from sordino.errors import SordinoError
 
 # For each machine: its audit number, then socket, and add_key, request_key and keyctl.
 _CALLS = {"x86_64": (0xC000003E, 41, (248, 249, 250)), "aarch64": (0xC00000B7, 198, (217, 218, 219))}

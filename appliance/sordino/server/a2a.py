@@ -16,18 +16,19 @@ from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 from starlette.routing import Route
 
-from .. import __version__
-from .._verify.errors import UsageError
-from .._verify.records import Record
-from ..actions.launch import Order, launch
-from ..agents.cards import signed
-from ..errors import NotFound, SordinoError
-from ..log.writer import Log
-from ..runner.scratch import is_live
-from ..runner.stopping import ask_to_stop
-from ..views import runs
-from .gate import Json, bearer
-from .needs import Site, Visit, visiting
+from sordino import __version__
+from sordino._verify.errors import UsageError
+from sordino._verify.records import Record
+from sordino.agents.cards import signed
+from sordino.engine.stopping import ask_to_stop
+from sordino.errors import NotFound, SordinoError
+from sordino.evidence.views import runs
+from sordino.log.writer import Log
+from sordino.repo.run_directory import is_live
+
+from .authentication import Json, bearer
+from .dependencies import Site, Visit, visiting
+from .launch import Order, launch
 
 T = TypeVar("T")
 _LOOK_SECONDS = 0.25

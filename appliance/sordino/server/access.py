@@ -4,8 +4,8 @@ import threading
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ..governance.tokens import Tokens, digest_of, in_seconds, new_secret, state_of
-from ..log.writer import Log, now
+from sordino.log.writer import Log, now
+from sordino.ops.tokens import Tokens, digest_of, in_seconds, new_secret, state_of
 
 SESSION_SECONDS = 8 * 3600
 MAX_SESSIONS = 20  # For one account. The oldest gives way.

@@ -9,15 +9,16 @@ from starlette.exceptions import HTTPException
 from starlette.responses import Response
 from starlette.types import ASGIApp
 
-from .. import __version__
-from .._verify.errors import UsageError
-from ..actions.launch import Busy
-from ..actions.trigger import Repeated
-from ..errors import Forbidden, NotFound, SordinoError, needing_extra
-from ..log.recovery import LogDamaged
-from . import acting, hooks, pages, reading
-from .gate import Gate, Json, refusal
-from .needs import Site
+from sordino import __version__
+from sordino._verify.errors import UsageError
+from sordino.errors import Forbidden, NotFound, SordinoError, needing_extra
+from sordino.log.recovery import LogDamaged
+
+from . import pages, read_routes, webhooks, write_routes
+from .authentication import AuthenticationMiddleware, Json, refusal
+from .dependencies import Site
+from .forges.trigger import Repeated
+from .launch import Busy
 
 _STATUS = {
     SordinoError: 400,
@@ -62,7 +63,7 @@ def make_api() -> FastAPI:
         """That the server is up. It needs no token."""
         return {"status": "ok"}
 
-    for routes in (reading.routes, reading.scraped, acting.routes, hooks.routes, pages.routes):
+    for routes in (read_routes.routes, read_routes.scraped, write_routes.routes, webhooks.routes, pages.routes):
         api.include_router(routes)
     for kind in (*_STATUS, RequestValidationError, HTTPException):
         api.add_exception_handler(kind, _refuse)
@@ -79,4 +80,4 @@ def make_app(site: Site, a2a_at: str | None) -> ASGIApp:
             from . import a2a
         api.router.routes += a2a.routes(site, a2a_at)
     api.state.site = site
-    return Gate(api, site.access, site.hooks.is_signed)
+    return AuthenticationMiddleware(api, site.access, site.hooks.is_signed)

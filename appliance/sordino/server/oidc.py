@@ -16,12 +16,12 @@ from joserfc import jwt
 from joserfc.errors import JoseError
 from joserfc.jwk import KeySet
 
-from .._verify.records import Record
-from ..errors import Forbidden, SordinoError
-from ..gateway.client import fetch
-from ..plan.profile import Profile
-from ..plan.remotes import Login
-from ..runner import remotes
+from sordino._verify.records import Record
+from sordino.config.profile import Profile
+from sordino.config.remotes import Login
+from sordino.engine import remotes
+from sordino.errors import Forbidden, SordinoError
+from sordino.gateway.client import fetch
 
 LOGIN_SECONDS, MAX_PENDING = 600, 10_000
 # No HMAC, whose key the client knows too, and never "none".

@@ -7,10 +7,11 @@ from pathlib import Path
 from fastapi import APIRouter, Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
-from ..errors import Forbidden, NotFound, SordinoError
+from sordino.errors import Forbidden, NotFound, SordinoError
+
 from .access import SESSION_SECONDS
-from .gate import COOKIE, Json, bearer, refusal
-from .needs import require_listed, site_of
+from .authentication import COOKIE, Json, bearer, refusal
+from .dependencies import require_listed, site_of
 from .oidc import LOGIN_SECONDS, Provider
 
 _FOLDER = Path(__file__).with_name("dashboard")

@@ -10,17 +10,18 @@ from urllib.parse import urlsplit
 
 import uvicorn
 
-from ..errors import SordinoError
-from ..governance.books import site_policy
-from ..log.writer import Log
-from ..plan.config import Config
-from ..plan.profile import read_profile
-from ..plan.yamlfile import Document
+from sordino.config.profile import read_profile
+from sordino.config.project import Config
+from sordino.config.yamlfile import Document
+from sordino.errors import SordinoError
+from sordino.log.ledger_reader import site_policy
+from sordino.log.writer import Log
+
 from .access import Access
 from .app import make_app
-from .hooks import Hooks
-from .needs import Site
+from .dependencies import Site
 from .oidc import Provider
+from .webhooks import Hooks
 
 MAX_CONNECTIONS = 1000
 

@@ -1,6 +1,7 @@
 """A run's tasks as boxes, each below the tasks that it needs."""
 
-from ..._verify.records import Record
+from sordino._verify.records import Record
+
 from . import words
 from .markup import Content, Markup, el, left_out, note
 from .svg import WIDTH, drawing, label

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from html import escape
 from typing import TypeAlias, TypeVar
 
-from ..._verify.text import printable
+from sordino._verify.text import printable
 
 MAX_TEXT = 1000
 T = TypeVar("T")

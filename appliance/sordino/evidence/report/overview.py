@@ -3,8 +3,9 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from ..._verify.records import Record
-from ..facts import Facts
+from sordino._verify.records import Record
+from sordino.evidence.facts import Facts
+
 from . import words
 from .markup import Cells, Content, code, el, note, table, terms
 

@@ -5,8 +5,9 @@ from collections.abc import Iterator, Sequence
 from hashlib import sha256
 from importlib.resources import files
 
-from ..._verify.records import Record
-from ..facts import Facts
+from sordino._verify.records import Record
+from sordino.evidence.facts import Facts
+
 from . import overview, words
 from .markup import Cells, Content, Markup, el, left_out, note, table
 from .run import section

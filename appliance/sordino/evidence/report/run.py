@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 
-from ..._verify.describe import borrowings, caveats
-from ..._verify.records import Record
-from ..._verify.text import plural
+from sordino._verify.records import Record
+from sordino._verify.report.describe import borrowings, caveats
+from sordino._verify.text import plural
+
 from . import words
 from .graph import graph
 from .markup import Cells, Content, Markup, code, el, left_out, note, table, terms

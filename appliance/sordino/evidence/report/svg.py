@@ -1,6 +1,7 @@
 """What the two drawings share."""
 
-from ..._verify.text import printable
+from sordino._verify.text import printable
+
 from .markup import Content, Markup, el
 
 WIDTH = 700

@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterator
 from datetime import datetime
 from math import floor, log10
 
-from ..._verify.records import Record
+from sordino._verify.records import Record
+
 from .markup import Content, Markup, el, left_out, note
 from .svg import WIDTH, drawing, label
 

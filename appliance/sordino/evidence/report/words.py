@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from ..._verify.records import Record
-from ..._verify.summary import describe_recheck
-from ..._verify.text import some
+from sordino._verify.records import Record
+from sordino._verify.report.summary import describe_recheck
+from sordino._verify.text import some
 
 MAX_LISTED = 20
 CAUSES = {

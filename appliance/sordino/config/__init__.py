@@ -1,0 +1,1 @@
+"""The files that users write: the project's config, plans, workflows, policies and profiles."""

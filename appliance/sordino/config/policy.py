@@ -1,0 +1,270 @@
+"""A policy file, and the JSON that a run records of it."""
+
+from dataclasses import dataclass
+from decimal import Decimal
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, Field, model_validator
+
+from sordino._verify.extensions.anomalies import WINDOW
+from sordino._verify.policy import ssh_signatures
+from sordino._verify.policy.approvals import DEFAULT_EXPIRY
+from sordino._verify.policy.decisions import ADDITIVE, BOUNDS, digest, roles_with, tighten
+from sordino._verify.records import Record
+
+from .fields import Duration, Line, Name, Pattern, Sha256, Text
+from .project import Gate
+from .remotes import path_from
+from .yamlfile import Document, Model, Place, read_yaml, suggest
+
+_SHIPPED = Path(__file__).parent.parent / "_policies"
+MAX_RECORDED = 1 << 20
+Count = Annotated[int, Field(ge=1, lt=1 << 53)]
+
+
+def _key(line: str) -> str:
+    try:
+        ssh_signatures.parse_public_key(line)
+    except ValueError as error:
+        raise ValueError(f"{error}. Paste the line from the person's id_ed25519.pub") from None
+    return " ".join(line.split()[:2])
+
+
+class Person(Model):
+    key: Annotated[Text, AfterValidator(_key)] | None = None
+    account: Line | None = None
+    roles: list[Name] = []
+
+
+class Role(Model):
+    may: list[Literal["view", "run", "approve", "override", "export", "administer"]] = []
+    agents: list[Name] | None = None
+    models: list[Line] | None = None
+    endpoints: list[Line] | None = None
+
+    @model_validator(mode="after")
+    def _limits_bind(self) -> Self:
+        if "run" not in self.may and (self.agents, self.models, self.endpoints) != (None, None, None):
+            raise ValueError("agents, models and endpoints limit what a role may run. Add `may: [run]`")
+        return self
+
+
+class Approval(Model):
+    paths: Annotated[list[Pattern], Field(min_length=1)]
+    role: Name
+    count: Annotated[int, Field(ge=1, le=100)] = 1
+    expires: Duration = DEFAULT_EXPIRY
+
+
+class MaxChange(Model):
+    files: Count | None = None
+    lines: Count | None = None
+
+
+class Budget(Model):
+    tokens: Annotated[int, Field(ge=0, lt=1 << 53)] | None = None
+    cost: Annotated[Decimal, Field(ge=0, le=1_000_000_000, decimal_places=6)] | None = None
+
+
+class Budgets(Model):
+    attempt: Budget = Budget()
+    task: Budget = Budget()
+    run: Budget = Budget()
+    person: Budget = Budget()
+    month: Budget = Budget()
+
+
+class Seats(Model):
+    people: Count | None = None
+    agents: Count | None = None
+
+
+class Secrets(Model):
+    changes: bool | None = None
+    requests: bool | None = None
+    allow: list[Line] | None = None
+    allow_paths: list[Pattern] | None = None
+
+
+class Breaker(Model):
+    requests_per_minute: Count | None = None
+    identical_calls: Count | None = None
+    refusals: Annotated[int, Field(ge=1, le=1000)] | None = None
+    endpoint_failures: Count | None = None
+
+
+class Growth(Model):
+    warn: Count | None = None
+    restart: Count | None = None
+
+
+class Burn(Model):
+    cost: Annotated[Decimal, Field(gt=0, le=1_000_000_000, decimal_places=6)]
+    within: Duration
+
+
+class Hold(Model):
+    signals: Annotated[list[Literal["tokens", "time", "files", "refused", "burn", "new"]], Field(min_length=1)]
+    role: Name | None = None
+    count: Annotated[int, Field(ge=1, le=100)] = 1
+    expires: Duration = DEFAULT_EXPIRY
+
+
+class Anomalies(Model):
+    z: Annotated[Decimal, Field(ge=1, le=100, decimal_places=2)] = Decimal(3)
+    history: Annotated[int, Field(ge=2, le=WINDOW)] = 20
+    burn: Annotated[list[Burn], Field(max_length=10)] = []
+    approval: Hold | None = None
+
+    @model_validator(mode="after")
+    def _can_hold(self) -> Self:
+        if self.approval and "burn" in self.approval.signals and not self.burn:
+            raise ValueError("`approval` names `burn`, and no rate is set. Add `burn: [{cost: 5, within: 10m}]`")
+        return self
+
+    def as_json(self) -> Record:
+        burn = [{"cost": int(rule.cost * 1_000_000), "within": rule.within} for rule in self.burn]
+        return self.model_dump() | {"z": int(self.z * 100), "burn": burn}
+
+
+class Rules(Model):
+    extends: Name | None = None
+    people: dict[Name, Person] = {}
+    roles: dict[Name, Role | None] = {}
+    deny_paths: list[Pattern] = []
+    required_gates: list[Name] = []
+    gates: list[Gate] = []
+    max_change: MaxChange = MaxChange()
+    approvals: list[Approval] = []
+    protect_config: bool | None = None
+    budgets: Budgets = Budgets()
+    seats: Seats = Seats()
+    cards: list[Sha256] | None = None
+    secrets: Secrets = Secrets()
+    breaker: Breaker = Breaker()
+    growth: Growth = Growth()
+    anomalies: Anomalies | None = None
+    sign_commits: bool | None = None
+    require_sinks: bool | None = None
+    require_independence: bool = False
+
+    def as_json(self) -> Record:
+        found = self.model_dump(exclude_defaults=True, exclude={"extends", "require_independence"})
+        if self.approvals:
+            found["approvals"] = [rule.model_dump() for rule in self.approvals]
+        if self.gates:
+            found["gates"] = [gate.as_json() for gate in self.gates]
+        found |= {"roles": {name: role or {} for name, role in found["roles"].items()}} if self.roles else {}
+        for bound in found.get("budgets", {}).values():
+            bound |= {"cost": int(bound["cost"] * 1_000_000)} if "cost" in bound else {}
+        return found | ({"anomalies": self.anomalies.as_json()} if self.anomalies else {})
+
+
+@dataclass(frozen=True)
+class Policy:
+    rules: Record
+    files: list[Path]  # Those that it was read from.
+    # This only keeps a run from starting. It is no part of the digest, since the verifier works out from `people`
+    # whether each approval was independent, under any policy.
+    require_independence: bool = False
+
+    @property
+    def digest(self) -> str:
+        return digest(self.rules)
+
+
+def shipped() -> list[str]:
+    return sorted(path.stem for path in _SHIPPED.glob("*.yaml"))
+
+
+def find(written: str, folder: Path) -> Path:
+    return _SHIPPED / f"{written}.yaml" if written in shipped() else path_from(folder, written)
+
+
+def _overlaid(base: Record, own: Record) -> Record:
+    merged = base | own
+    for key in base.keys() & own.keys():
+        if isinstance(own[key], dict):
+            merged[key] = _overlaid(base[key], own[key])
+        elif key in (*ADDITIVE, "allow", "allow_paths"):
+            merged[key] = base[key] + [item for item in own[key] if item not in base[key]]
+    return merged
+
+
+def _read(path: Path) -> tuple[Record, Rules, Document]:
+    document = read_yaml(path)
+    if document.data is None or len(document.text) > MAX_RECORDED:
+        raise document.error((), "a policy cannot be empty, or pass 1 MiB. For one with no rule, write {}.")
+    own = document.parse(Rules)
+    if own.extends is not None and own.extends not in shipped():
+        raise document.error(
+            ("extends",), f"there is no shipped policy `{own.extends}`. {suggest(own.extends, shipped())}"
+        )
+    if own.extends is None:
+        return own.as_json(), own, document
+    rules, extended, _ = _read(_SHIPPED / f"{own.extends}.yaml")
+    if extended.require_independence:
+        if "require_independence" in own.model_fields_set and not own.require_independence:
+            raise document.error(("require_independence",), f"`{own.extends}` always requires it. Remove this key.")
+        own = own.model_copy(update={"require_independence": True})
+    return _overlaid(rules, own.as_json()), own, document
+
+
+def _check(rules: Record, own: Rules, document: Document) -> None:
+    people = rules.get("people", {})
+    known = list(rules.get("roles") or {role for person in people.values() for role in person.get("roles", ())})
+    asked: dict[Place, str] = {("approvals", at, "role"): rule.role for at, rule in enumerate(own.approvals)}
+    named = {("people", n, "roles", at): role for n, p in own.people.items() for at, role in enumerate(p.roles)}
+    if own.anomalies and own.anomalies.approval and own.anomalies.approval.role:
+        asked["anomalies", "approval", "role"] = own.anomalies.approval.role
+    for place, role in (asked | named).items():
+        if role not in known:
+            remedy = suggest(role, sorted(known)) if known else "Give it to someone under `people`."
+            raise document.error(place, f"unknown role `{role}`. {remedy}")
+    approving = roles_with(rules, "approve")
+    holders = [
+        person for person in people.values() if "key" in person and set(person.get("roles", ())) & set(approving)
+    ]
+    for place, role in asked.items():
+        if approving and role not in approving and not any(role in person["roles"] for person in holders):
+            raise document.error(place, f"`{role}` may not approve. Add `may: [approve]` to it.")
+    owners: dict[tuple[str, str], str] = {}
+    for name, person in people.items():
+        for field, value in (("key", person.get("key", name)), ("account", person.get("account", name))):
+            if (first := owners.setdefault((field, value), name)) != name:
+                raise document.error(("people", name, field), f"{first} has this {field} too. Give each their own.")
+    administering = roles_with(rules, "administer")
+    if administering and not any(set(person.get("roles", ())) & set(administering) for person in people.values()):
+        raise document.error(("roles",), "nobody may administer, so nobody could change this. Give someone that role.")
+    growth, names = rules.get("growth", {}), [gate["name"] for gate in rules.get("gates", ())]
+    if growth.get("warn", 0) > growth.get("restart", 1 << 53):
+        raise document.error(("growth",), "`warn` is above `restart`. Lower it.")
+    if len(set(names)) < len(names) or any(name.startswith("done_when.") for name in names):
+        raise document.error(("gates",), "a gate's name is taken. Choose another.")
+
+
+def read_policy(path: Path, site: Policy | None = None) -> Policy:
+    """Under a site's policy, a file may hold only what makes that stricter."""
+    rules, own, document = _read(path)
+    if site is None:
+        _check(rules, own, document)
+        return Policy(rules, [path], own.require_independence)
+    merged = tighten(site.rules, rules)
+    for key, value in own.as_json().items() if path.parent != _SHIPPED else ():
+        if not _is_kept(value, merged.get(key), key in (*ADDITIVE, *BOUNDS)):
+            raise document.error(
+                (key,), f"`{key}` would loosen or replace the site's policy {site.files[0]}. Remove it."
+            )
+    _check(
+        merged,
+        own.model_copy(update={"approvals": [Approval(**rule) for rule in rules.get("approvals", ())]}),
+        document,
+    )
+    return Policy(merged, [*site.files, path], site.require_independence or own.require_independence)
+
+
+def _is_kept(own: object, merged: object, additive: bool) -> bool:
+    if isinstance(own, dict):
+        return isinstance(merged, dict) and all(_is_kept(v, merged.get(k), additive) for k, v in own.items())
+    return own == merged or (additive and isinstance(own, list))

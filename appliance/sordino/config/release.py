@@ -1,0 +1,26 @@
+"""The release that this process runs from, if a wheelhouse's install.sh made it."""
+
+import hashlib
+import sys
+from pathlib import Path
+
+
+def folder() -> Path | None:
+    """It holds the bundle without its wheels, and the two environments. Any one of its marks is enough."""
+    environment = Path(sys.prefix).resolve()
+    marks = (environment.with_name(name) for name in ("SHA256SUMS", "SHA256SUMS.sig", "inventory.json"))
+    return environment.parent if environment.name == "runner" and any(mark.exists() for mark in marks) else None
+
+
+def manifest_digest() -> str | None:
+    """The SHA-256 of the manifest that this install came from. A lost manifest raises OSError."""
+    return hashlib.sha256((release / "SHA256SUMS").read_bytes()).hexdigest() if (release := folder()) else None
+
+
+def differences() -> list[str]:
+    """A line for each file that is not as signed. It takes a second or two; `compare` says what it cannot notice."""
+    if not (release := folder()):
+        return []
+    from sordino.ops.wheelhouse.compare import compare
+
+    return compare(release)

@@ -1,0 +1,1 @@
+"""Runs a plan: the scheduler decides, and jobs run the agents, the gates and the landing."""

@@ -1,0 +1,1 @@
+"""Changes that wait for people, and how their decisions reach a run."""

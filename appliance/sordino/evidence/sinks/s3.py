@@ -1,0 +1,76 @@
+"""Amazon S3, and stores that speak as it does."""
+
+import os
+from contextlib import suppress
+from datetime import datetime
+from typing import Any
+
+from aiobotocore.httpsession import AIOHTTPSession
+from aiobotocore.session import AioSession
+from botocore.configprovider import BOTOCORE_DEFAUT_SESSION_VARIABLES
+from botocore.handlers import add_expect_header
+from s3fs import S3FileSystem
+
+from sordino.gateway.pinned_client import Session
+
+from .bucket import Bucket
+
+# Each setting of botocore's at its default, whatever the environment and ~/.aws say.
+_DEFAULTS = {name: (None, None, value, kind) for name, (_, _, value, kind) in BOTOCORE_DEFAUT_SESSION_VARIABLES.items()}
+_DEFAULTS |= dict.fromkeys(("config_file", "credentials_file"), (None, None, os.devnull, None))
+
+
+class Store(Bucket):
+    allows = "region"
+
+    async def connect(self, session: Session, secret: str) -> Any:
+        class Lent(AIOHTTPSession):  # type: ignore[misc]
+            async def _get_session(self, proxy_url: str | None) -> Session:
+                return session
+
+        settings, boto = self.entry.settings, AioSession(session_vars=_DEFAULTS)
+        boto.unregister("before-call.s3", add_expect_header)  # aiohttp would wait for a 100 that may never come.
+        fs = S3FileSystem(
+            endpoint_url=self.to.url,
+            key=settings.account,
+            secret=secret,
+            session=boto,
+            client_kwargs={"region_name": settings.region or "us-east-1"},
+            config_kwargs={
+                "http_session_cls": Lent,
+                "proxies": {},
+                "signature_version": "s3v4",
+                "s3": {"addressing_style": "path", "use_accelerate_endpoint": False, "payload_signing_enabled": True},
+                "retries": {"total_max_attempts": 1},
+                "request_checksum_calculation": "when_required",  # Many stores refuse the newer checksums.
+            },
+            max_concurrency=1,
+            **self.options,
+        )
+        fs.retries = 1
+        await fs.set_session()
+        return fs
+
+    async def add(self, path: str, data: bytes) -> None:
+        try:
+            await super().add(path, data)
+        except OSError as error:  # s3fs knows a name that is taken only by a detail of Amazon's own reply.
+            if getattr(error.__cause__, "response", {}).get("Error", {}).get("Code") == "PreconditionFailed":
+                raise FileExistsError(path) from None
+            raise
+
+    async def retain(self, path: str, until: datetime) -> datetime | None:
+        bucket, _, key = path.partition("/")
+        retention = {"Mode": "COMPLIANCE", "RetainUntilDate": until}
+        await self.fs._call_s3("put_object_retention", Bucket=bucket, Key=key, Retention=retention)
+        head = await self.fs._call_s3("head_object", Bucket=bucket, Key=key)
+        held: datetime | None = head.get("ObjectLockRetainUntilDate")
+        return held if head.get("ObjectLockMode") == "COMPLIANCE" else None
+
+    async def delete(self, path: str) -> None:
+        """By version, since a bucket that has versions would otherwise only hide it."""
+        bucket, _, key = path.partition("/")
+        with suppress(FileNotFoundError):
+            while version := (await self.fs._call_s3("head_object", Bucket=bucket, Key=key)).get("VersionId"):
+                await self.fs._call_s3("delete_object", Bucket=bucket, Key=key, VersionId=version)
+            await super().delete(path)

@@ -1,0 +1,207 @@
+"""Brings one sink up to date. The state folder is the only queue, so an outage loses nothing."""
+
+import fcntl
+import json
+import os
+import re
+import time
+from contextlib import ExitStack, closing
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from sordino._verify.content import withholding
+from sordino._verify.core.receipts import receipt_name
+from sordino.errors import SordinoError
+from sordino.evidence.withholding import Withheld
+from sordino.home import make_folder, write_file
+from sordino.log import details
+from sordino.log.content import content_path
+from sordino.log.index import ERASURES
+from sordino.log.keys import Signer
+from sordino.log.writer import Log
+
+from .copies import RunCopy
+from .cursor import Cursor, digest_of_notes, runs_in
+from .segments import Damaged, Layout, Piece, Segment, digest
+from .sink import MAX_OBJECT, Entry
+
+CHUNK = 8 << 20
+LATE_SECONDS = 3600  # A write that was given up on may still arrive, so each command until then looks again.
+_DETAILS = re.compile(rb'"details":"([0-9a-f]{64})"')
+_FORKED = "this log is an old backup, or a copy of it is writing too, or the sink was changed"
+
+
+class Shipper:
+    def __init__(self, entry: Entry, home: Path, signer: Signer | None = None) -> None:
+        """`signer` is the log's, where the caller has already unlocked it."""
+        self._signer = signer
+        self._copies: dict[str, RunCopy] = {}
+        self.withheld: dict[str, list[Withheld]] = {}  # By run, for those that this shipper has sent any of.
+        self._settings, self._home = entry.settings, home
+        # A new place starts from nothing, and a lock that is turned on reaches what is there already.
+        place = entry.settings.model_dump_json(include={"kind": True, "path": True, "server": {"url"}})
+        place += str((bool(entry.settings.lock_days), entry.settings.lock_content))
+        self._saved = home / "sinks" / f"{entry.name}.{digest(place.encode())[:12]}"
+        with ExitStack() as stack:
+            self._log = stack.enter_context(Log(home))
+            self._layout = Layout(self._log.keys.history.origin)
+            self._sink = stack.enter_context(closing(entry.open()))
+            self.close = stack.pop_all().close
+        self._checked, self._purged = False, set[tuple[str, int]]()
+
+    def _load(self) -> Cursor:
+        try:
+            return Cursor.model_validate_json(self._saved.read_bytes())
+        except (FileNotFoundError, ValidationError):
+            return Cursor()  # It is rebuilt from the sink.
+
+    def _save(self, cursor: Cursor) -> None:
+        write_file(self._saved, cursor.model_dump_json().encode())
+
+    def _bytes(self, offset: int, size: int) -> bytes:
+        with (self._home / "log.jsonl").open("rb") as log:
+            return os.pread(log.fileno(), size, offset)
+
+    def _lock(self, name: str) -> None:
+        if days := self._settings.lock_days:
+            self._sink.lock(name, datetime.now(UTC).replace(microsecond=0) + timedelta(days))
+
+    def check(self) -> int:
+        """That the sink takes writes, never replaces, and still has the last segment. Returns the bytes it lacks."""
+        sink, marker, cursor = self._sink, self._layout.marker, self._load()
+        origin = f"{self._log.keys.history.origin}\n".encode()
+        if sink.create(marker, origin) and sink.create(marker, origin):
+            raise SordinoError("the store ignores conditional writes, so it would replace a segment. Use another.")
+        self._lock(marker)
+        if cursor.segments and digest(sink.read(self._layout.segment(cursor.segments - 1)) or b"") != cursor.last:
+            raise _stuck(f"segment {cursor.segments - 1} was stored, and is now missing or changed")
+        return (self._home / "log.jsonl").stat().st_size - cursor.size
+
+    def push(self) -> int:
+        """Returns once the sink has all that the log had at the call. Gives the number of new segments."""
+        make_folder(self._saved.parent)
+        with self._saved.with_name(f".{self._saved.name}.lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not self._checked:
+                self.check()
+            cursor = self._load()
+            if self._bytes(cursor.size - len(cursor.tail) // 2, len(cursor.tail) // 2).hex() != cursor.tail:
+                raise _stuck("it holds records that this log lacks: this log is an old backup")
+            while not self._checked and self._adopt(cursor):
+                pass
+            self._checked, began = True, cursor.segments
+            while segment := self._next(cursor, state := self._state()):
+                if len(data := bytes(segment)) > MAX_OBJECT:
+                    raise SordinoError(f"a segment would pass the limit of {MAX_OBJECT >> 20} MiB.")
+                if self._sink.create(self._layout.segment(cursor.segments), data):
+                    self._commit(cursor, segment, data)
+                    if cursor.size == state[0]:
+                        break
+                elif not self._adopt(cursor):
+                    raise SordinoError(f"segment {cursor.segments} can be neither written nor read. Check the store.")
+            self._check_erasures(cursor)
+            self._purge(cursor)
+            return cursor.segments - began
+
+    def _state(self) -> tuple[int, dict[str, bytes]]:
+        with self._log.locked():
+            notes = {"checkpoint": (self._home / "checkpoint").read_bytes(), **self._log.cosigned()}
+            return (self._home / "log.jsonl").stat().st_size, notes
+
+    def _adopt(self, cursor: Cursor) -> bool:
+        """The next segment may be there already: after a crash, a lost reply or a restore."""
+        if (data := self._sink.read(self._layout.segment(cursor.segments))) is None:
+            return False
+        try:
+            segment = Segment.parse(data, cursor.segments, cursor.last)
+        except Damaged as damage:
+            raise _stuck(str(damage)) from None
+        if segment.log != self._bytes(cursor.size, len(segment.log)) or segment.log[-1:] not in b"\n":
+            raise _stuck(f"segment {cursor.segments} holds records that this log lacks: {_FORKED}")
+        self._commit(cursor, segment, data)
+        return True
+
+    def _commit(self, cursor: Cursor, segment: Segment, data: bytes) -> None:
+        if self._settings.lock_days and self._settings.lock_content:
+            # Some may have been erased before the lock was turned on.
+            stored = {run: self._sink.names(self._layout.pieces(run)) for run in {each.run for each in segment.content}}
+            for piece in (piece for piece in segment.content if piece.sha256 in stored[piece.run]):
+                self._lock(self._layout.piece(piece))
+        self._lock(self._layout.segment(cursor.segments))
+        cursor.take(segment, data)
+        self._save(cursor)
+
+    def _next(self, cursor: Cursor, state: tuple[int, dict[str, bytes]]) -> Segment | None:
+        """Content is synced before its record, and stored before its segment, so nothing refers to what is absent."""
+        end, notes = state
+        if (end, digest_of_notes(notes)) == (cursor.size, cursor.notes):
+            return None
+        with (self._home / "log.jsonl").open("rb") as file:
+            file.seek(cursor.size)
+            log = file.read(min(CHUNK, end - cursor.size))
+            log += b"" if log[-1:] in b"\n" else file.readline()
+        touched, finished, erased = runs_in(log)
+        files = dict(notes) if cursor.size + len(log) == end else {}
+        with self._log.locked():
+            records = (record for run in sorted(finished) for record in self._log.view().records_of(run))
+            receipts = [receipt_name(record) for record in records if record["type"] == "landed"]
+        files |= {name: (self._home / name).read_bytes() for name in receipts}
+        for name in _DETAILS.findall(log):
+            if body := details.stored_details(self._home, name.decode()):
+                files[f"{details.FOLDER}/{name.decode()}"] = body
+        pieces = []
+        for run in sorted(touched | erased):
+            pieces += self._store(run, [] if run in erased else cursor.runs.get(run, []), files)
+        for run in finished | erased:
+            del self._copies[run]
+        return Segment(cursor.last, log, files, pieces)
+
+    def _store(self, run: str, sent: list[Piece], files: dict[str, bytes]) -> list[Piece]:
+        """Store what the sink lacks of a run's content. The list of what is withheld from it is added to `files`."""
+        if run not in self._copies:
+            self._copies[run] = RunCopy(self._log, run)
+        copy, pieces = self._copies[run], []
+        for piece, data in copy.pieces(sent, CHUNK):
+            self._sink.create(self._layout.piece(piece), data)
+            pieces.append(piece)
+        if copy.reasons:
+            self.withheld[run] = copy.described()
+            if pieces:
+                files[f"{withholding.FOLDER}/{run}"] = copy.signed_list(self._signer or self._log.signer)
+        return pieces
+
+    def _check_erasures(self, cursor: Cursor) -> None:
+        """Once for each sink, send anew each run whose copy there may still hold erased text."""
+        if cursor.erasures_checked:
+            return
+        with self._log.locked():
+            runs = {json.loads(line)["of"] for _, line in self._log.view().lines_of({ERASURES})}
+        for run in sorted(run for run in runs if content_path(self._home, run).exists()):
+            expected = {piece.sha256 for piece, _ in RunCopy(self._log, run).pieces([], CHUNK)}
+            if not expected <= set(self._sink.names(self._layout.pieces(run))):
+                files: dict[str, bytes] = {}
+                data = bytes(segment := Segment(cursor.last, b"", files, self._store(run, [], files)))
+                if not self._sink.create(self._layout.segment(cursor.segments), data):
+                    return  # The next push takes up that segment, and then comes here again.
+                cursor.erased[run] = int(time.time())
+                self._commit(cursor, segment, data)
+        cursor.erasures_checked = True
+        self._save(cursor)
+
+    def _purge(self, cursor: Cursor) -> None:
+        """Only once the pieces that replace them are in a segment. It takes those that a crash left, too."""
+        for run, since in sorted(cursor.erased.items() - self._purged):
+            folder, kept = self._layout.pieces(run), {piece.sha256 for piece in cursor.runs.get(run, ())}
+            for name in set() if self._settings.lock_content else set(self._sink.names(folder)) - kept:
+                self._sink.remove(f"{folder}/{name}")
+            self._purged.add((run, since))
+            if time.time() > since + LATE_SECONDS:
+                del cursor.erased[run]
+                cursor.runs.pop(run, None)
+                self._save(cursor)
+
+
+def _stuck(why: str) -> Damaged:
+    return Damaged(f"{why}. Nothing more is sent there. Keep it as evidence, and give the sink a new `path`.")

@@ -1,0 +1,168 @@
+"""For each line of a file, the recorded landing that wrote it, if there is one."""
+
+import os
+import stat
+from collections.abc import Iterator
+from difflib import SequenceMatcher
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+from sordino._verify.records import Record
+from sordino._verify.text import encode_path
+from sordino.errors import SordinoError
+from sordino.log.writer import Log
+from sordino.repo.checkout import Checkout
+
+from .origins import Origins, locate
+
+MAX_BYTES = 8 << 20
+MAX_COMPARED = 20_000  # Lines between the first and the last uncommitted edit.
+# A setting could otherwise start a program, hand a commit's lines to another, or hide where history is cut off.
+_BLAME = ("-c", "core.quotePath=true", "-c", "blame.showRoot=false", "blame", "--porcelain")
+_AS_COMMITTED = ("--no-textconv", "--no-ignore-revs-file")
+
+
+class _Version(NamedTuple):
+    commit: str
+    path: bytes
+    previous: tuple[str, bytes] | None
+    boundary: bool  # Git sees no parent, so it lays every older line on this commit.
+
+
+class _Line(NamedTuple):
+    version: _Version
+    number: int  # In that version.
+    text: bytes
+
+
+def _unquoted(path: bytes) -> bytes:
+    return path[1:-1].decode("unicode_escape").encode("latin-1") if path.startswith(b'"') else path
+
+
+def _git_blame(checkout: Checkout, commit: str, path: bytes) -> list[_Line]:
+    rows = iter(checkout.git.run(*_BLAME, *_AS_COMMITTED, commit, "--", os.fsdecode(path))[1].split(b"\n")[:-1])
+    versions: dict[bytes, _Version] = {}
+    lines = []
+    for heading in rows:
+        (name, number, *_), facts = heading.split(), {}
+        while not (row := next(rows)).startswith(b"\t"):
+            key, _, facts[key] = row.partition(b" ")
+        if b"filename" in facts:
+            before, _, old_path = facts.get(b"previous", b"").partition(b" ")
+            previous = (before.decode(), _unquoted(old_path)) if before else None
+            boundary = b"boundary" in facts or (name in versions and versions[name].boundary)
+            versions[name] = _Version(name.decode(), _unquoted(facts[b"filename"]), previous, boundary)
+        lines.append(_Line(versions[name], int(number), row[1:]))
+    return lines
+
+
+def _objects(checkout: Checkout, places: list[tuple[str, bytes]]) -> list[list[str] | None]:
+    """The id, type and size of what each commit has at a path."""
+    names = [commit.encode() + b":" + path for commit, path in places]
+    rest = checkout.git.run("cat-file", "--batch-check", "-z", feed=b"".join(name + b"\0" for name in names))[1]
+    found: list[list[str] | None] = []
+    for name in names:
+        missing = rest.startswith(name + b" missing\n")
+        row, _, rest = rest[len(name) * missing :].partition(b"\n")
+        found.append(None if missing else row.decode().split())
+    return found
+
+
+def _attribute(checkout: Checkout, origins: Origins, lines: list[_Line]) -> Iterator[tuple[Record | None, str]]:
+    """Each line's landing, and the proof of it or why there is none."""
+    versions = {line.version for line in lines}
+    origins.look_up(version.commit for version in versions)
+    others = [version for version in versions if not origins.of_commit(version.commit)]
+    places = list({place for version in others for place in (version[:2], version.previous) if place})
+    blobs = {place: found[0] for place, found in zip(places, _objects(checkout, places), strict=True) if found}
+    origins.look_up(blobs.values())
+    copies = {v: origins.of_content(v.commit, v.path, blobs[v[:2]]) for v in others if v[:2] in blobs}
+    as_landed, of_commit = cache(lambda commit, path: _git_blame(checkout, commit, path)), cache(origins.of_commit)
+    for version, number, _ in lines:
+        proof = "commit"
+        if copy := copies.get(version):
+            (landed, file), proof = copy, "content"
+            if origins.has(landed["commit"]):
+                version = as_landed(landed["commit"], version.path)[number - 1].version
+            elif not version.boundary and (file["old"] or {}).get("id") == (
+                version.previous and blobs[version.previous]
+            ):
+                yield landed, proof  # The same change to the same bytes, so the same lines.
+                continue
+        if not (found := of_commit(version.commit)):
+            yield None, "unrecorded"
+        else:
+            yield (None, "shallow") if version.boundary else (found, proof)
+
+
+def _working_lines(checkout: Checkout, path: bytes) -> list[bytes] | None:
+    """Read here and not by git, which would pass the file through whatever filter its attributes name."""
+    file = checkout.root / os.fsdecode(path)
+    if not os.path.lexists(file) or not stat.S_ISREG(file.lstat().st_mode) or checkout.filtered([path]):
+        return None
+    with open(os.open(file, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as stream:
+        data = stream.read(MAX_BYTES + 1)
+    _require_text(path, len(data), data)
+    return data.removesuffix(b"\n").split(b"\n") if data else []
+
+
+def _require_text(path: bytes, size: int, start: bytes) -> None:
+    if size > MAX_BYTES or b"\0" in start[:8000]:
+        why = (
+            f"is larger than {MAX_BYTES >> 20} MiB" if size > MAX_BYTES else "is binary or UTF-16, so git sees no lines"
+        )
+        raise SordinoError(f"{encode_path(path)} {why}. For its history, use: sordino lineage")
+
+
+def _shared(old: list[bytes], new: list[bytes]) -> int:
+    return next((at for at, (a, b) in enumerate(zip(old, new, strict=False)) if a != b), min(len(old), len(new)))
+
+
+def _kept(old: list[bytes], new: list[bytes]) -> dict[int, int]:
+    """Where each unchanged line of `new` is in `old`. A checkout may have other line ends than its commit."""
+    old, new = ([line.removesuffix(b"\r") for line in lines] for lines in (old, new))
+    head = _shared(old, new)
+    tail = _shared(old[head:][::-1], new[head:][::-1])
+    blocks = [(0, 0, head), (len(old) - tail, len(new) - tail, tail)]
+    middles = (old[head : len(old) - tail], new[head : len(new) - tail])
+    if max(map(len, middles)) > MAX_COMPARED:
+        raise SordinoError(f"the uncommitted edits span over {MAX_COMPARED:,} lines. Commit them, or use --committed.")
+    blocks += [(head + a, head + b, size) for a, b, size in SequenceMatcher(None, *middles).get_matching_blocks()]
+    return {b + at: a + at for a, b, size in blocks for at in range(size)}
+
+
+def blame(log: Log, repo: Path, path: str, committed: bool = False) -> Record:
+    """Of the working file, or with `committed` of HEAD's. A line's `origin` is an index into `origins`, or null.
+
+    Its `basis` is "commit" (the log records the commit that wrote it), "content" (another commit holds the very file
+    that a recorded one landed), or else "unrecorded", "uncommitted" or "shallow" (the clone lacks the history).
+    """
+    checkout, place = locate(repo, path)
+    head, origins = checkout.head()[1], Origins(log, checkout)
+    [found] = _objects(checkout, [(head, place)])
+    if not found or found[1:2] != ["blob"]:
+        raise SordinoError(
+            f"HEAD has no file {encode_path(place)}. Commit it; for one that is gone, use: sordino lineage"
+        )
+    _require_text(place, int(found[2]), b"")
+    _require_text(place, 0, checkout.blobs({found[0]})[found[0]])
+    lines = _git_blame(checkout, head, place)
+    texts, grounds = [line.text for line in lines], list(_attribute(checkout, origins, lines))
+    shown = None if committed else _working_lines(checkout, place)
+    shown = texts if shown is None else shown
+    kept, rows = _kept(texts, shown), []
+    numbers: dict[int, tuple[int, Record]] = {}
+    for at, text in enumerate(shown):
+        landed, basis = grounds[kept[at]] if at in kept else (None, "uncommitted")
+        rows.append(
+            {
+                "line": at + 1,
+                "text": text.removesuffix(b"\r").decode(errors="replace"),
+                "commit": lines[kept[at]].version.commit if at in kept else None,
+                "origin": numbers.setdefault(landed["seq"], (len(numbers), landed))[0] if landed else None,
+                "basis": basis,
+            }
+        )
+    described = [origins.describe(landed) for _, landed in numbers.values()]
+    return {"path": encode_path(place), "revision": head, "origins": described, "lines": rows}

@@ -1,1 +1,0 @@
-"""The appliance's side of a policy: who may act, what has been spent, and people's decisions on changes."""

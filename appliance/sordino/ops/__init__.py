@@ -1,0 +1,1 @@
+"""Running a site: the wheelhouse, advisories, doctor, gc, backups, exports and tokens."""

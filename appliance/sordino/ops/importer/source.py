@@ -1,0 +1,137 @@
+"""The file that is converted. It notes which keys are read, so that none is dropped in silence."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+
+from sordino.config.fields import Pattern, as_meant
+from sordino.config.spelling import number_slip, write_pattern
+from sordino.config.yamlfile import Document, Place, Written
+from sordino.errors import SordinoError
+
+
+@dataclass(frozen=True, order=True)
+class Loss:
+    line: int
+    key: str
+    why: str
+
+
+@dataclass
+class Source:
+    document: Document
+    read: set[Place] = field(default_factory=set)  # Each with all that is below it.
+    opened: set[Place] = field(default_factory=set)  # Those whose own keys are still to be accounted for.
+    noted: list[Loss] = field(default_factory=list)
+
+    def loss(self, place: Place, why: str) -> Loss:
+        key = "".join(f"[{part}]" if isinstance(part, int) else f".{part[:80]}" for part in place)
+        while place not in self.document.lines:
+            place = place[:-1]
+        return Loss(self.document.lines[place], key.removeprefix("."), why)
+
+    def _unread(self, data: Any, place: Place) -> Iterator[Loss]:
+        if place in self.opened:
+            for key, value in data.items() if isinstance(data, dict) else enumerate(data):
+                yield from self._unread(value, (*place, key))
+        elif place not in self.read and data not in (None, [], {}):
+            yield self.loss(place, "not carried over")
+
+    def losses(self) -> list[Loss]:
+        return sorted({*self.noted, *self._unread(self.document.data, ())})
+
+
+class Entry:
+    """One mapping of the source. Every scalar in it is text."""
+
+    def __init__(self, source: Source, data: Any, place: Place = ()) -> None:
+        if not isinstance(data, dict):
+            raise source.document.error(place, "this must be a mapping. Write `key: value` pairs.")
+        self.source, self.data, self.place = source, data, place
+        source.opened.update([place] * bool(data))
+
+    def error(self, key: str, message: str) -> SordinoError:
+        return self.source.document.error((*self.place, key), message)
+
+    def _take(self, key: str, kind: type, form: str) -> Any:
+        self.source.read.add((*self.place, key))
+        if not isinstance(value := self.data.get(key), kind | None):
+            raise self.error(key, f"`{key}` must be {form}. Write it so.")
+        return value
+
+    def lose(self, key: str | None, why: str) -> None:
+        """Reports a key, or with none the whole entry."""
+        place = (*self.place, key) if key else self.place
+        self.source.read.add(place)
+        self.source.opened.discard(place)
+        self.source.noted.append(self.source.loss(place, why))
+
+    def explain(self, reasons: dict[str, str]) -> None:
+        for key in reasons.keys() & self.data.keys():
+            self.lose(key, f"not carried over: {reasons[key]}")
+
+    def text(self, key: str) -> str:
+        return str(self._take(key, str, "text") or "").strip()
+
+    def required(self, key: str) -> str:
+        if not (value := self.text(key)):
+            raise self.error(key, f"`{key}` is missing or empty. Add it.")
+        return value
+
+    def texts(self, key: str) -> list[str]:
+        items = self._take(key, list, "a list") or []
+        if not all(isinstance(item, str) for item in items):
+            raise self.error(key, f"each item of `{key}` must be text. Put one that holds a colon in quotes.")
+        return items
+
+    def flag(self, key: str, default: bool) -> bool:
+        if self.data.get(key) is None:
+            return default
+        if (value := fitting(bool, self.text(key))) is None:
+            raise self.error(key, f"`{key}` must be true or false. Write it so.")
+        return bool(value)
+
+    def value(self, key: str, kind: Any) -> Any:
+        """None if it is absent, or is not one that Sordino takes for such a key."""
+        value = fitting(kind, written) if (written := self.text(key)) else None
+        if written and value is None:
+            self.lose(key, "not carried over: Sordino does not take this value")
+        return value
+
+    def whole_number(self, key: str) -> str:
+        """Return a number's text, unless it has separators or could be read in two ways."""
+        if slip := number_slip(written := self.text(key), whole=True):
+            raise self.error(key, f"`{key}`: {slip}.")
+        return written
+
+    def pattern(self, written: str, *place: str | int) -> str | None:
+        """Return a path as Sordino's files spell it, or None if it is no pattern. A mistyped one is an error."""
+        try:
+            meant = as_meant(written, Written(self.source.document.joined))
+        except ValueError as slip:
+            raise self.source.document.error((*self.place, *place), f"`{place[0]}`: {slip}.") from None
+        pattern = fitting(Pattern, meant)
+        return write_pattern(pattern) if pattern else None
+
+    def entry(self, key: str) -> "Entry":
+        return Entry(self.source, self._take(key, dict, "a mapping") or {}, (*self.place, key))
+
+    def entries(self, key: str) -> list["Entry"]:
+        items = self._take(key, list, "a list") or []
+        self.source.opened.update([(*self.place, key)] * bool(items))
+        return [Entry(self.source, item, (*self.place, key, at)) for at, item in enumerate(items)]
+
+
+@cache
+def _adapter(kind: Any) -> TypeAdapter[Any]:
+    return TypeAdapter(kind)
+
+
+def fitting(kind: Any, value: object) -> Any:
+    try:
+        return _adapter(kind).validate_python(value)
+    except ValidationError:
+        return None

@@ -1,0 +1,67 @@
+"""The source tree that a bundle is built from. An installed runner holds no locks, nor the verifier's project."""
+
+import json
+import os
+import re
+import subprocess
+import tomllib
+from collections.abc import Iterator
+from importlib.metadata import distributions
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+from sordino._verify.records import Record
+from sordino.errors import SordinoError
+
+_MARKS = ("pyproject.toml", "verifier/pyproject.toml", "wheelhouse/install.sh", "appliance/sordino/__init__.py")
+
+
+def _candidates() -> Iterator[Path]:
+    yield from (Path.cwd(), *Path.cwd().parents)
+    for distribution in distributions(name="sordino"):
+        # PEP 610: where pip installed it from.
+        url = urlsplit(json.loads(distribution.read_text("direct_url.json") or "{}").get("url", ""))
+        if url.scheme == "file":
+            yield Path(unquote(url.path))
+
+
+def find(given: Path | None) -> Path:
+    for folder in [given] if given else _candidates():
+        if all(os.path.isfile(folder / mark) for mark in _MARKS):
+            return folder.resolve()
+    place = (
+        f"{given} is not Sordino's source"
+        if given
+        else "Sordino's source is neither here nor where it was installed from"
+    )
+    raise SordinoError(f"{place}. Clone its repository, and name that folder with --source.")
+
+
+def extra_lock(source: Path, extra: str) -> Path:
+    known = tomllib.loads((source / "pyproject.toml").read_text())["project"]["optional-dependencies"]
+    if extra not in known:
+        raise SordinoError(f"there is no extra named {extra}. Choose among: {', '.join(known)}.")
+    return source / f"wheelhouse/extra-{extra}.txt"
+
+
+def _git(source: Path, *arguments: str) -> str:
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
+    done = subprocess.run(["git", *arguments], cwd=source, env=environment, capture_output=True)
+    if done.returncode != 0:
+        raise SordinoError(f"git cannot say which commit {source} holds:\n{os.fsdecode(done.stderr).rstrip()}")
+    return os.fsdecode(done.stdout)
+
+
+def describe(source: Path) -> Record:
+    found = re.search(r'^__version__ = "(\d+\.\d+\.\d+)"$', (source / _MARKS[-1]).read_text(), re.M)
+    if not found:
+        raise SordinoError(
+            f"the version in {source / _MARKS[-1]} must be three numbers, so that releases have an order."
+        )
+    if not (source / ".git").exists():
+        return {"version": found[1], "commit": None, "committed": None, "modified": None}
+    commit, committed = _git(source, "log", "-1", "--no-show-signature", "--format=%H %ct").split()
+    # Only what goes into a bundle: its output, or a key, may lie in the checkout.
+    inputs = ("appliance", "verifier", "wheelhouse", "policies", "profiles", "pyproject.toml", "README.md", "LICENSE")
+    modified = bool(_git(source, "status", "--porcelain", "--untracked-files=normal", "--", *inputs))
+    return {"version": found[1], "commit": commit, "committed": int(committed), "modified": modified}

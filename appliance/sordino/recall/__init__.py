@@ -1,6 +1,0 @@
-"""What a repository's earlier runs can give a new one: replies to identical requests, and similar work."""
-
-import os
-
-# NumPy reads this as it loads. Its threads spin as they wait, which is many times slower while agents use the cores.
-os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")

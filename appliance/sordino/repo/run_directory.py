@@ -1,0 +1,69 @@
+"""A run's scratch folder. Its lock is held for as long as the run lives, so a free lock means a dead run."""
+
+import fcntl
+import os
+import re
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from sordino.errors import SordinoError
+from sordino.log.writer import Log
+
+from .workspace import remove_tree
+
+# The state folder may be one that the user keeps other things in, so only these names are ever cleared away.
+RUN_NAME = re.compile(r"\d{8}-\d{6}-[0-9a-f]{6}")
+
+
+def new_run_name() -> str:
+    return f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{os.urandom(3).hex()}"
+
+
+def output_file(scratch: Path, task: str) -> Path:
+    return scratch / "output" / task
+
+
+def _try_lock(folder: Path) -> int | None:
+    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        os.close(descriptor)
+        return None
+    return descriptor
+
+
+def is_live(log: Log, run: str) -> bool:
+    with log.locked():
+        try:
+            descriptor = _try_lock(log.home / "work" / run)
+        except FileNotFoundError:
+            return False
+        if descriptor is not None:
+            os.close(descriptor)
+    return descriptor is None
+
+
+@contextmanager
+def scratch_folder(log: Log, run: str) -> Iterator[Path]:
+    """Also clears away what killed runs left."""
+    folder = log.home / "work" / run
+    with log.locked():
+        folder.parent.mkdir(mode=0o700, exist_ok=True)
+        if is_live(log, run):
+            raise SordinoError(f"run {run} is still going. See: sordino status {run}")
+        if folder.exists():
+            remove_tree(folder)
+        folder.mkdir(mode=0o700)
+        descriptor = _try_lock(folder)
+        assert descriptor is not None
+        for other in folder.parent.iterdir():
+            if RUN_NAME.fullmatch(other.name) and other.is_dir() and not is_live(log, other.name):
+                other.rename(folder / f"left-by-{other.name}")
+    try:
+        yield folder
+    finally:
+        remove_tree(folder)
+        os.close(descriptor)

@@ -1,0 +1,1 @@
+"""The kinds of sandbox that a site can choose."""

@@ -1,0 +1,64 @@
+"""A process's output, in bounded memory: its start and its end."""
+
+from __future__ import annotations  # It is also sent into containers, whose Python may be 3.9.
+
+import time
+from pathlib import Path
+
+HEAD, TAIL = 256 << 10, 768 << 10
+SHOWN, SHOWN_EVERY = 16 << 10, 0.25
+
+
+class Output:
+    def __init__(self) -> None:
+        self._head, self._tail = bytearray(), bytearray()
+        self.total = 0
+
+    def add(self, data: bytes) -> None:
+        self.total += len(data)
+        room = HEAD - len(self._head)
+        self._head += data[:room]
+        self._tail += data[room:]
+        del self._tail[:-TAIL]
+
+    def kept(self) -> bytes:
+        return bytes(self._head + self._tail)
+
+    def add_kept(self, kept: bytes, total: int) -> None:
+        """Of an output that was gathered elsewhere."""
+        self.add(kept)
+        self.total += max(0, total - len(kept))
+
+    def replace(self, last: bytes) -> None:
+        self._head, self._tail, self.total = bytearray(), bytearray(last), self.total + 1
+
+    def last(self, size: int) -> bytes:
+        return bytes(self._head[-size:] + self._tail[-size:])[-size:]
+
+    @property
+    def cut(self) -> bool:
+        return self.total > HEAD + TAIL
+
+    def __bytes__(self) -> bytes:
+        gap = b"\n[%d bytes of output were cut]\n" % (self.total - HEAD - TAIL) if self.cut else b""
+        return bytes(self._head + gap + self._tail)
+
+
+class OutputTail:
+    """Keeps the end of the output in a file while the process lives, for viewers. A short job never writes it."""
+
+    def __init__(self, output: Output, path: Path | None) -> None:
+        self._output, self._path = output, path
+        self._shown, self._due = 0, time.monotonic() + SHOWN_EVERY
+
+    def refresh(self) -> None:
+        if self._path and self._shown != self._output.total and time.monotonic() >= self._due:
+            self._shown, self._due = self._output.total, time.monotonic() + SHOWN_EVERY
+            self._path.parent.mkdir(exist_ok=True)
+            draft = self._path.with_name(f".{id(self)}")  # A cancelled gate may overlap the task's next job.
+            draft.write_bytes(self._output.last(SHOWN))
+            draft.replace(self._path)
+
+    def close(self) -> None:
+        if self._path and self._shown:
+            self._path.unlink(missing_ok=True)

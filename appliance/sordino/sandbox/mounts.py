@@ -1,0 +1,186 @@
+"""What a sandbox sees of the host: system folders and named mounts, all read-only, and nothing else."""
+
+import os
+import shutil
+import stat
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+from sordino._verify.records import Record
+from sordino.errors import SordinoError
+
+from .guest.output import Output
+
+UID = 1000
+INSIDE = "/sordino"
+HOME, ARTIFACT = f"{INSIDE}/home", f"{INSIDE}/artifact"
+SYSTEM = [Path(name) for name in ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32")]
+_SYSTEM_PATH = ["/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin"]
+_KERNEL = [Path(name) for name in ("/proc", "/sys", "/dev")]
+# Never all of /etc: it holds credentials, and a runner that is root could read every one.
+_ETC_FILES = ("ld.so.cache", "os-release", "services", "protocols", "mime.types", "localtime")
+_ETC_FOLDERS = ("alternatives", "ssl/certs", "pki/tls/certs", "pki/ca-trust", "fonts", "java*")
+_ETC_OWN = {
+    "passwd": f"root:x:0:0::/:/bin/false\nagent:x:{UID}:{UID}::{HOME}:/bin/sh\n",
+    "group": f"root:x:0:\nagent:x:{UID}:\n",
+    "hosts": "127.0.0.1 localhost sandbox\n::1 localhost\n",
+    "nsswitch.conf": "passwd: files\ngroup: files\nhosts: files\n",
+}
+
+
+def within(path: Path, folders: Iterable[Path]) -> bool:
+    return any(path.is_relative_to(folder) for folder in folders)
+
+
+def _find_socket(top: Path) -> str | None:
+    """A read-only mount does not stop `connect`, nor a write to a named pipe."""
+    if not top.is_dir():
+        return None if top.is_file() else str(top)
+    pending = [str(top)]
+    while pending:
+        folder = pending.pop()
+        if not os.access(folder, os.X_OK):
+            continue  # Nor can the sandbox enter it.
+        with os.scandir(folder) as entries:
+            for entry in entries:
+                if entry.is_dir(follow_symlinks=False):
+                    pending.append(entry.path)
+                elif not (entry.is_symlink() or entry.is_file()):
+                    mode = entry.stat().st_mode
+                    if stat.S_ISSOCK(mode) or stat.S_ISFIFO(mode):
+                        return entry.path
+    return None
+
+
+class MountPlan:
+    """The workspace appears at the repository's own path, so an editable install imports the candidate."""
+
+    def __init__(self, repo: Path, state: Path, tracked: Callable[[Path], bool], image: str | None = None) -> None:
+        """With an `image`, programs are that image's, and none of this machine's is looked for."""
+        self.image = image
+        self.repo, self._state, self._tracked = repo, state, tracked
+        self._home = Path.home().resolve()
+        self._mounts: set[Path] = set()
+        self._links: dict[Path, Path] = {}
+        self.search: set[str] = set()
+        self.env: dict[str, str] = {}
+
+    def objection(self, path: Path) -> str | None:
+        real = path.resolve()
+        if self._state.is_relative_to(real) or real.is_relative_to(self._state):
+            return f"it would expose the state folder {self._state}, with the keys and the log"
+        if self._home.is_relative_to(real):
+            return "it would expose the whole home folder"
+        if within(real, _KERNEL) or real in (Path("/tmp"), Path("/etc"), Path("/run")) or within(path, [Path(INSIDE)]):
+            return "the sandbox has its own"
+        if path.is_relative_to(self.repo) and self._tracked(path):
+            return "it would hide files that the repository tracks, which every workspace has anyway"
+        return None
+
+    def mount(self, path: Path) -> None:
+        if path in self._mounts:
+            return
+        if not path.exists():
+            raise SordinoError(f"cannot mount {path}: it does not exist. Create it, or remove the mount.")
+        reason = self.objection(path)
+        if not reason and not within(path.resolve(), (known.resolve() for known in self._mounts)):
+            socket = _find_socket(path.resolve())
+            reason = socket and f"it would expose the socket or pipe {socket}"
+        if reason:
+            raise SordinoError(f"cannot mount {path}: {reason}. Remove it, or name a narrower folder.")
+        self._mounts.add(path)
+
+    def expose_file(self, path: Path) -> None:
+        if within(path, self._mounts):
+            return
+        if path.is_symlink():
+            self._links[path] = path.resolve()  # A program finds its own files from its real path.
+        else:
+            self.mount(path)
+
+    def described(self) -> Record:
+        """For a worker, which must have the same files at the same paths."""
+        links = {str(link): str(target) for link, target in self._links.items()}
+        return {"mounts": sorted(map(str, self._mounts)), "links": links, "env": self.environment()}
+
+    def adopt(self, described: Record) -> None:
+        for path in described["mounts"]:
+            self.mount(Path(path))
+        self._links, self.env = {Path(a): Path(b) for a, b in described["links"].items()}, described["env"]
+
+    def shows(self, path: Path) -> bool:
+        hidden = within(path, [folder for folder in (self._home, self._state) if within(folder, SYSTEM)])
+        etc = [found for pattern in _ETC_FOLDERS for found in Path("/etc").glob(pattern)]
+        mounted = within(path, [mount.resolve() for mount in self._mounts])
+        return mounted or (within(path, [*SYSTEM, *etc]) and not hidden)
+
+    def mounts(self, in_repo: bool) -> list[Path]:
+        """Those that lie over the workspace, or the others. None is inside another."""
+        chosen = {path for path in self._mounts if (self.repo in path.parents) == in_repo}
+        covered = chosen if in_repo else chosen | set(SYSTEM)
+        return sorted(path for path in chosen if not covered.intersection(path.parents))
+
+    def environment(self) -> dict[str, str]:
+        found = [os.path.abspath(folder) for folder in os.get_exec_path() if os.path.abspath(folder) in self.search]
+        path = ":".join(dict.fromkeys(found + _SYSTEM_PATH))
+        own = {"HOME": HOME, "USER": "agent", "LANG": "C.UTF-8", "TERM": "dumb", **self.env}
+        return own if self.image else {"PATH": path} | own
+
+    def make_mount_points(self, workspace: Path, output: Output) -> bool:
+        """A link must not steer a mount, and a mount must not hide files of the tree that is being judged."""
+        for mount in self.mounts(in_repo=True):
+            if obstacle := _obstacle(workspace, mount.relative_to(self.repo), mount.is_dir()):
+                output.add(os.fsencode(f"the tree has its own {obstacle}, where a mount belongs\n"))
+                return False
+        return True
+
+    def arguments(self, scratch: Path) -> list[str]:
+        """Bubblewrap's arguments for all that lies under the workspace."""
+        arguments = []
+        for path in SYSTEM:
+            if path.is_symlink():
+                arguments += ["--symlink", os.readlink(path), str(path)]
+            elif path.is_dir():
+                arguments += ["--ro-bind", str(path), str(path)]
+        for secret in (self._home, self._state):
+            if within(secret, SYSTEM) and secret.is_dir() and secret not in map(Path, _SYSTEM_PATH):
+                arguments += ["--tmpfs", str(secret)]
+        arguments += _etc(scratch / "etc")
+        outside = self.mounts(in_repo=False)
+        for path in outside:
+            if path.is_relative_to("/etc"):
+                _make_mount_point(scratch / path.relative_to("/"), path)
+            arguments += ["--ro-bind", str(path.resolve()), str(path)]
+        for link, target in self._links.items():
+            if not within(link, outside):
+                arguments += ["--symlink", str(target), str(link)]
+        return arguments
+
+
+def _obstacle(workspace: Path, relative: Path, is_folder: bool) -> Path | None:
+    for part in [*reversed(relative.parents[:-1]), relative]:
+        point = workspace / part
+        if point.is_symlink() or point.is_file():
+            return part
+        if part != relative or is_folder:
+            point.mkdir(exist_ok=True)
+    return relative if point.is_dir() and (not is_folder or any(point.iterdir())) else None
+
+
+def _make_mount_point(point: Path, like: Path) -> None:
+    (point if like.is_dir() else point.parent).mkdir(parents=True, exist_ok=True)
+    point.touch()
+
+
+def _etc(folder: Path) -> list[str]:
+    folder.mkdir()
+    for name, text in _ETC_OWN.items():
+        (folder / name).write_text(text)
+    for name in _ETC_FILES:
+        if os.path.isfile(f"/etc/{name}"):
+            shutil.copyfile(f"/etc/{name}", folder / name)
+    arguments = ["--ro-bind", str(folder), "/etc"]
+    for path in sorted(path for pattern in _ETC_FOLDERS for path in Path("/etc").glob(pattern) if path.is_dir()):
+        _make_mount_point(folder / path.relative_to("/etc"), path)
+        arguments += ["--ro-bind", str(path), str(path)]
+    return arguments

@@ -1,0 +1,151 @@
+"""What every request meets before any route: limits on rate and size, and the check of who is asking.
+
+It refuses by default, so a new route cannot be left open, and nothing is parsed for a stranger.
+"""
+
+import asyncio
+import json
+import time
+from collections.abc import Callable
+from typing import Any
+
+from starlette.concurrency import run_in_threadpool
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import JSONResponse, RedirectResponse, Response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from sordino.errors import SordinoError
+
+from .access import Access
+
+MAX_BODY, MAX_LOGIN_BODY, BODY_SECONDS = 2 << 20, 4096, 30
+RATE, BURST = 50, 300  # Requests a second, for each credential.
+STRANGERS_RATE, STRANGERS_BURST = 5, 150  # For each address.
+COOKIE, HOOKS = "sordino_page", "/hooks/"
+_HEADERS = {
+    "content-security-policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+        "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'"
+    ),
+    "x-content-type-options": "nosniff",
+    "referrer-policy": "no-referrer",
+    "cache-control": "no-store",
+    "cross-origin-opener-policy": "same-origin",
+    "cross-origin-resource-policy": "same-origin",
+}
+
+
+class Json(JSONResponse):
+    def render(self, content: Any) -> bytes:
+        """In ASCII, which can spell any text, and holds no terminal escape."""
+        return json.dumps(content, separators=(",", ":")).encode()
+
+
+def refusal(status: int, message: str) -> Response:
+    headers = {401: {"www-authenticate": "Bearer"}, 429: {"retry-after": "1"}}.get(status)
+    return Json({"error": message}, status, headers)
+
+
+def is_public(path: str) -> bool:
+    return path in ("/health", "/login") or path.startswith("/login/")
+
+
+def _is_page(path: str) -> bool:
+    return path == "/" or path.startswith("/assets/")
+
+
+def bearer(request: Request) -> str:
+    kind, _, secret = request.headers.get("authorization", "").partition(" ")
+    return secret.strip() if kind.lower() == "bearer" else ""
+
+
+class _Buckets:
+    def __init__(self, rate: int, burst: int) -> None:
+        self._rate, self._burst = rate, burst
+        self._levels: dict[str, tuple[float, float]] = {}
+
+    def take(self, key: str) -> bool:
+        moment = time.monotonic()
+        level, then = self._levels.pop(key, (self._burst, moment))
+        level = min(self._burst, level + (moment - then) * self._rate)
+        self._levels[key] = (level - (level >= 1), moment)
+        if len(self._levels) > 10_000:
+            del self._levels[next(iter(self._levels))]
+        return level >= 1
+
+
+class _Refused(Exception):
+    def __init__(self, response: Response) -> None:
+        self.response = response
+
+
+class AuthenticationMiddleware:
+    def __init__(self, app: ASGIApp, access: Access, is_signed: Callable[[str, str, bytes], bool]) -> None:
+        self._app, self._access, self._is_signed = app, access, is_signed
+        self._known, self._strangers = _Buckets(RATE, BURST), _Buckets(STRANGERS_RATE, STRANGERS_BURST)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def guarded(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                strict = {"strict-transport-security": "max-age=31536000"} if scope["scheme"] == "https" else {}
+                added = [(name.encode(), value.encode()) for name, value in (_HEADERS | strict).items()]
+                message = {**message, "headers": [*message.get("headers", ()), *added]}
+            await send(message)
+
+        request = Request(scope, receive)
+        try:
+            admit = self._admit_hook if scope["path"].startswith(HOOKS) else self._admit
+            waiting = [{"type": "http.request", "body": await admit(request)}]
+        except _Refused as refused:
+            return await refused.response(scope, receive, guarded)
+        except ClientDisconnect:
+            return None
+
+        async def replayed() -> Message:
+            return waiting.pop() if waiting else await receive()
+
+        return await self._app(scope, replayed, guarded)
+
+    async def _admit_hook(self, request: Request) -> bytes:
+        if not self._strangers.take(request.client.host if request.client else ""):
+            raise _Refused(refusal(429, "too many requests. Wait a second."))
+        name, signature = request.scope["path"].removeprefix(HOOKS), request.headers.get("x-hub-signature-256")
+        if not (signature and self._is_signed(name, signature, body := await _body(request))):
+            raise _Refused(refusal(401, "this needs the signature of a forge in the site's profile. Check its secret."))
+        return body
+
+    async def _admit(self, request: Request) -> bytes:
+        path, address = request.scope["path"], request.client.host if request.client else ""
+        secret = bearer(request) or (request.cookies.get(COOKIE, "") if _is_page(path) else "")
+        known = self._access.remembered(secret)
+        # A flood by strangers does not use up what is allowed to those who are known, from the same address either.
+        if not (self._known.take(known.via + known.account) if known else self._strangers.take(address)):
+            raise _Refused(refusal(429, "too many requests. Wait a second."))
+        if is_public(path):
+            return await _body(request)
+        try:
+            request.state.caller = caller = await run_in_threadpool(self._access.caller, secret) if secret else None
+        except (SordinoError, OSError):
+            raise _Refused(refusal(503, "the log cannot be read, so nobody is let in. Run: sordino doctor")) from None
+        if caller is None and path == "/" and "text/html" in request.headers.get("accept", ""):
+            raise _Refused(RedirectResponse("/login", 303))
+        if caller is None or not (_is_page(path) or caller.reaches("metrics")):
+            raise _Refused(refusal(401, "this needs a valid bearer token. Make one with: sordino tokens create"))
+        return await _body(request)
+
+
+async def _body(request: Request) -> bytes:
+    limit = MAX_LOGIN_BODY if is_public(request.scope["path"]) else MAX_BODY
+    too_large = _Refused(refusal(413, f"the body is larger than the limit of {limit:,} bytes. Split it."))
+    too_large.response.headers["connection"] = "close"
+    if int(request.headers.get("content-length", 0)) > limit:
+        raise too_large
+    body = bytearray()
+    try:
+        async with asyncio.timeout(BODY_SECONDS):
+            async for part in request.stream():
+                if len(body := body + part) > limit:
+                    raise too_large
+    except TimeoutError:
+        raise _Refused(refusal(408, f"the body took longer than {BODY_SECONDS} seconds to arrive.")) from None
+    return bytes(body)

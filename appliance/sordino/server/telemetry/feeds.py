@@ -1,0 +1,88 @@
+"""Sends the log to the destinations that the site's profile names. No run waits for this, or knows of it."""
+
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from sordino.config.profile import Profile
+from sordino.engine import remotes
+from sordino.errors import SordinoError, needing_extra
+from sordino.gateway.destination import Destination
+from sordino.log.writer import Log
+
+from .cursor import Cursor
+from .syslog import SyslogSender
+
+BATCH = 512
+POLL_SECONDS, MAX_PAUSE_SECONDS = 0.5, 60
+# It returns once the far end has the lines, with a warning if there is one. Otherwise it raises.
+Send = Callable[[Log, list[bytes]], str | None]
+
+
+def destinations(profile: Profile) -> dict[str, Destination]:
+    """Every feed that crosses a network, admitted by the profile."""
+    found = {f"traces.{n}": remotes.own(profile, ("traces", n), to) for n, to in profile.settings.traces.items()}
+    for name, to in profile.settings.syslog.items():
+        found |= {} if to.socket else {f"syslog.{name}": remotes.own(profile, ("syslog", name), to.remote())}
+    return found
+
+
+def senders(profile: Profile, wanted: list[str]) -> dict[str, Send]:
+    settings, admitted = profile.settings, destinations(profile)
+    known = [*(f"traces.{name}" for name in settings.traces), *(f"syslog.{name}" for name in settings.syslog)]
+    if not known:
+        raise SordinoError("the site's profile names no feed. Add `traces` or `syslog` to it: see docs/monitoring.md.")
+    found: dict[str, Send] = {}
+    for feed in wanted or known:
+        kind, _, name = feed.partition(".")
+        if feed not in known:
+            raise SordinoError(f"the site's profile has no feed `{feed}`. It has: {', '.join(known)}.")
+        if kind == "syslog":
+            to = settings.syslog[name]
+            found[feed] = SyslogSender(to.socket or admitted[feed], to.facility)
+        else:
+            with needing_extra("otel", "a feed of traces"):
+                from .otlp import TraceSender
+            found[feed] = TraceSender(profile, name, admitted[feed])
+    return found
+
+
+@dataclass
+class Feed:
+    log: Log
+    cursor: Cursor
+    send: Send
+    tell: Callable[[str], None]
+
+    def catch_up(self) -> str | None:
+        """Returns why it could not. The cursor moves only after a batch has arrived, so a crash may repeat one."""
+        while lines := self.cursor.unsent(BATCH):
+            try:
+                warning = self.send(self.log, lines)
+            except SordinoError as error:
+                return str(error)
+            if warning:
+                self.tell(warning)
+            self.cursor.move(self.cursor.seq + len(lines))
+        return None
+
+    def follow(self) -> None:
+        for _ in _changes(self.log.home / "log.jsonl"):
+            pause, told = POLL_SECONDS, None
+            while fault := self.catch_up():
+                if fault != told:
+                    self.tell(f"{fault} It will be tried again from record {self.cursor.seq}.")
+                time.sleep(pause)
+                pause, told = min(2 * pause, MAX_PAUSE_SECONDS), fault
+            if told:
+                self.tell("it has caught up.")
+
+
+def _changes(path: Path) -> Iterator[None]:
+    """Looking at the size takes no lock that a run needs."""
+    seen = None
+    while True:
+        if seen != (seen := path.stat().st_size):
+            yield
+        time.sleep(POLL_SECONDS)

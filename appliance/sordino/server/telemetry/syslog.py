@@ -1,0 +1,72 @@
+"""One RFC 5424 message for each record, whose text is a JSON object in ASCII."""
+
+import json
+import re
+import socket
+
+from sordino import __version__
+from sordino._verify.core.tree import leaf_hash
+from sordino._verify.records import Record
+from sordino.config.remotes import FACILITIES
+from sordino.gateway import streams
+from sordino.gateway.destination import Destination
+from sordino.log.writer import Log
+
+WARNING, NOTICE, INFO = 4, 5, 6
+# Only these leave, so a field that a later version adds stays at home. None holds a title, path, command or content.
+_FIELDS = frozenset(
+    """seq time type run step task attempt candidate call gate agent model role kind user via person key profile
+    firewall canary status outcome result decision verdict cause rule rules gates because delivery exit ms refused
+    tokens_in tokens_out estimated cost lines secrets enough change policy_digest commit tree mirror route scope of
+    withheld findings changed_tests confirmed_by independent""".split()  # noqa: SIM905
+)
+_MAX_ITEMS = 10
+_ALARMS = {"door.refused", "door.tripped", "door.warned", "log.recovered", "key.revoked", "run.stopped", "task.failed"}
+_ALARMS |= {"content.lost"}
+_BAD_WORDS = {"decision": ("deny", "reject", "decline", "override"), "result": ("vulnerable",), "status": ("failed",)}
+_EVENTS = ("run.", "approval.", "confirmation.", "landed", "attempt.failed", "delivery.finished")
+
+
+def _severity(record: Record) -> int:
+    if record["type"] in _ALARMS or any(record.get(name) in words for name, words in _BAD_WORDS.items()):
+        return WARNING
+    if record.get("measured", {}).get("found"):
+        return WARNING
+    return NOTICE if "run" not in record or record["type"].startswith(_EVENTS) else INFO
+
+
+def _facts(record: Record) -> Record:
+    # The gateway's reason is one of its own few words. An approver's is free text.
+    allowed = _FIELDS | {"reason"} if record["type"].startswith("door.") else _FIELDS
+    facts = {name: value for name, value in record.items() if name in allowed}
+    for name, value in facts.items():
+        if isinstance(value, list):  # A run's gates come with their commands.
+            facts[name] = [item["name"] if isinstance(item, dict) else item for item in value[:_MAX_ITEMS]]
+    facts |= {"anomalies": record["measured"]["found"]} if "measured" in record else {}
+    return facts | ({"files": len(record["files"])} if record.get("files") else {})
+
+
+def _header(word: str, limit: int) -> str:
+    return re.sub("[^!-~]", "_", word)[:limit] or "-"
+
+
+def message(line: bytes, origin: str, facility: str, host: str) -> bytes:
+    record = json.loads(line)
+    priority, time = 8 * FACILITIES[facility] + _severity(record), re.sub(r"(\.\d{6})\d+", r"\1", record["time"])
+    # Both elements are the RFC's own. One of ours would need an enterprise number.
+    data = f'[origin software="sordino" swVersion="{__version__}"][meta sequenceId="{record["seq"] % (2**31 - 1) + 1}"]'
+    text = json.dumps(_facts(record) | {"log": origin, "leaf": leaf_hash(line).hex()}, separators=(",", ":"))
+    return f"<{priority}>1 {time} {_header(host, 255)} sordino - {_header(record['type'], 32)} {data} {text}".encode()
+
+
+class SyslogSender:
+    def __init__(self, to: Destination | str, facility: str) -> None:
+        """A string is the path of a local socket."""
+        self._to, self._facility = to, facility
+
+    def __call__(self, log: Log, lines: list[bytes]) -> None:
+        messages = [message(line, log.signer.public.name, self._facility, socket.gethostname()) for line in lines]
+        if isinstance(self._to, str):
+            streams.send_datagrams(self._to, messages)
+        else:
+            streams.send_stream(self._to, b"".join(b"%d %s" % (len(each), each) for each in messages))

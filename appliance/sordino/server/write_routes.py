@@ -1,0 +1,157 @@
+"""The routes that have something done. The record of each names the caller, and how they were known."""
+
+import json
+import tempfile
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import IO, Annotated, Any, Literal
+
+from fastapi import APIRouter
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+from starlette.responses import Response, StreamingResponse
+
+from sordino._verify.policy.approvals import NAMESPACE, statement
+from sordino._verify.records import Record
+from sordino.engine.approvals import pending
+from sordino.engine.approvals.decisions import hand_in
+from sordino.engine.approvals.request import checked_answer
+from sordino.engine.stopping import ask_to_stop
+from sordino.errors import NotFound, SordinoError
+from sordino.evidence.seal import Scope
+from sordino.ops.export import export, span_of
+
+from .authentication import Json
+from .dependencies import Courier, Day, Exporter, Name, Operator, Viewer, Visit
+from .launch import Order, launch
+
+routes = APIRouter(prefix="/api", tags=["act"])
+Decision = Literal["approve", "reject", "override"]
+Text = Annotated[str, AfterValidator(lambda text: text.encode().decode())]  # JSON can spell half a character.
+Jobs = Annotated[int, Field(ge=1, le=1024, description="Agents at work at once.")]
+
+
+class Body(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+
+class Submission(Body):
+    plan: Text | dict[str, Any] | None = Field(None, description="A plan, as an object or as the text of its file.")
+    goal: Text | None = Field(None, description="Or else what you want done, for a model to plan.")
+    repo: Text | None = Field(None, description="One of the server's repositories. The default is the first.")
+    jobs: Jobs = 4
+    keep: bool = Field(False, description="Leave the work on the run's own branch.")
+
+
+class Retry(Body):
+    task: Text | None = Field(None, description="The default is all that did not land.")
+    jobs: Jobs = 4
+
+
+class Stop(Body):
+    now: bool = Field(False, description="Also end the attempts under way.")
+
+
+class Signed(Body):
+    """What `sordino approve -o` writes."""
+
+    run: Text
+    task: Text
+    decision: Decision
+    change: Text
+    signed: Text
+    reason: Text | None = None
+    signature: Text
+
+
+class Wanted(Body):
+    run: Text | None = Field(None, description="The default is the whole log.")
+    start: Day | None = Field(None, description="Or else the runs begun on this day or later.")
+    until: Day | None = None
+    content: bool = Field(True, description="False withholds prompts, replies, code and output.")
+
+
+def _launched(visit: Visit, order: Order, folder: Path) -> Response:
+    with visit.acting():
+        run = launch(order, folder)
+    return Json({"run": run}, 202, {"location": f"/api/runs/{run}"})
+
+
+@routes.post("/runs", status_code=202)
+def submit_run(visit: Operator, body: Submission) -> Response:
+    """Start a run. The answer comes once it is on the record, and the run goes on by itself."""
+    plan = json.dumps(body.plan, indent=1) if isinstance(body.plan, dict) else body.plan
+    return _launched(visit, Order("run", plan, body.goal, jobs=body.jobs, keep=body.keep), visit.site.repo(body.repo))
+
+
+@routes.post("/runs/{run}/resume", status_code=202)
+def resume_run(visit: Operator, run: Name) -> Response:
+    """Go on with a run that waits for approval, was stopped or was killed."""
+    return _launched(visit, Order("resume", run=run), visit.own_folder(run))
+
+
+@routes.post("/runs/{run}/retry", status_code=202)
+def retry_run(visit: Operator, run: Name, body: Retry | None = None) -> Response:
+    """Start a new run of what this one did not land."""
+    body = body or Retry.model_validate({})
+    return _launched(visit, Order("retry", run=run, task=body.task, jobs=body.jobs), visit.own_folder(run))
+
+
+@routes.post("/runs/{run}/stop", status_code=202)
+def stop_run(visit: Operator, run: Name, body: Stop | None = None) -> Response:
+    """Let a run finish what it has begun, and start nothing more. Asked twice, it stops at once."""
+    with visit.acting():
+        return Json({"run": run, "now": ask_to_stop(visit.log, run, bool(body and body.now))[1]}, 202)
+
+
+@routes.get("/runs/{run}/tasks/{task}/review")
+def review_change(visit: Viewer, run: Name, task: Name) -> Response:
+    """A change that waits for approval: its diff, gates and lineage."""
+    return Json(pending.request_for(visit.log, run, task).as_json())
+
+
+@routes.get("/runs/{run}/tasks/{task}/request")
+def carry_change(visit: Viewer, run: Name, task: Name) -> Response:
+    """The same as a file, for `sordino review FILE` and `sordino approve FILE` on the approver's own machine."""
+    return Response(bytes(pending.request_for(visit.log, run, task)), media_type="application/json")
+
+
+@routes.get("/runs/{run}/tasks/{task}/statement")
+def draft_decision(
+    visit: Viewer, run: Name, task: Name, decision: Decision = "approve", reason: str | None = None
+) -> Response:
+    """For an approver who has only OpenSSH: sign `statement`, and post `decision` with that as its `signature`."""
+    request = pending.request_for(visit.log, run, task)
+    draft = request.draft(decision, pending.checked_reason(decision, reason))
+    text = statement(request.origin, request.policy, draft).decode()
+    return Json({"statement": text, "namespace": NAMESPACE, "decision": draft})
+
+
+@routes.post("/runs/{run}/approvals")
+def hand_in_decision(visit: Courier, run: Name, body: Signed) -> Response:
+    """Record a signed decision. The server holds no approver's key, so no token can approve."""
+    if body.run != run:
+        raise SordinoError("that decision is for another run. Post it there.")
+    visit.log.signer.file.unlock()
+    record: Record = hand_in(visit.log, checked_answer(body.model_dump()))
+    return Json({name: record[name] for name in ("run", "task", "decision", "person", "key", "enough")})
+
+
+def _chunks(file: IO[bytes]) -> Iterator[bytes]:
+    with file:
+        yield from iter(partial(file.read, 1 << 20), b"")
+
+
+@routes.post("/packs", responses={200: {"content": {"application/zip": {}}}})
+def export_pack(visit: Exporter, body: Wanted) -> Response:
+    """An evidence pack. Making one adds its seal to the log."""
+    if body.run is not None and visit.log.view().last_step(body.run) is None:
+        raise NotFound("the log has no such run. See the list of runs.")
+    span = span_of(body.run, body.start, body.until)
+    with tempfile.TemporaryDirectory() as folder, visit.acting():
+        failure = export(visit.log, Scope(body.run, *span, not body.content), path := Path(folder, "pack.zip"))[1]
+        if failure:
+            raise SordinoError(f"the pack does not verify: {failure}. Run: sordino audit verify")
+        headers = {"content-length": str(path.stat().st_size)}
+        headers["content-disposition"] = f'attachment; filename="sordino-{body.run or "log"}.zip"'
+        return StreamingResponse(_chunks(path.open("rb")), media_type="application/zip", headers=headers)

@@ -1,0 +1,75 @@
+"""The quick set of seeds, and planted bugs that show that the simulation can fail."""
+
+import pytest
+
+from simulation import sweep
+from sordino._verify.policy.budgets import Meters
+from sordino._verify.policy.monitor import PolicyMonitor
+from sordino._verify.rules.rechecks import Rechecks
+from sordino.engine import interrupted
+from sordino.engine.approvals import earlier_runs
+from sordino.engine.journal_writer import JournalWriter
+from sordino.engine.scheduler import journal, train
+from sordino.engine.scheduler.state import Candidate
+from sordino.errors import SordinoError
+from sordino.log import content
+
+
+def test_seeded_runs_keep_every_invariant_through_every_kind_of_fault():
+    seen = sweep(0, 200)
+    faults = {"crash", "torn log", "torn content", "signal", "drained", "stopped", "conflict", "gate_failed", "budget"}
+    assert seen.keys() >= faults | {"rejected", "task.omitted", "task.skipped", "candidate.dropped", "log.recovered"}
+    assert seen.keys() >= {"gate.rechecked", "confirmation.given", "rejected before"}
+
+
+def jobs_before_the_sync(conductor):
+    jobs, conductor._jobs = conductor._jobs, []
+    return jobs
+
+
+def forgetting_jobs(conductor, *arguments, resume=JournalWriter.resume):
+    resume(conductor, *arguments)
+    conductor._jobs = []
+
+
+def keeping_a_stale_candidate(state, task, onto, propose=train._propose):
+    return task.candidate or propose(state, task, onto)
+
+
+def ignoring_waits(state, event, decide=journal.decide):
+    return decide(state, event | {"waits": False} if "recheck" in event else event)
+
+
+PLANTED = {
+    "gates are skipped": (Candidate, "ready", property(lambda self: self.tree is not None), "lands ungated"),
+    "no approval is needed": (PolicyMonitor, "grounds", lambda *_: [], "lands unapproved|by its own tests"),
+    "a failed recheck is ignored": (Rechecks, "failed", lambda *_: {}, "denies, or allows"),
+    "the train ignores a failed recheck": (journal, "decide", ignoring_waits, "`approvals` is missing"),
+    "a retry forgets its requesters": (
+        earlier_runs,
+        "all_requesters",
+        lambda *_: [],
+        "author's approval|no longer a req",
+    ),
+    "a retry forgets rejections": (
+        earlier_runs.EarlierRejections,
+        "bearing_on",
+        lambda *_: [],
+        "a rejected change lands",
+    ),
+    "a stale candidate is kept": (train, "_propose", keeping_a_stale_candidate, "the verifier says|does not build"),
+    "budgets are ignored": (Meters, "exhausted", lambda *_: None, "a budget is passed"),
+    "acting before recording": (JournalWriter, "jobs", jobs_before_the_sync, "before its record is durable"),
+    "resume repeats an attempt": (interrupted, "answer", lambda *_: None, "paid for twice|KeyError"),
+    "resume forgets a lost call": (interrupted, "replies", lambda *_: [], "not counted|no recorded reply"),
+    "resume forgets its jobs": (JournalWriter, "resume", forgetting_jobs, "neither ends"),
+    "torn content stays": (content, "mend", lambda *_: None, "is damaged"),
+}
+
+
+@pytest.mark.parametrize("bug", PLANTED)
+def test_a_planted_bug_is_found(monkeypatch, bug):
+    *place, found_by = PLANTED[bug]
+    monkeypatch.setattr(*place)
+    with pytest.raises((AssertionError, SordinoError), match=found_by):
+        sweep(1, 400)

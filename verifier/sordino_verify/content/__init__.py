@@ -1,0 +1,1 @@
+"""The texts and git objects that are stored beside the log."""

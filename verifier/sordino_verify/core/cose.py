@@ -1,0 +1,119 @@
+"""COSE_Sign1 with Ed25519 (RFC 9052), and inclusion receipts (RFC 9942)."""
+
+from collections.abc import Mapping, Sized
+from functools import lru_cache
+from typing import Any, NamedTuple, NoReturn, Self
+
+import cbor2
+
+from ..errors import Failure
+from . import tree
+from .notes import VerifierKey
+
+SIGN1_TAG = b"\xd2"
+ALGORITHM, CRITICAL, EDDSA = 1, 2, -8
+RECEIPTS, TREE_KIND, PROOFS = 394, 395, 396
+RFC9162_SHA256, INCLUSION = 1, -1
+MAX_ITEMS = 10_000
+_PAYLOAD = (bytes, type(None))
+
+
+class _NoTags(dict[int, Any]):
+    """cbor2 would otherwise compile regular expressions and build cycles from untrusted input."""
+
+    def __missing__(self, tag: int) -> NoReturn:
+        raise ValueError(f"tag {tag} is not allowed")
+
+
+def _bound_items(data: bytes) -> None:
+    """A byte of CBOR can become a hundred in memory, so count the items before any is built."""
+    at = 0
+    for _ in range(MAX_ITEMS):
+        major, info = divmod(data[at], 32)
+        width = 1 << info - 24 if 24 <= info < 28 else 0
+        argument = int.from_bytes(data[at + 1 : at + 1 + width]) if width else info
+        at += 1 + width + (argument if major in (2, 3) else 0)
+        if at >= len(data):
+            return
+    raise ValueError(f"it holds more than {MAX_ITEMS} items")
+
+
+def decode(data: Any, shape: type[Sized], length: int | None = None) -> Any:
+    """One CBOR item with no tag, repeated key, padded number or trailing byte."""
+    try:
+        if len(data) > MAX_ITEMS:
+            _bound_items(data)
+        value = cbor2.loads(data, semantic_decoders=_NoTags(), max_depth=8, allow_duplicate_keys=False)
+        # Map order survives decoding, so any other spelling of the same value shows up here.
+        if cbor2.dumps(value) != data:
+            raise ValueError("it is not in the shortest form, or bytes follow it")
+    except (cbor2.CBORError, ValueError, TypeError) as error:
+        raise Failure("receipts", f"the receipt is not strict CBOR: {error}") from None
+    if type(value) is not shape or length not in (None, len(value)):
+        raise Failure("receipts", "the receipt does not have the shape that COSE requires")
+    return value
+
+
+def to_be_signed(protected: bytes, payload: bytes) -> bytes:
+    return cbor2.dumps(["Signature1", protected, b"", payload])
+
+
+@lru_cache(8)
+def _header(protected: bytes) -> Any:
+    header = decode(protected, dict)
+    if header.get(ALGORITHM) != EDDSA or CRITICAL in header:
+        raise Failure("receipts", "the receipt uses an algorithm other than EdDSA, or a critical header")
+    return header
+
+
+class Sign1(NamedTuple):
+    protected: bytes
+    header: Mapping[Any, Any]
+    unprotected: Mapping[Any, Any]
+    payload: bytes | None
+    signature: bytes
+
+    @classmethod
+    def parse(cls, data: Any) -> Self:
+        if type(data) is not bytes or not data.startswith(SIGN1_TAG):
+            raise Failure("receipts", "the receipt is not a COSE_Sign1")
+        protected, unprotected, payload, signature = decode(data[1:], list, 4)
+        if (type(protected), type(unprotected), type(signature)) != (bytes, dict, bytes) or type(
+            payload
+        ) not in _PAYLOAD:
+            raise Failure("receipts", "the receipt does not have the shape that COSE requires")
+        return cls(protected, _header(protected), unprotected, payload, signature)
+
+    def check(self, key: VerifierKey, payload: bytes) -> None:
+        _check(key, self.protected, payload, self.signature)
+
+
+@lru_cache(8)  # Receipts under one checkpoint all carry the same signature of its root.
+def _check(key: VerifierKey, protected: bytes, payload: bytes, signature: bytes) -> None:
+    key.check(to_be_signed(protected, payload), signature, "receipts", "the receipt")
+
+
+def only(container: Any, label: int) -> Any:
+    """The value of a map's one entry. No signature covers these maps, so nothing else may hide there."""
+    if type(container) is not dict or list(container) != [label]:
+        raise Failure("receipts", f"the receipt's unprotected header must hold label {label} alone")
+    return container[label]
+
+
+def single(items: Any) -> Any:
+    if type(items) is not list or len(items) != 1:
+        raise Failure("receipts", "the receipt must hold exactly one proof")
+    return items[0]
+
+
+def check_inclusion(receipt: Any, entry: bytes, key: VerifierKey) -> tuple[int, int, bytes]:
+    """Return (index, size, root). The signature covers only the root, so compare the size elsewhere."""
+    message = Sign1.parse(receipt)
+    if message.header.get(TREE_KIND) != RFC9162_SHA256 or message.payload is not None:
+        raise Failure("receipts", "the inclusion receipt is not for an RFC 9162 SHA-256 tree")
+    size, index, path = decode(single(only(only(message.unprotected, PROOFS), INCLUSION)), list, 3)
+    if (type(size), type(index), type(path)) != (int, int, list) or set(map(type, path)) - {bytes}:
+        raise Failure("receipts", "the inclusion proof is malformed")
+    root = tree.root_from_proof(tree.leaf_hash(entry), index, size, path)
+    message.check(key, root)
+    return index, size, root

@@ -1,0 +1,61 @@
+"""The keys that a log has had. Each hands over to the next in a record that both of them sign."""
+
+from bisect import bisect_left
+
+from ..core.lines import JsonObject as Record
+from ..errors import Failure
+from .notes import Checkpoint, VerifierKey, unb64
+
+
+def rotation_text(old: VerifierKey, new: VerifierKey, seq: int, root: str) -> bytes:
+    """The keys' name is the log's origin, so this binds a rotation to one log, one place and one history."""
+    return f"sordino key rotation v1\n{old}\n{new}\n{seq}\n{root}\n".encode()
+
+
+def signed_by_any(checkpoint: Checkpoint, keys: list[VerifierKey]) -> bool:
+    """A landing's checkpoint is signed a moment after its intent, and the key may be rotated in that moment."""
+    try:
+        for key in keys:
+            if checkpoint.origin == key.name and checkpoint.note.signatures_by(key):
+                checkpoint.note.check(key)
+                return True
+    except Failure:
+        return False
+    return False
+
+
+class KeyHistory:
+    def __init__(self, first: str) -> None:
+        try:
+            self.keys = [VerifierKey.parse(first)]
+        except ValueError as error:
+            raise Failure("signature", f"the log's first key is malformed: {error}") from None
+        self.origin = self.keys[0].name
+        self.rotations: list[int] = []  # keys[n] was retired by the record at rotations[n].
+
+    @property
+    def current(self) -> VerifierKey:
+        return self.keys[-1]
+
+    def at(self, size: int) -> VerifierKey:
+        """The key that signs a checkpoint of this size."""
+        return self.keys[bisect_left(self.rotations, size)]
+
+    def rotate(self, record: Record) -> None:
+        seq = record["seq"]
+        try:
+            new = VerifierKey.parse(record["key"])
+            if new.name != self.origin or new in self.keys or seq <= max(self.rotations[-1:], default=0):
+                raise ValueError("its key is of another log or was used before, or it is out of order")
+            text = rotation_text(self.current, new, seq, record["root"])
+            self.current.check(text, unb64(record["old_signature"]), "signature", "it")
+            new.check(text, unb64(record["new_signature"]), "signature", "it")
+        except (ValueError, Failure) as error:
+            raise Failure("signature", f"the key rotation is not valid: {error}", seq) from None
+        self.keys.append(new)
+        self.rotations.append(seq)
+
+    def check(self, checkpoint: Checkpoint) -> None:
+        if checkpoint.origin != self.origin:
+            raise Failure("signature", f"the checkpoint is of another log, {checkpoint.origin}")
+        checkpoint.note.check(self.at(checkpoint.size))

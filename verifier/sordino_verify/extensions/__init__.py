@@ -1,0 +1,1 @@
+"""Checks of features that only some runs use."""

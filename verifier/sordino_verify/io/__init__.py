@@ -1,0 +1,1 @@
+"""Reads packs, state folders and the auditor's own files."""

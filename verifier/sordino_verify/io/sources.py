@@ -1,0 +1,140 @@
+"""Where evidence is read from: a zip or a folder. Nothing is ever unpacked or written."""
+
+import io
+import os
+import posixpath
+import re
+import zipfile
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO
+
+from ..errors import Failure
+
+LOG, CHECKPOINT, MANIFEST, CONTENT = "log.jsonl", "checkpoint", "manifest.dsse.json", "content/frames"
+COSIGNED = "cosigned"  # A folder with each witness's latest checkpoint, named by its key.
+MAX_DIRECTORY = 16 << 20
+MAX_RATIO, RATIO_FREE = 100, 16 << 20
+# All that zipfile raises for a damaged archive, on opening it or in the middle of a member.
+ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, UnicodeDecodeError)
+_UNSAFE = re.compile(r"/\.{0,2}/|[:\\\0]")
+_LITTER = {"__MACOSX", ".DS_Store", "Thumbs.db", "desktop.ini"}
+
+
+def _is_safe(name: str) -> bool:
+    return not _UNSAFE.search(f"/{name}/")
+
+
+def _is_litter(name: str) -> bool:
+    """What macOS and Windows leave in a folder. `._` files appear on memory sticks."""
+    return any(part in _LITTER or part.startswith("._") for part in name.split("/"))
+
+
+def _raise(error: OSError) -> None:
+    raise error
+
+
+def too_compressed(unpacked: int, packed: int) -> bool:
+    return unpacked > RATIO_FREE + MAX_RATIO * packed
+
+
+class Source:
+    """A folder: an appliance's state, or a pack that someone unpacked."""
+
+    def __init__(self, path: Path) -> None:
+        self._root = os.path.join(path, "")
+        self.is_pack = self.has(MANIFEST)
+
+    def names(self) -> Iterator[str]:
+        for folder, inner, files in os.walk(self._root, onerror=_raise):
+            links = [name for name in inner if os.path.islink(os.path.join(folder, name))]
+            names = (Path(folder, file).relative_to(self._root).as_posix() for file in files + links)
+            yield from (name for name in names if not _is_litter(name))
+
+    def _path(self, name: str) -> str:
+        return self._root + name.replace("/", os.sep)
+
+    def has(self, name: str) -> bool:
+        return _is_safe(name) and os.path.isfile(self._path(name))
+
+    def _open(self, name: str, buffer: int) -> IO[bytes]:
+        return open(self._path(name), "rb", buffer)
+
+    def open(self, name: str, check: str, buffer: int = 1 << 16) -> IO[bytes]:
+        if not self.has(name):
+            raise Failure(check, f"{name} is missing")
+        return self._open(name, buffer)
+
+    def read(self, name: str, limit: int, check: str) -> bytes:
+        with self.open(name, check, 1 << 13) as member:
+            data = member.read(1 << 13)  # Most are small, and read(limit) would allocate the limit.
+            if len(data) == 1 << 13:
+                data += member.read(limit + 1 - len(data))
+        if len(data) > limit:
+            raise Failure(check, f"{name} is larger than the limit of {limit} bytes")
+        return data
+
+    def close(self) -> None:
+        """A folder holds nothing open."""
+
+
+class _Archive(io.FileIO):
+    """zipfile reads the whole directory in one call and builds an object per entry: bound that call."""
+
+    def read(self, size: int | None = -1, /) -> bytes:
+        if size is not None and size > MAX_DIRECTORY and self.opening:
+            raise Failure("manifest", "the zip lists too many members. Unpack it and check the folder")
+        return super().read(size)
+
+    def seek(self, offset: int, whence: int = 0, /) -> int:
+        if whence == 0 and not 0 <= offset < 1 << 43:
+            raise zipfile.BadZipFile("an offset lies outside the file")
+        return super().seek(offset, whence)
+
+    opening = True
+
+
+class Zip(Source):
+    def __init__(self, path: Path) -> None:
+        self.is_pack = True
+        self._file = _Archive(path)
+        try:
+            self._zip = zipfile.ZipFile(self._file)
+            self._file.opening = False
+            self._members = self._list(path.stat().st_size)
+        except BaseException:
+            self._file.close()
+            raise
+
+    def _list(self, packed: int) -> dict[str, zipfile.ZipInfo]:
+        members = {}
+        for info in self._zip.infolist():
+            name = info.orig_filename.replace("\\", "/").removeprefix("./")
+            if name and not _is_safe(name.removesuffix("/")):
+                raise Failure("manifest", f"the member name {name} points outside the pack")
+            if not name or name.endswith("/") or _is_litter(name):
+                continue
+            if name in members:
+                raise Failure("manifest", f"{name} is in the pack twice")
+            if info.flag_bits & 1 or info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+                raise Failure("manifest", f"{name} is encrypted, or compressed by a method other than deflate")
+            members[name] = info
+        if too_compressed(sum(info.file_size for info in members.values()), packed):
+            raise Failure("manifest", f"the zip unpacks to over {MAX_RATIO} times its size, as zip bombs do")
+        # A pack that was unpacked and zipped again usually gains a top folder.
+        top = posixpath.commonpath([posixpath.dirname(name) for name in members] or [""])
+        return {name.removeprefix(top + "/"): info for name, info in members.items()}
+
+    def names(self) -> Iterator[str]:
+        return iter(self._members)
+
+    def has(self, name: str) -> bool:
+        return name in self._members
+
+    def _open(self, name: str, buffer: int) -> IO[bytes]:
+        return io.BufferedReader(self._zip.open(self._members[name]), buffer)  # type: ignore[type-var]
+
+    def close(self) -> None:
+        self._zip.close()
+        self._file.close()

@@ -1,0 +1,1 @@
+"""What a run's policy allows: changes, approvals, budgets and roles."""

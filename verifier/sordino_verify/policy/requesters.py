@@ -1,0 +1,85 @@
+"""Who asked for a change, and whether the evidence shows that its approvers are other people."""
+
+from ..errors import broken
+from ..records import Record
+from ..result import Result
+from ..rules.versions import version_of
+from ..text import plural
+from .decisions import may, person_of
+
+
+def requesters_of(started: Record) -> list[str]:
+    """Return the accounts that a run names as having asked for its changes, its own user first."""
+    earlier = started.get("requesters", []) if version_of(started).keeps_requesters else []
+    return list(dict.fromkeys([started["user"], *earlier]))
+
+
+def is_independent(policy: Record, requesters: list[str], person: str | None) -> bool:
+    """Whether the policy shows that this signer is none of the requesters.
+
+    An account that matches nobody could belong to any listed person, unless that person's own account is stated.
+    """
+    people = policy.get("people", {})
+    known = [person_of(policy, account) for account in requesters]
+    if person not in people or person in known:
+        return False
+    return None not in known or "account" in people[person]
+
+
+def unknown_requester(policy: Record, requesters: list[str]) -> str | None:
+    """Return an account that matches nobody in the policy, and that could belong to one of its approvers."""
+    people = policy.get("people", {})
+    if all("account" in person for name, person in people.items() if "key" in person and may(policy, name, "approve")):
+        return None
+    return next((account for account in requesters if person_of(policy, account) is None), None)
+
+
+class Requesters:
+    """Follows each run's requesters through its retries, whatever the version of its rules."""
+
+    def __init__(self) -> None:
+        self._of_run: dict[str, list[str] | None] = {}  # None where a run that is not shown may have more.
+        self._approved = 0
+        self._unproven: list[str] = []
+
+    def begin(self, started: Record, hidden: bool) -> None:
+        """`hidden` says that a stub may stand for the run that this one retries."""
+        own, retried = requesters_of(started), (started["retries"] or {}).get("run")
+        earlier = self._of_run.get(retried) if retried else []
+        if not version_of(started).keeps_requesters:
+            self._of_run[started["run"]] = None if earlier is None else list(dict.fromkeys([*own, *earlier]))
+            return
+        if retried and retried not in self._of_run and not hidden:
+            raise broken("requesters", f"the run retries {retried}, which is not in the log")
+        if dropped := [account for account in earlier or () if account not in own]:
+            raise broken("requesters", f"{dropped[0]} asked for the run that is retried, and is no longer a requester")
+        if started.get("require_independence") and (account := unknown_requester(started["policy"], own)):
+            raise broken(
+                "requesters", f"the account {account} matches nobody in the policy, and could be an approver's"
+            )
+        self._of_run[started["run"]] = own
+
+    def doubted(self, policy: Record, landed: Record) -> list[str]:
+        """Return the approvers of a landing who may also have asked for it."""
+        requesters = self._of_run[landed["run"]]
+        return [
+            signed["person"] or signed["key"]
+            for signed in landed["approvals"]
+            if signed["decision"] == "approve"
+            and not (requesters and is_independent(policy, requesters, signed["person"]))
+        ]
+
+    def landed(self, policy: Record, landed: Record) -> None:
+        if any(signed["decision"] == "approve" for signed in landed["approvals"]):
+            self._approved += 1
+            if self.doubted(policy, landed):
+                self._unproven.append(f"task {landed['task']} of run {landed['run']}")
+
+    def report(self, result: Result) -> None:
+        approved = plural(self._approved, "approved change")
+        proven = f"{approved}. By the policy's accounts, nobody approved a change that they asked for"
+        unproven = (
+            f"independence is unproven for {len(self._unproven):,} of {approved}: an approver may be the person who "
+            f"asked for the change. See {', '.join(self._unproven[:3])}"
+        )
+        result.note("independence", not self._unproven, proven, unproven)
