@@ -1,6 +1,6 @@
 """What users and their programs depend on, compared with the files in snapshots/.
 
-After a change that is meant, rewrite the files with SORDINO_REWRITE_SNAPSHOTS=1 and read the difference. The files named
+After a change that is meant, rewrite the files with SORDINO_REWRITE_SNAPSHOTS=1 and read the difference.
 *.wording.txt hold English sentences, which may be reworded. A difference in any other file can break a user's script.
 """
 
@@ -22,7 +22,7 @@ from mcp import Client, StdioServerParameters
 import sordino.plugin
 from harness import BIN, ROOT, task
 from served import served, token
-from test_frozen import FROZEN, Thawed
+from thawed import FROZEN, Thawed
 
 SNAPSHOTS = ROOT / "tests/snapshots"
 WORDING_KEYS = {"cautions", "detail", "doing", "error", "notes", "reason", "warnings", "what"}

@@ -133,6 +133,7 @@ def evidence(folder):
         answers["pack's files"] = sorted(re.sub("[0-9a-f]{64}", "DIGEST", name) for name in pack.namelist())
         answers["changes.csv"] = pack.read("changes.csv").decode().splitlines()
         page = re.sub(r"(?s)<style.*?</style>", "", pack.read("report.html").decode())
+    page = re.sub(r"(Checkpoint root(<[^>]*>|\s)*)[\w+/]{43}=", r"\1NEW", page)
     lines = re.split(r"</(?:p|h\d|tr|li|dd|summary|pre|svg|title|caption)>", page)
     texts = (" ".join(unescape(re.sub(r"<[^>]*>", " ", line)).split()) for line in lines)
     answers["report.html"] = [text for text in texts if text]
