@@ -1,4 +1,4 @@
-"""Faults that the operator can mend. Each message names the cause and the remedy."""
+"""Errors that the operator can fix. Each message names the cause and the remedy."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,7 +9,7 @@ class SordinoError(Exception):
 
 
 class Forbidden(SordinoError):
-    """No role of this person's allows it."""
+    """None of the person's roles allows the action."""
 
 
 class NotFound(SordinoError):
@@ -18,7 +18,7 @@ class NotFound(SordinoError):
 
 @contextmanager
 def needing_extra(name: str, what: str = "this command") -> Iterator[None]:
-    """Goes round the import of what an extra brings."""
+    """Turn a failed import in the block into an error that names the optional extra to install."""
     try:
         yield
     except ModuleNotFoundError as error:

@@ -1,4 +1,4 @@
-"""The state folder, whose work this is, and durable writes."""
+"""The state folder's location, the acting user, and durable file writes."""
 
 import os
 import pwd
@@ -12,6 +12,7 @@ _ACTING: ContextVar[dict[str, str] | None] = ContextVar("acting", default=None)
 
 
 def state_folder() -> Path:
+    """Return the path of the state folder. It may not exist yet."""
     if chosen := os.environ.get("SORDINO_HOME"):
         return Path(os.path.expanduser(chosen)).resolve()
     base = Path(os.environ.get("XDG_STATE_HOME", ""))
@@ -20,7 +21,7 @@ def state_folder() -> Path:
 
 @contextmanager
 def acting_for(user: str, via: str) -> Iterator[None]:
-    """For a server, which has established who asks. `via` says how."""
+    """Attribute the block's actions to a user whom a server has authenticated. `via` says how."""
     before = _ACTING.set({"user": user, "via": via})
     try:
         yield
@@ -29,17 +30,21 @@ def acting_for(user: str, via: str) -> Iterator[None]:
 
 
 def actor() -> dict[str, str]:
-    """The fields that say in a record who did it."""
+    """Return the record fields that say who is acting."""
     return _ACTING.get() or {"user": user_name()}
 
 
 def user_name() -> str:
-    """Whoever logged in, even through sudo. From the kernel, because the environment can claim any name."""
+    """Return the acting user's name, which by default is the login account, even under sudo.
+
+    It comes from the kernel, because the environment can claim any name.
+    """
     if acting := _ACTING.get():
         return acting["user"]
     login = Path("/proc/self/loginuid")
     uid = int(login.read_text()) if login.exists() else _NO_LOGIN
-    uid = os.getuid() if uid == _NO_LOGIN else uid
+    if uid == _NO_LOGIN:
+        uid = os.getuid()
     try:
         return pwd.getpwuid(uid).pw_name
     except KeyError:
@@ -67,29 +72,32 @@ def write_all(descriptor: int, data: bytes) -> None:
 
 
 def write_file(path: Path, data: bytes) -> None:
-    """Replace a file in one step, for its owner alone."""
-    draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}")
-    descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+    """Replace a file atomically. Only its owner can read the new file."""
+    temporary = path.with_name(f".{path.name}.{os.urandom(4).hex()}")
+    descriptor = os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
     try:
         write_all(descriptor, data)
         os.fdatasync(descriptor)
-        draft.replace(path)
+        temporary.replace(path)
     except OSError:
-        draft.unlink()
+        temporary.unlink()
         raise
     finally:
         os.close(descriptor)
 
 
 def store_file(path: Path, data: bytes) -> None:
-    """As `write_file`, where the file's name and its folder must survive a crash too."""
+    """Replace a file atomically, and sync its folder so that its name also survives a crash."""
     make_folder(path.parent)
     write_file(path, data)
     sync_folder(path.parent)
 
 
 def nameless_file(data: bytes) -> int:
-    """A descriptor to read it from. It is in memory, unless Python was built without that call, as conda's is."""
+    """Return a descriptor of an anonymous file that holds `data`.
+
+    The file is in memory, unless Python was built without memfd_create, as conda's is.
+    """
     if hasattr(os, "memfd_create"):
         descriptor = os.memfd_create("sordino")
     else:

@@ -26,7 +26,7 @@ def _strings(value: Any) -> Iterator[str]:
             pending += value.values() if isinstance(value, dict) else value
 
 
-def most_spent(request: Json, size: int, price: Record | None) -> Spend:
+def worst_case_spend(request: Json, size: int, price: Record | None) -> Spend:
     """No token is shorter than a byte."""
     limits = [request.get(name) for name in ("max_tokens", "max_completion_tokens", "max_output_tokens")]
     reply = max((limit for limit in limits if type(limit) is int and limit > 0), default=ASSUMED_REPLY)
@@ -49,7 +49,7 @@ class BudgetLimiter:
         return bool(meters.exhausted(task, own, others)) and not meters.exhausted(task)
 
     @asynccontextmanager
-    async def room(self, task: str, most: Spend) -> AsyncIterator[None]:
+    async def reserve(self, task: str, most: Spend) -> AsyncIterator[None]:
         """Waits while the calls under way could use a budget up, so that only one call can pass it."""
         while "budgets" in self.conduct.policy and self._might_exhaust(task):
             await asyncio.sleep(_POLL_SECONDS)

@@ -1,10 +1,10 @@
-"""The appliance's one HTTP client. It takes a destination that the profile admitted, never a bare URL."""
+"""The appliance's only HTTP client. It takes a destination that the profile allows, never a bare URL."""
 
 import asyncio
 import socket
 import ssl
-from collections.abc import Mapping
-from contextlib import aclosing
+from collections.abc import AsyncIterator, Mapping
+from contextlib import aclosing, asynccontextmanager
 from email.utils import parsedate_to_datetime
 
 import aiohttp
@@ -17,10 +17,13 @@ from .connection import Upstream
 from .destination import Destination
 
 CONNECT_SECONDS = 30
-_SHORT_SECONDS, _SHORT_BYTES = 10, 1 << 20
+_SHORT_SECONDS = 10
+_SHORT_BYTES = 1 << 20
 
 
-class _Pinned(AbstractResolver):
+class _PinnedResolver(AbstractResolver):
+    """Resolves every name to the addresses that were checked against the profile."""
+
     def __init__(self, addresses: tuple[str, ...]) -> None:
         self._addresses = addresses
 
@@ -38,12 +41,14 @@ class _Pinned(AbstractResolver):
         ]
 
     async def close(self) -> None:
-        """It holds nothing open."""
+        """Do nothing, since the resolver keeps nothing open."""
 
 
-def connector(to: Destination) -> aiohttp.TCPConnector:
-    # A kept connection could be closed by the server under a request that must not be sent twice.
-    return aiohttp.TCPConnector(limit=0, force_close=True, resolver=_Pinned(to.addresses), ssl=to.tls or True)
+def connector(destination: Destination) -> aiohttp.TCPConnector:
+    # No keep-alive: the server could close an idle connection just as we send a request that must not be repeated.
+    return aiohttp.TCPConnector(
+        limit=0, force_close=True, resolver=_PinnedResolver(destination.addresses), ssl=destination.tls or True
+    )
 
 
 class Client:
@@ -51,22 +56,22 @@ class Client:
         self._sessions: dict[Destination, aiohttp.ClientSession] = {}
 
     async def request(
-        self, to: Destination, method: str, path: str, headers: Mapping[str, str], body: bytes | None = None
+        self, destination: Destination, method: str, path: str, headers: Mapping[str, str], body: bytes | None = None
     ) -> aiohttp.ClientResponse:
-        """`path` is appended to the destination's URL, as it is spelt. A redirect is returned, not followed."""
+        """Send a request. `path` is appended to the destination's URL unchanged. Redirects are not followed."""
         assert path == "" or path[0] in "/?"
-        if to not in self._sessions:
+        if destination not in self._sessions:
             # A model may think for as long as the attempt lasts, so only connecting has a time limit.
-            self._sessions[to] = aiohttp.ClientSession(
-                connector=connector(to),
+            self._sessions[destination] = aiohttp.ClientSession(
+                connector=connector(destination),
                 timeout=aiohttp.ClientTimeout(total=None, sock_connect=CONNECT_SECONDS),
                 cookie_jar=aiohttp.DummyCookieJar(),
                 trust_env=False,
             )
-        url = URL(str(URL(to.url)).removesuffix("/") + path, encoded=True)
+        url = URL(str(URL(destination.url)).removesuffix("/") + path, encoded=True)
         options = {"Accept-Encoding": "identity", **headers}
-        return await self._sessions[to].request(
-            method, url, data=body, headers=options, proxy=to.proxy, allow_redirects=False
+        return await self._sessions[destination].request(
+            method, url, data=body, headers=options, proxy=destination.proxy, allow_redirects=False
         )
 
     async def aclose(self) -> None:
@@ -74,105 +79,133 @@ class Client:
             await session.close()
 
 
-async def connect(to: Destination) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
-    """A bare connection, for a tunnel."""
-    for address in to.addresses:
+async def connect(destination: Destination) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
+    """Open a plain TCP connection, for a tunnel."""
+    for address in destination.addresses:
         try:
-            return await asyncio.wait_for(asyncio.open_connection(address, to.dialled[1]), CONNECT_SECONDS)
+            return await asyncio.wait_for(asyncio.open_connection(address, destination.dialled[1]), CONNECT_SECONDS)
         except OSError:
-            if address == to.addresses[-1]:
+            if address == destination.addresses[-1]:
                 raise
     raise AssertionError("a destination has an address")
 
 
-def explain(to: Destination, error: BaseException) -> str:
+def explain(destination: Destination, error: BaseException) -> str:
+    """Return the cause of a failed request, in words for the operator."""
     if isinstance(error, aiohttp.ClientConnectorCertificateError):
         reason = getattr(error.certificate_error, "verify_message", error.certificate_error)
         return f"its certificate is not trusted: {reason}. Name the PEM file of the CA that signed it in `ca`"
-    if isinstance(error, aiohttp.ClientHttpProxyError):  # Its own words would quote the proxy's password.
+    if isinstance(error, aiohttp.ClientHttpProxyError):  # The exception's message would quote the proxy's password.
         return f"the proxy answered {error.status}"
-    said = str(error) or type(error).__name__
-    hung_up = isinstance(error, aiohttp.ServerDisconnectedError | aiohttp.ClientOSError | ssl.SSLError)
-    if to.tls and hung_up and not isinstance(error, aiohttp.ClientConnectorError):
-        return f"{said}. If the server wants a client certificate, check `client_cert` and `client_key`"
-    return said
+    message = str(error) or type(error).__name__
+    disconnected = isinstance(error, aiohttp.ServerDisconnectedError | aiohttp.ClientOSError | ssl.SSLError)
+    if destination.tls and disconnected and not isinstance(error, aiohttp.ClientConnectorError):
+        return f"{message}. If the server wants a client certificate, check `client_cert` and `client_key`"
+    return message
+
+
+def _explain_short(destination: Destination, error: BaseException) -> str:
+    if isinstance(error, TimeoutError):
+        return f"no answer in {_SHORT_SECONDS} seconds"
+    return explain(destination, error)
+
+
+def _unreachable(destination: Destination, error: BaseException) -> SordinoError:
+    cause = _explain_short(destination, error)
+    return SordinoError(f"cannot reach {destination.url}: {cause}. Start the server, or fix its settings.")
+
+
+@asynccontextmanager
+async def _short_request(
+    destination: Destination, method: str, path: str, headers: Mapping[str, str], body: bytes | None = None
+) -> AsyncIterator[aiohttp.ClientResponse]:
+    """Send one request with a client of its own. The time limit also covers the block."""
+    async with (
+        asyncio.timeout(_SHORT_SECONDS),
+        aclosing(Client()) as client,
+        await client.request(destination, method, path, headers, body) as reply,
+    ):
+        yield reply
 
 
 def fetch(
-    to: Destination, method: str, path: str, headers: Mapping[str, str], body: bytes | None = None
+    destination: Destination, method: str, path: str, headers: Mapping[str, str], body: bytes | None = None
 ) -> tuple[int, bytes]:
-    """One small exchange, from a thread that has no event loop. Returns the status and the body."""
+    """Make one small request, and return the status and the body. Call it from a thread with no event loop."""
 
     async def ask() -> tuple[int, bytes]:
-        async with (
-            asyncio.timeout(_SHORT_SECONDS),
-            aclosing(Client()) as client,
-            await client.request(to, method, path, headers, body) as reply,
-        ):
+        async with _short_request(destination, method, path, headers, body) as reply:
             data = b""
             async for part in reply.content.iter_any():
-                if len(data := data + part) > _SHORT_BYTES:
-                    raise SordinoError(f"{to.url} answers with more than {_SHORT_BYTES >> 20} MiB. Check the URL.")
+                data += part
+                if len(data) > _SHORT_BYTES:
+                    problem = f"{destination.url} answers with more than {_SHORT_BYTES >> 20} MiB"
+                    raise SordinoError(f"{problem}. Check the URL.")
             return reply.status, data
 
     try:
         return asyncio.run(ask())
     except (aiohttp.ClientError, TimeoutError) as error:
-        why = f"no answer in {_SHORT_SECONDS} seconds" if isinstance(error, TimeoutError) else explain(to, error)
-        raise SordinoError(f"cannot reach {to.url}: {why}. Start the server, or mend its settings.") from None
+        raise _unreachable(destination, error) from None
 
 
 def has_route(upstream: Upstream, protocol: str) -> tuple[bool | None, str]:
-    """Whether the server has this protocol, or None if that is unclear, and what it answered.
+    """Return whether the server speaks this protocol (None if that is unclear), and what it answered.
 
     The request is empty, so a server that has the route refuses it as malformed, and no model runs.
     """
+    headers = {"Content-Type": "application/json", **upstream.authorization}
+    if upstream.credential and protocol == "messages":
+        headers["x-api-key"] = upstream.credential
 
     async def ask() -> tuple[int, bytes]:
-        headers = {"Content-Type": "application/json", **upstream.authorization}
-        headers |= {"x-api-key": upstream.credential} if upstream.credential and protocol == "messages" else {}
-        async with (
-            asyncio.timeout(10),
-            aclosing(Client()) as client,
-            await client.request(upstream.to, "POST", f"/{protocol}", headers, b"{}") as reply,
-        ):
+        async with _short_request(upstream.to, "POST", f"/{protocol}", headers, b"{}") as reply:
             return reply.status, await reply.content.read(1000)
 
     try:
-        status, said = asyncio.run(ask())
+        status, body = asyncio.run(ask())
     except (aiohttp.ClientError, TimeoutError) as error:
-        return None, "no answer in 10 seconds" if isinstance(error, TimeoutError) else explain(upstream.to, error)
-    known = dict.fromkeys((200, 400, 422), True) | dict.fromkeys((404, 405, 501), False)
-    known |= {500: True} if b"is required" in said else {}  # That is how llama.cpp refuses it.
-    return known.get(status), f"status {status} for /{protocol}"
+        return None, _explain_short(upstream.to, error)
+    answer = f"status {status} for /{protocol}"
+    # llama.cpp refuses an empty request with status 500.
+    if status in (200, 400, 422) or (status == 500 and b"is required" in body):
+        return True, answer
+    if status in (404, 405, 501):
+        return False, answer
+    return None, answer
+
+
+def _model_ids(listing: object) -> list[str] | None:
+    entries = listing.get("data") if isinstance(listing, dict) else None
+    if not isinstance(entries, list):
+        return None
+    return [str(entry.get("id")) for entry in entries if isinstance(entry, dict)]
 
 
 def probe(upstream: Upstream) -> tuple[str, list[str] | None, float | None]:
-    """Ask for the server's list of models, which costs no tokens. Also gives that list, and the server's clock."""
+    """Ask for the server's list of models, which costs no tokens.
+
+    Returns a line for the operator, the models if the server listed them, and the server's time if it sent one.
+    """
 
     async def ask() -> tuple[int, object, str | None]:
-        async with (
-            asyncio.timeout(10),
-            aclosing(Client()) as client,
-            await client.request(upstream.to, "GET", "/models", upstream.authorization) as reply,
-        ):
+        async with _short_request(upstream.to, "GET", "/models", upstream.authorization) as reply:
             is_json = reply.status == 200 and reply.content_type == "application/json"
-            return reply.status, await reply.json() if is_json else None, reply.headers.get("Date")
+            listing = await reply.json() if is_json else None
+            return reply.status, listing, reply.headers.get("Date")
 
     url = upstream.to.url
     try:
         status, listing, date = asyncio.run(ask())
     except (aiohttp.ClientError, TimeoutError, ValueError) as error:
-        why = "no answer in 10 seconds" if isinstance(error, TimeoutError) else explain(upstream.to, error)
-        raise SordinoError(f"cannot reach {url}: {why}. Start the server, or mend its settings.") from None
+        raise _unreachable(upstream.to, error) from None
     if status in (401, 403):
         raise SordinoError(f"{url} refuses the credential (status {status}). Check `api_key_env`.")
     if 300 <= status < 400:
-        raise SordinoError(f"{url} answers with a redirect, and none is followed. Give the URL that it leads to.")
-    entries = listing.get("data") if isinstance(listing, dict) else None
-    models = [str(entry.get("id")) for entry in entries if isinstance(entry, dict)] if type(entries) is list else None
+        raise SordinoError(f"{url} answers with a redirect, which Sordino does not follow. Use the redirect's target.")
     try:
         clock = parsedate_to_datetime(date).timestamp() if date else None
     except ValueError:
-        clock = None  # Then it has told no time.
-    return f"{url} answers at {', '.join(upstream.to.addresses)} (status {status} for its models)", models, clock
+        clock = None
+    line = f"{url} answers at {', '.join(upstream.to.addresses)} (status {status} for its models)"
+    return line, _model_ids(listing), clock

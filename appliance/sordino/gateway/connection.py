@@ -70,14 +70,14 @@ class GatewayConnection:
     def __init__(
         self,
         recorder: Recorder,
-        guard: BudgetLimiter,
+        limiter: BudgetLimiter,
         holder: Record,
         upstream: Upstream | None,
         mirrors: Mapping[str, Destination],
         seconds: float,
     ) -> None:
         """`holder` is a task and its attempt, or a candidate and its gate."""
-        self.recorder, self.guard, self.upstream, self.mirrors = recorder, guard, upstream, mirrors
+        self.recorder, self.limiter, self.upstream, self.mirrors = recorder, limiter, upstream, mirrors
         self.task: str = holder.get("task", "")
         scope = {"aud": upstream.to.url, "model": upstream.model} if upstream else {}
         self.token = Token({"sub": "/".join(map(str, [recorder.run, *holder.values()])), **scope}, seconds)
@@ -116,7 +116,7 @@ class GatewayConnection:
         self._concluded = False
         self.halt.clear()
 
-    def reach(self, mirror: str, target: str) -> None:
+    def record_mirror_request(self, mirror: str, target: str) -> None:
         self._reached += 1
         if self._reached > MAX_REACHED:
             raise Refused(429, "too_many", f"more than {MAX_REACHED} requests to mirrors")
@@ -133,7 +133,7 @@ class GatewayConnection:
         if self.refusals <= MAX_REFUSALS:
             stored = self.recorder.content.put(target[:1000])
             self.recorder.submit({"type": "door.refused", **self._holder, "reason": reason, "target": stored})
-        if "attempt" in self._holder and (rule := self.guard.conduct.meters.flooded(self.task)):
+        if "attempt" in self._holder and (rule := self.limiter.conduct.meters.flooded(self.task)):
             self.trip(rule)
 
     def note_refused_call(self, why: str, offers_tools: bool) -> None:
@@ -167,8 +167,10 @@ class GatewayConnection:
         return {"type": f"model.{kind}", **self._holder}
 
     def _forbids(self, request: Record) -> str | None:
-        failing = self._failures >= self.guard.conduct.policy.get("breaker", {}).get("endpoint_failures", MAX_FAILURES)
-        return self.guard.conduct.meters.forbids(request) or ("breaker.endpoint_failures" if failing else None)
+        failing = self._failures >= self.limiter.conduct.policy.get("breaker", {}).get(
+            "endpoint_failures", MAX_FAILURES
+        )
+        return self.limiter.conduct.meters.forbids(request) or ("breaker.endpoint_failures" if failing else None)
 
     def request(self, route: str, betas: str | None, body: bytes, usage_asked: bool) -> int:
         """Record a request as what it adds to an earlier one, and return its number."""
@@ -178,7 +180,7 @@ class GatewayConnection:
         fields = {"request": self.recorder.content.put(own), "shares": shares, "usage_asked": usage_asked}
         return self._ask(fields | {"route": route, "betas": betas}, body)
 
-    def from_the_record(self, route: Route, betas: str | None, body: bytes, admitted: Admitted) -> bytes | None:
+    def cached_reply(self, route: Route, betas: str | None, body: bytes, admitted: Admitted) -> bytes | None:
         """The reply to an identical request of an earlier run, if there is one. Both are on the record by then."""
         if not (self.upstream and self.recall and (hit := self.recall(route.name, betas, body, self._recalled))):
             return None
@@ -197,7 +199,7 @@ class GatewayConnection:
         return hit.reply[SALT_LINE:]
 
     def _ask(self, fields: Record, body: bytes) -> int:
-        with self.guard.alone():
+        with self.limiter.alone():
             record = {**self._heading("request"), "time": now(), "call": self._calls + 1, **fields}
             if rule := self._forbids(record):
                 raise self.trip(rule)
@@ -228,9 +230,9 @@ class GatewayConnection:
                 **_as_read(meter),
             }
         )
-        if tokens_in >= self.guard.conduct.policy.get("growth", {}).get("warn", 1 << 63):
+        if tokens_in >= self.limiter.conduct.policy.get("growth", {}).get("warn", 1 << 63):
             self.warn(call, "growth")
-        if (anomalies := self.guard.conduct.anomalies) and anomalies.is_burning(self.task):
+        if (anomalies := self.limiter.conduct.anomalies) and anomalies.is_burning(self.task):
             self.warn(call, "burn")
         if meter.prompt_was_cut():
             self.warn(call, "prompt_cut")
@@ -240,16 +242,18 @@ class ReviewConnection(GatewayConnection):
     """A gate's door to a model. `review` holds the fields that each of its records starts with."""
 
     def __init__(
-        self, recorder: Recorder, guard: BudgetLimiter, review: Record, upstream: Upstream, seconds: float
+        self, recorder: Recorder, limiter: BudgetLimiter, review: Record, upstream: Upstream, seconds: float
     ) -> None:
-        super().__init__(recorder, guard, {name: review[name] for name in ("candidate", "gate")}, upstream, {}, seconds)
+        super().__init__(
+            recorder, limiter, {name: review[name] for name in ("candidate", "gate")}, upstream, {}, seconds
+        )
         self.task, self._review = review["task"], review
 
     def _heading(self, kind: str) -> Record:
         return {"type": f"review.{kind}", **self._review}
 
     def _forbids(self, request: Record) -> str | None:
-        return self.guard.conduct.meters.stops_review(self.task)
+        return self.limiter.conduct.meters.stops_review(self.task)
 
     def warn(self, call: int, reason: str) -> None:
         if reason == "prompt_cut":

@@ -1,7 +1,8 @@
-"""A server that the profile admits. The client connects to nothing else, and only at the addresses found here."""
+"""Checks a server's address against the profile. The client connects only to the addresses that were checked here."""
 
 import ipaddress
 import os
+import re
 import socket
 import ssl
 from dataclasses import dataclass, field
@@ -15,6 +16,10 @@ from sordino.config.remotes import Mirror, Remote
 from sordino.errors import SordinoError
 
 
+class _OutsideNetworks(SordinoError):
+    """The address is not in one of the site's networks."""
+
+
 def host_and_port(url: str) -> tuple[str, int]:
     parts = urlsplit(url)
     return parts.hostname or "", parts.port or (443 if parts.scheme == "https" else 80)
@@ -22,14 +27,17 @@ def host_and_port(url: str) -> tuple[str, int]:
 
 @dataclass(frozen=True)
 class Destination:
+    """A server that the profile allows, with its addresses already resolved."""
+
     url: str
-    addresses: tuple[str, ...]  # Of the host that is dialled: the proxy, where there is one.
-    looked_up: bool  # Whether finding them took a name server.
+    addresses: tuple[str, ...]  # Of the host that we connect to, which is the proxy if there is one.
+    looked_up: bool  # Whether a name server was needed to resolve them.
     tls: ssl.SSLContext | None = None
     proxy: str | None = field(default=None, repr=False)  # It may hold a password.
 
     @property
     def dialled(self) -> tuple[str, int]:
+        """The host and port that we connect to."""
         return host_and_port(self.proxy or self.url)
 
     def describe(self) -> Record:
@@ -46,7 +54,7 @@ def _resolve(host: str) -> tuple[str, ...]:
     for *_, target in found:
         address = ipaddress.ip_address(target[0])
         address = getattr(address, "ipv4_mapped", None) or address
-        # Servers print the address that they listen on, and Linux takes that for the loopback.
+        # Servers print the wildcard address that they listen on, and Linux treats it as loopback.
         addresses.append({"0.0.0.0": "127.0.0.1", "::": "::1"}.get(str(address), str(address)))
     return tuple(dict.fromkeys(addresses))
 
@@ -56,45 +64,52 @@ def _is_name(host: str) -> bool:
 
 
 def _pin(profile: Profile, url: str, address: str | None, outside_allowed: bool) -> tuple[tuple[str, ...], bool]:
+    """Resolve and check a URL's host. Return its addresses, and whether a name server was needed."""
     host = host_and_port(url)[0]
     if address and not (_is_name(host) or host == "localhost"):
-        raise SordinoError("the URL holds an address already. Remove `address`.")
+        raise SordinoError("the URL already has an IP address. Remove `address`.")
     addresses = _resolve(address or host)
     for found in addresses:
-        if ipaddress.ip_address(found).is_link_local:  # Where clouds hand out a machine's credentials.
+        if ipaddress.ip_address(found).is_link_local:  # Cloud metadata services give out credentials there.
             raise SordinoError(f"{found} is a link-local address, which no profile allows. Use another.")
         if not (outside_allowed or is_inside(found, profile.settings.networks)):
             remedy = "Use an on-prem one, or add its network to `networks` in the site's profile."
             kind = "a public address" if ipaddress.ip_address(found).is_global else "outside the site's networks"
-            raise SordinoError(f"{found} is {kind}, which the {profile.name} profile refuses here. {remedy}")
+            raise _OutsideNetworks(f"{found} is {kind}, which the {profile.name} profile refuses here. {remedy}")
     return addresses, not address and _is_name(host)
 
 
-def _encrypted_key() -> str:
-    raise ssl.SSLError("the key is under a passphrase")
+def _refuse_passphrase() -> str:
+    raise ssl.SSLError("the key is protected by a passphrase")
 
 
 def certificates(path: str) -> str | bytes:
-    """As DER, or as PEM in whatever way it was saved."""
+    """Read a CA file in the form that `ssl` takes as `cadata`: bytes for DER, and ASCII text for PEM."""
     with open(path, "rb") as file:
         data = file.read(16 << 20)
-    return data if data[:2] == b"0\x82" else decode_saved(data).encode("ascii", "ignore").decode() or "empty"
+    if data.startswith(b"0\x82"):  # A DER sequence.
+        return data
+    # `ssl` takes only ASCII, and comments in a bundle may have other letters. It takes no empty text either.
+    return re.sub(r"[^\0-\x7f]", "", decode_saved(data)) or "empty"
 
 
 def _tls(endpoint: Remote) -> ssl.SSLContext:
     # Not create_default_context, which would write every session's secrets to $SSLKEYLOGFILE.
-    context, name = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT), endpoint.ca
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    loading = endpoint.ca
     try:
-        if name:
-            context.load_verify_locations(cadata=certificates(name))
+        if endpoint.ca:
+            context.load_verify_locations(cadata=certificates(endpoint.ca))
         else:
             context.load_default_certs()
-        if name := endpoint.client_cert:
-            name += f" with the key {endpoint.client_key}" if endpoint.client_key else ""
-            context.load_cert_chain(str(endpoint.client_cert), endpoint.client_key, _encrypted_key)
+        if endpoint.client_cert:
+            loading = endpoint.client_cert
+            if endpoint.client_key:
+                loading += f" with the key {endpoint.client_key}"
+            context.load_cert_chain(endpoint.client_cert, endpoint.client_key, _refuse_passphrase)
     except (OSError, UnicodeError) as error:
-        remedy = "Give PEM files, with a key that fits the certificate and has no passphrase."
-        raise SordinoError(f"cannot load the certificate {name}: {error.args[-1]}. {remedy}") from None
+        remedy = "Give PEM files, with a key that matches the certificate and has no passphrase."
+        raise SordinoError(f"cannot load the certificate {loading}: {error.args[-1]}. {remedy}") from None
     return context
 
 
@@ -110,20 +125,29 @@ def _proxy(endpoint: Remote) -> str | None:
 
 
 def admit_endpoint(profile: Profile, endpoint: Remote) -> Destination:
-    """This may ask a name server, so call it only for a config that the user trusts."""
-    secure, proxy = endpoint.url.startswith("https:"), _proxy(endpoint)
+    """Return the endpoint's destination, or raise if the profile does not allow it.
+
+    This may query a name server, so call it only for a config that the user trusts.
+    """
+    secure = endpoint.url.startswith("https:")
+    proxy = _proxy(endpoint)
     outside_allowed = profile.settings.public_endpoints and secure
+    endpoint_looked_up = False
     try:
-        # A proxy finds the endpoint itself. It must still not be a way round the profile.
-        looked_up = bool(proxy) and not outside_allowed and _pin(profile, endpoint.url, None, False)[1]
-        addresses, dialled_by_name = _pin(profile, proxy or endpoint.url, endpoint.address, outside_allowed)
-    except SordinoError as error:
-        plain = profile.settings.public_endpoints and not secure and "profile refuses" in str(error)
-        raise SordinoError(f"{error}{' An outside endpoint needs https.' if plain else ''}") from None
-    return Destination(endpoint.url, addresses, looked_up or dialled_by_name, _tls(endpoint) if secure else None, proxy)
+        if proxy and not outside_allowed:
+            # A proxy resolves the endpoint itself, so check the endpoint too, or the proxy would bypass the profile.
+            _, endpoint_looked_up = _pin(profile, endpoint.url, None, outside_allowed=False)
+        addresses, looked_up = _pin(profile, proxy or endpoint.url, endpoint.address, outside_allowed)
+    except _OutsideNetworks as error:
+        if profile.settings.public_endpoints and not secure:
+            raise SordinoError(f"{error} An outside endpoint needs https.") from None
+        raise
+    tls = _tls(endpoint) if secure else None
+    return Destination(endpoint.url, addresses, endpoint_looked_up or looked_up, tls, proxy)
 
 
 def admit_inside(profile: Profile, url: str, address: str | None = None) -> Destination:
+    """Return the destination of a server that must be inside the site's networks under every profile."""
     return Destination(url, *_pin(profile, url, address, outside_allowed=False))
 
 

@@ -1,4 +1,4 @@
-"""Decides whether a reply that has arrived whole also ended well. Only a known good ending counts.
+"""Decides whether a fully received reply is a finished answer. Only a known good stop reason counts.
 
 The built-in agent, the planner's script and the translator run alone in a sandbox, so they have copies of the
 constants and functions that they need. A test keeps those equal.
@@ -13,9 +13,9 @@ from typing import Any
 # Each protocol's words for a turn that the model itself ended, and those of TGI and Together.
 GOOD_ENDINGS = {"stop", "end_turn", "stop_sequence", "completed", "eos", "eos_token"}
 CALLED = {"tool_calls", "function_call", "tool_use"}
-_AT_THE_LIMIT = {"length", "max_tokens", "max_output_tokens", "model_context_window_exceeded"}
+_TOKEN_LIMIT_REASONS = {"length", "max_tokens", "max_output_tokens", "model_context_window_exceeded"}
 
-# Where the prompt's template opens the thinking, a reply has only the closing tag.
+# If the prompt's template opens the thinking block, the reply has only the closing tag.
 THINKING = re.compile(r"\A\s*<think>.*?(?:</think>|\Z)|\A(?!.*<think>).*</think>\s*+\Z", re.DOTALL)
 QUOTED = re.compile(r"(?<=[^`\n])`[^`\n]+`(?!`)")  # Inline code in a sentence, which only mentions a call.
 # A tag or an object in the middle of a sentence is a mention too.
@@ -50,7 +50,7 @@ class Answer:
     """What a model said, gathered from a whole reply or from the events of a stream."""
 
     reasons: list[str] = field(default_factory=list)  # Why it ended. A chat has one for each choice.
-    text: list[str] = field(default_factory=list)  # Without thinking that the server has set apart.
+    text: list[str] = field(default_factory=list)  # Without reasoning that the server sends separately.
     calls: dict[str, list[str]] = field(default_factory=dict)  # The pieces of each tool call's arguments.
 
     def add_reason(self, reason: object) -> None:
@@ -61,21 +61,22 @@ class Answer:
         if isinstance(text, str):
             self.text.append(text)
 
-    def add_call(self, place: object, arguments: object = None) -> None:
-        self.calls.setdefault(str(place), []).append(arguments if isinstance(arguments, str) else "")
+    def add_call(self, index: object, arguments: object = None) -> None:
+        self.calls.setdefault(str(index), []).append(arguments if isinstance(arguments, str) else "")
 
     @property
     def bad_reason(self) -> str | None:
         return next((reason for reason in self.reasons if reason.lower() not in GOOD_ENDINGS | CALLED), None)
 
     def flaw(self, tools: Mapping[str, Any]) -> str | None:
-        """Return a key of `EXPLANATIONS`, or None for a good ending. `tools` are those that the request offered."""
+        """Return what is wrong with the ending, or None if it is good. `tools` are those that the request offered."""
         if reason := self.bad_reason:
-            return "length" if reason in _AT_THE_LIMIT else "stopped"
+            return "length" if reason in _TOKEN_LIMIT_REASONS else "stopped"
         if not self.reasons:
             return "no_reason"
         if self.calls:
-            return None if all(_is_json("".join(pieces)) for pieces in self.calls.values()) else "broken_call"
+            is_valid = all(_is_json("".join(pieces)) for pieces in self.calls.values())
+            return None if is_valid else "broken_call"
         text = THINKING.sub("", "".join(self.text)).strip()
         if not text:
             return "empty"

@@ -1,4 +1,4 @@
-"""The gateway as a run sees it. The HTTP server loads only if some sandbox knocks."""
+"""The gateway's interface to a run. The HTTP server is imported and started only when a sandbox first connects."""
 
 import socket
 import threading
@@ -28,17 +28,17 @@ class Gateway:
                 self._server = Server(self._log)
             return self._server
 
-    def run(self, launcher: Launcher, job: Job, door: GatewayConnection) -> Outcome:
-        """Run a job with this door. Returns once all that went through it is on the record."""
+    def run(self, launcher: Launcher, job: Job, connection: GatewayConnection) -> Outcome:
+        """Run a job with access to the gateway. Returns only after all of the job's requests are recorded."""
 
-        def knock(connection: socket.socket) -> None:
-            self.start().serve(door, connection)
+        def accept(accepted: socket.socket) -> None:
+            self.start().serve(connection, accepted)
 
         try:
-            return launcher.run(replace(job, door=knock, halt=door.halt, ports=list(door.local_mirrors)))
+            return launcher.run(replace(job, door=accept, halt=connection.halt, ports=list(connection.local_mirrors)))
         finally:
             if self._server:
-                self._server.release(door)
+                self._server.release(connection)
 
     def close(self) -> None:
         if self._server:

@@ -1,4 +1,4 @@
-"""A session for a library that speaks HTTP itself. It reaches one admitted destination, whatever the library asks."""
+"""An HTTP session for libraries that make their own requests. It can reach only one approved destination."""
 
 import re
 
@@ -14,28 +14,37 @@ Session = aiohttp.ClientSession
 CONNECT_SECONDS = 10
 
 
-def session_for(to: Destination, most: int) -> Session:
-    """Call it on the loop that will use it. `most` bounds the length that a reply may declare."""
-    own = URL(to.url)
+def session_for(destination: Destination, max_bytes: int) -> Session:
+    """Return a session that refuses every origin but the destination's.
+
+    Call it on the event loop that will use the session. A reply may declare a length of at most `max_bytes`.
+    """
+    allowed = URL(destination.url)
 
     async def confine(request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
-        asked = request.url
-        if (asked.scheme, asked.host, asked.port) != (own.scheme, own.host, own.port):
-            raise SordinoError(f"{to.url} leads on to {asked.origin()}, which is not followed. Give that as the URL.")
+        url = request.url
+        if (url.scheme, url.host, url.port) != (allowed.scheme, allowed.host, allowed.port):
+            raise SordinoError(
+                f"{destination.url} redirects to {url.origin()}, which is not followed. Set that as the URL."
+            )
         try:
             reply = await send(request)
         except aiohttp.ClientError as error:
-            why = re.sub(r"\?\S+", "", explain(to, error))  # A query may hold a signature.
-            raise SordinoError(f"cannot reach {to.url}: {why}. Start the server, or mend its settings.") from None
-        if request.method != "HEAD" and (reply.content_length or 0) > most:
+            cause = re.sub(r"\?\S+", "", explain(destination, error))  # A query may hold a signature.
+            raise SordinoError(
+                f"cannot reach {destination.url}: {cause}. Start the server, or fix its settings."
+            ) from None
+        if request.method != "HEAD" and (reply.content_length or 0) > max_bytes:
             reply.close()
-            raise SordinoError(f"{to.url} answers with more than {most >> 20} MiB, which Sordino did not write.")
+            raise SordinoError(
+                f"{destination.url} answers with more than {max_bytes >> 20} MiB, which Sordino did not write."
+            )
         return reply
 
     return Session(
-        connector=connector(to),
+        connector=connector(destination),
         middlewares=(confine,),
-        proxy=to.proxy,
+        proxy=destination.proxy,
         timeout=aiohttp.ClientTimeout(total=None, sock_connect=CONNECT_SECONDS),
         cookie_jar=aiohttp.DummyCookieJar(),
         headers={"Accept-Encoding": "identity"},

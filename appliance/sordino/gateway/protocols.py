@@ -1,6 +1,6 @@
-"""What each wire protocol's replies say about tokens, text, errors, their model and their own end.
+"""Parses each protocol's replies for token counts, text, errors, the model's name and the stop reason.
 
-A reader takes a whole reply or one event of a stream. Servers are not trusted to keep to the shapes.
+A reader takes a whole reply or one event of a stream. Servers are not trusted to follow the protocol.
 """
 
 from collections.abc import Callable
@@ -18,13 +18,13 @@ _CLIENT_CALLS = ("function_call", "custom_tool_call", "local_shell_call", "shell
 
 
 @dataclass
-class Reading:
+class ParsedReply:
     tokens_in: int = 0
     tokens_out: int = 0
     text_bytes: int = 0
     error: Any = None
     finished: bool = False
-    parts: dict[str, int] = field(default_factory=dict)
+    input_counts: dict[str, int] = field(default_factory=dict)
     answer: Answer = field(default_factory=Answer)
     models: dict[str, None] = field(default_factory=dict)  # Those that the reply names, in order.
 
@@ -33,7 +33,8 @@ class Reading:
             self.models[model] = None
 
     def count(self, tokens_in: int, tokens_out: int) -> None:
-        self.tokens_in, self.tokens_out = tokens_in or self.tokens_in, tokens_out or self.tokens_out
+        self.tokens_in = tokens_in or self.tokens_in
+        self.tokens_out = tokens_out or self.tokens_out
 
 
 def _object(value: Any) -> Json:
@@ -64,21 +65,22 @@ def _chat_choice(answer: Answer, choice: Json, whole: bool) -> None:
     answer.add_text(message.get("content"))
     for part in _objects(message.get("content")):
         answer.add_text(part.get("text"))
-    for at, call in enumerate(_objects(message.get("tool_calls"))):
-        place = (choice.get("index"), at if whole else call.get("index"))
-        answer.add_call(place, _object(call.get("function")).get("arguments"))
+    for position, call in enumerate(_objects(message.get("tool_calls"))):
+        key = (choice.get("index"), position if whole else call.get("index"))
+        answer.add_call(key, _object(call.get("function")).get("arguments"))
     if call := _object(message.get("function_call")):
         answer.add_call(choice.get("index"), call.get("arguments"))
 
 
-def _chat(reading: Reading, reply: Json, whole: bool) -> None:
+def _read_chat(parsed: ParsedReply, reply: Json, whole: bool) -> None:
     usage = _object(reply.get("usage"))
-    reading.note_model(reply.get("model"))
-    reading.count(_number(usage, "prompt_tokens"), _number(usage, "completion_tokens"))
+    parsed.note_model(reply.get("model"))
+    parsed.count(_number(usage, "prompt_tokens"), _number(usage, "completion_tokens"))
     for choice in filter(None, _objects(reply.get("choices"))):
-        _chat_choice(reading.answer, choice, whole)
-        reading.text_bytes += _text_size(choice.get("delta") or choice.get("message"))
-        reading.finished |= whole or bool(choice.get("finish_reason"))
+        _chat_choice(parsed.answer, choice, whole)
+        parsed.text_bytes += _text_size(choice.get("delta") or choice.get("message"))
+        if whole or choice.get("finish_reason"):
+            parsed.finished = True
 
 
 def _messages_answer(answer: Answer, reply: Json) -> None:
@@ -90,23 +92,27 @@ def _messages_answer(answer: Answer, reply: Json) -> None:
             answer.add_call(reply.get("index"), block.get("partial_json"))
 
 
-def _messages(reading: Reading, reply: Json, whole: bool) -> None:
-    _messages_answer(reading.answer, reply)
-    reading.note_model(reply.get("model") or _object(reply.get("message")).get("model"))
+def _read_messages(parsed: ParsedReply, reply: Json, whole: bool) -> None:
+    _messages_answer(parsed.answer, reply)
+    parsed.note_model(reply.get("model") or _object(reply.get("message")).get("model"))
     kind = reply.get("type")
-    opening = kind == "message_start"  # Its count of output is a placeholder.
-    usage = _object((_object(reply.get("message")) if opening else reply).get("usage"))
-    # Here, unlike in the other two, what came from the cache is not part of the input's count.
+    is_start = kind == "message_start"  # Its count of output is a placeholder.
+    usage = _object((_object(reply.get("message")) if is_start else reply).get("usage"))
+    # Unlike in the other two protocols, cached tokens are not included in `input_tokens`.
     for name in ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens"):
-        reading.parts[name] = _number(usage, name) or reading.parts.get(name, 0)
-    reading.count(sum(reading.parts.values()), 0 if opening else _number(usage, "output_tokens"))
-    reading.text_bytes += _text_size(reply.get("delta") if kind == "content_block_delta" else reply.get("content"))
-    reading.finished |= isinstance(reply.get("content"), list) if whole else kind == "message_stop"
+        parsed.input_counts[name] = _number(usage, name) or parsed.input_counts.get(name, 0)
+    parsed.count(sum(parsed.input_counts.values()), 0 if is_start else _number(usage, "output_tokens"))
+    parsed.text_bytes += _text_size(reply.get("delta") if kind == "content_block_delta" else reply.get("content"))
+    if whole:
+        parsed.finished |= isinstance(reply.get("content"), list)
+    elif kind == "message_stop":
+        parsed.finished = True
 
 
 def _responses_answer(answer: Answer, reply: Json, response: Json, whole: bool) -> None:
     """Read a stream's text wherever it comes: as deltas, in each finished item, or in the last event's response."""
-    kind, items = reply.get("type"), []
+    kind = reply.get("type")
+    items = []
     if whole or kind in ("response.completed", "response.incomplete"):
         status = response.get("status") or ("completed" if kind == "response.completed" else None)
         answer.add_reason(_object(response.get("incomplete_details")).get("reason"))
@@ -126,22 +132,28 @@ def _responses_answer(answer: Answer, reply: Json, response: Json, whole: bool) 
         answer.text = texts
 
 
-def _responses(reading: Reading, reply: Json, whole: bool) -> None:
-    kind, response = reply.get("type"), reply if whole else _object(reply.get("response"))
+def _read_responses(parsed: ParsedReply, reply: Json, whole: bool) -> None:
+    kind = reply.get("type")
+    response = reply if whole else _object(reply.get("response"))
     usage = _object(response.get("usage"))
-    _responses_answer(reading.answer, reply, response, whole)
-    reading.note_model(response.get("model"))
-    reading.count(_number(usage, "input_tokens"), _number(usage, "output_tokens"))
-    reading.text_bytes += _text_size(reply.get("output" if whole else "delta"))
+    _responses_answer(parsed.answer, reply, response, whole)
+    parsed.note_model(response.get("model"))
+    parsed.count(_number(usage, "input_tokens"), _number(usage, "output_tokens"))
+    parsed.text_bytes += _text_size(reply.get("output" if whole else "delta"))
     if kind in ("error", "response.failed") or response.get("status") in ("failed", "cancelled"):
-        reading.error = response.get("error") or reply.get("message") or "the response failed"
-    # `incomplete` is this protocol's word for a reply that reached its token limit, and has arrived whole.
-    ended = isinstance(reply.get("output"), list) and reply.get("status") not in ("queued", "in_progress")
-    reading.finished |= ended if whole else kind in ("response.completed", "response.incomplete")
+        parsed.error = response.get("error") or reply.get("message") or "the response failed"
+    # In this protocol, `incomplete` means that a reply reached its token limit. All of it has still arrived.
+    if whole:
+        parsed.finished |= isinstance(reply.get("output"), list) and reply.get("status") not in (
+            "queued",
+            "in_progress",
+        )
+    elif kind in ("response.completed", "response.incomplete"):
+        parsed.finished = True
 
 
-def _count_tokens(reading: Reading, reply: Json, whole: bool) -> None:
-    reading.finished = "input_tokens" in reply
+def _read_token_count(parsed: ParsedReply, reply: Json, whole: bool) -> None:
+    parsed.finished = "input_tokens" in reply
 
 
 def _asks_for_json(request: Json) -> bool:
@@ -157,7 +169,8 @@ def offered_tools(request: Json) -> Json:
     """
     if request.get("tool_choice") in ("none", {"type": "none"}):
         return {}
-    offered, wants_json = {}, _asks_for_json(request)
+    offered = {}
+    wants_json = _asks_for_json(request)
     for tool in _objects(request.get("tools")) + _objects(request.get("functions")):
         function = _object(tool.get("function") or tool)
         schema = function.get("parameters") or function.get("input_schema")
@@ -167,23 +180,30 @@ def offered_tools(request: Json) -> Json:
 
 @dataclass(frozen=True)
 class Route:
+    """A path that the gateway forwards, with the rules for its requests and the reader of its replies."""
+
     name: str
     path: str  # Below the endpoint's base URL.
-    read: Callable[[Reading, Json, bool], None]
+    read: Callable[[ParsedReply, Json, bool], None]
     fields: Fields = field(compare=False)  # What a request may hold.
     anthropic: bool = False
-    generates: bool = True  # If not, it uses no tokens, and agents carry on where a server lacks it.
+    generates: bool = True  # If not, it uses no tokens, and agents continue when a server lacks it.
 
 
-CHAT = Route("chat", "/chat/completions", _chat, allowed.CHAT)
+CHAT = Route("chat", "/chat/completions", _read_chat, allowed.CHAT)
 ROUTES = {
     "/v1" + route.path: route
     for route in (
         CHAT,
-        Route("responses", "/responses", _responses, allowed.RESPONSES),
-        Route("messages", "/messages", _messages, allowed.MESSAGES, anthropic=True),
+        Route("responses", "/responses", _read_responses, allowed.RESPONSES),
+        Route("messages", "/messages", _read_messages, allowed.MESSAGES, anthropic=True),
         Route(
-            "count_tokens", "/messages/count_tokens", _count_tokens, allowed.MESSAGES, anthropic=True, generates=False
+            "count_tokens",
+            "/messages/count_tokens",
+            _read_token_count,
+            allowed.MESSAGES,
+            anthropic=True,
+            generates=False,
         ),
     )
 }

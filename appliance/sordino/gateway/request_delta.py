@@ -1,26 +1,33 @@
-"""Each request repeats the conversation so far. Storing only what is new keeps the content linear."""
+"""Stores a request as its difference from an earlier one.
+
+Each request repeats the conversation so far, so storing them whole would take quadratic space.
+"""
 
 
-def _common(left: bytes, right: bytes, from_end: bool, most: int) -> int:
-    # By halves, so that the comparing is done in C.
-    low, high = 0, most
+def _common_length(left: bytes, right: bytes, limit: int, *, from_end: bool) -> int:
+    """Return the length of the common prefix or suffix. A binary search over slices leaves the comparing to C."""
+    low, high = 0, limit
     while low < high:
         middle = (low + high + 1) // 2
         part = slice(-middle, -low or None) if from_end else slice(low, middle)
-        low, high = (middle, high) if left[part] == right[part] else (low, middle - 1)
+        if left[part] == right[part]:
+            low = middle
+        else:
+            high = middle - 1
     return low
 
 
 def shared_ends(earlier: bytes, body: bytes) -> tuple[int, int]:
-    """How many bytes at the start, and how many others at the end, the two have in common."""
-    most = min(len(earlier), len(body))
-    head = _common(earlier, body, False, most)
-    return head, _common(earlier, body, True, most - head)
+    """Return the lengths of the common prefix and the common suffix. The two do not overlap."""
+    limit = min(len(earlier), len(body))
+    prefix = _common_length(earlier, body, limit, from_end=False)
+    return prefix, _common_length(earlier, body, limit - prefix, from_end=True)
 
 
-def rebuilt(own: bytes, shares: list[int] | None, bodies: dict[int, bytes]) -> bytes:
-    """`bodies` are the attempt's earlier requests, by number."""
+def rebuilt(delta: bytes, shares: list[int] | None, bodies: dict[int, bytes]) -> bytes:
+    """Return a request's whole body. `bodies` holds the attempt's earlier requests, by call number."""
     if not shares:
-        return own
-    number, head, tail = shares
-    return bodies[number][:head] + own + bodies[number][len(bodies[number]) - tail :]
+        return delta
+    call, prefix, suffix = shares
+    earlier = bodies[call]
+    return earlier[:prefix] + delta + earlier[len(earlier) - suffix :]

@@ -1,4 +1,4 @@
-"""Serves the connections that sandboxes make to their doors, on one event loop in a thread of its own."""
+"""Serves the sockets that sandboxes open to the gateway, on one event loop in its own thread."""
 
 import asyncio
 import logging
@@ -28,6 +28,8 @@ T = TypeVar("T")
 
 @dataclass
 class _Served:
+    """The HTTP server of one sandbox, with its open requests and any unexpected exception."""
+
     server: web.Server
     requests: set[asyncio.Task[Any]] = field(default_factory=set)
     crash: BaseException | None = None
@@ -36,70 +38,73 @@ class _Served:
 class Server:
     def __init__(self, log: Log) -> None:
         self._relay = Relay(Client(), SharedSync(log), Slots(log.home))
-        # Each stream takes two descriptors, and the usual allowance is 1,024.
-        allowed, ceiling = resource.getrlimit(resource.RLIMIT_NOFILE)
-        resource.setrlimit(resource.RLIMIT_NOFILE, (max(allowed, min(ceiling, 1 << 16)), ceiling))
+        # Each stream takes two descriptors, and the usual limit is 1,024.
+        soft_limit, hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft_limit, min(hard_limit, 1 << 16)), hard_limit))
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, name="gateway", daemon=True)
         self._thread.start()
-        self._doors: dict[GatewayConnection, _Served] = {}
-        # aiohttp would print an agent's malformed HTTP on the operator's terminal. Our own faults
-        # do not go this way: `release` raises them.
+        self._served: dict[GatewayConnection, _Served] = {}
+        # aiohttp would print an agent's malformed HTTP on the operator's terminal. Our own exceptions are not lost by
+        # silencing it, because `release` raises them.
         self._logger = logging.Logger("gateway")
         self._logger.addHandler(logging.NullHandler())
 
-    def _call(self, work: Coroutine[Any, Any, T]) -> T:
+    def _run_on_loop(self, work: Coroutine[Any, Any, T]) -> T:
         return asyncio.run_coroutine_threadsafe(work, self._loop).result()
 
-    def serve(self, door: GatewayConnection, connection: socket.socket) -> None:
-        self._call(self._serve(door, connection))
+    def serve(self, connection: GatewayConnection, accepted: socket.socket) -> None:
+        self._run_on_loop(self._serve(connection, accepted))
 
-    async def _serve(self, door: GatewayConnection, connection: socket.socket) -> None:
+    async def _serve(self, connection: GatewayConnection, accepted: socket.socket) -> None:
         async def handle(request: web.BaseRequest) -> web.StreamResponse:
             task = asyncio.current_task()
-            if task is None or door not in self._doors:
+            if task is None or connection not in self._served:
                 raise asyncio.CancelledError
             served.requests.add(task)
             task.add_done_callback(served.requests.discard)
             try:
-                return await self._relay.handle(door, request)
+                return await self._relay.handle(connection, request)
             except (ConnectionError, web.RequestPayloadError, aiohttp.http.HttpProcessingError):
-                door.refuse("malformed", f"{request.method} {request.raw_path}: the request's body is broken")
+                connection.refuse("malformed", f"{request.method} {request.raw_path}: the request's body is broken")
                 raise
             except Exception as error:
                 served.crash = error
                 raise
 
-        if door not in self._doors:
+        if connection not in self._served:
             server = web.Server(handle, handler_cancellation=True, access_log=None, logger=self._logger)
-            self._doors[door] = _Served(server)
-        served = self._doors[door]
-        mirror = door.local_mirrors.get(connection.getsockname()[1])
+            self._served[connection] = _Served(server)
+        served = self._served[connection]
+        mirror = connection.local_mirrors.get(accepted.getsockname()[1])
         if max(len(served.server.connections), len(served.requests)) >= MAX_CONNECTIONS:
-            connection.close()
-            door.refuse("too_many", f"more than {MAX_CONNECTIONS} connections at once")
-        elif mirror and door.mirrors[mirror].url.startswith("https:"):
-            served.requests.add(task := self._loop.create_task(self._tunnel(served, door, mirror, connection)))
+            accepted.close()
+            connection.refuse("too_many", f"more than {MAX_CONNECTIONS} connections at once")
+        elif mirror and connection.mirrors[mirror].url.startswith("https:"):
+            task = self._loop.create_task(self._tunnel(served, connection, mirror, accepted))
+            served.requests.add(task)
             task.add_done_callback(served.requests.discard)
         else:
-            await self._loop.connect_accepted_socket(served.server, connection)
+            await self._loop.connect_accepted_socket(served.server, accepted)
 
-    async def _tunnel(self, served: _Served, door: GatewayConnection, mirror: str, connection: socket.socket) -> None:
+    async def _tunnel(
+        self, served: _Served, connection: GatewayConnection, mirror: str, accepted: socket.socket
+    ) -> None:
         try:
-            await tunnel(self._relay.durable, door, mirror, connection, proxied=False)
+            await tunnel(self._relay.durable, connection, mirror, accepted, proxied=False)
         except Refused as refusal:
-            door.refuse(refusal.reason, str(refusal))
+            connection.refuse(refusal.reason, str(refusal))
         except Exception as error:  # noqa: BLE001 - raised again by `release`
             served.crash = error
 
-    def release(self, door: GatewayConnection) -> None:
-        """Returns once every call of the door has its reply on the record."""
-        self._call(self._release(door))
+    def release(self, connection: GatewayConnection) -> None:
+        """Close a sandbox's sockets. Returns only after each of its calls has a recorded reply."""
+        self._run_on_loop(self._release(connection))
 
-    async def _release(self, door: GatewayConnection) -> None:
-        if served := self._doors.pop(door, None):
-            for connection in served.server.connections:
-                connection.force_close()
+    async def _release(self, connection: GatewayConnection) -> None:
+        if served := self._served.pop(connection, None):
+            for handler in served.server.connections:
+                handler.force_close()
             for task in served.requests:
                 task.cancel()
             await asyncio.gather(*served.requests, return_exceptions=True)
@@ -107,8 +112,8 @@ class Server:
                 raise served.crash
 
     def close(self) -> None:
-        self._call(self._relay.client.aclose())
-        self._call(self._loop.shutdown_default_executor())
+        self._run_on_loop(self._relay.client.aclose())
+        self._run_on_loop(self._loop.shutdown_default_executor())
         self._loop.call_soon_threadsafe(self._loop.stop)
         self._thread.join()
         self._loop.close()

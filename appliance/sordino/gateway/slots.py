@@ -1,4 +1,4 @@
-"""Bounds the requests that one server has at once, over every run that shares the state folder."""
+"""Limits the concurrent requests to one model server, across all runs that share the state folder."""
 
 import asyncio
 import fcntl
@@ -15,13 +15,14 @@ _POLL_SECONDS = 0.02
 
 
 class Slots:
-    """A slot is a locked file, so a run that is killed gives its slots back."""
+    """A counting semaphore for each server. A slot is a locked file, so a killed run frees its slots."""
 
     def __init__(self, home: Path) -> None:
         self._folder = home / "work/slots"
         self._queues: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)  # First come, first served.
 
-    def _take(self, url: str, count: int) -> int | None:
+    def _try_lock(self, url: str, count: int) -> int | None:
+        """Return the descriptor of a slot that is now locked, or None if all are taken."""
         self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         for number in range(count):
             path = self._folder / f"{sha256(url.encode()).hexdigest()[:16]}.{number}"
@@ -34,12 +35,12 @@ class Slots:
         return None
 
     @asynccontextmanager
-    async def one(self, upstream: Upstream) -> AsyncIterator[None]:
+    async def acquire(self, upstream: Upstream) -> AsyncIterator[None]:
         if upstream.max_concurrent is None:
             yield
             return
         async with self._queues[upstream.to.url]:
-            while (descriptor := self._take(upstream.to.url, upstream.max_concurrent)) is None:
+            while (descriptor := self._try_lock(upstream.to.url, upstream.max_concurrent)) is None:
                 await asyncio.sleep(_POLL_SECONDS)
         try:
             yield

@@ -1,4 +1,4 @@
-"""Bytes for a server that never answers, as a syslog server does not."""
+"""Sends bytes to a server that never replies, such as a syslog server."""
 
 import fcntl
 import os
@@ -13,22 +13,29 @@ from sordino.errors import SordinoError
 
 from .destination import Destination
 
-SECONDS = 10
+TIMEOUT_SECONDS = 10
 
 
-def _connect(to: Destination) -> socket.socket:
-    for address in to.addresses[:-1]:
+def _connect(destination: Destination) -> socket.socket:
+    for address in destination.addresses[:-1]:
         with suppress(OSError):  # The last address's failure is the one reported.
-            return socket.create_connection((address, to.dialled[1]), SECONDS)
-    return socket.create_connection((to.addresses[-1], to.dialled[1]), SECONDS)
+            return socket.create_connection((address, destination.dialled[1]), TIMEOUT_SECONDS)
+    return socket.create_connection((destination.addresses[-1], destination.dialled[1]), TIMEOUT_SECONDS)
+
+
+def _unacknowledged_bytes(connection: socket.socket) -> int:
+    return int(struct.unpack("i", fcntl.ioctl(connection, termios.TIOCOUTQ, bytes(4)))[0])
 
 
 def _await_close(connection: socket.socket) -> None:
-    """A server that closes with bytes unread resets the connection, so a clean end shows that it read them all."""
+    """Wait for the server to close cleanly, which shows that it read everything.
+
+    A server that closes with unread bytes resets the connection instead.
+    """
     connection.shutdown(socket.SHUT_WR)
-    deadline = time.monotonic() + SECONDS
-    # Its close may have crossed our bytes on the way. Then those are never acknowledged, and the reset comes later.
-    while connection.recv(4096) or struct.unpack("i", fcntl.ioctl(connection, termios.TIOCOUTQ, bytes(4)))[0]:
+    deadline = time.monotonic() + TIMEOUT_SECONDS
+    # The server may close while our bytes are in transit. They are then never acknowledged, and the reset comes later.
+    while connection.recv(4096) or _unacknowledged_bytes(connection):
         if code := connection.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR):
             raise OSError(code, os.strerror(code))
         if time.monotonic() > deadline:
@@ -36,15 +43,15 @@ def _await_close(connection: socket.socket) -> None:
         time.sleep(0.002)
 
 
-def send_stream(to: Destination, data: bytes) -> None:
-    """On a connection of its own. It returns only once the server has read to the end."""
-    host, port = to.dialled
+def send_stream(destination: Destination, data: bytes) -> None:
+    """Send `data` on a new connection. Returns only after the server has read all of it."""
+    host, port = destination.dialled
     try:
-        with _connect(to) as plain:
-            if to.tls:
-                with to.tls.wrap_socket(plain.dup(), server_hostname=host) as secure:
+        with _connect(destination) as plain:
+            if destination.tls:
+                with destination.tls.wrap_socket(plain.dup(), server_hostname=host) as secure:
                     secure.sendall(data)
-                    with suppress(ssl.SSLEOFError):  # Many servers answer TLS's goodbye only by closing.
+                    with suppress(ssl.SSLEOFError):  # Many servers answer TLS's close_notify only by closing.
                         secure.unwrap()
             else:
                 plain.sendall(data)
@@ -53,15 +60,17 @@ def send_stream(to: Destination, data: bytes) -> None:
         remedy = "Name the PEM file of the CA that signed it in `ca`."
         raise SordinoError(f"the certificate of {host} is not trusted: {error.verify_message}. {remedy}") from None
     except OSError as error:
-        remedy = "Start the server, or mend its settings" + ", or check `client_cert`" * bool(to.tls)
+        remedy = "Start the server, or fix its settings"
+        if destination.tls:
+            remedy += ", or check `client_cert`"
         raise SordinoError(f"cannot send to {host} port {port}: {error.strerror or error}. {remedy}.") from None
 
 
 def send_datagrams(path: str, messages: list[bytes]) -> None:
-    """The kernel drops none on a local socket: it makes the sender wait."""
+    """Send messages to a Unix datagram socket. The kernel drops none: it makes the sender wait."""
     try:
         with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as local:
-            local.settimeout(SECONDS)
+            local.settimeout(TIMEOUT_SECONDS)
             local.connect(path)
             for message in messages:
                 local.send(message)

@@ -1,24 +1,30 @@
-"""An attempt's credential: a JWT that says what it is good for. Its key exists only in that attempt's door."""
+"""An attempt's API key: a JWT whose claims say which endpoint and model it is for."""
 
 import hmac
 import json
 import os
 import time
+from collections.abc import Mapping
 
 from sordino._verify.policy.cards import base64url
-from sordino._verify.records import Record
 
 
 class Token:
-    def __init__(self, claims: Record, seconds: float) -> None:
+    """A token signed with a random key that is then discarded. Only the object that made it can check it."""
+
+    def __init__(self, claims: Mapping[str, str], seconds: float) -> None:
         now = int(time.time())
-        parts = ({"alg": "HS256", "typ": "JWT"}, {"iss": "sordino", **claims, "iat": now, "exp": now + int(seconds)})
-        signed = ".".join(base64url(json.dumps(part, separators=(",", ":")).encode()) for part in parts)
-        self.text = f"{signed}.{base64url(hmac.digest(os.urandom(32), signed.encode(), 'sha256'))}"
+        header = {"alg": "HS256", "typ": "JWT"}
+        payload = {"iss": "sordino", **claims, "iat": now, "exp": now + int(seconds)}
+        signed = ".".join(base64url(json.dumps(part, separators=(",", ":")).encode()) for part in (header, payload))
+        signature = hmac.digest(os.urandom(32), signed.encode(), "sha256")
+        self.text = f"{signed}.{base64url(signature)}"
         self._deadline = time.monotonic() + seconds
 
     def is_presented(self, text: str) -> bool:
-        """Only one token was ever signed with this key, so comparing is checking. Nothing of the agent's is parsed."""
-        return (
-            hmac.compare_digest(text.encode(errors="replace"), self.text.encode()) and time.monotonic() < self._deadline
-        )
+        """Return whether `text` is this token, and the token has not expired.
+
+        The key signed only one token, so a comparison is enough, and nothing that the agent sent is parsed.
+        """
+        is_equal = hmac.compare_digest(text.encode(errors="replace"), self.text.encode())
+        return is_equal and time.monotonic() < self._deadline
