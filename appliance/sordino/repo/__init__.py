@@ -1,1 +1,1 @@
-"""Git: the user's checkout, the host's own git directory, and the workspaces that sandboxes get."""
+"""Git: the user's checkout, the runner's private git directory, and the workspaces that sandboxes get."""

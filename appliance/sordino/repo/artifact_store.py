@@ -1,7 +1,6 @@
 """Where a run's artifacts are kept. They never enter the user's repository."""
 
 import os
-from hashlib import file_digest
 from pathlib import Path
 
 from sordino._verify.records import Record
@@ -11,14 +10,15 @@ from sordino.errors import SordinoError
 from sordino.home import make_folder, sync_folder
 
 from .checkout import Checkout, find_git
+from .inventory import remove_tree, sha256
 from .store import Store, commit_body
-from .workspace import remove_tree
 
+# The environment in which git reads none of the machine's or the user's configuration.
 APART = {"GIT_CONFIG_NOSYSTEM": "1", "GIT_CONFIG_GLOBAL": "/dev/null", "GIT_CONFIG_COUNT": "0"}
 
 
 class ArtifactStore(Checkout):
-    """A repository with one empty commit. It holds artifacts' objects, and serves a run that has no other."""
+    """A repository with one empty commit, for artifacts' objects. A run outside any repository uses it too."""
 
     bare = True
 
@@ -38,37 +38,35 @@ class ArtifactStore(Checkout):
         return b""
 
     def put(self, task: str, store: Store, files: list[Record]) -> None:
-        """Whole or not at all, and on the disk before its record is."""
-        draft, final = self.folder / f".draft-{task}", self.folder / task
-        for left in (path for path in (draft, final) if path.exists()):
-            remove_tree(left)
+        """Write a task's artifact atomically, and sync it, so that it is on the disk before its record is."""
+        temporary = self.folder / f".draft-{task}"
+        final = self.folder / task
+        for leftover in (temporary, final):
+            if leftover.exists():
+                remove_tree(leftover)
         for file in files:
-            path = draft / os.fsdecode(decode_path(file["path"]))
+            path = temporary / os.fsdecode(decode_path(file["path"]))
             path.parent.mkdir(parents=True, exist_ok=True)
             with path.open("xb") as copy:
                 copy.writelines(store.chunks(file["new"]["id"]))
                 os.fchmod(copy.fileno(), int(file["new"]["mode"], 8) & 0o755)
                 copy.flush()
                 os.fdatasync(copy.fileno())
-        for folder, _, _ in os.walk(draft):
+        for folder, _, _ in os.walk(temporary):
             sync_folder(Path(folder))
-        draft.rename(final)
+        temporary.rename(final)
         sync_folder(self.folder)
 
     def require_intact(self, landed: Record) -> None:
+        """Raise unless the task's folder holds exactly the files that its record lists."""
         folder = self.folder / landed["task"]
         paths = [path for path in folder.rglob("*") if path.is_symlink() or not path.is_dir()]
-        found = {bytes(path.relative_to(folder)): path.is_symlink() or _sha256(path) for path in paths}
+        found = {bytes(path.relative_to(folder)): path.is_symlink() or sha256(path) for path in paths}
         if found != {decode_path(file["path"]): file["sha256"] for file in landed["files"]}:
             raise SordinoError(
-                f"the artifact in {folder} is no longer as it was made. Put it back, or start a new run."
+                f"the artifact in {folder} has changed since it was made. Restore it, or start a new run."
             )
 
 
 def shelf_folder(home: Path, run: str) -> Path:
     return home / "artifacts" / run
-
-
-def _sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return file_digest(file, "sha256").hexdigest()

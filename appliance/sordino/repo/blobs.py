@@ -7,7 +7,8 @@ from sordino.errors import SordinoError
 
 from .checkout import Checkout
 
-MAX_SHOWN, MAX_SHOWN_TOGETHER = 4 << 20, 16 << 20
+MAX_SHOWN = 4 << 20
+MAX_SHOWN_TOGETHER = 16 << 20
 
 
 class Blobs(Mapping[str, bytes]):
@@ -21,7 +22,8 @@ class Blobs(Mapping[str, bytes]):
             if len(facts) != 2:
                 raise SordinoError(f"the object {name} is missing from {checkout.root}. Restore the repository.")
             self.sizes[name] = int(facts[1])
-        self.too_large, together = set[str](), 0
+        self.too_large: set[str] = set()
+        together = 0
         for name in sorted(names, key=lambda name: (self.sizes[name], name)):
             together += self.sizes[name]
             if self.sizes[name] > MAX_SHOWN or together > MAX_SHOWN_TOGETHER:

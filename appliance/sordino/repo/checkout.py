@@ -1,4 +1,4 @@
-"""The user's repository. Sordino adds objects and one branch to it, and at the end fast-forwards."""
+"""The user's repository. Sordino adds objects and one branch to it, and fast-forwards it when a run ends."""
 
 import fcntl
 import os
@@ -19,20 +19,25 @@ MIN_GIT = [2, 38]
 RECENT_COMMITS = 2000
 # Hooks, monitors and filters can all point into the working tree, at files that an agent has just changed.
 _NO_PROGRAMS = ("core.hooksPath=/dev/null", "core.fsmonitor=false", "submodule.recurse=false")
-_NO_UPKEEP = ("gc.auto=0", "maintenance.auto=false")
+_NO_MAINTENANCE = ("gc.auto=0", "maintenance.auto=false")
 _OPERATIONS = {"rebase-merge": "rebase", "rebase-apply": "rebase", "MERGE_HEAD": "merge", "BISECT_LOG": "bisection"}
 _OPERATIONS |= {"CHERRY_PICK_HEAD": "cherry-pick"}
-DURABLE = "objects,reference"
+FSYNC_COMPONENTS = "objects,reference"
 BIG_FILE = 16 << 20  # Git is told to stream a file that is larger, where it would otherwise hold it in memory.
 
 
 def find_git(folder: Path) -> Git:
+    """Return a git that runs no hooks and uses no network. Raises if git is missing or too old."""
     program = shutil.which("git")
     if program is None:
         raise SordinoError("git is not installed. Install git 2.38 or later.")
-    env = {name: value for name, value in os.environ.items() if name[:4] != "GIT_" or name[:10] == "GIT_CONFIG"}
+    env = {
+        name: value
+        for name, value in os.environ.items()
+        if not name.startswith("GIT_") or name.startswith("GIT_CONFIG")
+    }
     env |= {"LC_ALL": "C", "GIT_NO_REPLACE_OBJECTS": "1", "GIT_ALLOW_PROTOCOL": "", "GIT_OPTIONAL_LOCKS": "0"}
-    settings = (*_NO_PROGRAMS, *_NO_UPKEEP, f"core.fsync={DURABLE}", f"core.bigFileThreshold={BIG_FILE}")
+    settings = (*_NO_PROGRAMS, *_NO_MAINTENANCE, f"core.fsync={FSYNC_COMPONENTS}", f"core.bigFileThreshold={BIG_FILE}")
     git = Git(program, folder, env, [word for setting in settings for word in ("-c", setting)])
     version = git("version")
     if [int(number) for number in re.findall(r"\d+", version)[:2]] < MIN_GIT:
@@ -40,12 +45,14 @@ def find_git(folder: Path) -> Git:
     return git
 
 
-def in_a_repository() -> bool:
-    return any((folder / ".git").exists() for folder in (Path.cwd(), *Path.cwd().parents))
+def in_a_repository(folder: Path | None = None) -> bool:
+    """Return whether the folder, by default the current one, is inside a git working tree."""
+    start = (folder or Path.cwd()).absolute()
+    return any((each / ".git").exists() for each in (start, *start.parents))
 
 
 class Checkout:
-    bare = False  # Whether it stands in for a repository, and so has none of the user's settings or files.
+    bare = False  # True if it is not the user's repository, and so has none of their settings or files.
 
     def __init__(self, folder: Path, **env: str) -> None:
         git = find_git(folder).using(folder, **env)
@@ -60,7 +67,9 @@ class Checkout:
         self.common = (self.root / self.git("rev-parse", "--git-common-dir")).resolve()
         pairs = (item.partition("\n") for item in self.git("config", "--list", "-z").split("\0") if item)
         self.settings = {key: value if separator else "true" for key, separator, value in pairs}
-        self._filters = {key[7:].rpartition(".")[0] for key in self.settings if key.startswith("filter.")}
+        self._filters = {
+            key.removeprefix("filter.").rpartition(".")[0] for key in self.settings if key.startswith("filter.")
+        }
 
     @cached_property
     def git_folder(self) -> Path:
@@ -68,17 +77,17 @@ class Checkout:
         return (self.root / self.git("rev-parse", "--git-dir")).resolve()
 
     def head(self) -> tuple[str | None, str, str]:
-        """The branch (None if detached), its commit, and that commit's tree."""
+        """Return the current branch (None if HEAD is detached), its commit, and that commit's tree."""
         try:
-            commit, tree, branch = self.git("rev-parse", "HEAD", "HEAD^{tree}", "--symbolic-full-name", "HEAD").split(
-                "\n"
-            )
+            answer = self.git("rev-parse", "HEAD", "HEAD^{tree}", "--symbolic-full-name", "HEAD")
         except GitError:
             raise SordinoError(f"the branch in {self.root} has no commits. Commit something first.") from None
-        return (None if branch == "HEAD" else branch.removeprefix("refs/heads/")), commit, tree
+        commit, tree, ref = answer.split("\n")
+        branch = None if ref == "HEAD" else ref.removeprefix("refs/heads/")
+        return branch, commit, tree
 
     def operation_under_way(self) -> str | None:
-        """Work that was delivered into one of these would be lost when it is aborted."""
+        """Return the name of an unfinished rebase, merge or similar. Aborting it would lose any delivered work."""
         return next((name for marker, name in _OPERATIONS.items() if (self.git_folder / marker).exists()), None)
 
     def is_sparse(self) -> bool:
@@ -88,35 +97,37 @@ class Checkout:
         return self.git.run("show-ref", "--verify", "--quiet", f"refs/heads/{name}", ok=(0, 1))[0] == 0
 
     def tracks(self, path: Path) -> bool:
-        """Whether HEAD has this path, or anything below it."""
+        """Return whether HEAD has this path, or anything below it."""
         return bool(
             self.git("--literal-pathspecs", "ls-tree", "HEAD", "--", str(path.relative_to(self.root)), ok=(0, 128))
         )
 
     def move_branch(self, name: str, new: str, old: str | None) -> None:
-        """Compare and swap. With no `old`, the branch must not exist yet."""
+        """Move a branch, only if it is at `old`. With no `old`, the branch must not exist yet."""
         self.git("update-ref", "-m", "sordino", f"refs/heads/{name}", new, old or "")
 
     def tip_of(self, branch: str) -> str:
+        """Return the branch's commit, or an empty string if there is no such branch."""
         return self.git("rev-parse", "--verify", "--quiet", f"refs/heads/{branch}", ok=(0, 1))
 
     def unlock(self, branch: str) -> None:
-        """For a branch that only the caller writes. Git leaves its lock behind when the power fails."""
+        """Remove a branch's lock file, which git leaves after a power failure. Only the caller may write the branch."""
         (self.common / f"refs/heads/{branch}.lock").unlink(missing_ok=True)
 
     def is_commit_of(self, commit: str, intent: Record) -> bool:
+        """Return whether the commit has the parent and the tree that a `landing` record announced."""
         found = commit and self.git("show", "--no-patch", "--no-show-signature", "--format=%P %T", commit)
         return found == f"{intent['parent']} {intent['tree']}"
 
     def checkpoints(self, origin: str) -> list[str]:
-        """The trailers of this log in the newest commits of every branch."""
+        """Return this log's checkpoint trailers from the newest commits of all branches."""
         shown = "--format=%(trailers:key=Sordino-Checkpoint,valueonly)"
         lines = self.git("log", "--all", "--no-show-signature", f"--max-count={RECENT_COMMITS}", shown).split("\n")
         return [line for line in lines if line.startswith(origin + " ")]
 
     @contextmanager
     def alone(self) -> Iterator[int]:
-        """Take this repository's turn to move the user's branch. Yields the descriptor that holds the turn."""
+        """Hold this repository's delivery lock. Yields the descriptor that holds it."""
         descriptor = os.open(self.common, os.O_RDONLY | os.O_DIRECTORY)
         try:
             fcntl.flock(descriptor, fcntl.LOCK_EX)
@@ -130,35 +141,40 @@ class Checkout:
         raise SordinoError(f"git knows no commit {revision}. Give a commit that has a parent, or A..B.")
 
     def keep(self, run: str, task: str, commit: str) -> None:
+        """Add a ref that protects a task's commit from `git gc`."""
         self.git("update-ref", f"refs/sordino/{run}/{task.replace('.', '%2E')}", commit)
 
     def let_go(self, run: str) -> None:
-        kept = self.git("for-each-ref", "--format=delete %(refname)", f"refs/sordino/{run}/")
-        self.git("update-ref", "--stdin", feed=kept.encode() + b"\n" * bool(kept))
+        """Delete the refs that `keep` added for this run."""
+        if deletions := self.git("for-each-ref", "--format=delete %(refname)", f"refs/sordino/{run}/"):
+            self.git("update-ref", "--stdin", feed=f"{deletions}\n".encode())
 
     def blobs(self, names: set[str]) -> dict[str, bytes]:
-        found, rest = {}, memoryview(self.git.run("cat-file", "--batch", feed="\n".join([*names, ""]).encode())[1])
+        """Return the contents of these blobs, by id."""
+        found = {}
+        rest = memoryview(self.git.run("cat-file", "--batch", feed="\n".join([*names, ""]).encode())[1])
         while rest:
             head = bytes(rest[:200]).partition(b"\n")[0]
             name, *facts = head.decode().split()
             if len(facts) != 2:
                 raise SordinoError(f"the object {name} is missing from {self.root}. Restore the repository.")
             end = len(head) + 1 + int(facts[1])
-            found[name], rest = bytes(rest[len(head) + 1 : end]), rest[end + 1 :]
+            found[name] = bytes(rest[len(head) + 1 : end])
+            rest = rest[end + 1 :]
         return found
 
     def descends(self, commit: str, ancestor: str) -> bool:
         return self.git.run("merge-base", "--is-ancestor", ancestor, commit, ok=(0, 1))[0] == 0
 
     def ignore_rules(self) -> bytes:
-        """The user's rules that live outside the tree, the weakest first."""
+        """Return the user's ignore rules from outside the tree, with the lowest precedence first."""
         default = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config") / "git/ignore"
         personal = self.root / os.path.expanduser(self.settings.get("core.excludesfile") or default)
         files = (personal, self.common / "info/exclude")
         return b"\n".join(path.read_bytes() for path in files if os.path.isfile(path))
 
     def filtered(self, paths: list[bytes]) -> list[bytes]:
-        """Those that the user's git would pass through a program, such as Git LFS or git-crypt."""
+        """Return the paths that the user's git would pass through a filter, such as Git LFS or git-crypt."""
         if not self._filters:
             return []
         words = self.git.run("check-attr", "-z", "--stdin", "filter", feed=b"\0".join(paths) + b"\0")[1].split(b"\0")
@@ -168,10 +184,15 @@ class Checkout:
         """Return a git that passes no file through a filter, since a filter is a program."""
         blank = {f"filter.{name}.{key}": "" for name in self._filters for key in ("clean", "smudge", "process")}
         blank |= {f"filter.{name}.required": "false" for name in self._filters}
-        # Not with -c, which cannot spell a name that holds an equals sign.
-        env, first = dict(self.git.env), int(self.git.env.get("GIT_CONFIG_COUNT") or 0)
-        for at, (key, value) in enumerate(blank.items(), first):
-            env |= {f"GIT_CONFIG_KEY_{at}": key, f"GIT_CONFIG_VALUE_{at}": value, "GIT_CONFIG_COUNT": str(at + 1)}
+        # Not with -c, which cannot express a name that contains an equals sign.
+        env = dict(self.git.env)
+        first = int(env.get("GIT_CONFIG_COUNT") or 0)
+        for number, (key, value) in enumerate(blank.items(), first):
+            env |= {
+                f"GIT_CONFIG_KEY_{number}": key,
+                f"GIT_CONFIG_VALUE_{number}": value,
+                "GIT_CONFIG_COUNT": str(number + 1),
+            }
         return replace(self.git, env=env)
 
     def detach(self, commit: str) -> None:

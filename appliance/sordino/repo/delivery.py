@@ -1,6 +1,6 @@
 """Fast-forwards the user's branch and working tree so that a crash at any point can be undone.
 
-`git merge` writes files in place, so a full disk or a signal leaves them cut short. Here the order is:
+`git merge` writes files in place, so a full disk or a signal leaves them truncated. Here the order is:
 
 1. Take the index's lock, and check that no uncommitted work is in the way.
 2. Write the new files whole, in a folder of the git directory.
@@ -31,29 +31,32 @@ from .interrupted_merge import Period, left_by_git_merge
 from .inventory import remove_tree, with_parents
 from .refs import present
 from .store import feed
-from .worktree import Change, InTheWay, Sighting, Worktree, is_file, read_changes, set_entries, sync_files
+from .worktree import Change, FileState, InTheWay, Worktree, is_file, read_changes, set_entries, sync_files
 
-_FULL = 1 << 20
+_FULL_BYTES = 1 << 20
 
 
 @contextmanager
 def delivering(checkout: Checkout, resumed: bool) -> Iterator["Delivery"]:
-    """Take this repository's turn to deliver, and first undo any delivery that was cut off.
+    """Take this repository's delivery lock, and undo any interrupted delivery.
 
-    `resumed` says that the caller's own may have been, so that a git of ours may have left a lock.
+    `resumed` says that the caller's own delivery may have been interrupted, so that one of our git processes may have
+    left a lock.
     """
-    with checkout.alone() as turn:
-        # Each git holds the turn too. One that outlives a killed runner then ends before the next delivery starts.
-        delivery = Delivery(checkout, replace(checkout.unfiltered(), inherits=(turn,)))
+    with checkout.alone() as lock_descriptor:
+        # Each git inherits the lock. One that outlives a killed runner then ends before the next delivery starts.
+        delivery = Delivery(checkout, replace(checkout.unfiltered(), inherits=(lock_descriptor,)))
         delivery.recover(resumed)
         yield delivery
 
 
 class Delivery:
     def __init__(self, checkout: Checkout, git: Git) -> None:
-        self._checkout, self._git = checkout, git
+        self._checkout = checkout
+        self._git = git
         self._folder = checkout.git_folder / "sordino-delivery"
-        self._journal, self._staged = self._folder / "journal", self._folder / "files"
+        self._journal = self._folder / "journal"
+        self._staged = self._folder / "files"
         self._index = self._folder / "index"
         self._worktree = Worktree(git, self._folder / "spare-index")
 
@@ -72,7 +75,8 @@ class Delivery:
             try:
                 self._worktree.apply(to_write, self._staged, seen)
                 self._install_index(git, new)
-                moves = f"update {f'refs/heads/{branch}' if branch else 'HEAD'} {new} {old}\nupdate ORIG_HEAD {old}\n"
+                ref = f"refs/heads/{branch}" if branch else "HEAD"
+                moves = f"update {ref} {new} {old}\nupdate ORIG_HEAD {old}\n"
                 self._git("update-ref", "-m", "sordino: fast-forward", "--stdin", feed=os.fsencode(moves))
             except (SordinoError, OSError):
                 with suppress(SordinoError, OSError):  # The journal then stays, for the next delivery.
@@ -91,12 +95,12 @@ class Delivery:
         locks.remove_own_lock(git_folder)
         journal = json.loads(self._journal.read_bytes()) if self._journal.exists() else None
         if resumed or journal:
-            left = [git_folder / name for name in ("index.lock", "HEAD.lock", "ORIG_HEAD.lock")]
+            lock_files = [git_folder / name for name in ("index.lock", "HEAD.lock", "ORIG_HEAD.lock")]
             contents = [b""]
             if journal:
-                left += [common / f"refs/heads/{journal['branch']}.lock", common / "reftable/tables.list.lock"]
+                lock_files += [common / f"refs/heads/{journal['branch']}.lock", common / "reftable/tables.list.lock"]
                 contents += [f"{journal[side]}{end}".encode() for side in ("old", "new") for end in ("", "\n")]
-            for lock in left:
+            for lock in lock_files:
                 locks.remove_if_stale(lock, [self._checkout.root, git_folder, common], contents)
         if journal:
             with self._locked():
@@ -108,11 +112,11 @@ class Delivery:
         """Put back the files that an interrupted `git merge` wrote, whole or in part. Returns their paths."""
         changes = read_changes(self._git, "diff-tree", old, new)
         with self._locked():
-            written, cut = left_by_git_merge(self._git, self._worktree, changes, period)
-            if written or cut:
-                self._write_journal(None, old, new, written, cut)
+            written, truncated = left_by_git_merge(self._git, self._worktree, changes, period)
+            if written or truncated:
+                self._write_journal(None, old, new, written, truncated)
                 self._undo()
-        return sorted([*written, *cut])
+        return sorted([*written, *truncated])
 
     @contextmanager
     def _locked(self) -> Iterator[None]:
@@ -122,22 +126,23 @@ class Delivery:
             with locks.index_locked(self._checkout.git_folder, self._folder):
                 yield
         except GitError as error:
-            if shutil.disk_usage(self._folder).free < _FULL:  # Git does not always say why it could not write.
+            if shutil.disk_usage(self._folder).free < _FULL_BYTES:  # Git does not always say why it could not write.
                 raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(self._checkout.git_folder)) from error
             raise
         finally:
             if not self._journal.exists():
                 remove_tree(self._folder, small=True)
 
-    def _check(self, old: str, changes: list[Change]) -> tuple[dict[str, Sighting], list[Change]]:
+    def _check(self, old: str, changes: list[Change]) -> tuple[dict[str, FileState], list[Change]]:
         """Return how each path looks now, and the changes that the files lack. Raises InTheWay."""
         worktree = self._worktree
-        seen = {change.path: worktree.sighting(change.path) for change in changes}
-        as_old = worktree.holding({change.path: change.old for change in changes})
+        seen = {change.path: worktree.state_of(change.path) for change in changes}
+        as_old = worktree.matching({change.path: change.old for change in changes})
         others = {change.path: change.new for change in changes if change.path not in as_old}
-        as_new = worktree.holding(others)
+        as_new = worktree.matching(others)
         edited = [path for path in others if seen[path] and path not in as_new]
-        if in_the_way := [*edited, *worktree.obstacles(changes).values(), *self._staged_in_the_way(old, changes)]:
+        in_the_way = [*edited, *worktree.obstacles(changes).values(), *self._staged_in_the_way(old, changes)]
+        if in_the_way:
             raise InTheWay(in_the_way)
         return seen, [change for change in changes if change.path not in as_new]
 
@@ -156,14 +161,14 @@ class Delivery:
         """Return a git that works on a copy of the index."""
         self._index.unlink(missing_ok=True)
         with suppress(FileNotFoundError):  # To git, no index is an empty one.
-            shutil.copy2(self._checkout.git_folder / "index", self._index)  # Git judges an index by its age.
+            shutil.copy2(self._checkout.git_folder / "index", self._index)  # Git relies on the index's mtime.
         return self._git.using(self._checkout.root, GIT_INDEX_FILE=str(self._index))
 
     def _install_index(self, git: Git, head: str) -> None:
         """Make this git's index the user's. `head` is the commit that it goes with."""
         git("update-index", "-q", "--ignore-submodules", "--unmerged", "--refresh", ok=(0, 1))
         if self._checkout.is_sparse():
-            git("read-tree", "-m", "-u", head, head)  # Takes out the written files that the user does not want.
+            git("read-tree", "-m", "-u", head, head)  # Removes the written files that the sparse checkout excludes.
         sync_files([self._index])
         os.rename(self._index, self._checkout.git_folder / "index")
         sync_folder(self._checkout.git_folder)
@@ -178,37 +183,40 @@ class Delivery:
         git("checkout-index", "--ignore-skip-worktree-bits", "-z", "--stdin", feed=feed(file.path for file in files))
         sync_files([self._staged / file.path for file in files if file.new[0] != SYMLINK])
 
-    def _write_journal(self, branch: str | None, old: str, new: str, written: list[str], cut: list[str]) -> None:
-        sightings = {path: self._worktree.sighting(path) for path in cut}
-        journal = {"branch": branch, "old": old, "new": new, "written": written, "cut": sightings}
+    def _write_journal(self, branch: str | None, old: str, new: str, written: list[str], truncated: list[str]) -> None:
+        states = {path: self._worktree.state_of(path) for path in truncated}
+        journal = {"branch": branch, "old": old, "new": new, "written": written, "cut": states}
         store_file(self._journal, json.dumps(journal).encode())
         sync_folder(self._checkout.git_folder)
 
     def _undo(self) -> None:
         """Put back what the journal's delivery changed, except where the user has since edited or committed it."""
-        journal, worktree, root = json.loads(self._journal.read_bytes()), self._worktree, self._checkout.root
-        for lock in self._folder.glob("*.lock"):  # Of a git that was killed at work on one of our indexes.
+        journal = json.loads(self._journal.read_bytes())
+        worktree = self._worktree
+        for lock in self._folder.glob("*.lock"):  # Left by a git that was killed while it wrote one of our indexes.
             lock.unlink()
         if len(present(self._git, [journal["old"], journal["new"]])) < 2:
-            remedy = f"Look over `git status`, remove {self._folder}, and run: sordino resume"
-            raise SordinoError(f"an earlier delivery was cut off, and git gc has since removed its commits. {remedy}")
+            remedy = f"Check `git status`, remove {self._folder}, and run: sordino resume"
+            raise SordinoError(
+                f"an earlier delivery was interrupted, and git gc has since removed its commits. {remedy}"
+            )
         committed = {change.path for change in read_changes(self._git, "diff-tree", journal["old"], "HEAD")}
         changes = read_changes(self._git, "diff-tree", journal["old"], journal["new"])
         changes = [change for change in changes if change.path not in committed]
-        worktree.remove_drafts(journal["written"])
+        worktree.remove_temporary_copies(journal["written"])
 
-        seen = {change.path: worktree.sighting(change.path) for change in changes}
+        seen = {change.path: worktree.state_of(change.path) for change in changes}
         written = set(journal["written"])
-        ours = worktree.holding({change.path: change.new for change in changes if change.path in written})
-        ours.update(path for path, then in journal["cut"].items() if seen.get(path) == tuple(then))
-        back = [change.reversed() for change in changes if change.path in ours]
-        blocked = worktree.obstacles(back)
-        back = [change for change in back if change.path not in blocked]
-        earlier = self._git.using(root, GIT_INDEX_FILE=str(self._index))
+        ours = worktree.matching({change.path: change.new for change in changes if change.path in written})
+        ours.update(path for path, state in journal["cut"].items() if seen.get(path) == tuple(state))
+        reverts = [change.reversed() for change in changes if change.path in ours]
+        blocked = worktree.obstacles(reverts)
+        reverts = [change for change in reverts if change.path not in blocked]
+        old_index = self._git.using(self._checkout.root, GIT_INDEX_FILE=str(self._index))
         self._index.unlink(missing_ok=True)
-        earlier("read-tree", "--no-sparse-checkout", journal["old"])
-        self._stage(earlier, back)
-        worktree.apply(back, self._staged, seen)
+        old_index("read-tree", "--no-sparse-checkout", journal["old"])
+        self._stage(old_index, reverts)
+        worktree.apply(reverts, self._staged, seen)
 
         not_delivered = {change.path for change in read_changes(self._git, "diff-index", "--cached", journal["new"])}
         git = self._copy_index()

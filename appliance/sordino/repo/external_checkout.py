@@ -1,4 +1,4 @@
-"""Fills a working tree with what its tree only points to. Sandboxes may read that; no change to it can land."""
+"""Checks out submodules and Git LFS content into a working tree. Sandboxes may read them, but changes cannot land."""
 
 import os
 import stat
@@ -16,7 +16,7 @@ from .store import Entries, Store, entries, feed, names
 
 
 class Unlandable(GitError):
-    """A sandbox changed what the tree only points to, so its files make no tree."""
+    """A sandbox changed a submodule or a Git LFS file, so its files cannot become a tree."""
 
     def __init__(self, reason: str) -> None:
         self.said = printable(reason)
@@ -24,7 +24,7 @@ class Unlandable(GitError):
 
 
 def _fingerprint(path: Path, digest: str | None = None) -> str:
-    """What git would keep of a file."""
+    """Return a string that changes when anything that git stores about a file changes."""
     mode = path.lstat().st_mode
     if stat.S_ISLNK(mode):
         return f"link {os.readlink(path)}"
@@ -32,21 +32,25 @@ def _fingerprint(path: Path, digest: str | None = None) -> str:
 
 
 class ExternalCheckout:
-    def __init__(self, store: Store, holdings: ExternalSources, top: Path, index: Path) -> None:
-        self._store, self._holdings, self._top, self._index = store, holdings, top, index
-        self._modules: set[str] = set()  # The outermost.
+    def __init__(self, store: Store, sources: ExternalSources, top: Path, index: Path) -> None:
+        self._store = store
+        self._sources = sources
+        self._top = top
+        self._index = index
+        self._modules: set[str] = set()  # The top-level submodules.
         self._files: dict[str, set[str]] = {}  # For each, the fingerprints that count as no change.
         self._uses_lfs: dict[str, bool] = {}  # For the top and each submodule.
 
     def module_of(self, path: str) -> str | None:
-        """The submodule that this is, or lies in."""
+        """Return the submodule that is this path or contains it, or None."""
         while self._modules and path:
             if path in self._modules:
                 return path
             path = path.rpartition("/")[0]
         return None
 
-    def holds(self, path: str) -> bool:
+    def covers(self, path: str) -> bool:
+        """Return whether the path is a Git LFS file, or belongs to a submodule."""
         return path in self._files or self.module_of(path) is not None
 
     def forget(self, paths: Iterable[str]) -> None:
@@ -58,20 +62,21 @@ class ExternalCheckout:
             self._files.pop(path, None)
 
     def fill(self, git: Git, written: Entries) -> list[str]:
-        """After git has checked these out. Returns the paths that this adds."""
+        """Add the content for the entries that git has just checked out. Return the paths that this adds."""
         commits = {path: commit for path, (mode, commit) in written.items() if mode == SUBMODULE}
         self._modules |= commits.keys()
-        if large := self._fill_lfs(self._holdings.top.lfs, git, "", written):
+        if lfs_files := self._fill_lfs(self._sources.top.lfs, git, "", written):
             # Or the sandbox's git, which has no filter, would show them as changed.
-            git("update-index", "--assume-unchanged", "-z", "--stdin", feed=feed(large))
-        added, lacking = [], []
+            git("update-index", "--assume-unchanged", "-z", "--stdin", feed=feed(lfs_files))
+        added = []
+        missing = []
         pending = list(commits.items())
         for path, commit in pending:
-            if source := self._holdings.submodule(path, commit):
+            if source := self._sources.submodule(path, commit):
                 added += self._fill_module(source, path, commit, pending)
             else:
-                lacking.append(path)
-        self._holdings.lacks("submodule", lacking)
+                missing.append(path)
+        self._sources.report_missing("submodule", missing)
         return added
 
     def _fill_module(self, source: Source, path: str, commit: str, pending: list[tuple[str, str]]) -> list[str]:
@@ -81,11 +86,11 @@ class ExternalCheckout:
         git("read-tree", "--reset", "-u", commit)
         listed = entries(git, commit)
         self._uses_lfs.pop(f"{path}/", None)
-        large = set(self._fill_lfs(source.lfs, git, f"{path}/", listed))
+        lfs_files = set(self._fill_lfs(source.lfs, git, f"{path}/", listed))
         for name, (mode, target) in listed.items():
             if mode == SUBMODULE:
                 pending.append((f"{path}/{name}", target))
-            elif name not in large:
+            elif name not in lfs_files:
                 self._files[f"{path}/{name}"] = {_fingerprint(folder / name)}
         return [f"{path}/{name}" for name in listed]
 
@@ -96,23 +101,27 @@ class ExternalCheckout:
             self._uses_lfs[prefix] = any(b"filter=lfs" in path.read_bytes() for path in rules)
         if not (files and self._uses_lfs[prefix]):
             return []
-        asking = git.using(git.folder, GIT_DIR=str(self._store.unguarded))
-        words = names(asking.run("check-attr", "--cached", "-z", "--stdin", "filter", feed=feed(files))[1])
-        large, lacking = [], []
+        attribute_git = git.using(git.folder, GIT_DIR=str(self._store.attributes_dir))
+        words = names(attribute_git.run("check-attr", "--cached", "-z", "--stdin", "filter", feed=feed(files))[1])
+        lfs_files, missing = [], []
         for name, driver in zip(words[::3], words[2::3], strict=True):
-            if driver == "lfs" and (pointer := lfs.read_pointer(path := git.folder / name)):
-                large.append(name)
+            path = git.folder / name
+            if driver == "lfs" and (pointer := lfs.read_pointer(path)):
+                lfs_files.append(name)
                 self._files[prefix + name] = {_fingerprint(path), _fingerprint(path, pointer.sha256)}
                 if not lfs.replace_pointer(path, pointer, stores):
-                    lacking.append(prefix + name)
-        self._holdings.lacks("lfs", lacking)
-        return large
+                    missing.append(prefix + name)
+        self._sources.report_missing("lfs", missing)
+        return lfs_files
 
     def require_unchanged(self, written: Iterable[str], removed: Iterable[str]) -> None:
-        """Of those that it `holds`. A file that was written again as it was has not changed."""
+        """Raise `Unlandable` if any of these covered paths changed. Rewriting a file identically is no change."""
         changed = [path for path in written if _fingerprint(self._top / path) not in self._files.get(path, ())]
         changed += [path for path in removed if path in self._files or path in self._modules]
-        if changed:
-            first, more = min(changed), f", and {len(changed) - 1} more" if len(changed) > 1 else ""
-            kind = f"belongs to the submodule {module}" if (module := self.module_of(first)) else "is kept in Git LFS"
-            raise Unlandable(f"a task may not change, add or remove {first}, which {kind}{more}")
+        if not changed:
+            return
+        first = min(changed)
+        module = self.module_of(first)
+        kind = f"belongs to the submodule {module}" if module else "is kept in Git LFS"
+        more = f", and {len(changed) - 1} more" if len(changed) > 1 else ""
+        raise Unlandable(f"a task may not change, add or remove {first}, which {kind}{more}")

@@ -12,13 +12,15 @@ from sordino.errors import SordinoError
 
 
 class GitError(SordinoError):
-    def __init__(self, command: str, said: bytes) -> None:
-        self.said = "\n".join(map(printable, said.decode(errors="replace").strip().expandtabs(2).split("\n")))
+    def __init__(self, command: str, stderr: bytes) -> None:
+        self.said = "\n".join(map(printable, stderr.decode(errors="replace").strip().expandtabs(2).split("\n")))
         super().__init__(f"git {command} failed: {self.said}")
 
 
 @dataclass(frozen=True)
 class Git:
+    """A git program, with the folder, environment and options that each of its commands gets."""
+
     program: str
     folder: Path
     env: Mapping[str, str]
@@ -26,10 +28,11 @@ class Git:
     inherits: Sequence[int] = ()  # Descriptors that each git process keeps open.
 
     def using(self, folder: Path, **env: str) -> Self:
+        """Return a copy that runs in another folder, with more environment variables."""
         return replace(self, folder=folder, env={**self.env, **env})
 
     def start(self, *arguments: str) -> subprocess.Popen[bytes]:
-        # In a session of its own, so that Ctrl-C cannot cut a write to the user's repository short.
+        # In its own session, so that Ctrl-C cannot interrupt a write to the user's repository.
         return subprocess.Popen(
             [self.program, *self.options, *arguments],
             cwd=self.folder,
@@ -42,12 +45,14 @@ class Git:
         )
 
     def run(self, *arguments: str, feed: bytes = b"", ok: Sequence[int] = (0,)) -> tuple[int, bytes]:
+        """Run a command with `feed` as its input. Return its status and output, or raise if the status is not `ok`."""
         with self.start(*arguments) as process:
-            out, said = process.communicate(feed)
+            out, stderr = process.communicate(feed)
         if process.returncode not in ok:
             killed = b"it was ended by signal %d" % -process.returncode if process.returncode < 0 else b""
-            raise GitError(arguments[0], said or killed)
+            raise GitError(arguments[0], stderr or killed)
         return process.returncode, out
 
     def __call__(self, *arguments: str, feed: bytes = b"", ok: Sequence[int] = (0,)) -> str:
+        """Run a command, and return its output as text without the final newline."""
         return os.fsdecode(self.run(*arguments, feed=feed, ok=ok)[1]).removesuffix("\n")

@@ -10,7 +10,8 @@ from pathlib import Path
 
 from sordino._verify.text import encode_path, printable
 
-MAX_NAMED, MAX_NAME = 20, 200
+MAX_NAMED = 20
+MAX_NAME = 200
 _CACHE_FOLDERS = re.compile(
     r"__pycache__|__pypackages__|node_modules|bower_components|htmlcov|\.nyc_output|.+\.egg-info|\.eggs"
     r"|\.(venv|tox|nox|hypothesis|pyre|pytype|ipynb_checkpoints|gradle|kotlin|dart_tool|terraform)"

@@ -20,15 +20,17 @@ class Period(NamedTuple):
 def left_by_git_merge(
     git: Git, worktree: Worktree, changes: list[Change], period: Period
 ) -> tuple[list[str], list[str]]:
-    """Return the paths that git had finished with, and those that it cut short.
+    """Return the paths that git had finished with, and those that it truncated.
 
     Git removes files first, and then writes the others in order. So a file counts as git's only if it was last
     written during the period, git had reached it, and it is the new file or a whole number of its first blocks.
     """
-    as_old = worktree.holding({change.path: change.old for change in changes})
-    as_new = worktree.holding({change.path: change.new for change in changes})
-    written, cut = [], []
-    for change in (change for change in changes if is_file(change.new)):
+    as_old = worktree.matching({change.path: change.old for change in changes})
+    as_new = worktree.matching({change.path: change.new for change in changes})
+    written, truncated = [], []
+    for change in changes:
+        if not is_file(change.new):
+            continue
         found = worktree.status(change.path)
         if change.path in as_old and is_file(change.old):
             break
@@ -37,14 +39,14 @@ def left_by_git_merge(
         if change.path in as_new:
             written.append(change.path)
         elif stat.S_ISREG(found.st_mode) and found.st_size % _BLOCK == 0 and _is_start_of(git, worktree, change):
-            cut.append(change.path)
-    if written or cut:
+            truncated.append(change.path)
+    if written or truncated:
         written += [change.path for change in changes if not is_file(change.new)]
-    return written, cut
+    return written, truncated
 
 
 def _is_start_of(git: Git, worktree: Worktree, change: Change) -> bool:
-    """Tell whether a file's bytes are the first of those that git would write for the change."""
+    """Return whether a file's bytes are the first of those that git would write for the change."""
     with (
         (worktree.root / change.path).open("rb") as file,
         git.start("cat-file", "--filters", f"--path={change.path}", change.new[1]) as process,

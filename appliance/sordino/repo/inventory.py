@@ -1,7 +1,7 @@
-"""What a working tree held when a sandbox got it, and what differs now.
+"""Records a working tree's files when a sandbox gets it, and finds what has changed since.
 
-A program cannot set a file's ctime, so no edit hides. Where an edit need not move it, content is compared too.
-Nothing here follows a link, and no process may be using the tree.
+A program cannot set a file's ctime, so no edit can hide. On file systems where an edit may leave the ctime unchanged,
+contents are compared too. Nothing here follows a link, and no process may be using the tree.
 """
 
 import hashlib
@@ -20,13 +20,13 @@ from pathlib import Path
 from .stamp import Stamp
 
 _MANY_FOLDERS = 300
-_FEW_FILES = 500  # Are read sooner than `find` starts.
+_FEW_FILES = 500  # Python checks this many files in less time than `find` needs to start.
 Entry = tuple[int, int, int]  # Mode, inode and ctime.
-Differences = dict[str, Entry | None]  # Each folder comes before what it holds. None is for what has gone.
+Differences = dict[str, Entry | None]  # Each folder comes before its contents. None marks a path that was removed.
 
 
 def remove_tree(path: Path | str, small: bool = False) -> None:
-    """Also where an agent has taken permissions away, or nested folders deeper than a path can spell."""
+    """Remove a folder, even if an agent removed its permissions or nested it deeper than a path can express."""
     try:
         folders = [] if small or os.path.islink(path) else [folder for folder, _, _ in os.walk(path, topdown=False)]
         if len(folders) > _MANY_FOLDERS:  # Some disks make each deletion wait, but serve many at once.
@@ -40,7 +40,7 @@ def remove_tree(path: Path | str, small: bool = False) -> None:
 
 
 def with_parents(paths: Iterable[str]) -> list[str]:
-    """Sorted, so each folder comes before what it holds."""
+    """Return the paths and all their parents, sorted so that each folder comes before its contents."""
     found: set[str] = set()
     for path in paths:
         part = path
@@ -51,12 +51,12 @@ def with_parents(paths: Iterable[str]) -> list[str]:
 
 
 def is_file(entry: Entry | None) -> bool:
-    """Or a link."""
+    """Return whether the entry is a file or a link."""
     return entry is not None and not stat.S_ISDIR(entry[0])
 
 
-def _read(folder: str) -> tuple[dict[str, Entry], list[str]]:
-    """Its entries, and which are folders."""
+def _list_folder(folder: str) -> tuple[dict[str, Entry], list[str]]:
+    """Return a folder's entries, and the names of those that are folders."""
     descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
     try:
         entries, folders = {}, []
@@ -70,10 +70,16 @@ def _read(folder: str) -> tuple[dict[str, Entry], list[str]]:
         os.close(descriptor)
 
 
-def _tame(path: str, mode: int) -> bool:
-    """Whether it may stay. An agent's .git holds config and hooks, and a named pipe would hang whoever reads it."""
+def _sanitize(path: str, mode: int) -> bool:
+    """Remove an unsafe path and return False, or make a safe one readable and return True.
+
+    An agent's .git holds config and hooks, and a named pipe would hang whoever reads it.
+    """
     if path[-5:].lower() == "/.git" or not (stat.S_ISDIR(mode) or stat.S_ISREG(mode) or stat.S_ISLNK(mode)):
-        (partial(remove_tree, small=True) if stat.S_ISDIR(mode) else os.unlink)(path)
+        if stat.S_ISDIR(mode):
+            remove_tree(path, small=True)
+        else:
+            os.unlink(path)
         return False
     needed = 0o700 if stat.S_ISDIR(mode) else 0o400
     if mode & needed != needed:
@@ -89,8 +95,8 @@ def _reset_folder(path: str, mode: int) -> None:
     os.utime(path)
 
 
-def _times_every_write(folder: Path) -> bool:
-    """On tmpfs, a write through a memory map leaves a file's times as they were."""
+def _updates_times_on_every_write(folder: Path) -> bool:
+    """Test the folder's file system. On tmpfs, a write through a memory map leaves a file's times unchanged."""
     with tempfile.TemporaryFile(dir=folder, buffering=0) as file:
         file.write(b"0")
         os.utime(file.fileno(), (0, 0))
@@ -106,28 +112,30 @@ def sha256(path: Path | str) -> str:
 
 class Inventory:
     def __init__(self, top: Path) -> None:
-        self._top, self._mode = str(top), top.stat().st_mode
+        self._top = str(top)
+        self._mode = top.stat().st_mode
         self._folders: dict[str, dict[str, Entry]] = {"": {}}
         self._stamp: Stamp | None = None
-        self._digests: dict[str, str] | None = None if _times_every_write(top.parent) else {}
+        self._digests: dict[str, str] | None = None if _updates_times_on_every_write(top.parent) else {}
 
     def get(self, path: str) -> Entry | None:
         folder, _, name = path.rpartition("/")
         return self._folders.get(folder, {}).get(name)
 
-    def _from(self, path: str) -> Iterator[str]:
-        """It, and all that it held."""
+    def _subtree(self, path: str) -> Iterator[str]:
+        """Yield the path, and every recorded path below it."""
         pending = [path]
         for each in pending:
             yield each
             pending += (f"{each}/{name}" for name in self._folders.get(each, ()))
 
     def record(self, paths: Iterable[str]) -> None:
-        """Take in what the host has written or removed. A sandbox may then have the tree."""
+        """Record the paths that the host has written or removed. Call it before a sandbox gets the tree."""
         newest = 0
         for path in with_parents(paths):
             folder, _, name = path.rpartition("/")
-            if (entries := self._folders.get(folder)) is None:
+            entries = self._folders.get(folder)
+            if entries is None:
                 continue
             try:
                 status = os.lstat(f"{self._top}/{path}")
@@ -145,33 +153,35 @@ class Inventory:
         self._stamp = Stamp(Path(self._top).with_name("stamp"), newest)
 
     def forget(self, path: str) -> None:
-        """All that it held, if it was a folder."""
-        for gone in list(self._from(path)) if path in self._folders else ():
-            self._folders.pop(gone, None)
+        """Forget a folder's recorded contents. Does nothing for any other path."""
+        if path in self._folders:
+            for gone in list(self._subtree(path)):
+                self._folders.pop(gone, None)
 
-    def survey(self) -> Differences:
-        """Also removes what git must never meet there."""
+    def find_changes(self) -> Differences:
+        """Return what differs from the record. Anything that is unsafe for git to read is removed on the way."""
         os.chmod(self._top, stat.S_IMODE(self._mode))
         many = sum(map(len, self._folders.values())) > _FEW_FILES
         changed = self._stamp.changed_folders(Path(self._top)) if self._stamp and many else None
-        suspect = set(with_parents(self._folders if changed is None else changed))
+        to_read = set(with_parents(self._folders if changed is None else changed))
         found: Differences = {}
         pending = [""]
         for folder in pending:
-            prefix, known = folder and folder + "/", self._folders.get(folder, {})
-            entries, folders = _read(f"{self._top}/{folder}".removesuffix("/"))
+            prefix = f"{folder}/" if folder else ""
+            known = self._folders.get(folder, {})
+            entries, folders = _list_folder(f"{self._top}/{folder}".removesuffix("/"))
             if entries != known:
                 for name, entry in entries.items() - known.items():
-                    if _tame(f"{self._top}/{prefix}{name}", entry[0]):
+                    if _sanitize(f"{self._top}/{prefix}{name}", entry[0]):
                         found[prefix + name] = entry
                     else:
                         del entries[name]
                     if is_file(entry) and prefix + name in self._folders:
-                        found |= dict.fromkeys(list(self._from(prefix + name))[1:])
+                        found |= dict.fromkeys(list(self._subtree(prefix + name))[1:])
                 for name in known.keys() - entries.keys():
-                    found |= dict.fromkeys(self._from(prefix + name))
+                    found |= dict.fromkeys(self._subtree(prefix + name))
             inside = (prefix + name for name in folders if name in entries)
-            pending += [path for path in inside if path in suspect or path in found]
+            pending += [path for path in inside if path in to_read or path in found]
         for path, digest in (self._digests or {}).items():
             same = None if path in found else self.get(path)
             if same and stat.S_ISREG(same[0]) and sha256(f"{self._top}/{path}") != digest:
@@ -180,9 +190,10 @@ class Inventory:
         return found
 
     def undo(self, found: Differences) -> None:
-        """Remove all that differs. Folders that belong stay, as new."""
+        """Remove everything that differs. Recorded folders stay, with their permissions and attributes reset."""
         for path, entry in reversed(found.items()):
-            known, full = self.get(path), f"{self._top}/{path}"
+            known = self.get(path)
+            full = f"{self._top}/{path}"
             if is_file(entry):
                 os.unlink(full)
             elif entry and known and not is_file(known):

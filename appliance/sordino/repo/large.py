@@ -13,7 +13,7 @@ from typing import IO, NamedTuple
 from .git import Git, GitError
 
 BLOCK = 1 << 16
-_SNIFFED = 8000  # Git calls a file binary if there is a NUL in this many of its first bytes.
+_BINARY_CHECK_BYTES = 8000  # Git calls a file binary if there is a NUL in this many of its first bytes.
 
 
 class Blob(NamedTuple):
@@ -37,13 +37,13 @@ def count_changed_lines(git: Git, old: Blob, new: Blob) -> int:
 
 def patch(git: Git, path: str, old: Blob, new: Blob) -> Iterator[bytes]:
     """Yield the pieces of a diff in git's format."""
-    a, b = _quoted(f"a/{path}"), _quoted(f"b/{path}")
-    yield f"diff --git {a} {b}\n".encode()
+    old_name, new_name = _quoted(f"a/{path}"), _quoted(f"b/{path}")
+    yield f"diff --git {old_name} {new_name}\n".encode()
     if not int(old.mode):
-        a = "/dev/null"
+        old_name = "/dev/null"
         yield f"new file mode {new.mode}\n".encode()
     elif not int(new.mode):
-        b = "/dev/null"
+        new_name = "/dev/null"
         yield f"deleted file mode {old.mode}\n".encode()
     elif old.mode != new.mode:
         yield f"old mode {old.mode}\nnew mode {new.mode}\n".encode()
@@ -51,12 +51,12 @@ def patch(git: Git, path: str, old: Blob, new: Blob) -> Iterator[bytes]:
         return
     yield f"index {old.id}..{new.id}\n".encode()
     if _is_binary(git, old) or _is_binary(git, new):
-        yield f"Binary files {a} and {b} differ\n".encode()
+        yield f"Binary files {old_name} and {new_name} differ\n".encode()
         return
     hunk = _find_hunk(git, old, new)
     counts = (_count_lines(git, blob, hunk) for blob in (old, new))
     removed, added = (f"{hunk.lines_before + min(count, 1)},{count}" for count in counts)
-    yield f"--- {a}\n+++ {b}\n@@ -{removed} +{added} @@\n".encode()
+    yield f"--- {old_name}\n+++ {new_name}\n@@ -{removed} +{added} @@\n".encode()
     for sign, blob in ((b"-", old), (b"+", new)):
         last = b"\n"
         for block in _blocks(git, blob, hunk):
@@ -76,33 +76,37 @@ def _find_hunk(git: Git, old: Blob, new: Blob) -> Hunk:
             other = right.read(BLOCK)
             same = block if block == other else _common_start(block, other)
             if b"\n" in same:
-                lines, start = lines + same.count(b"\n"), read + same.rindex(b"\n") + 1
+                lines += same.count(b"\n")
+                start = read + same.rindex(b"\n") + 1
             read += len(block)
             if block != other:
                 break
 
     # Read the last bytes of each side by side. The common end starts at the first line after the last difference.
-    remaining, end = min(old.size, new.size) - start, 0
+    remaining = min(old.size, new.size) - start
+    end = 0
     with opened(git, old, old.size - remaining) as left, opened(git, new, new.size - remaining) as right:
         while block := left.read(BLOCK):
             other = right.read(BLOCK)
             remaining -= len(block)
             same = block
             if block != other:
-                same, end = _common_start(block[::-1], other[::-1])[::-1], 0
+                same = _common_start(block[::-1], other[::-1])[::-1]
+                end = 0
             if not end and b"\n" in same:
                 end = remaining + len(same) - same.index(b"\n") - 1
     return Hunk(lines, start, end)
 
 
 def _common_start(left: bytes, right: bytes) -> bytes:
-    return os.path.commonprefix([left, right]) or b""  # noqa: RUF071 - these are no paths
+    return os.path.commonprefix([left, right]) or b""  # noqa: RUF071 - these are not paths
 
 
 def _count_lines(git: Git, blob: Blob, hunk: Hunk) -> int:
     count, last = 0, b"\n"
     for block in _blocks(git, blob, hunk):
-        count, last = count + block.count(b"\n"), block[-1:]
+        count += block.count(b"\n")
+        last = block[-1:]
     return count if last == b"\n" else count + 1
 
 
@@ -121,7 +125,7 @@ def _is_binary(git: Git, blob: Blob) -> bool:
     if not blob.size:
         return False
     with opened(git, blob) as stream:
-        return b"\0" in stream.read(_SNIFFED)
+        return b"\0" in stream.read(_BINARY_CHECK_BYTES)
 
 
 @contextmanager
@@ -144,6 +148,6 @@ def _read(stream: IO[bytes], size: int, blob: Blob) -> bytes:
 
 
 def _quoted(path: str) -> str:
-    """Spell a path as git does in a diff, with an octal escape for each byte that is not plain."""
-    spelt = re.sub(rb'[^ -~]|["\\]', lambda byte: b"\\%03o" % ord(byte[0]), os.fsencode(path)).decode()
-    return path if spelt == path else f'"{spelt}"'
+    """Quote a path as git does in a diff, with an octal escape for each special byte."""
+    escaped = re.sub(rb'[^ -~]|["\\]', lambda byte: b"\\%03o" % ord(byte[0]), os.fsencode(path)).decode()
+    return path if escaped == path else f'"{escaped}"'

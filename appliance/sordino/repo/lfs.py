@@ -26,7 +26,10 @@ def read_pointer(path: Path) -> Pointer | None:
 
 
 def replace_pointer(path: Path, pointer: Pointer, stores: Iterable[Path]) -> bool:
-    """With a copy, since a sandbox could write through a link. False if no store has the content intact."""
+    """Overwrite a pointer file with its content. Return False if no store has the content intact.
+
+    The content is copied, since a sandbox could write to the store through a link.
+    """
     name = pointer.sha256
     for source in (store / "objects" / name[:2] / name[2:4] / name for store in stores):
         if source.is_file():

@@ -10,13 +10,15 @@ from sordino.errors import SordinoError
 
 # Git only tests whether a lock exists, so ours can say whose it is.
 _MARK = b"Sordino was updating this checkout. If it has stopped, run: sordino resume\n"
-_WAIT_SECONDS, _POLL_SECONDS = 2, 0.05
+_WAIT_SECONDS = 2
+_POLL_SECONDS = 0.05
 
 
 @contextmanager
 def index_locked(git_folder: Path, scratch: Path) -> Iterator[None]:
     """Hold `index.lock`, so that no git commits or checks out meanwhile. `scratch` is on the same file system."""
-    lock, marked = git_folder / "index.lock", scratch / "lock"
+    lock = git_folder / "index.lock"
+    marked = scratch / "lock"
     marked.unlink(missing_ok=True)
     marked.write_bytes(_MARK)
     require_unlocked(lock)
@@ -44,7 +46,7 @@ def remove_own_lock(git_folder: Path) -> None:
 
 def require_unlocked(lock: Path) -> None:
     """Wait a moment for a lock to go, since editors run git all the time. Raises if it stays."""
-    if not _goes_soon(lock):
+    if not _wait_until_gone(lock):
         raise _busy(lock)
 
 
@@ -52,11 +54,11 @@ def remove_if_stale(lock: Path, repository: Sequence[Path], contents: Sequence[b
     """Remove a lock that a killed git left.
 
     It must hold one of the `contents` that our git would have written, and stay as it is while we wait. No process
-    may have it open, and no git may be at work in any of the `repository`'s folders.
+    may have it open, and no git may be running in any of the `repository`'s folders.
     """
     with suppress(FileNotFoundError):
         before = lock.stat()
-        if _goes_soon(lock) or _start_of(lock) not in contents:
+        if _wait_until_gone(lock) or _start_of(lock) not in contents:
             return
         if any(_may_hold(process, lock, repository) for process in Path("/proc").glob("[0-9]*")):
             return
@@ -75,7 +77,7 @@ def _start_of(lock: Path) -> bytes:
         return file.read(len(_MARK) + 1)
 
 
-def _goes_soon(lock: Path) -> bool:
+def _wait_until_gone(lock: Path) -> bool:
     deadline = time.monotonic() + _WAIT_SECONDS
     while os.path.lexists(lock):
         if time.monotonic() > deadline:
@@ -85,7 +87,7 @@ def _goes_soon(lock: Path) -> bool:
 
 
 def _may_hold(process: Path, lock: Path, repository: Sequence[Path]) -> bool:
-    """Tell whether a process may hold the lock. Git closes a lock's file while it waits, as for an editor."""
+    """Return whether a process may hold the lock. Git closes a lock's file while it waits, as for an editor."""
     is_git = False
     try:
         is_git = (process / "comm").read_bytes().startswith(b"git")
@@ -95,7 +97,7 @@ def _may_hold(process: Path, lock: Path, repository: Sequence[Path]) -> bool:
             with suppress(FileNotFoundError):
                 if descriptor.readlink() == lock:
                     return True
-    except PermissionError:  # It is another user's, and may be at work anywhere.
+    except PermissionError:  # It is another user's, and may be running anywhere.
         return is_git
     except (FileNotFoundError, ProcessLookupError):
         pass  # It has ended.

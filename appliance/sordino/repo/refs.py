@@ -22,8 +22,8 @@ class Refs:
     @classmethod
     def of(cls, values: dict[bytes, bytes]) -> "Refs":
         """Make a listing from each ref's value. A symbolic ref whose target is absent is left out."""
-        whole = (name for name, value in values.items() if not _is_symbolic(value) or value in values)
-        return cls(b"".join(b"%s %s\n" % (values[name], name) for name in sorted(whole)))
+        resolvable = (name for name, value in values.items() if not _is_symbolic(value) or value in values)
+        return cls(b"".join(b"%s %s\n" % (values[name], name) for name in sorted(resolvable)))
 
     @cached_property
     def values(self) -> dict[bytes, bytes]:
@@ -67,17 +67,17 @@ class Refs:
         return Refs.of(others | {name: commit.encode()})
 
     def still_present(self, git: Git) -> "Refs":
-        """Return these refs, less those whose objects `git gc` has removed."""
+        """Return these refs, without those whose objects `git gc` has removed."""
         gone = {name.encode() for name in self.objects.difference(present(git, self.objects))}
         return Refs.of({name: value for name, value in self.values.items() if value not in gone})
 
 
 def read_refs(git: Git) -> Refs:
     """Read the repository's refs as they are now."""
-    forgiving = git.using(git.folder, GIT_REF_PARANOIA="0")  # Leaves out a ref whose object is missing.
-    shown = "--format=%(refname) %(objectname) %(symref)"
+    lenient = git.using(git.folder, GIT_REF_PARANOIA="0")  # Leaves out a ref whose object is missing.
+    ref_format = "--format=%(refname) %(objectname) %(symref)"
     values = {}
-    for line in forgiving.run("for-each-ref", shown, "refs/heads", "refs/remotes", "refs/tags")[1].splitlines():
+    for line in lenient.run("for-each-ref", ref_format, "refs/heads", "refs/remotes", "refs/tags")[1].splitlines():
         name, object_id, target = line.split(b" ")
         if not _RUN_BRANCH.fullmatch(name):
             values[name] = target or object_id

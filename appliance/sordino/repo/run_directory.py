@@ -1,4 +1,4 @@
-"""A run's scratch folder. Its lock is held for as long as the run lives, so a free lock means a dead run."""
+"""A run's temporary directory. The run holds a lock on it while it lives, so a free lock means that it has ended."""
 
 import fcntl
 import os
@@ -11,9 +11,9 @@ from pathlib import Path
 from sordino.errors import SordinoError
 from sordino.log.writer import Log
 
-from .workspace import remove_tree
+from .inventory import remove_tree
 
-# The state folder may be one that the user keeps other things in, so only these names are ever cleared away.
+# The user may keep other things in the state folder, so only directories with such names are ever removed.
 RUN_NAME = re.compile(r"\d{8}-\d{6}-[0-9a-f]{6}")
 
 
@@ -22,6 +22,7 @@ def new_run_name() -> str:
 
 
 def output_file(scratch: Path, task: str) -> Path:
+    """Return the file that holds the tail of a task's output while it runs."""
     return scratch / "output" / task
 
 
@@ -36,6 +37,7 @@ def _try_lock(folder: Path) -> int | None:
 
 
 def is_live(log: Log, run: str) -> bool:
+    """Return whether a process is executing this run now."""
     with log.locked():
         try:
             descriptor = _try_lock(log.home / "work" / run)
@@ -48,12 +50,12 @@ def is_live(log: Log, run: str) -> bool:
 
 @contextmanager
 def scratch_folder(log: Log, run: str) -> Iterator[Path]:
-    """Also clears away what killed runs left."""
+    """Create and lock the run's directory. On exit, remove it, along with those of killed runs."""
     folder = log.home / "work" / run
     with log.locked():
         folder.parent.mkdir(mode=0o700, exist_ok=True)
         if is_live(log, run):
-            raise SordinoError(f"run {run} is still going. See: sordino status {run}")
+            raise SordinoError(f"run {run} is still running. See: sordino status {run}")
         if folder.exists():
             remove_tree(folder)
         folder.mkdir(mode=0o700)

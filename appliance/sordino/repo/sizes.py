@@ -1,4 +1,4 @@
-"""Bounds on the size of a change. They are checked before git reads any of its files."""
+"""Limits on the size of a change. They are checked before git reads any of its files."""
 
 import math
 import os
@@ -15,7 +15,7 @@ from . import temporary_objects
 from .git import GitError
 
 _MIB = 1 << 20
-_ONE_LARGE_CHANGE = threading.Lock()  # Or several would each count on the same free space.
+_ONE_LARGE_CHANGE = threading.Lock()  # Otherwise several changes would each rely on the same free space.
 
 
 class TooLarge(GitError):
@@ -50,8 +50,9 @@ def require_room(objects: Path, *sizes: int) -> None:
     Where the disk was full already, the run stops instead of counting this against the task.
     """
     disk = os.statvfs(objects)
-    block, free = disk.f_frsize, disk.f_bavail * disk.f_frsize
-    if not disk.f_blocks:  # This file system does not tell.
+    block = disk.f_frsize
+    free = disk.f_bavail * disk.f_frsize
+    if not disk.f_blocks:  # This file system does not report its size.
         return
     needed = 2 * sum(math.ceil(size / block) * block for size in sizes)
     if needed > free:
@@ -63,7 +64,7 @@ def require_room(objects: Path, *sizes: int) -> None:
 
 @contextmanager
 def storing(objects: Path, *sizes: int) -> Iterator[None]:
-    """Check that files of these sizes have room, for git to store them. If git fails, remove what it half wrote."""
+    """Check that git has space to store files of these sizes. If git then fails, remove its partial files."""
     with _ONE_LARGE_CHANGE if sum(sizes) > _MIB else nullcontext():
         require_room(objects, *sizes)
         start = time.time()
@@ -71,5 +72,5 @@ def storing(objects: Path, *sizes: int) -> Iterator[None]:
             yield
         except GitError:
             temporary_objects.remove_since(objects, start)
-            require_room(objects, *sizes)  # Something else may have taken the room meanwhile.
+            require_room(objects, *sizes)  # Something else may have taken the space meanwhile.
             raise

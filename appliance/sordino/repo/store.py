@@ -1,4 +1,4 @@
-"""The host's own git directory. It shares the repository's objects, and none of its config or hooks."""
+"""The runner's private git directory. It shares the repository's objects, but none of its config or hooks."""
 
 import hashlib
 import os
@@ -10,48 +10,53 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from sordino._verify.content.git_objects import SUBMODULE, SYMLINK, TooManyChanges, changes, object_id
+from sordino._verify.core.lines import JsonObject
 from sordino._verify.errors import Failure
-from sordino._verify.records import Record
 from sordino._verify.text import decode_path
 from sordino.home import write_all
 
 from . import large
-from .checkout import BIG_FILE, DURABLE, Checkout
+from .checkout import BIG_FILE, FSYNC_COMPONENTS, Checkout
 from .git import Git, GitError
 
 DROPPINGS = ("__pycache__/", "*.py[co]", ".pytest_cache/", ".mypy_cache/", ".ruff_cache/", ".DS_Store")
 # These decide how files become blobs and who may read them, and none of them names a program.
 _INHERITED = ("autocrlf", "eol", "sharedrepository")
-_NOBODY = "Sordino <sordino@sordino.invalid>"
+_SORDINO = "Sordino <sordino@sordino.invalid>"
 _WRITE_COMMITS = ("hash-object", "-t", "commit", "-w", "--no-filters", "--stdin-paths")
 ABSENT = "000000"
 _MODES = (ABSENT, "100644", "100755", SYMLINK, SUBMODULE)
-_FEW_BYTES = 50_000  # Of trees, which are compared here sooner than git starts.
+_SMALL_TREES_BYTES = 50_000  # Trees up to this size are compared in Python faster than git starts.
 _MANY_LINES = 500_000
 Entry = tuple[str, str]  # A mode and an object's id.
 Entries = dict[str, Entry]  # By path.
 
 
 def feed(words: Iterable[str]) -> bytes:
+    """Encode words as the NUL-terminated input of a git command with -z."""
     return os.fsencode("".join(f"{word}\0" for word in words))
 
 
 def names(out: bytes) -> list[str]:
+    """Split the NUL-terminated output of a git command with -z."""
     return os.fsdecode(out).split("\0")[:-1]
 
 
 def entries(git: Git, tree: str) -> Entries:
+    """Return every file, link and submodule of a tree."""
     lines = (line.partition("\t") for line in names(git.run("ls-tree", "-r", "-z", tree)[1]))
     return {path: (facts[:6], facts.rpartition(" ")[2]) for facts, _, path in lines}
 
 
-def commit_body(tree: str, parents: Iterable[str], message: str, when: int = 0, author: str = _NOBODY) -> bytes:
+def commit_body(tree: str, parents: Iterable[str], message: str, when: int = 0, author: str = _SORDINO) -> bytes:
+    """Return the bytes of a commit object that Sordino commits."""
     lines = [f"tree {tree}", *(f"parent {parent}" for parent in parents)]
-    lines += [f"author {author} {when} +0000", f"committer {_NOBODY} {when} +0000", "", message]
+    lines += [f"author {author} {when} +0000", f"committer {_SORDINO} {when} +0000", "", message]
     return "\n".join(lines).encode() + b"\n"
 
 
 def with_signature(body: bytes, signature: bytes) -> bytes:
+    """Return a commit object with the signature header that suits its hash algorithm."""
     head, _, message = body.partition(b"\n\n")
     name = b"gpgsig" if body.index(b"\n") == len("tree ") + 40 else b"gpgsig-sha256"
     return b"%s\n%s %s\n\n%s" % (head, name, signature.strip().replace(b"\n", b"\n "), message)
@@ -69,45 +74,50 @@ def write_files(folder: Path, files: dict[str, bytes]) -> None:
 
 
 def loose_commit(body: bytes, digits: int) -> tuple[str, dict[str, bytes]]:
-    """A commit's id and its file. For scaffolding that must not reach the user's repository."""
+    """Return a commit's id and its object file, for temporary commits that stay out of the user's repository."""
     name = object_id("commit", body, digits)
     return name, {f"objects/{name[:2]}/{name[2:]}": zlib.compress(b"commit %d\0%s" % (len(body), body))}
 
 
 class Store:
     def __init__(self, checkout: Checkout, folder: Path, droppings: Iterable[str]) -> None:
-        self.checkout, self._folder = checkout, folder
+        self.checkout = checkout
+        self._folder = folder
         self.objects = checkout.common / "objects"
-        self.borrowed = _alternates(self.objects)
+        self.alternates = _read_alternates(self.objects)
         settings = checkout.settings
         config = "[core]\nrepositoryformatversion = 1\nfilemode = true\n"
-        config += "".join(
-            f"{key} = {value}\n" for key in _INHERITED if (value := settings.get(f"core.{key}", "")).isalnum()
-        )
+        for key in _INHERITED:
+            value = settings.get(f"core.{key}", "")
+            if value.isalnum():
+                config += f"{key} = {value}\n"
         config += f"[extensions]\nobjectformat = {settings.get('extensions.objectformat', 'sha1')}\n"
-        # What every git directory that borrows these objects needs.
+        # The files that every git directory needs in order to use these objects.
         self.skeleton = {"config": config.encode()}
         if (checkout.common / "shallow").exists():
             self.skeleton["shallow"] = (checkout.common / "shallow").read_bytes()
         self.droppings = list(droppings)
-        litter = "\n".join([*DROPPINGS, *self.droppings, ""]).encode()
-        self.skeleton["info/exclude"] = litter + checkout.ignore_rules()
-        host_config = f"[core]\nbare = true\nsafecrlf = false\nfsync = {DURABLE}\nbigFileThreshold = {BIG_FILE}\n"
-        own = {
+        droppings_rules = "\n".join([*DROPPINGS, *self.droppings, ""]).encode()
+        self.skeleton["info/exclude"] = droppings_rules + checkout.ignore_rules()
+        host_config = (
+            f"[core]\nbare = true\nsafecrlf = false\nfsync = {FSYNC_COMPONENTS}\nbigFileThreshold = {BIG_FILE}\n"
+        )
+        # info/attributes overrides every .gitattributes, so no agent can choose a driver or hide its diff.
+        attributes = b"* !filter !merge !diff"
+        if checkout.bare:
+            attributes += b" -text -ident !working-tree-encoding"
+        private = {
             "HEAD": b"ref: refs/heads/none\n",
             "config": (config + host_config).encode(),
-            # This file outranks every .gitattributes, so no agent chooses a driver or hides its diff.
-            "info/attributes": b"* !filter !merge !diff"
-            + b" -text -ident !working-tree-encoding" * checkout.bare
-            + b"\n",
+            "info/attributes": attributes + b"\n",
             "objects/info/.keep": b"",
             "refs/.keep": b"",
         }
-        write_files(folder, self.skeleton | own)
-        # The same without that file, to ask what a tree's attributes say. It defines no driver either.
-        self.unguarded = folder / "unguarded"
-        write_files(self.unguarded, {name: own[name] for name in ("HEAD", "config", "refs/.keep")})
-        write_files(self.unguarded, {"info/exclude": litter})
+        write_files(folder, self.skeleton | private)
+        # A second git directory without that file, for reading a tree's own attributes. It defines no driver either.
+        self.attributes_dir = folder / "unguarded"
+        write_files(self.attributes_dir, {name: private[name] for name in ("HEAD", "config", "refs/.keep")})
+        write_files(self.attributes_dir, {"info/exclude": droppings_rules})
         env = {"GIT_DIR": str(folder), "GIT_OBJECT_DIRECTORY": str(self.objects), "LC_ALL": "C"}
         quoted = str(folder / "objects").replace("\\", "\\\\").replace('"', '\\"')
         env["GIT_ALTERNATE_OBJECT_DIRECTORIES"] = f'"{quoted}"'
@@ -115,14 +125,15 @@ class Store:
         self.git = Git(checkout.git.program, folder, env)
         # A git whose only ignore rules are the droppings: it sees no .gitignore, and none of the user's rules.
         empty = folder / "refs"
-        self.droppings_only = self.git.using(empty, GIT_DIR=str(self.unguarded), GIT_WORK_TREE=str(empty))
+        self.droppings_only = self.git.using(empty, GIT_DIR=str(self.attributes_dir), GIT_WORK_TREE=str(empty))
         self._reader = self.git.start("cat-file", "--batch-command")
-        self._reading, self._writing = threading.Lock(), threading.Lock()
+        self._reading = threading.Lock()
+        self._writing = threading.Lock()
         self._writer: subprocess.Popen[bytes] | None = None
         self._links: tuple[str, dict[bytes, bytes]] | None = None  # Of the last tree that was asked about.
 
-    def _ask(self, command: str, name: str) -> int:
-        """Put a question to the reader, and return the object's size. The caller holds `_reading`."""
+    def _query(self, command: str, name: str) -> int:
+        """Send a command to `git cat-file`, and return the object's size. The caller holds `_reading`."""
         ask, answer = self._reader.stdin, self._reader.stdout
         assert ask and answer
         ask.write(f"{command} {name}\n".encode())
@@ -134,7 +145,7 @@ class Store:
 
     def size(self, name: str) -> int:
         with self._reading:
-            return self._ask("info", name)
+            return self._query("info", name)
 
     def blob(self, entry: Entry) -> large.Blob:
         mode, name = entry
@@ -144,7 +155,7 @@ class Store:
         answer = self._reader.stdout
         assert answer
         with self._reading:
-            for left in range(self._ask("contents", name), 0, -(1 << 20)):
+            for left in range(self._query("contents", name), 0, -(1 << 20)):
                 yield answer.read(min(left, 1 << 20))
             if answer.read(1) != b"\n":
                 raise GitError("cat-file", f"object {name} is damaged. Run `git fsck`.".encode())
@@ -153,11 +164,13 @@ class Store:
         return b"".join(self.chunks(name))
 
     def has(self, tree: str) -> bool:
+        """Return whether the repository has this tree and everything in it."""
         return self.git.run("rev-list", "--objects", "--quiet", tree, ok=(0, 128))[0] == 0
 
     def read_within(self, name: str, limit: int) -> bytes | None:
         """Return an object, or None if it has more than `limit` bytes. This asks the reader only once."""
-        data, size = bytearray(), 0
+        data = bytearray()
+        size = 0
         for chunk in self.chunks(name):
             size += len(chunk)
             if size <= limit:
@@ -170,19 +183,19 @@ class Store:
 
     def _differences(self, old: str, new: str) -> dict[str, tuple[Entry, Entry]]:
         """Return the old and the new entry of each path that differs. Only folders that differ are read."""
-        left = _FEW_BYTES
+        budget = _SMALL_TREES_BYTES
 
         def read(name: str) -> bytes:
-            nonlocal left
-            if (tree := self.read_within(name, left)) is None:
+            nonlocal budget
+            if (tree := self.read_within(name, budget)) is None:
                 raise TooManyChanges
-            left -= len(tree) + 1000
+            budget -= len(tree) + 1000
             return tree
 
-        def entry(side: Record | None) -> Entry:
+        def entry(side: JsonObject | None) -> Entry:
             return (side["mode"], side["id"]) if side else (ABSENT, "0" * len(new))
 
-        with suppress(TooManyChanges, Failure):  # Git then serves, as it does for a mode of long ago.
+        with suppress(TooManyChanges, Failure):  # Fall back to git, as also for an obsolete file mode.
             files = changes(old, new, read) if old != new else []
             found = {os.fsdecode(decode_path(file["path"])): (entry(file["old"]), entry(file["new"])) for file in files}
             if all(mode in _MODES for sides in found.values() for mode, _ in sides):
@@ -195,7 +208,7 @@ class Store:
         return found
 
     def _is_large(self, entry: Entry) -> bool:
-        """Tell whether a file is too large for git to compare or merge, which takes memory for each byte and line."""
+        """Return whether a file is too large for git to compare or merge, which takes memory for each byte and line."""
         size = self.blob(entry).size
         if size <= _MANY_LINES:
             return False
@@ -212,10 +225,15 @@ class Store:
         return blobs, ["--", *(f":(exclude,literal){path}" for path in paths)]
 
     def links(self, tree: str) -> dict[bytes, bytes]:
-        """Each symbolic link's path and target."""
-        last = self._links
-        found = dict(last[1]) if last else {}
-        for path, (mode, name) in (self.updates(last[0], tree) if last else entries(self.git, tree)).items():
+        """Return the target of each symbolic link in the tree, by path."""
+        if self._links:
+            last_tree, last_links = self._links
+            found = dict(last_links)
+            changed = self.updates(last_tree, tree)
+        else:
+            found = {}
+            changed = entries(self.git, tree)
+        for path, (mode, name) in changed.items():
             if mode == SYMLINK:
                 found[os.fsencode(path)] = self.read(name)
             else:
@@ -225,12 +243,15 @@ class Store:
         return found
 
     def changed_lines(self, old: str, new: str) -> int:
-        """Added and removed. Every file counts as text, since one NUL byte would make git skip it."""
+        """Count added and removed lines. Every file counts as text, since one NUL byte would make git skip it."""
         marks = ("--output-indicator-new=>", "--output-indicator-old=<")
         blobs, others = self._large_changes(old, new)
-        count, last = sum(large.count_changed_lines(self.git, *sides) for sides in blobs.values()), b""
+        count = sum(large.count_changed_lines(self.git, *sides) for sides in blobs.values())
+        last = b""  # The previous block's last byte, since a mark may start one.
         for block in self._diff_tree("--text", "--no-renames", "-U0", *marks, old, new, *others):
-            count, last = count + sum(map((last + block).count, (b"\n>", b"\n<"))), block[-1:]
+            text = last + block
+            count += text.count(b"\n>") + text.count(b"\n<")
+            last = block[-1:]
         return count
 
     def sha256(self, blob: str) -> str:
@@ -240,7 +261,7 @@ class Store:
         return digest.hexdigest()
 
     def write_commit(self, body: bytes) -> str:
-        """One git serves the whole run. It answers once the object is synced."""
+        """Store a commit object and return its id, once it is synced. One git process serves the whole run."""
         with self._writing:
             self._writer = writer = self._writer or self.git.start(*_WRITE_COMMITS)
             assert writer.stdin and writer.stdout
@@ -256,8 +277,8 @@ class Store:
         """Merge three trees. Returns the result, or None and the paths that conflict."""
         if ours == base:
             return theirs, []
-        if clashes := self._large_clashes(base, ours, theirs):
-            return None, clashes
+        if conflicts := self._large_conflicts(base, ours, theirs):
+            return None, conflicts
         # Before 2.40, merge-tree takes its base from history alone, so give it a history of three commits.
         tag = f"scaffold {os.urandom(8).hex()}"
         commits: list[str] = []
@@ -273,7 +294,7 @@ class Store:
             raise GitError("merge-tree", b"it gave no result. Run `git fsck`.")
         return (None, conflicts) if status else (merged.decode(), [])
 
-    def _large_clashes(self, base: str, ours: str, theirs: str) -> list[bytes]:
+    def _large_conflicts(self, base: str, ours: str, theirs: str) -> list[bytes]:
         """Return the large files that both sides have changed, and differently. They count as conflicts."""
         our_entries = self.updates(base, ours)
         return [
@@ -284,7 +305,8 @@ class Store:
 
     def diff(self, old: str, new: str, limit: int) -> bytes:
         """Return the patch from one tree to the other, cut to `limit` bytes. Large files come last."""
-        notice, patch = b"\n[the rest of the diff was cut]\n", bytearray()
+        notice = b"\n[the rest of the diff was cut]\n"
+        patch = bytearray()
         with closing(self._patch(old, new)) as pieces:
             for piece in pieces:
                 patch += piece
@@ -318,12 +340,16 @@ class Store:
             process.communicate()
 
 
-def _alternates(objects: Path) -> list[Path]:
-    """The other object folders that this one borrows from, as `git clone --shared` arranges."""
+def _read_alternates(objects: Path) -> list[Path]:
+    """Return the other object folders that this one uses, as after `git clone --shared`."""
     found = [objects]
     for folder in found:
         listing = folder / "info/alternates"
-        for line in os.fsdecode(listing.read_bytes()).splitlines() if listing.exists() else ():
-            if line and line[0] != "#" and (other := (folder / line).resolve()) not in found and other.is_dir():
-                found.append(other)
+        if not listing.exists():
+            continue
+        for line in os.fsdecode(listing.read_bytes()).splitlines():
+            if line and not line.startswith("#"):
+                other = (folder / line).resolve()
+                if other not in found and other.is_dir():
+                    found.append(other)
     return found[1:]

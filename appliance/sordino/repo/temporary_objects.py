@@ -5,7 +5,8 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-_OBJECTS, _PACKS = "??/tmp_obj_*", "pack/tmp_pack_*"
+_OBJECTS = "??/tmp_obj_*"
+_PACKS = "pack/tmp_pack_*"
 # Git names a loose object as soon as it has closed it. A closed pack may wait long for its index.
 _ABANDONED_AFTER_SECONDS = {_OBJECTS: 10, _PACKS: 24 * 3600}
 _NAMING_SECONDS = 0.5  # For another git to name a file that it has just closed.
@@ -35,9 +36,12 @@ def _closed(objects: Path, pattern: str) -> dict[Path, float]:
     found = {}
     for path in objects.resolve().glob(pattern):
         with suppress(FileNotFoundError):
-            if (status := path.lstat()).st_uid == os.geteuid():
+            status = path.lstat()
+            if status.st_uid == os.geteuid():
                 found[path] = status.st_mtime
-    for process in filter(str.isdigit, os.listdir("/proc")) if found else ():
+    if not found:
+        return found
+    for process in filter(str.isdigit, os.listdir("/proc")):
         with suppress(OSError):  # It has ended, or is another account's.
             for descriptor in os.listdir(f"/proc/{process}/fd"):
                 with suppress(OSError):

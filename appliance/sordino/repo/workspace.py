@@ -1,6 +1,6 @@
 """Working trees for sandboxes. They are reused, so that a task costs what it changes, not a whole checkout.
 
-Nothing may pass from one use to the next. After each, one walk finds whatever differs from the inventory.
+Nothing may pass from one use to the next. After each use, one walk finds whatever differs from the inventory.
 Git is given those paths alone, and they are removed before the next use.
 """
 
@@ -30,12 +30,12 @@ OBJECTS_INSIDE = "/sordino/objects"
 _IDENTITY = b"[core]\ncheckStat = minimal\n[user]\nname = agent\nemail = agent@sordino.invalid\n[gc]\nauto = 0\n"
 
 
-def _update_index(git: Git, lines: list[str], *how: str) -> None:
+def _update_index(git: Git, lines: list[str], *options: str) -> None:
     if lines:
-        with git.start("update-index", "-z", *how) as process:
-            said = process.communicate(feed(lines))[1]
-        if process.returncode or b"Ignoring path" in said:  # A name that git forbids is no error to this command.
-            raise GitError("update-index", said.replace(b"Ignoring path", b"invalid path"))
+        with git.start("update-index", "-z", *options) as process:
+            stderr = process.communicate(feed(lines))[1]
+        if process.returncode or b"Ignoring path" in stderr:  # A name that git forbids is not an error to this command.
+            raise GitError("update-index", stderr.replace(b"Ignoring path", b"invalid path"))
 
 
 def _ignored_by(git: Git, paths: list[str]) -> set[str]:
@@ -58,15 +58,19 @@ def _note(text: str) -> None:
 
 class Workspace:
     def __init__(
-        self, store: Store, holdings: ExternalSources, folder: Path, refs: Callable[[], Refs], sizes: Sizes
+        self, store: Store, sources: ExternalSources, folder: Path, refs: Callable[[], Refs], sizes: Sizes
     ) -> None:
         self._sizes = sizes
-        self._store, self._holdings, self.folder, self._refs = store, holdings, folder, refs
-        self.ignored = Ignored()  # The new files that the latest snapshot left out, caches aside.
-        self.path, self._index = folder / "tree", folder / "index"
+        self._store = store
+        self._sources = sources
+        self.folder = folder
+        self._refs = refs
+        self.ignored = Ignored()  # The new files that the latest snapshot left out, except caches.
+        self.path = folder / "tree"
+        self._index = folder / "index"
         self._git = store.git.using(self.path, GIT_WORK_TREE=str(self.path), GIT_INDEX_FILE=str(self._index))
         self._tree: str | None = None
-        self._found: Differences | None = None  # The latest survey, if no sandbox has run since.
+        self._changes: Differences | None = None  # The latest changes found, if no sandbox has run since.
         self._start_empty()
 
     def _start_empty(self) -> None:
@@ -74,19 +78,23 @@ class Workspace:
         self._index.unlink(missing_ok=True)
         self._entries: Entries = {}
         self._inventory = Inventory(self.path)
-        self._pointed = ExternalCheckout(self._store, self._holdings, self.path, self.folder / "module-index")
+        self._external = ExternalCheckout(self._store, self._sources, self.path, self.folder / "module-index")
 
     def binds(self) -> list[tuple[str, str]]:
-        return [(str(self._store.objects), OBJECTS_INSIDE), *((str(path), str(path)) for path in self._store.borrowed)]
+        """Return the read-only mounts that give a sandbox the repository's objects."""
+        return [
+            (str(self._store.objects), OBJECTS_INSIDE),
+            *((str(path), str(path)) for path in self._store.alternates),
+        ]
 
     def bind_objects_in_place(self) -> list[tuple[str, str]]:
         """Use the objects at their own path, and return those binds. For a second repository in one sandbox."""
         objects = self._store.objects
         write_files(self.path / ".git", {"objects/info/alternates": bytes(objects) + b"\n"})
-        return [(str(path), str(path)) for path in (objects, *self._store.borrowed)]
+        return [(str(path), str(path)) for path in (objects, *self._store.alternates)]
 
     def prepare(self, tree: str, commit: str | None, as_child: bool = False) -> None:
-        """Check out `tree` with a private .git. Its HEAD is `commit`, or a stand-in child of that commit.
+        """Check out `tree` with a private .git. Its HEAD is `commit`, or a temporary child of that commit.
 
         With no commit it is a plain folder.
         """
@@ -101,19 +109,21 @@ class Workspace:
             written = self._entries = entries(self._store.git, tree)
             touched = list(written)
         else:
-            written, touched = self._move(updates)
-        self._inventory.record([*touched, *self._pointed.fill(self._git, written)])
-        self._tree, self._found, self.ignored = tree, None, Ignored()
+            written, touched = self._switch_tree(updates)
+        self._inventory.record([*touched, *self._external.fill(self._git, written)])
+        self._tree = tree
+        self._changes = None
+        self.ignored = Ignored()
         self._add_private_git(tree, commit, as_child)
 
-    def _move(self, updates: Entries) -> tuple[Entries, list[str]]:
-        """Undo the last use, and go on to another tree. Returns what git wrote, and every path that was touched."""
-        found = self._inventory.survey() if self._found is None else self._found
+    def _switch_tree(self, updates: Entries) -> tuple[Entries, list[str]]:
+        """Undo the last use and apply the updates. Return what git wrote, and every path that was touched."""
+        found = self._inventory.find_changes() if self._changes is None else self._changes
         self._inventory.undo(found)
-        lost = {self._pointed.module_of(path) or path for path in found if self._is_lost(path, found)}
-        stale = {path for path in lost | updates.keys() if path in self._entries}
+        damaged = {self._external.module_of(path) or path for path in found if self._needs_restoring(path, found)}
+        stale = {path for path in damaged | updates.keys() if path in self._entries}
         self._clear(stale)
-        self._pointed.forget(stale)
+        self._external.forget(stale)
         written = {path: self._entries.pop(path) for path in stale} | updates
         written = {path: entry for path, entry in written.items() if entry[0] != ABSENT}
         self._entries |= written
@@ -123,13 +133,13 @@ class Workspace:
             self._git("checkout-index", "--index", "-z", "--stdin", feed=feed(sorted(written)))
         return written, [*found, *stale, *written]
 
-    def _is_lost(self, path: str, found: Differences) -> bool:
-        """Whether the checkout had it, and it is anything but a folder that is still one."""
+    def _needs_restoring(self, path: str, found: Differences) -> bool:
+        """Return whether a changed path was part of the checkout, unless it is a folder that is still a folder."""
         known, now = self._inventory.get(path), found[path]
         return known is not None and (is_file(known) or now is None or is_file(now))
 
     def _clear(self, stale: set[str]) -> None:
-        """With the folders that this leaves empty."""
+        """Remove these paths, and the folders that this leaves empty."""
         for path in reversed(with_parents(stale)):
             full = f"{self.path}/{path}"
             if not os.path.lexists(full):
@@ -146,8 +156,8 @@ class Workspace:
             self._inventory.forget(path)
 
     def reopen(self, tree: str, commit: str | None) -> None:
-        """After a snapshot, for another sandbox to go on with the same files."""
-        self._found = None
+        """Prepare the workspace after a snapshot, so that another sandbox can continue with the same files."""
+        self._changes = None
         self._add_private_git(tree, commit, as_child=False)
 
     def _add_private_git(self, tree: str, commit: str | None, as_child: bool) -> None:
@@ -160,31 +170,33 @@ class Workspace:
             files |= loose
         files["config"] += _IDENTITY
         branch = f"refs/heads/{refs.own_branch}"
-        files["HEAD"], files[branch] = f"ref: {branch}\n".encode(), commit.encode() + b"\n"
+        files["HEAD"] = f"ref: {branch}\n".encode()
+        files[branch] = commit.encode() + b"\n"
         files["objects/info/alternates"] = OBJECTS_INSIDE.encode() + b"\n"
         write_files(self.path / ".git", files)
-        shutil.copy2(self._index, self.path / ".git/index")  # Git judges an index by its age, so keep that.
+        shutil.copy2(self._index, self.path / ".git/index")  # Git relies on the index's mtime, so keep it.
 
     def snapshot(self) -> str:
-        """The tree of the files that a sandbox left, less those that are ignored."""
+        """Store the files that a sandbox left, except ignored ones, and return their tree's id."""
         assert self._tree
-        found = self._found = self._inventory.survey()
+        found = self._changes = self._inventory.find_changes()
         written = {path for path, entry in found.items() if is_file(entry)}
-        removed = {path for path in found.keys() - written if self._is_lost(path, found)}
+        removed = {path for path in found.keys() - written if self._needs_restoring(path, found)}
         self._sizes.require_each(self._sizes_of(filter(_is_ignore_file, written)), self._size_before)
-        # An artifact is all that was left, less droppings. So no .gitignore among its files may be read.
+        # An artifact is every file except the droppings, so no .gitignore among its files may apply.
         rules = self._store.droppings_only if self._store.checkout.bare else self._git
         ignored = _ignored_by(rules, [path for path in written if not self._is_tracked(path)])
         written -= ignored
         self.ignored = self._name_ignored(ignored, written)
-        pointed = set(filter(self._pointed.holds, written | removed))
+        external = set(filter(self._external.covers, written | removed))
         self._sizes.require_total(sum(self._sizes_of(written).values()))
-        sizes = self._sizes_of(written - pointed)
+        sizes = self._sizes_of(written - external)
         if len(sizes.keys() - self._entries.keys()) > MAX_CHANGES:
             raise TooLarge(f"the limit is {MAX_CHANGES} paths, and fewer if they are long")
         self._sizes.require_each(sizes, self._size_before)
-        self._pointed.require_unchanged(written & pointed, removed & pointed)
-        written, removed = written - pointed, {path for path in removed - pointed if path in self._entries}
+        self._external.require_unchanged(written & external, removed & external)
+        written -= external
+        removed = {path for path in removed - external if path in self._entries}
         if not (written or removed):
             return self._tree
         index = self.folder / "snapshot-index"
@@ -197,7 +209,7 @@ class Workspace:
             return git("write-tree")
 
     def _sizes_of(self, paths: Iterable[str]) -> dict[str, int]:
-        top = os.open(self.path, os.O_RDONLY | os.O_DIRECTORY)  # An absolute path could be too long to spell.
+        top = os.open(self.path, os.O_RDONLY | os.O_DIRECTORY)  # An absolute path could be too long.
         try:
             return {path: os.lstat(path, dir_fd=top).st_size for path in paths}
         finally:
@@ -213,7 +225,8 @@ class Workspace:
         paths = without_caches(self.path, ignored)
         if not paths:
             return Ignored()
-        droppings, new_folders = _ignored_by(self._store.droppings_only, paths), set(with_parents(written))
+        droppings = _ignored_by(self._store.droppings_only, paths)
+        new_folders = set(with_parents(written))
         return choose_names(
             [path for path in paths if path not in droppings],
             lambda folder: folder in new_folders or self._inventory.get(folder) is not None,
@@ -221,13 +234,17 @@ class Workspace:
 
 
 class Workspaces:
+    """A pool of reusable workspaces."""
+
     def __init__(
         self, store: Store, folder: Path, read_refs: Callable[[], Refs] = Refs, sizes: Sizes | None = None
     ) -> None:
         self.sizes = sizes or Sizes()
-        self._store, self._folder, self._read_refs = store, folder, read_refs
+        self._store = store
+        self._folder = folder
+        self._read_refs = read_refs
         self._refs: Refs | None = None
-        self._holdings = ExternalSources(store, _note)
+        self._sources = ExternalSources(store, _note)
         self._idle: list[Workspace] = []
         self._numbers = count()
         self._lock = threading.Lock()
@@ -240,19 +257,21 @@ class Workspaces:
             return self._refs
 
     def _new(self, number: int) -> Workspace:
-        return Workspace(self._store, self._holdings, self._folder / str(number), self.refs, self.sizes)
+        return Workspace(self._store, self._sources, self._folder / str(number), self.refs, self.sizes)
 
     @contextmanager
     def lease(self, tree: str, commit: str | None, as_child: bool = False) -> Iterator[Workspace]:
+        """Yield a workspace that has `tree` checked out. It returns to the pool unless the block raises."""
         with self._lock:
-            used, number = self._idle.pop() if self._idle else None, next(self._numbers)
+            used = self._idle.pop() if self._idle else None
+            number = next(self._numbers)
         workspace = used or self._new(number)
         try:
             workspace.prepare(tree, commit, as_child)
         except OSError:
             if used is None:
                 raise
-            # Its last user left something that cannot be undone in place. A fresh one serves as well.
+            # Its last user left something that cannot be undone in place. Use a fresh one.
             remove_tree(used.folder)
             workspace = self._new(number)
             workspace.prepare(tree, commit, as_child)

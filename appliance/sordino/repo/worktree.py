@@ -19,9 +19,10 @@ from .git import Git
 from .inventory import with_parents
 from .store import ABSENT, Entry, feed, names
 
-Sighting = tuple[int, int, int, int] | None  # A file's mode, inode, size and time, or None where there is no file.
-_DRAFT = ".sordino-draft"  # A copy on its way to a folder that is on another file system than the git directory.
-_MAX_NAMED, _MANY_FILES = 10, 16
+FileState = tuple[int, int, int, int] | None  # A file's mode, inode, size and time, or None where there is no file.
+_TEMPORARY = ".sordino-draft"  # The name of a copy, while it moves to a folder on another file system.
+_MAX_NAMED = 10
+_MANY_FILES = 16
 
 
 class Change(NamedTuple):
@@ -43,7 +44,7 @@ class InTheWay(SordinoError):
 
 
 def is_file(entry: Entry) -> bool:
-    """Tell whether an entry is a file or a link."""
+    """Return whether an entry is a file or a link."""
     return entry[0] not in (ABSENT, SUBMODULE)
 
 
@@ -84,7 +85,9 @@ def sync_files(paths: Sequence[Path]) -> None:
 
 class Worktree:
     def __init__(self, git: Git, spare_index: Path) -> None:
-        self._git, self.root, self._spare_index = git, git.folder, spare_index
+        self._git = git
+        self.root = git.folder
+        self._spare_index = spare_index
 
     def status(self, path: str) -> os.stat_result | None:
         """Return what is at a path, or None if nothing is, or a link or a file stands in place of a folder above."""
@@ -95,17 +98,18 @@ class Worktree:
         except FileNotFoundError:
             return None
 
-    def sighting(self, path: str) -> Sighting:
+    def state_of(self, path: str) -> FileState:
         found = self.status(path)
         if found is None or stat.S_ISDIR(found.st_mode):
             return None
         return found.st_mode, found.st_ino, found.st_size, found.st_mtime_ns
 
-    def holding(self, entries: dict[str, Entry]) -> set[str]:
-        """Return the paths that are as their entries say. Where an entry is no file, the path must have none."""
-        same, unsure = set(), {}
+    def matching(self, entries: dict[str, Entry]) -> set[str]:
+        """Return the paths that match their entries. If an entry is not a file, its path must have no file."""
+        same = set()
+        unsure = {}
         for path, entry in entries.items():
-            seen = self.sighting(path)
+            seen = self.state_of(path)
             if seen is None or not is_file(entry):
                 if seen is None and not is_file(entry):
                     same.add(path)
@@ -121,10 +125,12 @@ class Worktree:
         return same
 
     def obstacles(self, changes: Sequence[Change]) -> dict[str, str]:
-        """For each new file that has no room, return a file above or below its path that the changes leave there."""
+        """For each new file that is blocked, return a remaining file that is above or below its path."""
         removed = {change.path for change in changes if not is_file(change.new)}
         found = {}
-        for change in (change for change in changes if change.new[0] != ABSENT):
+        for change in changes:
+            if change.new[0] == ABSENT:
+                continue
             if above := self._file_above(change.path):
                 others: Iterable[str] = [above]
             else:
@@ -133,32 +139,32 @@ class Worktree:
                 found[change.path] = other
         return found
 
-    def apply(self, changes: Sequence[Change], staged: Path, seen: dict[str, Sighting]) -> None:
+    def apply(self, changes: Sequence[Change], staged: Path, seen: dict[str, FileState]) -> None:
         """Remove files, and move the new ones in from `staged`. Raises InTheWay at a file that is not as `seen`."""
         for change in sorted(changes, key=lambda change: is_file(change.new)):
             path = change.path
-            if self.sighting(path) != seen[path]:
+            if self.state_of(path) != seen[path]:
                 raise InTheWay([path])
             if is_file(change.new):
-                self._make_room(path)
+                self._clear_path(path)
                 _move(staged / path, self.root / path)
             else:
                 if seen[path]:
                     os.unlink(self.root / path)
                 if change.new[0] == ABSENT:
                     self._remove_empty_folders(path)
-        for change in (change for change in changes if change.new[0] == SUBMODULE):
-            if not self._file_above(change.path):
+        for change in changes:
+            if change.new[0] == SUBMODULE and not self._file_above(change.path):
                 (self.root / change.path).mkdir(parents=True, exist_ok=True)
         folders = with_parents(os.path.dirname(change.path) for change in changes)
         sync_files([self.root / folder for folder in folders if self._is_folder(folder)])
         sync_folder(self.root)
 
-    def remove_drafts(self, paths: Iterable[str]) -> None:
+    def remove_temporary_copies(self, paths: Iterable[str]) -> None:
         """Remove the copies that an interrupted `apply` may have left beside these paths."""
-        for draft in {os.path.join(os.path.dirname(path), _DRAFT) for path in paths}:
-            if self.sighting(draft):
-                os.unlink(self.root / draft)
+        for temporary in {os.path.join(os.path.dirname(path), _TEMPORARY) for path in paths}:
+            if self.state_of(temporary):
+                os.unlink(self.root / temporary)
 
     def _has_bytes_of(self, path: str, mode: int, entry: Entry) -> bool:
         digest = hashlib.new("sha1" if len(entry[1]) == 40 else "sha256", usedforsecurity=False)
@@ -195,7 +201,7 @@ class Worktree:
                 else:
                     yield f"{folder}/{item.name}"
 
-    def _make_room(self, path: str) -> None:
+    def _clear_path(self, path: str) -> None:
         if other := self._file_above(path) or next(self._files_below(path), None):
             raise InTheWay([other])
         if self._is_folder(path):
@@ -204,7 +210,7 @@ class Worktree:
         (self.root / path).parent.mkdir(parents=True, exist_ok=True)
 
     def _remove_empty_folders(self, path: str) -> None:
-        """Remove the empty folders at and above a path. As with git, the one that the user stands in stays."""
+        """Remove the empty folders at and above a path. As with git, the current folder stays."""
         with suppress(OSError):  # This one is not empty, so none above it is.
             for folder in reversed(with_parents([path])):
                 if self._is_folder(folder) and not os.path.samefile(self.root / folder, "."):
@@ -217,9 +223,9 @@ def _move(source: Path, target: Path) -> None:
     except OSError as error:
         if error.errno != errno.EXDEV:
             raise
-        draft = target.with_name(_DRAFT)
-        draft.unlink(missing_ok=True)
-        shutil.copy(source, draft, follow_symlinks=False)
-        if not draft.is_symlink():
-            sync_files([draft])
-        os.rename(draft, target)
+        temporary = target.with_name(_TEMPORARY)
+        temporary.unlink(missing_ok=True)
+        shutil.copy(source, temporary, follow_symlinks=False)
+        if not temporary.is_symlink():
+            sync_files([temporary])
+        os.rename(temporary, target)

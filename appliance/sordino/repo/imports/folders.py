@@ -5,10 +5,14 @@ from collections.abc import Iterator
 
 
 def above(path: str) -> Iterator[str]:
-    """The nearest folder first."""
+    """Yield the folders that contain a path, the nearest first and the root last."""
     while path:
         path = path.rpartition("/")[0]
         yield path
+
+
+def parent(path: str) -> str:
+    return path.rpartition("/")[0]
 
 
 def join(*parts: str) -> str:

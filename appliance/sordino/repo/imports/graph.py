@@ -24,7 +24,7 @@ def is_test(path: str) -> bool:
 
 
 def _subject(path: str) -> str:
-    """What a file is about, so that test_money.py and money.py agree."""
+    """Return what a file is about, so that test_money.py and money.py give the same answer."""
     folder, name = posixpath.split(path)
     stem = re.sub(r"^test_|_test$", "", name.partition(".")[0]).lstrip("_")
     return posixpath.basename(folder) if stem in ("init__", "index") else stem
@@ -32,7 +32,7 @@ def _subject(path: str) -> str:
 
 @dataclass(frozen=True)
 class Impact:
-    """Each path with its distance in imports, the likeliest to break first."""
+    """The files that a change may break, each with its distance in imports. The likeliest to break come first."""
 
     modules: dict[str, int]
     tests: dict[str, int]
@@ -43,20 +43,23 @@ class Graph:
         self, paths: set[str], imports: Mapping[str, Sequence[str]], manifests: Mapping[str, str], skipped: list[str]
     ) -> None:
         scripts = javascript.Resolver(paths, manifests)
-        self.paths, self.sources, self.skipped = paths, imports.keys(), sorted(skipped + scripts.unreadable)
+        self.paths = paths
+        self.sources = imports.keys()
+        self.skipped = sorted(skipped + scripts.unreadable)
         resolvers = {
             "python": python.Resolver(paths).targets,
             "javascript": scripts.targets,
             "go": go.Resolver(manifests).targets,
         }
         self._importers: dict[str, set[str]] = defaultdict(set)
-        for path, written in imports.items():
-            for target in resolvers[str(language_of(path))](path, written):
+        for path, imported in imports.items():
+            for target in resolvers[str(language_of(path))](path, imported):
                 self._importers[target].add(path)
 
     def fan_in(self, path: str) -> int:
+        """Return how many other files import this one."""
         importers = self._importers.get(go.package_of(path) or path, set())
-        return len(importers) - (path in importers)
+        return len(importers - {path})
 
     def _levels(self, changed: set[str]) -> Iterator[set[str]]:
         level, seen = changed, set(changed)
@@ -67,10 +70,24 @@ class Graph:
             seen |= level
 
     def impact(self, changed: Iterable[str]) -> Impact:
-        """A test that has changed comes first, then one that is named after a changed file, then the nearest."""
+        """Return what a change may break.
+
+        Changed tests come first, then those that are named after a changed file, then the nearest.
+        """
         start = set(changed)
         subjects = set(map(_subject, start))
-        found = {path: far for far, level in enumerate(self._levels(start)) for path in level if path in self.sources}
-        modules = sorted((far, path) for path, far in found.items() if far and not is_test(path))
-        tests = sorted((far > 0, _subject(p) not in subjects, far, p) for p, far in found.items() if is_test(p))
-        return Impact({path: far for far, path in modules}, {path: far for _, _, far, path in tests})
+        found = {
+            path: distance
+            for distance, level in enumerate(self._levels(start))
+            for path in level
+            if path in self.sources
+        }
+        modules = sorted((distance, path) for path, distance in found.items() if distance and not is_test(path))
+        tests = sorted(
+            (distance > 0, _subject(path) not in subjects, distance, path)
+            for path, distance in found.items()
+            if is_test(path)
+        )
+        return Impact(
+            {path: distance for distance, path in modules}, {path: distance for _, _, distance, path in tests}
+        )

@@ -53,7 +53,7 @@ def _text(node: Node | None) -> str:
 
 
 def _imports(suffix: str, source: bytes) -> Iterator[str]:
-    """`from a import b` gives a.b, whether or not b is a module."""
+    """Yield the names that a file imports. `from a import b` gives a.b, whether or not b is a module."""
     parser, query = _tools(suffix)
     found = QueryCursor(query).captures(parser.parse(source).root_node)
     yield from map(_text, found.get("name", ()))
@@ -65,12 +65,14 @@ def _imports(suffix: str, source: bytes) -> Iterator[str]:
 
 
 def main() -> None:
-    ceiling = resource.getrlimit(resource.RLIMIT_DATA)[1]
-    bound = MAX_MEMORY if ceiling == resource.RLIM_INFINITY else min(MAX_MEMORY, ceiling)
+    hard_limit = resource.getrlimit(resource.RLIMIT_DATA)[1]
+    bound = MAX_MEMORY if hard_limit == resource.RLIM_INFINITY else min(MAX_MEMORY, hard_limit)
     resource.setrlimit(resource.RLIMIT_DATA, (bound, bound))
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    while head := sys.stdin.buffer.readline().decode().split():
-        print(json.dumps(sorted(set(_imports(head[0], sys.stdin.buffer.read(int(head[1])))))), flush=True)
+    while header := sys.stdin.buffer.readline().decode().split():
+        suffix, length = header
+        source = sys.stdin.buffer.read(int(length))
+        print(json.dumps(sorted(set(_imports(suffix, source)))), flush=True)
 
 
 if __name__ == "__main__":

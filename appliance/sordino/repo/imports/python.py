@@ -23,17 +23,20 @@ class Resolver:
         return join(folder, "__init__.py") in self._paths
 
     def _along(self, folder: str, names: list[str]) -> Iterator[str]:
-        """Importing a.b runs a's __init__.py too."""
+        """Yield the files that a dotted name loads from this folder. Importing a.b runs a's __init__.py too."""
         for name in names:
             folder = f"{folder}/{name}" if folder else name
             yield from self._paths.intersection((f"{folder}.py", f"{folder}/__init__.py"))
 
     def targets(self, path: str, imports: Sequence[str]) -> Iterator[str]:
         folders = list(above(path))
-        own = {"", *(folder for folder in folders if not self._is_package(folder))}
+        search_path = {"", *(folder for folder in folders if not self._is_package(folder))}
         implied = ["__init__.py", "conftest.py"] if "test" in path.rpartition("/")[2] else ["__init__.py"]
         yield from self._paths.intersection(join(folder, name) for folder in folders for name in implied)
-        for written in imports:
-            names, dots = written.lstrip(".").split("."), len(written) - len(written.lstrip("."))
-            for root in folders[dots - 1 : dots] if dots else own | self._roots.get(names[0], set()):
+        for imported in imports:
+            relative = imported.lstrip(".")
+            dots = len(imported) - len(relative)
+            names = relative.split(".")
+            roots = folders[dots - 1 : dots] if dots else search_path | self._roots.get(names[0], set())
+            for root in roots:
                 yield from self._along(root, names)
