@@ -15,6 +15,7 @@ import engines
 from harness import SHELL, processes_with, task, wait_for
 from sordino.errors import SordinoError
 from sordino.sandbox.backends.container import Container
+from sordino.sandbox.guest import archive
 from sordino.sandbox.launcher import Choice, Job
 from sordino.sandbox.limits import Limits
 from sordino.sandbox.mounts import MountPlan
@@ -210,9 +211,9 @@ def test_files_from_a_hosted_sandbox_stay_in_the_workspace(tmp_path, name):
         tar.addfile(tarfile.TarInfo(name), io.BytesIO())
     file.seek(0)
     if name == "link/file":
-        archive.apply(file, str(tmp_path / "work"))
+        archive.apply_changes(file, str(tmp_path / "work"))
         assert (tmp_path / "work/link/file").is_file()
     else:
         with pytest.raises(ValueError, match="leaves the workspace"):
-            archive.apply(file, str(tmp_path / "work"))
+            archive.apply_changes(file, str(tmp_path / "work"))
     assert list((tmp_path / "outside").iterdir()) == []

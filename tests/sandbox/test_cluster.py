@@ -127,8 +127,8 @@ def test_what_a_cluster_cannot_serve_is_refused(near, site):
     assert "no worker a is admitted" in site.sordino("cluster", "revoke", "a").err
     second = ("cluster", "worker", near.address, "--identity", near.own.home / "identity.pem")
     assert "another worker uses" in near.own.sordino(*second).err
-    yard = WorkerCache(site.state, site.folder / "yard", site.home / "identity.pem")
-    with pytest.raises(SordinoError, match="and the coordinator 0"), yard.stage({"key": "k", "version": "0"}):
+    cache = WorkerCache(site.state, site.folder / "cache", site.home / "identity.pem")
+    with pytest.raises(SordinoError, match="and the coordinator 0"), cache.sandboxes_for({"key": "k", "version": "0"}):
         pass
 
 
@@ -180,12 +180,12 @@ def test_a_scripted_workers_false_report_is_refused(site, answer, fault):
         tree = other("hash-object", "-t", "tree", "-w", "--literally", "--stdin", feed=entry)
         message, payload = {"tree": tree} | message, packs.pack(other, [tree], [])
     ours, theirs = (Multiplexer(end.makefile("rb"), end.sendall) for end in socket.socketpair())
-    shift = WorkerLease("w", ours, store, threading.Event())
+    lease = WorkerLease("w", ours, store, threading.Event())
     theirs.send({"is": "ready"})
-    shift.begin({}, site.git("rev-parse", "HEAD^{tree}"), site.git("rev-parse", "HEAD"), False, Refs())
+    lease.begin({}, site.git("rev-parse", "HEAD^{tree}"), site.git("rev-parse", "HEAD"), False, Refs())
     theirs.send(message, payload)
     with pytest.raises(fault):
-        shift.run(Job(["true"], site.repo, 1)) if fault is Lost else shift.snapshot()
+        lease.run(Job(["true"], site.repo, 1)) if fault is Lost else lease.snapshot()
     store.close()
 
 
@@ -193,7 +193,7 @@ def test_a_scripted_workers_false_report_is_refused(site, answer, fault):
 def test_a_worker_is_lost_when_its_process_falls_silent_though_its_kernel_answers(tmp_path, monkeypatch, frozen):
     monkeypatch.setattr(link, "SILENT_SECONDS", 1)
     if frozen:
-        monkeypatch.setattr(link.Link, "beat", lambda _: None)
+        monkeypatch.setattr(link.Link, "send_heartbeats", lambda _: None)
     Authority(tmp_path, 1, anew=False)
     identity, calls = read_identity(tmp_path / "keys/cluster/coordinator.pem"), SimpleQueue()
     end = link.listen(listener := socket.create_server(("127.0.0.1", 0)), identity.context(server=True), calls.put)

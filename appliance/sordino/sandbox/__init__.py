@@ -1,1 +1,1 @@
-"""The one launcher that agents and gates start through, and what it lets them see."""
+"""Runs agents and gates in isolation, and controls what they can see and use."""

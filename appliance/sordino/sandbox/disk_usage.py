@@ -1,4 +1,4 @@
-"""Measures the disk space that a running sandbox holds, from outside it and without root."""
+"""Measures the disk space that a running sandbox uses, from outside it and without root."""
 
 import os
 import stat
@@ -7,19 +7,22 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-# What a file or folder counts as at least. ext4 has one inode for this many bytes, so tiny files cannot use them up.
-LEAST_FILE = 16 << 10
-_DEEPEST = 100  # Each level holds two descriptors open.
+# The minimum size that a file or folder is charged. ext4 has one inode for this many bytes, so a job cannot exhaust the
+# inodes with tiny files.
+MIN_FILE_BYTES = 16 << 10
+_MAX_DEPTH = 100  # Each level holds two descriptors open.
 
 
 class DiskUsage(NamedTuple):
     size: int
-    complete: bool  # False if some folder was closed to us, or too deep.
+    complete: bool  # False if some folder was unreadable, or too deep.
 
 
 def written_since(folder: Path, since_ns: int) -> DiskUsage:
     """Add up the files below a folder that were made or changed since then. No link is followed."""
-    size, complete, counted = 0, True, set()
+    size = 0
+    complete = True
+    hard_links: set[int] = set()
 
     def walk(name: str, parent: int | None, depth: int) -> None:
         nonlocal size, complete
@@ -31,10 +34,10 @@ def written_since(folder: Path, since_ns: int) -> DiskUsage:
                         status = item.stat(follow_symlinks=False)
                         is_folder = stat.S_ISDIR(status.st_mode)
                         if status.st_ctime_ns >= since_ns:
-                            size += LEAST_FILE if status.st_ino in counted else _size_of(status)
+                            size += MIN_FILE_BYTES if status.st_ino in hard_links else _size_of(status)
                             if status.st_nlink > 1:
-                                counted.add(status.st_ino)
-                        if is_folder and depth == _DEEPEST:
+                                hard_links.add(status.st_ino)
+                        if is_folder and depth == _MAX_DEPTH:
                             complete = False
                         elif is_folder:
                             walk(item.name, descriptor, depth + 1)
@@ -77,11 +80,11 @@ def deleted_but_open(processes: list[Path], device: int) -> int:
     return sum(sizes.values())
 
 
-def held_in_mount(descriptor: int) -> int:
-    """Return what a file system of the sandbox's own holds, such as its /tmp. That includes deleted files."""
+def used_in_mount(descriptor: int) -> int:
+    """Return the space used in one of the sandbox's private file systems, including deleted files."""
     status = os.fstatvfs(descriptor)
-    return max((status.f_blocks - status.f_bfree) * status.f_frsize, (status.f_files - status.f_ffree) * LEAST_FILE)
+    return max((status.f_blocks - status.f_bfree) * status.f_frsize, (status.f_files - status.f_ffree) * MIN_FILE_BYTES)
 
 
 def _size_of(status: os.stat_result) -> int:
-    return max(status.st_blocks * 512, LEAST_FILE)
+    return max(status.st_blocks * 512, MIN_FILE_BYTES)

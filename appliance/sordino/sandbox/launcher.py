@@ -1,4 +1,4 @@
-"""What a sandbox is asked to run, what comes of it, and all that a backend has to offer."""
+"""The interface of a sandbox backend: the job that it is given, and the outcome that it returns."""
 
 import socket
 import threading
@@ -6,22 +6,32 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol
+from typing import Literal, Protocol
 
-from sordino._verify.records import Record
+from sordino._verify.core.lines import JsonObject
 
 from .guest.output import Output
 
-DOOR_PORT = 7626
-START_SECONDS, POLL_SECONDS = 60, 0.05
-_DOOR = f"http://127.0.0.1:{DOOR_PORT}"
-# A well-behaved program then asks the gateway for other hosts, which answers on the record.
-PROXIES = {"http_proxy": _DOOR, "https_proxy": _DOOR, "all_proxy": _DOOR, "no_proxy": "127.0.0.1,localhost,::1"}
+Ending = Literal["exited", "timeout", "cancelled", "not_started", "disk"]
+
+DOOR_PORT = 7626  # The gateway's port on every sandbox's loopback.
+START_SECONDS = 60
+POLL_SECONDS = 0.05
+_GATEWAY_URL = f"http://127.0.0.1:{DOOR_PORT}"
+# A program that honours these asks the gateway for other hosts, so the attempt is recorded.
+PROXIES = {
+    "http_proxy": _GATEWAY_URL,
+    "https_proxy": _GATEWAY_URL,
+    "all_proxy": _GATEWAY_URL,
+    "no_proxy": "127.0.0.1,localhost,::1",
+}
 PROXIES |= {name.upper(): value for name, value in PROXIES.items()}
 
 
 @dataclass(frozen=True)
 class Choice:
+    """The backend, image and container runtime that the site's profile selects."""
+
     backend: str = "bubblewrap"
     image: str | None = None
     runtime: str | None = None
@@ -29,6 +39,8 @@ class Choice:
 
 @dataclass(frozen=True)
 class Job:
+    """One command to run in a fresh sandbox. The names of its fields are part of the plugin interface."""
+
     argv: Sequence[str]
     workspace: Path
     timeout: float
@@ -36,31 +48,35 @@ class Job:
     env: Mapping[str, str] = field(default_factory=dict)
     files: Mapping[str, bytes] = field(default_factory=dict)
     binds: Sequence[tuple[str, str]] = ()
-    door: Callable[[socket.socket], None] | None = None  # Is given each connection made to the door.
-    halt: threading.Event = field(default_factory=threading.Event)  # The door's own way to cancel.
-    earlier: "Outcome | None" = None  # Of a job that this one goes on from. Its time and output are added to.
+    # Receives each connection that the sandbox makes to the gateway.
+    door: Callable[[socket.socket], None] | None = None
+    # Set by the gateway or the disk limit, to stop the job.
+    halt: threading.Event = field(default_factory=threading.Event)
+    earlier: "Outcome | None" = None  # The outcome of the job that this one continues. Time and output are added to it.
     artifact: Path | None = None  # A second writable folder, where the job then starts.
-    ports: Sequence[int] = ()  # Where else on the sandbox's loopback the door listens.
-    window: Path | None = None  # Where viewers find the end of its output while it runs.
-    greeted: Callable[[int], None] | None = None  # Is given the first process's id, if the backend knows it.
+    ports: Sequence[int] = ()  # Other ports on the sandbox's loopback where the gateway listens.
+    window: Path | None = None  # A file that holds the tail of the output while the job runs.
+    greeted: Callable[[int], None] | None = None  # Receives the first process's id, if the backend knows it.
 
     def begin(self) -> "tuple[Outcome, float]":
-        """Its outcome so far, and the moment from which its time counts."""
+        """Return a new outcome, and the monotonic time from which the job's duration counts."""
         earlier = self.earlier or Outcome()
         return Outcome(output=earlier.output), time.monotonic() - earlier.ms / 1000
 
 
 @dataclass
 class Outcome:
-    ending: str = "exited"  # Or "timeout", "cancelled", "not_started" or "disk".
+    """How a job ended. `exit` is its exit status, if its ending is "exited"."""
+
+    ending: Ending = "exited"
     exit: int | None = None
     ms: int = 0
     output: Output = field(default_factory=Output)
 
 
 class Launcher(Protocol):
-    def describe(self) -> Record:
-        """For the record: `backend` and `limits`, and whatever else pins it down."""
+    def describe(self) -> JsonObject:
+        """Return the sandbox's description for the log: `backend`, `limits`, and anything else that identifies it."""
 
     def run(self, job: Job) -> Outcome:
-        """Returns only when every process that the job started is dead."""
+        """Run a job. Returns only after every process that the job started is dead."""

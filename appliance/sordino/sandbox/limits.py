@@ -1,4 +1,4 @@
-"""Bounds on a sandbox's memory and processes: a cgroup where one is delegated, rlimits elsewhere."""
+"""Limits a sandbox's memory and processes: with a cgroup if one is delegated, and with rlimits otherwise."""
 
 import os
 import resource
@@ -9,27 +9,32 @@ from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
-from sordino._verify.records import Record
+from sordino._verify.core.lines import JsonObject
 
 
 def _is_delegated(group: Path) -> bool:
-    """Being writable is not enough: every scope of a desktop session is, and systemd still manages those."""
+    """Return whether systemd has delegated this cgroup.
+
+    Being writable is not enough: every scope of a desktop session is writable, and systemd still manages those.
+    """
     if {"user.delegate", "trusted.delegate"} & set(os.listxattr(group)):
         return True
     # A user's own manager sets no such mark in systemd 252, so it has to be asked.
-    ask = ["systemctl", "--user", "show", "--property=Delegate", "--", group.name]
-    return bool(shutil.which(ask[0])) and subprocess.run(ask, capture_output=True).stdout == b"Delegate=yes\n"
+    command = ["systemctl", "--user", "show", "--property=Delegate", "--", group.name]
+    return bool(shutil.which(command[0])) and subprocess.run(command, capture_output=True).stdout == b"Delegate=yes\n"
 
 
 @cache
 def _delegated_cgroup() -> Path | None:
-    """This process's cgroup, made ready for children, if systemd has handed it over to us alone."""
-    own = next((line[3:] for line in Path("/proc/self/cgroup").read_text().splitlines() if line[:3] == "0::"), "")
+    """Return this process's cgroup, prepared for child groups, if it is delegated and has no other process."""
+    lines = Path("/proc/self/cgroup").read_text().splitlines()
+    own = next((line.removeprefix("0::") for line in lines if line.startswith("0::")), "")
     group = Path("/sys/fs/cgroup" + own)
     if not os.access(group / "cgroup.subtree_control", os.W_OK):
         return None
-    able = {"memory", "pids"} <= set((group / "cgroup.controllers").read_text().split())
-    if not (able and (group / "cgroup.procs").read_text().split() == [str(os.getpid())] and _is_delegated(group)):
+    has_controllers = {"memory", "pids"} <= set((group / "cgroup.controllers").read_text().split())
+    is_alone = (group / "cgroup.procs").read_text().split() == [str(os.getpid())]
+    if not (has_controllers and is_alone and _is_delegated(group)):
         return None
     # The kernel gives controllers only to the children of a group that holds no process itself.
     (group / "runner").mkdir(exist_ok=True)
@@ -51,20 +56,20 @@ class Limits:
     def _cgroup(self) -> Path | None:
         return _delegated_cgroup()
 
-    def describe(self) -> Record:
+    def describe(self) -> JsonObject:
         unbounded = self._cgroup is None and os.getuid() == 0  # The kernel exempts root from RLIMIT_NPROC.
         kind = "cgroup" if self._cgroup else "rlimit"
         return {"limits": kind, "memory": self.memory, "processes": None if unbounded else self.processes}
 
     @contextmanager
     def applied(self, pid: int) -> Iterator[None]:
-        """Bind a sandbox's first process before it starts any other. Leave only once it has ended."""
+        """Apply the limits to a sandbox's first process, before it starts any other. Leave only after it has ended."""
         resource.prlimit(pid, resource.RLIMIT_CORE, (0, 0))
         if self._cgroup is None:
             # RLIMIT_AS would stop Node, Go and Java, which reserve far more than they use.
             for kind, wanted in ((resource.RLIMIT_DATA, self.memory), (resource.RLIMIT_NPROC, self.processes)):
-                ceiling = resource.prlimit(pid, kind)[1]
-                bound = wanted if ceiling == resource.RLIM_INFINITY else min(wanted, ceiling)
+                hard_limit = resource.prlimit(pid, kind)[1]
+                bound = wanted if hard_limit == resource.RLIM_INFINITY else min(wanted, hard_limit)
                 resource.prlimit(pid, kind, (bound, bound))
             yield
             return

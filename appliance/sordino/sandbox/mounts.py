@@ -5,8 +5,8 @@ import shutil
 import stat
 from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import TypedDict
 
-from sordino._verify.records import Record
 from sordino.errors import SordinoError
 
 from .guest.output import Output
@@ -20,7 +20,7 @@ _KERNEL = [Path(name) for name in ("/proc", "/sys", "/dev")]
 # Never all of /etc: it holds credentials, and a runner that is root could read every one.
 _ETC_FILES = ("ld.so.cache", "os-release", "services", "protocols", "mime.types", "localtime")
 _ETC_FOLDERS = ("alternatives", "ssl/certs", "pki/tls/certs", "pki/ca-trust", "fonts", "java*")
-_ETC_OWN = {
+_ETC_GENERATED = {
     "passwd": f"root:x:0:0::/:/bin/false\nagent:x:{UID}:{UID}::{HOME}:/bin/sh\n",
     "group": f"root:x:0:\nagent:x:{UID}:\n",
     "hosts": "127.0.0.1 localhost sandbox\n::1 localhost\n",
@@ -29,18 +29,19 @@ _ETC_OWN = {
 
 
 def within(path: Path, folders: Iterable[Path]) -> bool:
+    """Return whether the path is one of these folders, or is inside one."""
     return any(path.is_relative_to(folder) for folder in folders)
 
 
 def _find_socket(top: Path) -> str | None:
-    """A read-only mount does not stop `connect`, nor a write to a named pipe."""
+    """Return a socket or named pipe at or below `top`. A read-only mount does not stop writes to those."""
     if not top.is_dir():
         return None if top.is_file() else str(top)
     pending = [str(top)]
     while pending:
         folder = pending.pop()
         if not os.access(folder, os.X_OK):
-            continue  # Nor can the sandbox enter it.
+            continue  # The sandbox cannot enter it either.
         with os.scandir(folder) as entries:
             for entry in entries:
                 if entry.is_dir(follow_symlinks=False):
@@ -52,20 +53,34 @@ def _find_socket(top: Path) -> str | None:
     return None
 
 
+class MountDescription(TypedDict):
+    """A mount plan as it is sent to a worker, which must have the same files at the same paths."""
+
+    mounts: list[str]
+    links: dict[str, str]
+    env: dict[str, str]
+
+
 class MountPlan:
-    """The workspace appears at the repository's own path, so an editable install imports the candidate."""
+    """The host's paths and the environment that a run's sandboxes get.
+
+    The workspace appears at the repository's own path, so that an editable install imports the candidate's code.
+    With an `image`, programs come from that image, and none is looked up on this machine.
+    """
 
     def __init__(self, repo: Path, state: Path, tracked: Callable[[Path], bool], image: str | None = None) -> None:
-        """With an `image`, programs are that image's, and none of this machine's is looked for."""
         self.image = image
-        self.repo, self._state, self._tracked = repo, state, tracked
+        self.repo = repo
+        self._state = state
+        self._tracked = tracked
         self._home = Path.home().resolve()
         self._mounts: set[Path] = set()
         self._links: dict[Path, Path] = {}
-        self.search: set[str] = set()
+        self.path_folders: set[str] = set()  # The folders of the host's PATH that the sandbox's PATH keeps.
         self.env: dict[str, str] = {}
 
-    def objection(self, path: Path) -> str | None:
+    def why_not_mountable(self, path: Path) -> str | None:
+        """Return the reason why this path may not be mounted, or None if it may."""
         real = path.resolve()
         if self._state.is_relative_to(real) or real.is_relative_to(self._state):
             return f"it would expose the state folder {self._state}, with the keys and the log"
@@ -78,14 +93,15 @@ class MountPlan:
         return None
 
     def mount(self, path: Path) -> None:
+        """Add a read-only mount, or raise if it is unsafe."""
         if path in self._mounts:
             return
         if not path.exists():
             raise SordinoError(f"cannot mount {path}: it does not exist. Create it, or remove the mount.")
-        reason = self.objection(path)
-        if not reason and not within(path.resolve(), (known.resolve() for known in self._mounts)):
-            socket = _find_socket(path.resolve())
-            reason = socket and f"it would expose the socket or pipe {socket}"
+        reason = self.why_not_mountable(path)
+        is_covered = within(path.resolve(), (known.resolve() for known in self._mounts))
+        if not reason and not is_covered and (socket := _find_socket(path.resolve())):
+            reason = f"it would expose the socket or pipe {socket}"
         if reason:
             raise SordinoError(f"cannot mount {path}: {reason}. Remove it, or name a narrower folder.")
         self._mounts.add(path)
@@ -98,36 +114,43 @@ class MountPlan:
         else:
             self.mount(path)
 
-    def described(self) -> Record:
-        """For a worker, which must have the same files at the same paths."""
+    def described(self) -> MountDescription:
         links = {str(link): str(target) for link, target in self._links.items()}
         return {"mounts": sorted(map(str, self._mounts)), "links": links, "env": self.environment()}
 
-    def adopt(self, described: Record) -> None:
+    def load(self, described: MountDescription) -> None:
+        """Take the coordinator's plan, on a worker. Each mount is checked again here."""
         for path in described["mounts"]:
             self.mount(Path(path))
-        self._links, self.env = {Path(a): Path(b) for a, b in described["links"].items()}, described["env"]
+        self._links = {Path(link): Path(target) for link, target in described["links"].items()}
+        self.env = described["env"]
 
     def shows(self, path: Path) -> bool:
+        """Return whether a sandbox can read this path."""
         hidden = within(path, [folder for folder in (self._home, self._state) if within(folder, SYSTEM)])
         etc = [found for pattern in _ETC_FOLDERS for found in Path("/etc").glob(pattern)]
         mounted = within(path, [mount.resolve() for mount in self._mounts])
         return mounted or (within(path, [*SYSTEM, *etc]) and not hidden)
 
     def mounts(self, in_repo: bool) -> list[Path]:
-        """Those that lie over the workspace, or the others. None is inside another."""
+        """Return the mounts inside the repository, or those outside it. None is nested in another."""
         chosen = {path for path in self._mounts if (self.repo in path.parents) == in_repo}
         covered = chosen if in_repo else chosen | set(SYSTEM)
         return sorted(path for path in chosen if not covered.intersection(path.parents))
 
     def environment(self) -> dict[str, str]:
-        found = [os.path.abspath(folder) for folder in os.get_exec_path() if os.path.abspath(folder) in self.search]
+        found = [
+            os.path.abspath(folder) for folder in os.get_exec_path() if os.path.abspath(folder) in self.path_folders
+        ]
         path = ":".join(dict.fromkeys(found + _SYSTEM_PATH))
         own = {"HOME": HOME, "USER": "agent", "LANG": "C.UTF-8", "TERM": "dumb", **self.env}
         return own if self.image else {"PATH": path} | own
 
     def make_mount_points(self, workspace: Path, output: Output) -> bool:
-        """A link must not steer a mount, and a mount must not hide files of the tree that is being judged."""
+        """Create the mount points in a workspace. If one is obstructed, say so in `output` and return False.
+
+        A symbolic link must not redirect a mount, and a mount must not hide files of the tree that is being checked.
+        """
         for mount in self.mounts(in_repo=True):
             if obstacle := _obstacle(workspace, mount.relative_to(self.repo), mount.is_dir()):
                 output.add(os.fsencode(f"the tree has its own {obstacle}, where a mount belongs\n"))
@@ -135,7 +158,7 @@ class MountPlan:
         return True
 
     def arguments(self, scratch: Path) -> list[str]:
-        """Bubblewrap's arguments for all that lies under the workspace."""
+        """Return bubblewrap's arguments for everything that is mounted before the workspace."""
         arguments = []
         for path in SYSTEM:
             if path.is_symlink():
@@ -158,23 +181,30 @@ class MountPlan:
 
 
 def _obstacle(workspace: Path, relative: Path, is_folder: bool) -> Path | None:
+    """Create the folders that lead to a mount point. Return the path that is in the way, if one is."""
     for part in [*reversed(relative.parents[:-1]), relative]:
         point = workspace / part
         if point.is_symlink() or point.is_file():
             return part
         if part != relative or is_folder:
             point.mkdir(exist_ok=True)
-    return relative if point.is_dir() and (not is_folder or any(point.iterdir())) else None
+    if point.is_dir() and (not is_folder or any(point.iterdir())):
+        return relative
+    return None
 
 
-def _make_mount_point(point: Path, like: Path) -> None:
-    (point if like.is_dir() else point.parent).mkdir(parents=True, exist_ok=True)
-    point.touch()
+def _make_mount_point(point: Path, source: Path) -> None:
+    if source.is_dir():
+        point.mkdir(parents=True, exist_ok=True)
+    else:
+        point.parent.mkdir(parents=True, exist_ok=True)
+        point.touch()
 
 
 def _etc(folder: Path) -> list[str]:
+    """Build the sandbox's /etc in `folder`, and return bubblewrap's arguments for it."""
     folder.mkdir()
-    for name, text in _ETC_OWN.items():
+    for name, text in _ETC_GENERATED.items():
         (folder / name).write_text(text)
     for name in _ETC_FILES:
         if os.path.isfile(f"/etc/{name}"):

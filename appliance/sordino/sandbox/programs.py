@@ -9,18 +9,22 @@ from pathlib import Path
 
 from .mounts import SYSTEM, MountPlan, within
 
-# The interpreter under the runner's virtual environment. It opens the door and runs the built-in agent.
+# The interpreter behind the runner's virtual environment. Inside a sandbox, it opens the gateway's port and runs the
+# built-in agent.
 PYTHON = os.path.realpath(sys.executable)
-_ENVIRONMENTS = ("pyvenv.cfg", "conda-meta", "shims", "pkg/tool")
+_ENVIRONMENT_MARKERS = ("pyvenv.cfg", "conda-meta", "shims", "pkg/tool")
 _KEYWORDS = {"if", "then", "else", "elif", "while", "until", "do", "!", "{", "env", "exec", "time", "command"}
 _KEYWORDS |= {"timeout", "nice", "nohup", "xargs", "stdbuf"}  # These run the next word that is no option or number.
 
 
 def programs_in(script: str) -> list[str]:
-    """The words that a shell would run as commands, as far as can be told without running it."""
+    """Return the words that a shell would run as commands, as far as can be told without running the script."""
     lexer = shlex.shlex(script.replace("\\\n", " "), posix=True, punctuation_chars="();|&\n")
-    lexer.whitespace, lexer.whitespace_split, lexer.commenters = " \t", True, ""
-    found, at_start = [], True
+    lexer.whitespace = " \t"
+    lexer.whitespace_split = True
+    lexer.commenters = ""
+    found: list[str] = []
+    at_start = True
     try:
         for word in lexer:
             if word and not word.strip("();|&\n"):
@@ -36,111 +40,121 @@ def programs_in(script: str) -> list[str]:
 
 
 def environment_of(program: Path) -> Path | None:
-    """The self-contained folder that holds a program: a virtual environment, a version manager, a toolchain."""
+    """Return the self-contained folder that holds a program, such as a virtual environment or a toolchain."""
     for parent in reversed(program.parents):
         if parent.name == "node_modules":
             return parent
     prefix = program.parent.parent
-    marked = program.parent.name in ("bin", "shims") and any((prefix / mark).exists() for mark in _ENVIRONMENTS)
+    marked = program.parent.name in ("bin", "shims") and any((prefix / mark).exists() for mark in _ENVIRONMENT_MARKERS)
     return prefix if marked else None
 
 
 def straight(word: str, repo: Path) -> str:
-    """The same program without `..`, since a sandbox need not have the folders that the path only passes through."""
-    way, turn, rest = f"/{word}".rpartition("/../")
-    return os.path.join(os.path.realpath(repo / (way + turn)[1:]), rest.lstrip("/")) if turn else word
+    """Return a program's path with each `..` resolved, since a sandbox may lack the folders that it passes through."""
+    before, separator, rest = f"/{word}".rpartition("/../")
+    if not separator:
+        return word
+    return os.path.join(os.path.realpath(repo / (before + separator)[1:]), rest.lstrip("/"))
 
 
-def detour(view: MountPlan, word: str) -> Path | None:
-    """A folder that the path enters and leaves again with `..`, and that a sandbox lacks."""
-    parts, shown = Path(word).parts, [view.repo, *SYSTEM, *view.mounts(in_repo=False)]
-    left = (Path(os.path.abspath(view.repo.joinpath(*parts[:at]))) for at, part in enumerate(parts) if part == "..")
-    return next((way for way in left if not (within(way, shown) or any(way in at.parents for at in shown))), None)
+def detour(plan: MountPlan, word: str) -> Path | None:
+    """Return a folder that the path enters and leaves again with `..`, and that a sandbox lacks."""
+    parts = Path(word).parts
+    visible = [plan.repo, *SYSTEM, *plan.mounts(in_repo=False)]
+    for position, part in enumerate(parts):
+        if part == "..":
+            folder = Path(os.path.abspath(plan.repo.joinpath(*parts[:position])))
+            if not (within(folder, visible) or any(folder in path.parents for path in visible)):
+                return folder
+    return None
 
 
 def locate(word: str, repo: Path) -> Path | None:
+    """Return the absolute path of the program that a command word runs on the host, or None."""
     found = shutil.which(os.path.join(repo, word) if "/" in word else word)
     return Path(os.path.abspath(straight(found, Path.cwd()))) if found else None
 
 
 def is_stray(word: str, repo: Path) -> bool:
-    """Whether naming this program amounts to naming a mount: it is neither installed nor in the repository."""
+    """Return whether the program is neither installed nor in the repository, so that running it needs a mount."""
     program = locate(word, repo)
     if program is None or "/" not in word or within(program, [repo, *SYSTEM]):
         return False
     return str(program.parent) not in os.get_exec_path() and not environment_of(program)
 
 
-def provide(view: MountPlan, word: str) -> bool:
-    """Let sandboxes run this command word. False if the host has no such program either."""
-    if view.image:
+def provide(plan: MountPlan, word: str) -> bool:
+    """Mount what sandboxes need to run this command word. Return False if the host has no such program."""
+    if plan.image:
         return True
-    program = locate(word, view.repo)
+    program = locate(word, plan.repo)
     if program is None:
         return False
     if "/" not in word:
-        view.search.add(str(program.parent))
-    _provide_file(view, program, set())
+        plan.path_folders.add(str(program.parent))
+    _provide_file(plan, program, set())
     return True
 
 
-def _provide_file(view: MountPlan, program: Path, seen: set[Path]) -> None:
+def _provide_file(plan: MountPlan, program: Path, seen: set[Path]) -> None:
     if program in seen or not (os.path.isfile(program) and os.access(program, os.X_OK)):
         return
     seen.add(program)
     environment = environment_of(program)
-    if program.is_relative_to(view.repo) and (environment is None or view.objection(environment)):
-        return  # The workspace has the repository's own files, and its links may not choose what is mounted.
+    if program.is_relative_to(plan.repo) and (environment is None or plan.why_not_mountable(environment)):
+        return  # The workspace has the repository's files, and their links must not decide what is mounted.
     if not within(program, SYSTEM):
-        _mount_installation(view, program, environment)
+        _mount_installation(plan, program, environment)
     if program.is_symlink():
-        _provide_file(view, Path(os.path.normpath(program.parent.resolve() / program.readlink())), seen)
+        _provide_file(plan, Path(os.path.normpath(program.parent.resolve() / program.readlink())), seen)
     elif program != program.resolve():
-        _provide_file(view, program.resolve(), seen)
+        _provide_file(plan, program.resolve(), seen)
     elif os.access(program, os.R_OK):
         with program.open("rb") as file:
-            first = os.fsdecode(file.readline(512))
-        words = [word for word in first[2:].split() if word[0] != "-"] if first.startswith("#!") else []
-        if len(words) > 1 and words[0].endswith("/env") and (interpreter := locate(words[1], view.repo)):
-            view.search.add(str(interpreter.parent))
-            _provide_file(view, interpreter, seen)
+            first_line = os.fsdecode(file.readline(512))
+        if not first_line.startswith("#!"):
+            return
+        words = [word for word in first_line[2:].split() if not word.startswith("-")]
+        if len(words) > 1 and words[0].endswith("/env") and (interpreter := locate(words[1], plan.repo)):
+            plan.path_folders.add(str(interpreter.parent))
+            _provide_file(plan, interpreter, seen)
         elif words:
-            _provide_file(view, Path(words[0]), seen)
+            _provide_file(plan, Path(words[0]), seen)
 
 
-def _mount_installation(view: MountPlan, program: Path, environment: Path | None) -> None:
+def _mount_installation(plan: MountPlan, program: Path, environment: Path | None) -> None:
     prefix = program.parent.parent
-    if environment and not view.objection(environment):
-        view.mount(environment)
+    if environment and not plan.why_not_mountable(environment):
+        plan.mount(environment)
         # A script's first line may reach its interpreter through a shell, where the path is long or has spaces.
-        _provide_python(view, environment / "bin/python")
+        _provide_python(plan, environment / "bin/python")
     elif program.parent.name in ("bin", "sbin"):
         # Never the prefix itself: ~/.local holds key rings and the state folder, and ~/.cargo holds a token.
         for folder in (program.parent, *(prefix / name for name in ("lib", "lib64", "libexec", "include"))):
-            if folder.is_dir() and not view.objection(folder):
-                view.mount(folder)
-    view.expose_file(program)
-    if program.parent.name == "shims" and (version := _pyenv_version(view)):
-        view.env["PYENV_VERSION"] = version
+            if folder.is_dir() and not plan.why_not_mountable(folder):
+                plan.mount(folder)
+    plan.expose_file(program)
+    if program.parent.name == "shims" and (version := _pyenv_version(plan)):
+        plan.env["PYENV_VERSION"] = version
     toolchains = Path(os.environ.get("RUSTUP_HOME") or Path.home() / ".rustup")
     if (program.parent / "rustup").exists() and toolchains.is_dir():
-        view.mount(toolchains)
-        view.env["RUSTUP_HOME"] = str(toolchains)
+        plan.mount(toolchains)
+        plan.env["RUSTUP_HOME"] = str(toolchains)
 
 
-def _pyenv_version(view: MountPlan) -> str | None:
-    """The user's choice of Python, where a workspace would not show it."""
-    local = view.repo / ".python-version"
-    untracked = local.is_file() and not view.objection(local)
-    return os.environ.get("PYENV_VERSION") or (
-        ":".join(local.read_text(errors="replace").split()) if untracked else None
-    )
+def _pyenv_version(plan: MountPlan) -> str | None:
+    """Return the Python version that the user chose with pyenv, if a workspace would not show the choice."""
+    if version := os.environ.get("PYENV_VERSION"):
+        return version
+    local = plan.repo / ".python-version"
+    is_untracked = local.is_file() and not plan.why_not_mountable(local)
+    return ":".join(local.read_text(errors="replace").split()) if is_untracked else None
 
 
-def _provide_python(view: MountPlan, python: Path) -> None:
+def _provide_python(plan: MountPlan, python: Path) -> None:
     if python.is_symlink() and python.is_file():
         target = Path(os.path.normpath(python.parent / python.readlink()))
         if target.parent == python.parent:
-            _provide_python(view, target)
+            _provide_python(plan, target)
         else:
-            _provide_file(view, target, set())
+            _provide_file(plan, target, set())

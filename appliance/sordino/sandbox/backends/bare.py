@@ -8,46 +8,62 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from sordino._verify.records import Record
+from sordino._verify.core.lines import JsonObject
+from sordino.sandbox.guest.shim import JobSpec
 from sordino.sandbox.launcher import DOOR_PORT, Job
 from sordino.sandbox.mounts import INSIDE
 from sordino.sandbox.programs import PYTHON
-from sordino.sandbox.remote import coded
+from sordino.sandbox.remote import encode_files
 
-from .shim_launcher import FERRY, Pipes, ShimLauncher, spawned
+from .shim_launcher import SHIM_COMMAND, Pipes, ShimLauncher, spawned
 
 
 class Bare(ShimLauncher):
-    def describe(self) -> Record:
+    def describe(self) -> JsonObject:
         return {"backend": "none", "limits": "none"}
 
     @contextmanager
-    def start(self, job: Job, order: Record) -> Iterator[Pipes]:
-        """With no mounts, the usual paths and the door's port are spelt anew in all that the job is given."""
-        with tempfile.TemporaryDirectory(dir=self.scratch) as inside, socket.create_server(("127.0.0.1", 0)) as door:
-            moves = {str(self.view.repo): str(job.workspace), INSIDE: inside}
-            moves[f"127.0.0.1:{DOOR_PORT}"] = f"127.0.0.1:{door.getsockname()[1]}"
-            pattern = re.compile(rf"(?<![\w.-])(?:{'|'.join(map(re.escape, moves))})(?![\w-])")
+    def start(self, job: Job, spec: JobSpec) -> Iterator[Pipes]:
+        """Start the shim as a child process.
 
-            def moved(text: str) -> str:
-                return pattern.sub(lambda found: moves[found[0]], text)
+        Nothing can be mounted, so the sandbox's usual paths and the gateway's port are replaced in the job's inputs.
+        """
+        with (
+            tempfile.TemporaryDirectory(dir=self.scratch) as inside,
+            socket.create_server(("127.0.0.1", 0)) as listener,
+        ):
+            replacements = {
+                str(self.mount_plan.repo): str(job.workspace),
+                INSIDE: inside,
+                f"127.0.0.1:{DOOR_PORT}": f"127.0.0.1:{listener.getsockname()[1]}",
+            }
+            pattern = re.compile(rf"(?<![\w.-])(?:{'|'.join(map(re.escape, replacements))})(?![\w-])")
 
-            written, read = self.folders(job)
-            overlays = [target for _, target in read if Path(target).is_relative_to(self.view.repo)]
-            links = {moved(to): source for source, to in [*written[1:], *read] if moved(to) != to}
+            def relocate(text: str) -> str:
+                return pattern.sub(lambda found: replacements[found[0]], text)
+
+            writable, read_only = self.folders(job)
+            overlays = [target for _, target in read_only if Path(target).is_relative_to(self.mount_plan.repo)]
+            mounts = [*writable[1:], *read_only]  # The first is the workspace, which is used where it is.
+            links = {relocate(target): source for source, target in mounts if relocate(target) != target}
             for target, source in links.items():
                 Path(target).parent.mkdir(parents=True, exist_ok=True)
                 if os.path.isdir(target):
                     os.rmdir(target)
                 os.symlink(source, target)
-            if (borrowed := job.workspace / ".git/objects/info/alternates").exists():
-                borrowed.write_text(moved(borrowed.read_text()))
-            order["files"] = coded({moved(name): os.fsencode(moved(os.fsdecode(v))) for name, v in job.files.items()})
-            order["env"] = {name: moved(value) for name, value in order["env"].items()}
-            order["argv"] = [word if word == PYTHON else moved(word) for word in order["argv"]]
-            order |= {"cwd": moved(order["cwd"]), "ports": [(DOOR_PORT, door.fileno())] * bool(job.door)}
-            with spawned([PYTHON, *FERRY[1:]], self.scratch, lambda: None, env={}, pass_fds=[door.fileno()]) as pipes:
+            alternates = job.workspace / ".git/objects/info/alternates"
+            if alternates.exists():
+                alternates.write_text(relocate(alternates.read_text()))
+            files = {relocate(name): os.fsencode(relocate(os.fsdecode(data))) for name, data in job.files.items()}
+            spec["files"] = encode_files(files)
+            spec["env"] = {name: relocate(value) for name, value in spec["env"].items()}
+            spec["argv"] = [word if word == PYTHON else relocate(word) for word in spec["argv"]]
+            spec["cwd"] = relocate(spec["cwd"])
+            spec["ports"] = [(DOOR_PORT, listener.fileno())] if job.door else []
+            command = [PYTHON, *SHIM_COMMAND[1:]]
+            with spawned(command, self.scratch, lambda: None, env={}, pass_fds=[listener.fileno()]) as pipes:
                 yield pipes
-            for target in map(moved, overlays):
-                if os.path.islink(target) and (up := Path(target).parent).resolve() == up:  # No link on the way.
+            for target in map(relocate, overlays):
+                parent = Path(target).parent
+                if os.path.islink(target) and parent.resolve() == parent:  # The job may have made a parent a link.
                     os.unlink(target)

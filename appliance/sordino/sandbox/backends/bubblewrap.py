@@ -13,63 +13,63 @@ import time
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
-from sordino._verify.records import Record
+from sordino._verify.core.lines import JsonObject
 from sordino.errors import SordinoError
 from sordino.home import nameless_file
 from sordino.sandbox import seccomp
 from sordino.sandbox.guest.output import Output, OutputTail
-from sordino.sandbox.launcher import DOOR_PORT, POLL_SECONDS, PROXIES, START_SECONDS, Choice, Job, Outcome
+from sordino.sandbox.launcher import DOOR_PORT, POLL_SECONDS, PROXIES, START_SECONDS, Choice, Ending, Job, Outcome
 from sordino.sandbox.limits import Limits
 from sordino.sandbox.mounts import ARTIFACT, HOME, UID, MountPlan
 from sordino.sandbox.programs import PYTHON
 
 _ISOLATION = (
-    *("--unshare-all", "--unshare-user"),  # The first only tries for a user namespace; the second insists.
+    *("--unshare-all", "--unshare-user"),  # The first only tries for a user namespace. The second requires one.
     *("--uid", str(UID), "--gid", str(UID), "--cap-drop", "ALL", "--hostname", "sandbox"),
     "--new-session",  # No controlling terminal to push keystrokes into.
     "--die-with-parent",  # It watches the starting *thread*, so that thread must wait for the sandbox.
     "--as-pid-1",  # Bubblewrap then exits only after the kernel has emptied the PID namespace.
 )
-# The first process greets the runner on its standard input, which proves that the sandbox stands and
-# tells its host PID. It waits for the limits to be set, and exits if the runner has gone.
+# The first process writes to the runner over its standard input. That shows that the sandbox is set up, and gives the
+# runner its host PID. It then waits until the limits are set, and exits if the runner has gone.
 _FIRST_PROCESS = 'read -r go || exit 125; exec </dev/null; (exec "$@"); exit'
-_GREET = "echo >&0 && "
-# The listening socket belongs to the sandbox's network namespace, and is handed out for the gateway to serve.
-_OPEN_DOOR = '"$1" -I -S -c "$2" && shift 2 && '
-_DOOR_PROGRAM = (
+_SIGNAL_READY = "echo >&0 && "
+# The listening socket is made in the sandbox's network namespace, and passed out for the gateway to serve.
+_LISTEN = '"$1" -I -S -c "$2" && shift 2 && '
+_LISTEN_PROGRAM = (
     "import _socket as s,sys,posix;c=s.socket(fileno=0)\n"
     "for p in %r:d=s.socket();d.bind(('127.0.0.1',p));d.listen(256);"
     "c.sendmsg([b'd'],[(s.SOL_SOCKET,s.SCM_RIGHTS,d.fileno().to_bytes(4,sys.byteorder))])"
-    "\nposix._exit(0)"  # Python's own way out takes a fifth as long again.
+    "\nposix._exit(0)"  # A normal exit would take 20% longer.
 )
 
 
 class Bubblewrap:
-    def __init__(self, _: Choice, view: MountPlan, limits: Limits, scratch: Path) -> None:
+    def __init__(self, _: Choice, mount_plan: MountPlan, limits: Limits, scratch: Path) -> None:
         program = shutil.which("bwrap")
         if program is None:
             raise SordinoError(
                 "bubblewrap is not installed, and Sordino runs nothing without it. Install it: "
                 "`sudo apt-get install bubblewrap` or `sudo dnf install bubblewrap`."
             )
-        self._program, self._view, self._limits = program, view, limits
+        self._program, self._mount_plan, self._limits = program, mount_plan, limits
         banner = subprocess.run([program, "--version"], capture_output=True, text=True, check=False).stdout
         self._version = [int(number) for number in re.findall(r"\d+", banner)]
         size = ["--size", str(limits.private_folder)] if self._version >= [0, 7] else []
         base = [*_ISOLATION, "--proc", "/proc", "--dev", "/dev"]
         for folder in ("/tmp", "/dev/shm", HOME):
             base += [*size, "--tmpfs", folder]
-        self._base = _packed([*base, *view.arguments(scratch)])
-        self._overlays = view.mounts(in_repo=True)
-        self._env = view.environment()
+        self._base = _pack_arguments([*base, *mount_plan.arguments(scratch)])
+        self._overlays = mount_plan.mounts(in_repo=True)
+        self._env = mount_plan.environment()
         self._filter = seccomp.program()
 
-    def describe(self) -> Record:
+    def describe(self) -> JsonObject:
         return {"backend": "bubblewrap", "version": ".".join(map(str, self._version)), **self._limits.describe()}
 
     def run(self, job: Job) -> Outcome:
         outcome, started = job.begin()
-        if not self._view.make_mount_points(job.workspace, outcome.output):
+        if not self._mount_plan.make_mount_points(job.workspace, outcome.output):
             outcome.ending = "not_started"
             return outcome
         with ExitStack() as stack:
@@ -86,26 +86,33 @@ class Bubblewrap:
         with ExitStack() as stack:
             descriptors = []
 
-            def passing(data: bytes) -> str:
-                descriptors.append(descriptor := nameless_file(data))
+            def pass_as_file(data: bytes) -> str:
+                descriptor = nameless_file(data)
+                descriptors.append(descriptor)
                 stack.callback(os.close, descriptor)
                 return str(descriptor)
 
-            repo = str(self._view.repo)
+            repo = str(self._mount_plan.repo)
             options = ["--bind", str(job.workspace), repo, "--chdir", ARTIFACT if job.artifact else repo]
             if job.artifact:
                 options += ["--bind", str(job.artifact), ARTIFACT]
             for source, target in [*((str(path.resolve()), str(path)) for path in self._overlays), *job.binds]:
                 options += ["--ro-bind", source, target]
             for target, data in job.files.items():
-                options += ["--file", passing(data), target]
-            for name, value in {**self._env, **job.env, **(PROXIES if job.door else {})}.items():
+                options += ["--file", pass_as_file(data), target]
+            env = {**self._env, **job.env}
+            if job.door:
+                env |= PROXIES
+            for name, value in env.items():
                 options += ["--setenv", name, os.fsdecode(_utf8(value))]
-            options += ["--remount-ro", "/", "--remount-ro", "/dev", "--seccomp", passing(self._filter)]
+            options += ["--remount-ro", "/", "--remount-ro", "/dev", "--seccomp", pass_as_file(self._filter)]
             # Through a file, so that the attempt's token is not in the host's process list.
-            packed = passing(self._base + _packed(options))
-            script, door = (_OPEN_DOOR, [PYTHON, _DOOR_PROGRAM % [DOOR_PORT, *job.ports]]) if job.door else ("", [])
-            shell = ["/bin/sh", "-c", script + _GREET + _FIRST_PROCESS, "sandbox", *door]
+            packed = pass_as_file(self._base + _pack_arguments(options))
+            script = _SIGNAL_READY + _FIRST_PROCESS
+            shell = ["/bin/sh", "-c", script, "sandbox"]
+            if job.door:
+                listen_program = _LISTEN_PROGRAM % [DOOR_PORT, *job.ports]
+                shell = ["/bin/sh", "-c", _LISTEN + script, "sandbox", PYTHON, listen_program]
             return subprocess.Popen(
                 [self._program, "--args", packed, "--", *shell, job.argv[0], *map(_utf8, job.argv[1:])],
                 stdin=control.fileno(),
@@ -119,7 +126,7 @@ class Bubblewrap:
     def _supervise(
         self, job: Job, process: subprocess.Popen[bytes], control: socket.socket, outcome: Outcome, stack: ExitStack
     ) -> None:
-        pid, doors = _await_greeting(control, stack)
+        pid, listeners = _await_ready(control, stack)
         assert process.stdout
         if pid is None:
             process.kill()
@@ -132,7 +139,7 @@ class Bubblewrap:
                 if job.greeted:
                     job.greeted(pid)
                 control.send(b"\n")
-                outcome.ending = _pump(job, process.stdout.fileno(), doors, outcome.output)
+                outcome.ending = _pump(job, process.stdout.fileno(), listeners, outcome.output)
             finally:
                 # Bubblewrap holds the pipe too, so the end of the output means that it is exiting.
                 if outcome.ending != "exited":
@@ -143,40 +150,46 @@ class Bubblewrap:
             outcome.exit = status if status >= 0 else 128 - status
 
 
-def _packed(options: list[str]) -> bytes:
+def _pack_arguments(options: list[str]) -> bytes:
     return os.fsencode("\0".join([*options, ""]))
 
 
 def _utf8(text: str) -> bytes:
-    """The sandbox's locale is UTF-8, whatever the host's is."""
+    """Encode text for the sandbox, whose locale is always UTF-8."""
     return text.encode("utf-8", "surrogateescape")
 
 
-def _await_greeting(control: socket.socket, stack: ExitStack) -> tuple[int | None, list[socket.socket]]:
+def _await_ready(control: socket.socket, stack: ExitStack) -> tuple[int | None, list[socket.socket]]:
+    """Return the host PID of the sandbox's first process, or None if it did not start, and the gateway's sockets."""
     control.settimeout(START_SECONDS)
-    doors: list[socket.socket] = []
+    listeners: list[socket.socket] = []
     while True:
         try:
-            data, extras, _, _ = control.recvmsg(1, 256, socket.MSG_CMSG_CLOEXEC)
+            data, ancillary, _, _ = control.recvmsg(1, 256, socket.MSG_CMSG_CLOEXEC)
         except TimeoutError:
             return None, []
-        passed = {kind: value for _, kind, value in extras}
+        passed = {kind: value for _, kind, value in ancillary}
         if socket.SCM_RIGHTS in passed:
-            doors.append(stack.enter_context(socket.socket(fileno=array.array("i", passed[socket.SCM_RIGHTS])[0])))
+            descriptor = array.array("i", passed[socket.SCM_RIGHTS])[0]
+            listeners.append(stack.enter_context(socket.socket(fileno=descriptor)))
+        elif data:
+            pid, _, _ = struct.unpack("3i", passed[socket.SCM_CREDENTIALS])
+            return pid, listeners
         else:
-            return (struct.unpack("3i", passed[socket.SCM_CREDENTIALS])[0] if data else None), doors
+            return None, listeners
 
 
-def _pump(job: Job, pipe: int, doors: list[socket.socket], output: Output) -> str:
+def _pump(job: Job, pipe: int, listeners: list[socket.socket], output: Output) -> Ending:
+    """Collect output and accept the gateway's connections until the job ends. Return how it ended."""
     deadline = time.monotonic() + job.timeout
-    with selectors.PollSelector() as selector, closing(OutputTail(output, job.window)) as window:
+    with selectors.PollSelector() as selector, closing(OutputTail(output, job.window)) as tail:
         selector.register(pipe, selectors.EVENT_READ)
-        for door in doors:
-            selector.register(door, selectors.EVENT_READ, door)
+        for listener in listeners:
+            selector.register(listener, selectors.EVENT_READ, listener)
         while not (job.cancel.is_set() or job.halt.is_set()):
             if time.monotonic() > deadline:
                 return "timeout"
-            window.refresh()
+            tail.refresh()
             for key, _ in selector.select(POLL_SECONDS):
                 if key.data and job.door:
                     job.door(key.data.accept()[0])

@@ -8,41 +8,43 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
-from sordino._verify.records import Record
+from sordino._verify.core.lines import JsonObject
 from sordino.errors import SordinoError, needing_extra
+from sordino.sandbox.guest.shim import JobSpec
 from sordino.sandbox.launcher import START_SECONDS, Choice, Job
 from sordino.sandbox.limits import Limits
 from sordino.sandbox.mounts import UID, MountPlan
 
-from .shim_launcher import FERRY, Pipes, ShimLauncher
+from .shim_launcher import SHIM_COMMAND, Pipes, ShimLauncher
 
-_Said = Iterable[tuple[bytes, bytes]]  # Pieces of standard output and of standard error.
-_Opened = tuple[_Said, Callable[[bytes], object]]
+_Chunks = Iterable[tuple[bytes, bytes]]  # Pieces of standard output and of standard error.
+_Opened = tuple[_Chunks, Callable[[bytes], object]]
 
 
 class _Hosted(ShimLauncher):
-    ships = True
+    copies_folders = True
 
-    def __init__(self, choice: Choice, view: MountPlan, limits: Limits, scratch: Path) -> None:
-        super().__init__(choice, view, limits, scratch)
-        if mounts := [*view.mounts(in_repo=False), *view.mounts(in_repo=True)]:
+    def __init__(self, choice: Choice, mount_plan: MountPlan, limits: Limits, scratch: Path) -> None:
+        super().__init__(choice, mount_plan, limits, scratch)
+        if mounts := [*mount_plan.mounts(in_repo=False), *mount_plan.mounts(in_repo=True)]:
             raise SordinoError(f"a sandbox at {choice.backend} cannot mount {mounts[0]}. Put it in the image.")
 
-    def describe(self) -> Record:
+    def describe(self) -> JsonObject:
         return {"backend": self.choice.backend, "image": self.choice.image, "limits": "vendor"}
 
     @abstractmethod
     def open(self, seconds: int) -> AbstractContextManager[_Opened]:
-        """Runs FERRY as root in a sandbox with no network, which the vendor ends after that long."""
+        """Run the shim as root in a sandbox with no network. The vendor ends the sandbox after `seconds`."""
 
     @contextmanager
-    def start(self, job: Job, order: Record) -> Iterator[Pipes]:
-        order["user"], errors = UID, bytearray()
+    def start(self, job: Job, spec: JobSpec) -> Iterator[Pipes]:
+        spec["user"] = UID
+        errors = bytearray()
 
-        def copy(said: _Said) -> None:
+        def copy(chunks: _Chunks) -> None:
             with open(sink, "wb") as pipe:
                 try:
-                    for out, error in said:
+                    for out, error in chunks:
                         errors.extend(error[: 4096 - len(errors)])
                         pipe.write(out)
                         pipe.flush()
@@ -56,9 +58,9 @@ class _Hosted(ShimLauncher):
                 raise BrokenPipeError(str(error)) from error
 
         try:
-            with self.open(round(job.timeout) + 4 * START_SECONDS) as (said, write):
+            with self.open(round(job.timeout) + 4 * START_SECONDS) as (chunks, write):
                 source, sink = os.pipe()
-                threading.Thread(target=copy, args=(said,), daemon=True).start()
+                threading.Thread(target=copy, args=(chunks,), daemon=True).start()
                 yield Pipes(open(source, "rb"), send, lambda: bytes(errors))  # noqa: SIM115
         except Exception as error:
             if type(error).__module__.partition(".")[0] in ("builtins", "sordino"):
@@ -72,13 +74,13 @@ class E2B(_Hosted):
     def open(self, seconds: int) -> Iterator[_Opened]:
         with needing_extra("e2b"):
             from e2b import Sandbox
-        box = Sandbox.create(template=self.choice.image, timeout=seconds, allow_internet_access=False)
+        sandbox = Sandbox.create(template=self.choice.image, timeout=seconds, allow_internet_access=False)
         try:
-            command = shlex.join(FERRY)
-            ferry = box.commands.run(command, True, user="root", stdin=True, timeout=0, retain_output=False)
-            yield (((out or "").encode(), (error or "").encode()) for out, error, _ in ferry), ferry.send_stdin
+            command = shlex.join(SHIM_COMMAND)
+            shim = sandbox.commands.run(command, True, user="root", stdin=True, timeout=0, retain_output=False)
+            yield (((out or "").encode(), (error or "").encode()) for out, error, _ in shim), shim.send_stdin
         finally:
-            box.kill()
+            sandbox.kill()
 
 
 class Modal(_Hosted):
@@ -86,22 +88,23 @@ class Modal(_Hosted):
     def open(self, seconds: int) -> Iterator[_Opened]:
         with needing_extra("modal"):
             import modal
-        app, image = modal.App.lookup("sordino", create_if_missing=True), str(self.choice.image)
+        app = modal.App.lookup("sordino", create_if_missing=True)
+        image = str(self.choice.image)
         memory = self.limits.memory >> 20
-        box = modal.Sandbox.create(
+        sandbox = modal.Sandbox.create(
             app=app, image=modal.Image.from_registry(image), timeout=seconds, block_network=True, memory=(128, memory)
         )
         try:
-            ferry = box.exec(*FERRY, text=False)
+            shim = sandbox.exec(*SHIM_COMMAND, text=False)
 
-            def said() -> _Said:
-                yield from ((out, b"") for out in ferry.stdout)
-                yield b"", ferry.stderr.read()
+            def chunks() -> _Chunks:
+                yield from ((out, b"") for out in shim.stdout)
+                yield b"", shim.stderr.read()
 
             def write(data: bytes) -> None:
-                ferry.stdin.write(data)
-                ferry.stdin.drain()
+                shim.stdin.write(data)
+                shim.stdin.drain()
 
-            yield said(), write
+            yield chunks(), write
         finally:
-            box.terminate()
+            sandbox.terminate()

@@ -13,25 +13,28 @@ from sordino.sandbox.mounts import MountPlan
 
 @dataclass(frozen=True)
 class Backend:
+    """A kind of sandbox. `make` returns its launcher for one run."""
+
     make: Callable[[Choice, MountPlan, Limits, Path], Launcher]
     imaged: bool = False  # Its programs come from an image, and not from this machine.
-    isolates: bool = True  # It runs on this machine, where a canary can test it. The air-gap profile admits no other.
+    # It runs on this machine, where its isolation can be tested. The air-gap profile requires this.
+    isolates: bool = True
 
 
-def _own(module: str, name: str) -> Callable[[Choice, MountPlan, Limits, Path], Launcher]:
-    """Imported on use."""
-    return lambda *given: getattr(import_module(f".{module}", __package__), name)(*given)
+def _lazy(module: str, name: str) -> Callable[[Choice, MountPlan, Limits, Path], Launcher]:
+    """Return a constructor that imports its backend only when it is called."""
+    return lambda *arguments: getattr(import_module(f".{module}", __package__), name)(*arguments)
 
 
 @hookimpl
 def sordino_sandboxes() -> dict[str, Backend]:
     return {
-        "bubblewrap": Backend(_own("bubblewrap", "Bubblewrap")),
-        "podman": Backend(_own("container", "Container"), imaged=True),
-        "docker": Backend(_own("container", "Container"), imaged=True),
-        "e2b": Backend(_own("hosted", "E2B"), imaged=True, isolates=False),
-        "modal": Backend(_own("hosted", "Modal"), imaged=True, isolates=False),
-        "none": Backend(_own("bare", "Bare"), isolates=False),
+        "bubblewrap": Backend(_lazy("bubblewrap", "Bubblewrap")),
+        "podman": Backend(_lazy("container", "Container"), imaged=True),
+        "docker": Backend(_lazy("container", "Container"), imaged=True),
+        "e2b": Backend(_lazy("hosted", "E2B"), imaged=True, isolates=False),
+        "modal": Backend(_lazy("hosted", "Modal"), imaged=True, isolates=False),
+        "none": Backend(_lazy("bare", "Bare"), isolates=False),
     }
 
 

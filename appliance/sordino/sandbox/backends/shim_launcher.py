@@ -1,4 +1,4 @@
-"""What every backend but bubblewrap shares. Each says only how to start Python in a fresh sandbox."""
+"""The base of every backend except bubblewrap. A subclass only starts Python in a fresh sandbox, for the shim."""
 
 import json
 import subprocess
@@ -13,125 +13,151 @@ from functools import cache
 from pathlib import Path
 from typing import IO, Any
 
-from sordino._verify.records import Record
 from sordino.sandbox.guest import archive
-from sordino.sandbox.guest.multiplexer import Lost, Multiplexer
+from sordino.sandbox.guest.multiplexer import Lost, Message, Multiplexer
+from sordino.sandbox.guest.shim import JobSpec
 from sordino.sandbox.launcher import DOOR_PORT, PROXIES, Choice, Job, Outcome
 from sordino.sandbox.limits import Limits
 from sordino.sandbox.mounts import ARTIFACT, MountPlan
 from sordino.sandbox.programs import PYTHON
-from sordino.sandbox.remote import coded, run_afar
+from sordino.sandbox.remote import encode_files, run_remotely
 
 _GUEST = Path(__file__).parent.parent / "guest"
-# Its first line of input is the ferry's source, so an image needs nothing of ours.
+# The first line of input is the shim's source code, so an image needs no part of Sordino.
 _BOOT = (
     "import sys,json,types\nsys.modules['f']=types.ModuleType('f')\n"
     "for n,s in json.loads(sys.stdin.buffer.readline()).items():\n"
     " m=sys.modules['f.'+n]=types.ModuleType('f.'+n);m.__package__='f';exec(s,vars(m))\nm.main()"
 )
-FERRY = ("python3", "-I", "-S", "-c", _BOOT)
+SHIM_COMMAND = ("python3", "-I", "-S", "-c", _BOOT)
 
 
 @cache
-def _source() -> bytes:
+def _shim_source() -> bytes:
     names = ("multiplexer", "output", "archive", "shim")
     return json.dumps({name: (_GUEST / f"{name}.py").read_text() for name in names}).encode() + b"\n"
 
 
 @dataclass(frozen=True)
 class Pipes:
+    """The standard streams of a running shim."""
+
     source: IO[bytes]
     write: Callable[[bytes], object]
-    complaint: Callable[[], bytes]  # What the ferry, or whatever started it, wrote to standard error.
+    read_stderr: Callable[[], bytes]  # What the shim, or whatever started it, wrote to standard error.
 
 
 class ShimLauncher(ABC):
-    ships = False  # Whether the sandbox cannot mount this machine's folders.
+    copies_folders = False  # True if the sandbox cannot mount this machine's folders, so they are sent as archives.
 
-    def __init__(self, choice: Choice, view: MountPlan, limits: Limits, scratch: Path) -> None:
-        self.choice, self.view, self.limits, self.scratch = choice, view, limits, scratch
+    def __init__(self, choice: Choice, mount_plan: MountPlan, limits: Limits, scratch: Path) -> None:
+        self.choice = choice
+        self.mount_plan = mount_plan
+        self.limits = limits
+        self.scratch = scratch
 
     @abstractmethod
-    def start(self, job: Job, order: Record) -> AbstractContextManager[Pipes]:
-        """Runs FERRY. On leaving, nothing of the sandbox is left. It may amend the order."""
+    def start(self, job: Job, spec: JobSpec) -> AbstractContextManager[Pipes]:
+        """Run SHIM_COMMAND in a fresh sandbox, and destroy the sandbox on exit. This may modify `spec`."""
 
     def folders(self, job: Job) -> tuple[list[tuple[str, str]], list[tuple[str, str]]]:
-        """Sources and targets: those that the job may write, and those that it may only read."""
-        written = [(str(job.workspace), str(self.view.repo)), *[(str(job.artifact), ARTIFACT)] * bool(job.artifact)]
-        mounts = [*self.view.mounts(in_repo=False), *self.view.mounts(in_repo=True)]
-        return written, [*((str(path.resolve()), str(path)) for path in mounts), *job.binds]
+        """Return the writable mounts and the read-only mounts, as pairs of source and target."""
+        writable = [(str(job.workspace), str(self.mount_plan.repo))]
+        if job.artifact:
+            writable.append((str(job.artifact), ARTIFACT))
+        mounts = [*self.mount_plan.mounts(in_repo=False), *self.mount_plan.mounts(in_repo=True)]
+        return writable, [*((str(path.resolve()), str(path)) for path in mounts), *job.binds]
 
-    def _order(self, job: Job) -> Record:
-        env = {**self.view.environment(), **job.env, **(PROXIES if job.door else {})}
-        return {
-            "argv": ["python3" if word == PYTHON and self.view.image else word for word in job.argv],
-            "cwd": ARTIFACT if job.artifact else str(self.view.repo),
-            "env": env,
-            "files": coded(job.files),
-            "ports": [(port, None) for port in (DOOR_PORT, *job.ports) if job.door],
-            "returned": [target for _, target in self.folders(job)[0] if self.ships],
-            **dict.fromkeys(("filter", "memory", "user")),
+    def _spec(self, job: Job) -> JobSpec:
+        spec: JobSpec = {
+            "argv": ["python3" if word == PYTHON and self.mount_plan.image else word for word in job.argv],
+            "cwd": ARTIFACT if job.artifact else str(self.mount_plan.repo),
+            "env": {**self.mount_plan.environment(), **job.env},
+            "files": encode_files(job.files),
+            "timeout": job.timeout,
+            "ports": [],
+            "returned": [],
+            "filter": None,
+            "memory": None,
+            "user": None,
         }
+        if job.door:
+            spec["env"] |= PROXIES
+            spec["ports"] = [(port, None) for port in (DOOR_PORT, *job.ports)]
+        if self.copies_folders:
+            writable, _ = self.folders(job)
+            spec["returned"] = [target for _, target in writable]
+        return spec
 
     def run(self, job: Job) -> Outcome:
         outcome, began = job.begin()
-        if not self.view.make_mount_points(job.workspace, outcome.output):
+        if not self.mount_plan.make_mount_points(job.workspace, outcome.output):
             outcome.ending = "not_started"
             return outcome
-        (written, read), started = self.folders(job), []
+        writable, read_only = self.folders(job)
+        has_started = False
 
-        def take(message: Record, file: IO[bytes]) -> None:
-            try:
-                if message.get("is") == "cargo" and self.ships:
-                    archive.apply(file, written[message["folder"]][0])
-            except (ValueError, TypeError, LookupError, tarfile.TarError) as error:
-                raise Lost(f"the files that it sent back are malformed: {error}") from None
-            started.append(message.get("is") == "started")
+        def on_message(message: Message, file: IO[bytes]) -> None:
+            nonlocal has_started
+            if message.get("is") == "started":
+                has_started = True
+            elif message.get("is") == "archive" and self.copies_folders:
+                try:
+                    archive.apply_changes(file, writable[message["folder"]][0])
+                except (ValueError, TypeError, LookupError, tarfile.TarError) as error:
+                    raise Lost(f"the files that it sent back are malformed: {error}") from None
 
-        with self.start(job, order := self._order(job)) as pipes:
-            channel = Multiplexer(pipes.source, pipes.write)
+        spec = self._spec(job)
+        with self.start(job, spec) as pipes:
+            multiplexer = Multiplexer(pipes.source, pipes.write)
             try:
-                pipes.write(_source())
-                if self.ships:
-                    with archive.load([*written, *read]) as load:
-                        channel.send({"is": "cargo"}, load)
-                run_afar(channel, job, order, outcome, take)
+                pipes.write(_shim_source())
+                if self.copies_folders:
+                    with archive.pack([*writable, *read_only]) as packed:
+                        multiplexer.send({"is": "archive"}, packed)
+                run_remotely(multiplexer, job, spec, outcome, on_message)
             except (Lost, BrokenPipeError) as error:
-                # The usual cause, once the job has begun, is that it took the whole container's memory.
-                outcome.ending, outcome.exit = ("exited", 137) if any(started) else ("not_started", None)
-                outcome.output.add(pipes.complaint()[-4000:] + f"the sandbox ended by itself: {error}\n".encode())
-            channel.close()
+                if has_started:  # The usual cause is that the job used all of the container's memory.
+                    outcome.ending, outcome.exit = "exited", 137
+                else:
+                    outcome.ending, outcome.exit = "not_started", None
+                outcome.output.add(pipes.read_stderr()[-4000:] + f"the sandbox ended by itself: {error}\n".encode())
+            multiplexer.close()
         outcome.ms = round((time.monotonic() - began) * 1000)
         return outcome
 
 
 @contextmanager
-def spawned(command: Sequence[str], scratch: Path, force: Callable[[], object], **options: Any) -> Iterator[Pipes]:
-    """A ferry ends when its input does, so also with the runner. `force` is for one that does not end well."""
+def spawned(command: Sequence[str], scratch: Path, force_stop: Callable[[], object], **options: Any) -> Iterator[Pipes]:
+    """Start a shim as a child process, and stop it on exit.
+
+    A shim exits when its input closes, so it also ends with the runner. `force_stop` is called if it does not exit
+    cleanly.
+    """
     with tempfile.TemporaryFile(dir=scratch) as errors:
         pipe = subprocess.PIPE
         process = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=errors, start_new_session=True, **options)
         assert process.stdin and process.stdout
-        feed = process.stdin
+        stdin = process.stdin
 
         def write(data: bytes) -> None:
-            feed.write(data)
-            feed.flush()
+            stdin.write(data)
+            stdin.flush()
 
-        def complaint() -> bytes:
+        def read_stderr() -> bytes:
             with suppress(subprocess.TimeoutExpired):
                 process.wait(2)
             errors.seek(0)
             return errors.read(1 << 20)
 
         try:
-            yield Pipes(process.stdout, write, complaint)
+            yield Pipes(process.stdout, write, read_stderr)
         finally:
             with suppress(BrokenPipeError):
-                feed.close()
+                stdin.close()
             with suppress(subprocess.TimeoutExpired):
                 process.wait(20)
             if process.returncode != 0:
-                force()
+                force_stop()
                 process.kill()
                 process.wait()

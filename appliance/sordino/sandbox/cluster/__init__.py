@@ -1,1 +1,1 @@
-"""Attempts and gates on other machines. Dask places them; all of their data goes straight to the coordinator."""
+"""Runs attempts and gates on other machines. Dask picks the worker, which then talks directly to the coordinator."""

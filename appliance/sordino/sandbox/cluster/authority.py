@@ -13,21 +13,34 @@ from sordino.home import make_folder, write_file
 from .identity import COORDINATOR, WORKER, admitted, folder_of
 
 _PEM = serialization.Encoding.PEM
-_AUTHORITY, _AUTHORITY_DAYS = "Sordino cluster", 3650
+_AUTHORITY = "Sordino cluster"
+_AUTHORITY_DAYS = 3650
 
 
-def _name(common: str) -> x509.Name:
-    return x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, common)])
+def _name(common_name: str) -> x509.Name:
+    return x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, common_name)])
 
 
-def _certify(common: str, days: int, signer: ec.EllipticCurvePrivateKey | None) -> tuple[bytes, bytes]:
-    """A new key and its certificate. With no signer, the authority's own."""
-    key, now = ec.generate_private_key(ec.SECP256R1()), datetime.now(UTC)
-    is_authority, signer = signer is None, signer or key
-    usage = x509.KeyUsage(True, False, False, False, False, is_authority, False, False, False)
-    draft = (
-        x509.CertificateBuilder(_name(_AUTHORITY), _name(common), key.public_key(), x509.random_serial_number())
-        .not_valid_before(now - timedelta(days=1))  # Clocks inside a gap differ.
+def _certify(common_name: str, days: int, signer: ec.EllipticCurvePrivateKey | None) -> tuple[bytes, bytes]:
+    """Return a new private key and its certificate, as PEM. With no signer, it is the self-signed authority."""
+    key = ec.generate_private_key(ec.SECP256R1())
+    now = datetime.now(UTC)
+    is_authority = signer is None
+    signer = signer or key
+    usage = x509.KeyUsage(
+        digital_signature=True,
+        content_commitment=False,
+        key_encipherment=False,
+        data_encipherment=False,
+        key_agreement=False,
+        key_cert_sign=is_authority,
+        crl_sign=False,
+        encipher_only=False,
+        decipher_only=False,
+    )
+    builder = (
+        x509.CertificateBuilder(_name(_AUTHORITY), _name(common_name), key.public_key(), x509.random_serial_number())
+        .not_valid_before(now - timedelta(days=1))  # Clocks in a closed network may differ.
         .not_valid_after(now + timedelta(days=days))
         .add_extension(x509.BasicConstraints(is_authority, 0 if is_authority else None), critical=True)
         .add_extension(usage, critical=True)
@@ -35,16 +48,18 @@ def _certify(common: str, days: int, signer: ec.EllipticCurvePrivateKey | None) 
         .add_extension(x509.AuthorityKeyIdentifier.from_issuer_public_key(signer.public_key()), critical=False)
     )
     if not is_authority:
-        ends = x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH, ExtendedKeyUsageOID.CLIENT_AUTH])
-        draft = draft.add_extension(ends, critical=False)
+        purposes = x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH, ExtendedKeyUsageOID.CLIENT_AUTH])
+        builder = builder.add_extension(purposes, critical=False)
     private = key.private_bytes(_PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
-    return private, draft.sign(signer, hashes.SHA256()).public_bytes(_PEM)
+    return private, builder.sign(signer, hashes.SHA256()).public_bytes(_PEM)
 
 
 class Authority:
     def __init__(self, home: Path, days: int, anew: bool) -> None:
-        """Also gives the coordinator a fresh certificate."""
-        self._home, self._days, path = home, days, folder_of(home) / "authority.pem"
+        """Load or create the authority, and issue a fresh certificate to the coordinator."""
+        self._home = home
+        self._days = days
+        path = folder_of(home) / "authority.pem"
         make_folder(admitted(home, "").parent)
         if anew or not path.exists():
             for stale in admitted(home, "").parent.iterdir():
@@ -52,11 +67,13 @@ class Authority:
             write_file(path, b"".join(_certify(_AUTHORITY, _AUTHORITY_DAYS, None)))
         key = serialization.load_pem_private_key(path.read_bytes(), None)
         assert isinstance(key, ec.EllipticCurvePrivateKey)
-        self._key, self._own = key, x509.load_pem_x509_certificate(path.read_bytes()).public_bytes(_PEM)
+        self._key = key
+        self._certificate = x509.load_pem_x509_certificate(path.read_bytes()).public_bytes(_PEM)
         self.issue(COORDINATOR, folder_of(home) / f"{COORDINATOR}.pem")
 
     def issue(self, role: str, path: Path) -> None:
+        """Write an identity file for this role. A worker's certificate is also registered as the accepted one."""
         key, certificate = _certify(role, self._days, self._key)
-        write_file(path, key + certificate + self._own)
+        write_file(path, key + certificate + self._certificate)
         if role.startswith(WORKER):
             write_file(admitted(self._home, role.removeprefix(WORKER)), certificate)

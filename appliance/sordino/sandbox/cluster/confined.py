@@ -1,4 +1,4 @@
-"""Starts a part of Dask where it has the network, and nothing of this machine but Python and one identity."""
+"""Starts Dask's scheduler or client in a sandbox that has the network, Python and one identity file, and no more."""
 
 import json
 import os
@@ -7,7 +7,7 @@ import subprocess
 from importlib.util import find_spec
 from pathlib import Path
 
-from sordino._verify.records import Record
+from sordino._verify.core.lines import JsonObject
 from sordino._verify.text import printable
 from sordino.errors import SordinoError, needing_extra
 from sordino.home import nameless_file
@@ -18,50 +18,66 @@ from sordino.sandbox.programs import PYTHON, provide
 from .identity import Identity
 
 _ISOLATION = ("--unshare-all", "--share-net", "--unshare-user", "--uid", str(UID), "--cap-drop", "ALL")
-_OWN = ("--new-session", "--die-with-parent", "--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp", "--chdir", "/tmp")
+_BASE_OPTIONS = (
+    "--new-session",
+    "--die-with-parent",
+    "--proc",
+    "/proc",
+    "--dev",
+    "/dev",
+    "--tmpfs",
+    "/tmp",
+    "--chdir",
+    "/tmp",
+)
 
 
 def start(
     role: str, url: str, identity: Identity, home: Path, scratch: Path
-) -> tuple["subprocess.Popen[bytes]", Record]:
-    """Returns the process and its first line. It dies with the thread that calls this."""
+) -> tuple["subprocess.Popen[bytes]", JsonObject]:
+    """Return the process and its first message. The process dies with the thread that calls this."""
     with needing_extra("cluster"):
-        if not ((spec := find_spec("distributed")) and spec.origin):
+        spec = find_spec("distributed")
+        if not (spec and spec.origin):
             raise ModuleNotFoundError(name="distributed")
     if (program := shutil.which("bwrap")) is None:
         raise SordinoError(f"Dask's {role} runs only inside bubblewrap, which is not installed. Install it.")
-    view, packages = MountPlan(scratch / "none", home, lambda _: False), Path(spec.origin).parent.parent
-    provide(view, PYTHON)
-    view.mount(packages)
-    (scratch := scratch / "dask").mkdir()
-    own, script = f"{INSIDE}/identity.pem", f"{INSIDE}/dask_parts.py"
-    files = {own: Path(identity.file), script: Path(__file__).with_name("dask_parts.py")}
-    passed, rules = (
-        {to: nameless_file(path.read_bytes()) for to, path in files.items()},
-        nameless_file(seccomp.program()),
-    )
-    options = [*_ISOLATION, *_OWN, *view.arguments(scratch), "--seccomp", str(rules)]
-    options += [word for to, descriptor in passed.items() for word in ("--file", str(descriptor), to)]
+    packages = Path(spec.origin).parent.parent
+    mount_plan = MountPlan(scratch / "none", home, lambda _: False)
+    provide(mount_plan, PYTHON)
+    mount_plan.mount(packages)
+    folder = scratch / "dask"
+    folder.mkdir()
+    identity_path = f"{INSIDE}/identity.pem"
+    script = f"{INSIDE}/dask_parts.py"
+    files = {identity_path: Path(identity.file), script: Path(__file__).with_name("dask_parts.py")}
+    descriptors = [nameless_file(seccomp.program())]
+    options = [*_ISOLATION, *_BASE_OPTIONS, *mount_plan.arguments(folder), "--seccomp", str(descriptors[0])]
+    for target, source in files.items():
+        descriptors.append(nameless_file(source.read_bytes()))
+        options += ["--file", str(descriptors[-1]), target]
     process = subprocess.Popen(
-        [program, *options, PYTHON, "-S", "-W", "ignore", script, role, url, own],
+        [program, *options, PYTHON, "-S", "-W", "ignore", script, role, url, identity_path],
         env={"PYTHONPATH": str(packages), "HOME": "/tmp"},
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
-        pass_fds=[rules, *passed.values()],
+        pass_fds=descriptors,
         start_new_session=True,
     )
-    for descriptor in (rules, *passed.values()):
+    for descriptor in descriptors:
         os.close(descriptor)
-    if "fault" in (first := heard(process)):
+    first = heard(process)
+    if "fault" in first:
         process.kill()
         remedy = "Check the address."
         raise SordinoError(f"Dask's {role} cannot start at {url}: {printable(str(first['fault']))}. {remedy}")
     return process, first
 
 
-def heard(process: "subprocess.Popen[bytes]") -> Record:
+def heard(process: "subprocess.Popen[bytes]") -> JsonObject:
+    """Return the next line of JSON that the process prints. A failure is returned under the key `fault`."""
     assert process.stdout
     try:
         return dict(json.loads(process.stdout.readline(1 << 20)))
     except (ValueError, TypeError, RecursionError):
-        return {"fault": "it ended, or said something that is no JSON"}
+        return {"fault": "it exited, or printed something that is not JSON"}

@@ -1,5 +1,6 @@
-"""Dask's scheduler and client. Both unpickle what workers send, so this file runs by itself, in a sandbox with no keys
-but the cluster's own. It says nothing to the outside but lines of JSON.
+"""Dask's scheduler and client, as a standalone script that reports in lines of JSON.
+
+Both unpickle what workers send, so they run in a sandbox that has no key except their own cluster identity.
 """
 
 import asyncio
@@ -17,7 +18,7 @@ import dask
 import distributed
 
 _SETTINGS = {
-    "scheduler.allowed-failures": 0,  # Or Dask would run a lost worker's task again, off the record.
+    "scheduler.allowed-failures": 0,  # Otherwise Dask would run a lost worker's task again, with no record of it.
     "scheduler.worker-ttl": "30s",
     "scheduler.worker-saturation": 1.0,
     "scheduler.http.routes": [],
@@ -29,11 +30,14 @@ _SETTINGS = {
     "admin.system-monitor.interval": "5s",
     "comm.timeouts.connect": "10s",
 }
-_telling = threading.Lock()
+_print_lock = threading.Lock()
 
 
-def secured(identity: str) -> Any:
-    """Dask's settings for every member. Nothing is served over HTTP, and nothing is accepted without a certificate."""
+def configure_dask(identity: str) -> Any:
+    """Apply the settings that all members share, and return Dask's TLS settings.
+
+    Nothing is served over HTTP, and no connection is accepted without a certificate.
+    """
     dask.config.set({f"distributed.{name}": value for name, value in _SETTINGS.items()})
     logging.getLogger("distributed").setLevel(logging.CRITICAL)
     files = {f"tls_{role}_cert": identity for role in ("client", "scheduler", "worker")}
@@ -42,20 +46,20 @@ def secured(identity: str) -> Any:
     )
 
 
-def _tell(**facts: object) -> None:
-    with _telling:
+def _report(**facts: object) -> None:
+    with _print_lock:
         print(json.dumps(facts), flush=True)
 
 
 async def _scheduler(security: Any, url: str) -> None:
     quiet: dict[str, Any] = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
     async with distributed.Scheduler(host=url, security=security, **quiet) as scheduler:
-        _tell(url=scheduler.address)
+        _report(url=scheduler.address)
         await scheduler.finished()
 
 
-def _shift(host: str, port: int, ticket: str) -> None:
-    """On a worker."""
+def _call_coordinator(host: str, port: int, ticket: str) -> None:
+    """Have the worker that runs this Dask task connect to the coordinator."""
     distributed.get_worker().extensions["sordino"](host, port, ticket)
 
 
@@ -65,30 +69,36 @@ def _client(security: Any, url: str) -> None:
 
     def done(ticket: str, future: Any) -> None:
         if futures.pop(ticket, None):
-            _tell(ticket=ticket, error=str(future.exception()) if future.status == "error" else future.status)
+            _report(ticket=ticket, error=str(future.exception()) if future.status == "error" else future.status)
 
     def watch() -> None:
-        """While Dask tries to connect again, it takes jobs and never answers for them."""
+        """Report a lost scheduler. While Dask tries to reconnect, it accepts jobs and never answers for them."""
         while client.status == "running":
             time.sleep(0.5)
-        _tell(fault="its scheduler is lost")
+        _report(fault="its scheduler is lost")
 
-    _tell(slots=list(client.nthreads().values()))
+    _report(slots=list(client.nthreads().values()))
     threading.Thread(target=watch, daemon=True).start()
-    for order in map(json.loads, sys.stdin):
-        if "port" in order:
-            arguments = (order["host"], order["port"], ticket := order["ticket"])
-            futures[ticket] = client.submit(_shift, *arguments, key=f"shift-{ticket}", priority=order["priority"])
+    for request in map(json.loads, sys.stdin):
+        if "port" in request:
+            ticket = request["ticket"]
+            arguments = (request["host"], request["port"], ticket)
+            futures[ticket] = client.submit(
+                _call_coordinator, *arguments, key=f"lease-{ticket}", priority=request["priority"]
+            )
             futures[ticket].add_done_callback(partial(done, ticket))
-        elif future := futures.pop(order["ticket"], None):
+        elif future := futures.pop(request["ticket"], None):
             future.release()
 
 
 if __name__ == "__main__":
-    role, address, own = sys.argv[1:]
+    role, address, identity_file = sys.argv[1:]
     logging.disable()
     try:
-        asyncio.run(_scheduler(secured(own), address)) if role == "scheduler" else _client(secured(own), address)
+        if role == "scheduler":
+            asyncio.run(_scheduler(configure_dask(identity_file), address))
+        else:
+            _client(configure_dask(identity_file), address)
     except Exception as error:  # noqa: BLE001 - whoever started it reports it
-        _tell(fault=str(error.__cause__ or error))
+        _report(fault=str(error.__cause__ or error))
     os._exit(0)

@@ -1,4 +1,4 @@
-"""A member's one file: its key, its certificate, and the certificate of the cluster's authority."""
+"""A cluster member's identity file, which holds its key, its certificate and the authority's certificate."""
 
 import re
 import ssl
@@ -18,7 +18,7 @@ def folder_of(home: Path) -> Path:
 
 
 def admitted(home: Path, name: str) -> Path:
-    """The coordinator gives work only to the very certificate that this file holds."""
+    """Return the path of a worker's registered certificate. The coordinator accepts no other for that name."""
     return folder_of(home) / "workers" / f"{name}.crt"
 
 
@@ -30,7 +30,7 @@ def common_name(peer: ssl.SSLObject | ssl.SSLSocket) -> str:
 @dataclass(frozen=True)
 class Identity:
     path: Path
-    descriptor: int  # Of a clean copy, since OpenSSL reads only files.
+    descriptor: int  # Of a copy in plain ASCII, since OpenSSL reads only from files.
 
     @property
     def file(self) -> str:
@@ -39,7 +39,8 @@ class Identity:
     def context(self, server: bool) -> ssl.SSLContext:
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER if server else ssl.PROTOCOL_TLS_CLIENT)
         context.check_hostname = False  # A certificate names a role, which each end checks, and not a host.
-        context.minimum_version, context.verify_mode = ssl.TLSVersion.TLSv1_3, ssl.CERT_REQUIRED
+        context.minimum_version = ssl.TLSVersion.TLSv1_3
+        context.verify_mode = ssl.CERT_REQUIRED
         context.load_verify_locations(self.file)
         context.load_cert_chain(self.file, password=lambda: "")
         return context
@@ -48,10 +49,10 @@ class Identity:
 def read_identity(path: Path) -> Identity:
     try:
         with path.open("rb") as file:
-            blocks = _BLOCK.findall(decode_saved(file.read(1 << 16)).replace("\r", ""))
+            blocks = _BLOCK.findall(decode_saved(file.read(1 << 16)))
         identity = Identity(path, nameless_file("\n".join([*blocks, ""]).encode("ascii")))
         identity.context(server=True)
     except (OSError, UnicodeError) as error:
-        why = "it is not a key with its certificates" if isinstance(error, ssl.SSLError) else error.args[-1]
-        raise SordinoError(f"cannot use {path}: {why}. `sordino cluster init` makes such files.") from None
+        cause = "it is not a key with its certificates" if isinstance(error, ssl.SSLError) else error.args[-1]
+        raise SordinoError(f"cannot use {path}: {cause}. `sordino cluster init` makes such files.") from None
     return identity

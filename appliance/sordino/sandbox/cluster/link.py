@@ -1,4 +1,4 @@
-"""Mutual TLS between a worker and the coordinator. One thread holds every TLS connection, and hands out plain ones."""
+"""Mutual TLS between a worker and the coordinator. One thread handles all TLS, and gives callers plain sockets."""
 
 import asyncio
 import socket
@@ -14,21 +14,25 @@ from sordino.sandbox.guest.multiplexer import Lost, Multiplexer
 
 from .identity import SCHEDULER, Identity, common_name
 
-SILENT_SECONDS = 15  # After this long without a word from a worker, or from a coordinator's kernel, it counts as lost.
+SILENT_SECONDS = 15  # A worker, or a coordinator's kernel, that sends nothing for this long counts as lost.
 T = TypeVar("T")
-_joints: set[asyncio.Task[None]] = set()
+_copy_tasks: set[asyncio.Task[None]] = set()
 
 
 class Link(Multiplexer):
+    """A multiplexer over a TLS connection. `peer` has the other end's certificate."""
+
     def __init__(self, plain: socket.socket, peer: ssl.SSLObject) -> None:
-        self._plain, self.peer, self._closed = plain, peer, threading.Event()
+        self._plain = plain
+        self.peer = peer
+        self._closed = threading.Event()
         super().__init__(plain.makefile("rb"), plain.sendall)
 
-    def beat(self) -> None:
-        """Sends empty frames until the end. The kernel would go on answering for a process that is frozen."""
+    def send_heartbeats(self) -> None:
+        """Send empty frames until the link closes. TCP keep-alives would continue for a frozen process."""
         with suppress(Lost):
             while not self._closed.wait(SILENT_SECONDS / 5):
-                self._frame({})
+                self._write_frame({})
 
     def close(self, reason: str = "the connection was closed") -> None:
         super().close(reason)
@@ -45,78 +49,88 @@ def _loop() -> asyncio.AbstractEventLoop:
     return loop
 
 
-def _call(work: Coroutine[Any, Any, T]) -> T:
+def _run_on_loop(work: Coroutine[Any, Any, T]) -> T:
     return asyncio.run_coroutine_threadsafe(work, _loop()).result()
 
 
-async def _read(source: asyncio.StreamReader, beats: bool) -> bytes:
-    """Silence is counted in steps, so that a pause of this process's own is not held against the other."""
+async def _read(source: asyncio.StreamReader, expect_heartbeat: bool) -> bytes:
+    """Read some bytes, or return none if the peer stays silent.
+
+    The silence is timed in steps, so that a pause of this process is not blamed on the peer.
+    """
     for _ in range(5):
         with suppress(TimeoutError):
-            async with asyncio.timeout(SILENT_SECONDS / 5 if beats else None):
+            async with asyncio.timeout(SILENT_SECONDS / 5 if expect_heartbeat else None):
                 return await source.read(1 << 18)
     return b""
 
 
-async def _copy(source: asyncio.StreamReader, sink: asyncio.StreamWriter, beats: bool) -> None:
+async def _copy(source: asyncio.StreamReader, sink: asyncio.StreamWriter, expect_heartbeat: bool) -> None:
     with suppress(OSError):  # Both ends see it as the connection's end.
-        while data := await _read(source, beats):
+        while data := await _read(source, expect_heartbeat):
             sink.write(data)
             await sink.drain()
     sink.close()
 
 
-async def _join(reader: asyncio.StreamReader, writer: asyncio.StreamWriter, beats: bool) -> Link:
-    """`beats` says that the other end does."""
-    wire, (ours, theirs) = writer.get_extra_info("socket"), socket.socketpair()
-    wire.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
-    timing = {socket.TCP_KEEPIDLE: 5, socket.TCP_KEEPINTVL: 2, socket.TCP_USER_TIMEOUT: SILENT_SECONDS * 1000}
-    for option, value in (timing | {socket.TCP_NODELAY: 1}).items():
-        wire.setsockopt(socket.IPPROTO_TCP, option, value)
-    link, (inner_reader, inner_writer) = (
-        Link(theirs, writer.get_extra_info("ssl_object")),
-        await asyncio.open_connection(sock=ours),
-    )
-    for joint in (_copy(reader, inner_writer, beats), _copy(inner_reader, writer, beats=False)):
-        _joints.add(task := asyncio.create_task(joint))
-        task.add_done_callback(_joints.discard)
+async def _bridge(reader: asyncio.StreamReader, writer: asyncio.StreamWriter, expect_heartbeat: bool) -> Link:
+    """Return a link whose plain socket is copied to and from this TLS connection."""
+    tcp = writer.get_extra_info("socket")
+    tcp.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+    tcp.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, 5)
+    tcp.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPINTVL, 2)
+    tcp.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, SILENT_SECONDS * 1000)
+    tcp.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    ours, theirs = socket.socketpair()
+    link = Link(theirs, writer.get_extra_info("ssl_object"))
+    plain_reader, plain_writer = await asyncio.open_connection(sock=ours)
+    for copy in (_copy(reader, plain_writer, expect_heartbeat), _copy(plain_reader, writer, expect_heartbeat=False)):
+        task = asyncio.create_task(copy)
+        _copy_tasks.add(task)
+        task.add_done_callback(_copy_tasks.discard)
     return link
 
 
 def dial(host: str, port: int, context: ssl.SSLContext) -> Link:
     async def connect() -> Link:
         async with asyncio.timeout(4 * SILENT_SECONDS):
-            return await _join(*await asyncio.open_connection(host, port, ssl=context), beats=False)
+            return await _bridge(*await asyncio.open_connection(host, port, ssl=context), expect_heartbeat=False)
 
-    threading.Thread(target=(link := _call(connect())).beat, daemon=True).start()
+    link = _run_on_loop(connect())
+    threading.Thread(target=link.send_heartbeats, daemon=True).start()
     return link
 
 
-def listen(listener: socket.socket, context: ssl.SSLContext, take: Callable[[Link], None]) -> Callable[[], object]:
-    """`take` runs in a thread of its own. Returns what ends the listening."""
+def listen(listener: socket.socket, context: ssl.SSLContext, on_link: Callable[[Link], None]) -> Callable[[], object]:
+    """Call `on_link` for each new connection, in a thread of its own. Return a function that stops listening."""
 
     async def accept(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        threading.Thread(target=take, args=(await _join(reader, writer, beats=True),), daemon=True).start()
+        link = await _bridge(reader, writer, expect_heartbeat=True)
+        threading.Thread(target=on_link, args=(link,), daemon=True).start()
 
-    server = _call(asyncio.start_server(accept, sock=listener, ssl=context, backlog=1024))
+    server = _run_on_loop(asyncio.start_server(accept, sock=listener, ssl=context, backlog=1024))
     return lambda: _loop().call_soon_threadsafe(server.close)
 
 
-def require_welcome(at: tuple[str, int], identity: Identity) -> None:
-    """Dask greets whoever it admits. Left to itself it would retry a refusal, and then report a timeout."""
+def require_welcome(address: tuple[str, int], identity: Identity) -> None:
+    """Raise unless the scheduler accepts our certificate.
+
+    Dask sends a handshake to each peer that it accepts. Its own client would retry a refusal, and then report a
+    timeout.
+    """
     try:
-        with identity.context(server=False).wrap_socket(socket.create_connection(at, SILENT_SECONDS)) as scheduler:
+        with identity.context(server=False).wrap_socket(socket.create_connection(address, SILENT_SECONDS)) as scheduler:
             if common_name(scheduler) != SCHEDULER or not scheduler.recv(1):
-                raise ssl.SSLError("it is no scheduler, or refuses our certificate")
+                raise ssl.SSLError("it is not a scheduler, or it refuses our certificate")
     except OSError as error:
         remedy = "Check that the scheduler is up, and that both certificates are valid and from one `cluster init`."
-        raise SordinoError(f"cannot join {url_of(*at)}: {error.args[-1]}. {remedy}") from None
+        raise SordinoError(f"cannot join {url_of(*address)}: {error.args[-1]}. {remedy}") from None
 
 
-def own_address(toward: str) -> str:
-    """This machine's address, as the scheduler's network sees it. Nothing is sent."""
-    with socket.socket(socket.AF_INET6 if ":" in toward else socket.AF_INET, socket.SOCK_DGRAM) as probe:
-        probe.connect((toward, 1))
+def own_address(peer: str) -> str:
+    """Return this machine's address on the route to `peer`. Nothing is sent."""
+    with socket.socket(socket.AF_INET6 if ":" in peer else socket.AF_INET, socket.SOCK_DGRAM) as probe:
+        probe.connect((peer, 1))
         return str(probe.getsockname()[0])
 
 

@@ -1,4 +1,4 @@
-"""Git objects between the coordinator and a worker's cache."""
+"""Transfers git objects between the coordinator and a worker's cache."""
 
 import re
 import shutil
@@ -10,7 +10,7 @@ from typing import IO
 from sordino.repo.git import Git, GitError
 from sordino.repo.refs import present
 
-_LOOSE = 200  # Fewer objects than this are not worth a pack file of their own.
+_MIN_PACKED = 200  # Fewer objects than this are not worth a pack file of their own.
 
 
 def is_id(name: object) -> bool:
@@ -18,7 +18,7 @@ def is_id(name: object) -> bool:
 
 
 def pack(git: Git, wanted: Iterable[str], known: Iterable[str]) -> IO[bytes]:
-    """All that `wanted` reach, less what the other side has."""
+    """Return a pack of the objects that are reachable from `wanted` and not from `known`."""
     lines = [*wanted, *(f"^{name}" for name in present(git, known))]
     file = tempfile.SpooledTemporaryFile(4 << 20)  # noqa: SIM115
     with git.start("pack-objects", "--revs", "--stdout", "--quiet", "--window=0", "--threads=1") as process:
@@ -33,14 +33,16 @@ def pack(git: Git, wanted: Iterable[str], known: Iterable[str]) -> IO[bytes]:
 
 
 def unpack(git: Git, file: IO[bytes], strict: bool) -> None:
-    """`strict` refuses an object that is malformed, names `.git`, or points to one that is missing."""
-    many = int.from_bytes(file.read(12)[8:]) >= _LOOSE
+    """Store a pack's objects. `strict` refuses one that is malformed, names `.git`, or refers to a missing object."""
+    many = int.from_bytes(file.read(12)[8:]) >= _MIN_PACKED
     file.seek(0)
     command = ["index-pack", "--stdin"] if many else ["unpack-objects", "-q"]
-    with git.start(*command, *["--strict"] * strict) as process:
+    if strict:
+        command.append("--strict")
+    with git.start(*command) as process:
         assert process.stdin
-        with suppress(BrokenPipeError):  # It has given up, and says why below.
+        with suppress(BrokenPipeError):  # Git has exited, and its error is raised below.
             shutil.copyfileobj(file, process.stdin)
-        said = process.communicate()[1]
+        stderr = process.communicate()[1]
     if process.returncode:
-        raise GitError(command[0], said)
+        raise GitError(command[0], stderr)

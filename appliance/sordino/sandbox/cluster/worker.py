@@ -1,8 +1,7 @@
-"""A worker. For each task of Dask's it calls the coordinator, and does what it is told over that one connection."""
+"""A cluster worker. For each Dask task it connects to the coordinator, and serves the requests on that connection."""
 
 import asyncio
 import json
-import os
 import signal
 import tempfile
 import threading
@@ -11,129 +10,134 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 import distributed
 
-from sordino._verify.records import Record
-from sordino.agents.cards import installed_claims
 from sordino.errors import SordinoError
 from sordino.repo.git import GitError
 from sordino.repo.refs import Refs
 from sordino.repo.sizes import TooLarge
 from sordino.repo.workspace import Workspace, remove_tree
 from sordino.sandbox.guest import archive
-from sordino.sandbox.guest.multiplexer import Lost
+from sordino.sandbox.guest.multiplexer import Lost, Message
 from sordino.sandbox.guest.output import SHOWN_EVERY
+from sordino.sandbox.installed import installed_claims
 from sordino.sandbox.launcher import Job
 
 from . import packs
-from .dask_parts import secured
+from .dask_parts import configure_dask
 from .identity import COORDINATOR, Identity, common_name
 from .link import Link, dial, own_address, require_welcome, url_of
 from .worker_cache import RunSandboxes, WorkerCache
-from .worker_lease import ANSWER_SECONDS
+from .worker_lease import ANSWER_SECONDS, RunSetup, WorkerJob
 
 
-def _order(link: Link) -> tuple[Record, IO[bytes]]:
-    """A cancellation may come just after its job has ended."""
-    while (order := link.receive(ANSWER_SECONDS)) and order[0]["is"] in ("nothing", "cancel"):
-        pass
-    if order is None:
-        raise Lost("the coordinator has fallen silent")
-    return order
+def _next_request(link: Link) -> tuple[Message, IO[bytes]]:
+    """Return the coordinator's next request. A cancellation that arrives just after its job has ended is skipped."""
+    while request := link.receive(ANSWER_SECONDS):
+        if request[0]["is"] not in ("nothing", "cancel"):
+            return request
+    raise Lost("the coordinator stopped sending")
 
 
-def _run(link: Link, stage: RunSandboxes, work: Workspace, folder: Path, told: Record) -> None:
-    """The job ends as soon as the coordinator cancels it, or is out of reach."""
-    files = {name: b64decode(data) for name, data in told["files"].items()}
-    binds = [*work.binds(), *((f"{folder}{to}", to) for to in told["binds"])]
-    door, window, ended = link.carry if told["door"] else None, folder / "output", threading.Event()
+def _run(link: Link, sandboxes: RunSandboxes, workspace: Workspace, folder: Path, spec: WorkerJob) -> None:
+    """Run one job and report its outcome. It is stopped as soon as the coordinator cancels it or is unreachable."""
+    tail = folder / "output"
+    ended = threading.Event()
     job = Job(
-        told["argv"],
-        work.path,
-        told["timeout"],
-        threading.Event(),
-        told["env"],
-        files,
-        binds,
-        door,
-        ports=told["ports"],
-        window=window,
+        argv=spec["argv"],
+        workspace=workspace.path,
+        timeout=spec["timeout"],
+        env=spec["env"],
+        files={name: b64decode(data) for name, data in spec["files"].items()},
+        binds=[*workspace.binds(), *((f"{folder}{target}", target) for target in spec["binds"])],
+        door=link.forward if spec["door"] else None,
+        ports=spec["ports"],
+        window=tail,
     )
 
-    def heed() -> None:
-        shown = b""
+    def send_output_until_cancelled() -> None:
+        sent = b""
         with suppress(Lost):
             while not (ended.wait(SHOWN_EVERY / 2) or link.receive(0)):
                 with suppress(FileNotFoundError):
-                    if shown != (shown := window.read_bytes()):
-                        link.send({"is": "shown"}, shown)
+                    latest = tail.read_bytes()
+                    if latest != sent:
+                        link.send({"is": "shown"}, latest)
+                        sent = latest
         job.cancel.set()
 
-    (listener := threading.Thread(target=heed)).start()
+    watcher = threading.Thread(target=send_output_until_cancelled)
+    watcher.start()
     try:
-        outcome = stage.launcher.run(job)
+        outcome = sandboxes.launcher.run(job)
     finally:
         ended.set()
-        listener.join()
-    facts = {"is": "ended", "ending": outcome.ending, "exit": outcome.exit, "total": outcome.output.total}
-    link.send(facts, outcome.output.kept())
+        watcher.join()
+    report = {"is": "ended", "ending": outcome.ending, "exit": outcome.exit, "total": outcome.output.total}
+    link.send(report, outcome.output.kept())
 
 
-def _snapshot(link: Link, stage: RunSandboxes, work: Workspace, base: str) -> None:
+def _snapshot(link: Link, sandboxes: RunSandboxes, workspace: Workspace, base: str) -> None:
     try:
-        pack = packs.pack(stage.store.git, [tree := work.snapshot()], [base])
+        tree = workspace.snapshot()
+        pack = packs.pack(sandboxes.store.git, [tree], [base])
     except (GitError, OSError) as error:
-        return link.send({"is": "tree", "why": str(error)[-1000:], "too_large": isinstance(error, TooLarge)})
+        link.send({"is": "tree", "why": str(error)[-1000:], "too_large": isinstance(error, TooLarge)})
+        return
     with pack:
-        ignored = {"ignored": work.ignored.names, "ignored_count": work.ignored.count}
-        return link.send({"is": "tree", "tree": tree, **ignored}, pack)
+        ignored = workspace.ignored
+        link.send({"is": "tree", "tree": tree, "ignored": ignored.names, "ignored_count": ignored.count}, pack)
 
 
-def _work(link: Link, yard: WorkerCache, begin: Record, told: Record) -> None:
+def _serve_requests(link: Link, cache: WorkerCache, begin: Message, setup: RunSetup) -> None:
     def fetch(known: list[str]) -> IO[bytes]:
         link.send({"is": "has", "ids": known})
-        return _order(link)[1]
+        return _next_request(link)[1]
 
     def fetch_refs(tips: bytes) -> tuple[Refs, IO[bytes]]:
         link.send({"is": "has_tips"}, tips)
-        return Refs(_order(link)[1].read()), _order(link)[1]
+        return Refs(_next_request(link)[1].read()), _next_request(link)[1]
 
     tree, commit = begin["tree"], begin["commit"]
-    with yard.stage(told) as stage:
-        stage.cache.provide(stage.store, {tree, commit}, fetch)
-        stage.provide_refs(fetch_refs)
-        folder = Path(tempfile.mkdtemp(dir=stage.folder))
-        with stage.workspaces.lease(tree, commit, begin["as_child"]) as work, suppress(Lost):  # The usual end.
+    with cache.sandboxes_for(setup) as sandboxes:
+        sandboxes.cache.provide(sandboxes.store, {tree, commit}, fetch)
+        sandboxes.provide_refs(fetch_refs)
+        folder = Path(tempfile.mkdtemp(dir=sandboxes.folder))
+        # A lease ends when the link closes.
+        with sandboxes.workspaces.lease(tree, commit, begin["as_child"]) as workspace, suppress(Lost):
             link.send({"is": "ready"})
             while True:
-                match order := _order(link):
-                    case {"is": "cargo"}, file:
-                        archive.unload(file, str(folder))
-                    case {"is": "run"}, file:
-                        _run(link, stage, work, folder, json.load(file))
-                    case {"is": "snapshot"}, _:
-                        _snapshot(link, stage, work, tree)
-                    case {"is": "claims"}, _:
-                        link.send({"claims": installed_claims(order[0]["program"], stage.view.repo, yard.home)})
-                    case {"is": "reopen"}, _:
-                        work.reopen(tree, commit)
+                request, file = _next_request(link)
+                match request["is"]:
+                    case "archive":
+                        archive.unpack(file, str(folder))
+                    case "run":
+                        _run(link, sandboxes, workspace, folder, json.load(file))
+                    case "snapshot":
+                        _snapshot(link, sandboxes, workspace, tree)
+                    case "claims":
+                        claims = installed_claims(request["program"], sandboxes.mount_plan.repo, cache.home)
+                        link.send({"claims": claims})
+                    case "reopen":
+                        workspace.reopen(tree, commit)
                         link.send({"is": "ready"})
         remove_tree(folder)
 
 
-def _shift(yard: WorkerCache, link: Link, ticket: str, leave: Callable[[str], None]) -> None:
+def _serve_lease(cache: WorkerCache, link: Link, ticket: str, shut_down: Callable[[str], None]) -> None:
     try:
         if common_name(link.peer) != COORDINATOR:
             raise SordinoError("whoever asked for a worker is not the coordinator")
         with suppress(Lost):
             link.send({"is": "hello", "ticket": ticket})
-            begin, file = _order(link)
+            begin, file = _next_request(link)
             if begin["is"] == "dismissed":
-                return leave("the coordinator no longer admits this worker's certificate. Ask for a new one.")
+                shut_down("the coordinator no longer admits this worker's certificate. Ask for a new one.")
+                return
             try:
-                _work(link, yard, begin, json.load(file))
+                _serve_requests(link, cache, begin, json.load(file))
             except (SordinoError, OSError) as error:
                 link.send({"is": "unfit", "why": str(error)})
     finally:
@@ -141,33 +145,51 @@ def _shift(yard: WorkerCache, link: Link, ticket: str, leave: Callable[[str], No
 
 
 async def _serve(
-    yard: WorkerCache, at: tuple[str, int], identity: Identity, slots: int, tell: Callable[[], None]
+    cache: WorkerCache, scheduler: tuple[str, int], identity: Identity, slots: int, on_ready: Callable[[], None]
 ) -> None:
-    loop, context, url = asyncio.get_running_loop(), identity.context(server=False), url_of(*at)
+    loop = asyncio.get_running_loop()
+    context = identity.context(server=False)
+    url = url_of(*scheduler)
     ending: asyncio.Queue[str] = asyncio.Queue()
 
-    def leave(reason: str) -> None:
+    def shut_down(reason: str) -> None:
         loop.call_soon_threadsafe(ending.put_nowait, reason)
 
-    options: dict[str, Any] = {"dashboard": False, "dashboard_address": "127.0.0.1:0", "death_timeout": 20}
-    options |= {"executor": ThreadPoolExecutor(slots), "nthreads": slots, "memory_limit": 0}
-    worker = distributed.Worker(url, host=url_of(own_address(at[0]), 0), security=secured(identity.file), **options)
-    worker.extensions["sordino"] = lambda host, port, ticket: _shift(yard, dial(host, port, context), ticket, leave)
+    def serve_lease(host: str, port: int, ticket: str) -> None:
+        _serve_lease(cache, dial(host, port, context), ticket, shut_down)
+
+    worker = distributed.Worker(
+        url,
+        host=url_of(own_address(scheduler[0]), 0),
+        security=configure_dask(identity.file),
+        local_directory=str(cache.work_folder),
+        executor=ThreadPoolExecutor(slots),
+        nthreads=slots,
+        memory_limit=0,
+        death_timeout=20,
+        dashboard=False,
+        dashboard_address="127.0.0.1:0",
+    )
+    worker.extensions["sordino"] = serve_lease
     try:
         await worker
     except (OSError, RuntimeError) as error:
         raise SordinoError(f"cannot join {url}: {error.__cause__ or error}. Check the scheduler.") from None
     for number in (signal.SIGINT, signal.SIGTERM):
-        loop.add_signal_handler(number, leave, "")
+        loop.add_signal_handler(number, shut_down, "")
     lost = asyncio.create_task(worker.finished())
-    lost.add_done_callback(lambda _: leave(f"the scheduler at {url} is lost. Start this worker again."))
-    tell()
+    lost.add_done_callback(lambda _: shut_down(f"the scheduler at {url} is lost. Start this worker again."))
+    on_ready()
     if reason := await ending.get():
         raise SordinoError(reason)
 
 
-def serve(yard: WorkerCache, at: tuple[str, int], identity: Identity, slots: int, tell: Callable[[], None]) -> None:
-    """The caller must leave with os._exit, which ends every sandbox too. Dask would wait for them."""
-    require_welcome(at, identity)
-    os.environ["DASK_TEMPORARY_DIRECTORY"] = str(yard.home / "work")
-    asyncio.new_event_loop().run_until_complete(_serve(yard, at, identity, slots, tell))
+def serve(
+    cache: WorkerCache, scheduler: tuple[str, int], identity: Identity, slots: int, on_ready: Callable[[], None]
+) -> None:
+    """Serve jobs until a signal arrives.
+
+    The caller must then exit with os._exit, which also ends every sandbox. A normal exit would wait for them.
+    """
+    require_welcome(scheduler, identity)
+    asyncio.new_event_loop().run_until_complete(_serve(cache, scheduler, identity, slots, on_ready))

@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import IO
 
 from sordino import __version__
-from sordino._verify.records import Record
 from sordino.errors import SordinoError
 from sordino.home import make_folder, write_file
 from sordino.repo.artifact_store import APART
@@ -28,11 +27,11 @@ from sordino.sandbox.mounts import MountPlan
 from sordino.sandbox.probe import require_isolation
 
 from . import packs
-from .worker_lease import MAX_KNOWN
+from .worker_lease import MAX_KNOWN, RunSetup
 
 
 class ObjectCache(Checkout):
-    """A repository with no branch. `known` are commits and trees whose every object it has."""
+    """A repository with no branch. Its file `known` lists the commits and trees that it has in full."""
 
     rules = b""
 
@@ -40,14 +39,15 @@ class ObjectCache(Checkout):
         make_folder(folder)
         find_git(folder).using(folder, **APART)("init", "--quiet", "--template=", f"--object-format={object_format}")
         super().__init__(folder, **APART)
-        self._list, self._lock = folder / "known", threading.Lock()
-        self._known = deque(self._list.read_text().split() if self._list.exists() else (), MAX_KNOWN)
+        self._known_file = folder / "known"
+        self._lock = threading.Lock()
+        self._known = deque(self._known_file.read_text().split() if self._known_file.exists() else (), MAX_KNOWN)
 
     def ignore_rules(self) -> bytes:
         return self.rules
 
     def provide(self, store: Store, wanted: set[str], fetch: Callable[[list[str]], IO[bytes]]) -> None:
-        """One at a time, so that of many jobs on one commit only the first fetches it."""
+        """Fetch the wanted objects that are missing. Of several jobs on one commit, only the first fetches it."""
         with self._lock:
             if missing := wanted.difference(self._known):
                 packs.unpack(store.git, fetch(list(self._known)), strict=False)
@@ -55,37 +55,43 @@ class ObjectCache(Checkout):
                 self._known.remove(name)
             self._known += wanted
             if missing:
-                write_file(self._list, "\n".join(self._known).encode())
+                write_file(self._known_file, "\n".join(self._known).encode())
 
 
 class RunSandboxes:
-    """Refuses a run for which this machine cannot make the sandbox that is on the record."""
+    """One run's launcher and workspaces. Raises if this machine cannot make the sandbox that the log describes."""
 
-    def __init__(self, told: Record, cache: ObjectCache, home: Path, folder: Path, identity: Path) -> None:
-        self.cache, self.folder, self.users, choice = cache, folder, 0, Choice(**told["choice"])
+    def __init__(self, setup: RunSetup, cache: ObjectCache, home: Path, folder: Path, identity: Path) -> None:
+        self.cache = cache
+        self.folder = folder
+        self.users = 0
+        choice = Choice(**setup["choice"])
         folder.mkdir(parents=True)
-        self.view = MountPlan(Path(told["repo"]), home, lambda _: False, choice.image)
-        self.view.adopt(told["view"])
-        if self.view.shows(identity.resolve()):
-            raise SordinoError(f"sandboxes could read its key, {identity}. Move that.")
+        self.mount_plan = MountPlan(Path(setup["repo"]), home, lambda _: False, choice.image)
+        self.mount_plan.load(setup["view"])
+        if self.mount_plan.shows(identity.resolve()):
+            raise SordinoError(f"sandboxes could read its key, {identity}. Move that file.")
         if choice.backend not in backends():
             raise SordinoError(f"it has no backend {choice.backend}.")
-        limits = Limits(*told["limits"])
-        launcher = backends()[choice.backend].make(choice, self.view, limits, folder)
-        self.launcher = Bounded(launcher, limits.disk, self.view.repo, remove_tree)
-        if self.launcher.describe().get("digest") != told["digest"]:
-            raise SordinoError(f"its image {choice.image} is not {told['digest']}. Load the coordinator's.")
+        limits = Limits(*setup["limits"])
+        launcher = backends()[choice.backend].make(choice, self.mount_plan, limits, folder)
+        self.launcher = Bounded(launcher, limits.disk, self.mount_plan.repo, remove_tree)
+        if self.launcher.describe().get("digest") != setup["digest"]:
+            raise SordinoError(f"its image {choice.image} is not {setup['digest']}. Load the coordinator's image.")
         require_isolation(self.launcher, folder)
-        cache.settings |= told["settings"]
-        cache.rules, shallow = b64decode(told["exclude"]), b64decode(told["shallow"])
-        write_file(cache.common / "shallow", shallow) if shallow else (cache.common / "shallow").unlink(missing_ok=True)
-        self.store = Store(cache, folder / "git", told["droppings"])
+        cache.settings |= setup["settings"]
+        cache.rules = b64decode(setup["exclude"])
+        if shallow := b64decode(setup["shallow"]):
+            write_file(cache.common / "shallow", shallow)
+        else:
+            (cache.common / "shallow").unlink(missing_ok=True)
+        self.store = Store(cache, folder / "git", setup["droppings"])
         self._refs: Refs | None = None
         self._fetching = threading.Lock()
-        self.workspaces = Workspaces(self.store, folder, lambda: self._refs or Refs(), Sizes(*told["sizes"]))
+        self.workspaces = Workspaces(self.store, folder, lambda: self._refs or Refs(), Sizes(*setup["sizes"]))
 
     def provide_refs(self, fetch: Callable[[bytes], tuple[Refs, IO[bytes]]]) -> None:
-        """Fetch the run's refs, once. `fetch` is told the last run's, so that only new objects come with them."""
+        """Fetch the run's refs, once. `fetch` gets the previous run's tips, so that only new objects are sent."""
         with self._fetching:
             if self._refs is None:
                 tips = self.cache.root / "tips"
@@ -97,36 +103,42 @@ class RunSandboxes:
 
 class WorkerCache:
     def __init__(self, home: Path, folder: Path, identity: Path) -> None:
-        self.home, self._folder, self._identity, self._lock = home, folder, identity, threading.Lock()
+        self.home = home
+        self.work_folder = folder / "work"
+        self._folder = folder
+        self._identity = identity
+        self._lock = threading.Lock()
         self._caches: dict[str, ObjectCache] = {}
-        self._stages: dict[str, RunSandboxes] = {}
-        if (folder / "work").exists():
-            remove_tree(folder / "work")
+        self._runs: dict[str, RunSandboxes] = {}
+        if self.work_folder.exists():
+            remove_tree(self.work_folder)
 
-    def _new(self, told: Record) -> RunSandboxes:
-        if told["version"] != __version__:
-            raise SordinoError(f"it has Sordino {__version__}, and the coordinator {told['version']}. Install one.")
-        for key in [key for key, stage in self._stages.items() if not stage.users]:
-            self._stages[key].store.close()
-            remove_tree(self._stages.pop(key).folder)
-        kind = told["settings"].get("extensions.objectformat", "sha1")
-        name = sha256(f"{told['repo']!a} {kind} {told['shallow']}".encode()).hexdigest()[:16]
+    def _set_up(self, setup: RunSetup) -> RunSandboxes:
+        if setup["version"] != __version__:
+            versions = f"it has Sordino {__version__}, and the coordinator {setup['version']}"
+            raise SordinoError(f"{versions}. Install the same version on both.")
+        for key in [key for key, sandboxes in self._runs.items() if not sandboxes.users]:
+            self._runs[key].store.close()
+            remove_tree(self._runs.pop(key).folder)
+        object_format = setup["settings"].get("extensions.objectformat", "sha1")
+        name = sha256(f"{setup['repo']!a} {object_format} {setup['shallow']}".encode()).hexdigest()[:16]
         if name not in self._caches:
-            self._caches[name] = ObjectCache(self._folder / "cache" / name, kind)
-        folder = self._folder / "work" / os.urandom(6).hex()
+            self._caches[name] = ObjectCache(self._folder / "cache" / name, object_format)
+        folder = self.work_folder / os.urandom(6).hex()
         try:
-            return RunSandboxes(told, self._caches[name], self.home, folder, self._identity)
+            return RunSandboxes(setup, self._caches[name], self.home, folder, self._identity)
         except SordinoError:
             remove_tree(folder)
             raise
 
     @contextmanager
-    def stage(self, told: Record) -> Iterator[RunSandboxes]:
+    def sandboxes_for(self, setup: RunSetup) -> Iterator[RunSandboxes]:
+        """Yield the run's sandboxes. Setting up a new run removes those of idle runs."""
         with self._lock:
-            stage = self._stages[told["key"]] = self._stages.get(told["key"]) or self._new(told)
-            stage.users += 1
+            sandboxes = self._runs[setup["key"]] = self._runs.get(setup["key"]) or self._set_up(setup)
+            sandboxes.users += 1
         try:
-            yield stage
+            yield sandboxes
         finally:
             with self._lock:
-                stage.users -= 1
+                sandboxes.users -= 1

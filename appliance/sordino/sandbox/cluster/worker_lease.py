@@ -1,13 +1,14 @@
-"""One worker's workspace and sandbox, as the coordinator holds them. What the worker says is checked for form."""
+"""The coordinator's handle on one worker's workspace and sandbox. The form of each answer is checked."""
 
 import json
 import os
 import threading
 import time
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import IO
+from typing import IO, TypedDict
 
-from sordino._verify.records import Record
+from sordino._verify.core.lines import JsonObject
 from sordino._verify.text import printable
 from sordino.errors import SordinoError
 from sordino.repo.git import GitError
@@ -16,48 +17,90 @@ from sordino.repo.refs import Refs
 from sordino.repo.sizes import TooLarge, storing
 from sordino.repo.store import Store
 from sordino.sandbox.guest import archive
-from sordino.sandbox.guest.multiplexer import Cancelled, Lost
+from sordino.sandbox.guest.multiplexer import Cancelled, Lost, Message
 from sordino.sandbox.launcher import POLL_SECONDS, Job, Outcome
-from sordino.sandbox.remote import coded, run_afar
+from sordino.sandbox.mounts import MountDescription
+from sordino.sandbox.remote import encode_files, run_remotely
 
 from . import packs
 from .link import Link
 
-ANSWER_SECONDS, MAX_KNOWN = 1800, 64
+ANSWER_SECONDS = 1800
+MAX_KNOWN = 64
 _MAX_TIPS_BYTES = 64 << 20
 
 
-def _ignored_in(answer: Record) -> Ignored:
-    count, names = answer.get("ignored_count", 0), answer.get("ignored", [])
+class RunSetup(TypedDict):
+    """What a worker needs in order to make the same sandboxes and workspaces as the coordinator."""
+
+    key: str  # Identifies the run, so that its jobs share one set-up.
+    version: str
+    repo: str
+    view: MountDescription
+    choice: JsonObject  # The fields of a `Choice`.
+    digest: str | None  # Of the container image.
+    limits: Sequence[int]  # The arguments of `Limits`.
+    sizes: Sequence[int]  # The fields of `Sizes`.
+    settings: dict[str, str]  # From the repository's git config.
+    exclude: str  # Git's info/exclude, in base64.
+    droppings: Sequence[str]
+    shallow: str  # Git's list of shallow commits, in base64.
+
+
+class WorkerJob(TypedDict):
+    """A `Job` as it is sent to a worker."""
+
+    argv: Sequence[str]
+    env: Mapping[str, str]
+    files: dict[str, str]  # By path, in base64.
+    binds: list[str]  # The targets. Their contents are sent first, as an archive.
+    door: bool
+    ports: Sequence[int]
+    timeout: float
+
+
+def _ignored_in(answer: Message) -> Ignored:
+    count = answer.get("ignored_count", 0)
+    names = answer.get("ignored", [])
     if not (type(count) is int and isinstance(names, list) and len(names) <= count < 1 << 32):
         raise Lost("its list of ignored files is malformed")
     return Ignored(count, tuple(printable(str(name))[:MAX_NAME] for name in names[:MAX_NAMED]))
 
 
 class WorkerLease:
-    path = Path()  # The workspace is the worker's.
+    path = Path()  # There is no local path, because the workspace is on the worker.
 
     def __init__(self, name: str, link: Link, store: Store, cancel: threading.Event) -> None:
-        self.name, self._link, self._store, self._cancel, self._tree = name, link, store, cancel, ""
+        self.name = name
+        self._link = link
+        self._store = store
+        self._cancel = cancel
+        self._tree = ""
         self.ignored = Ignored()
 
-    def _ask(self, question: Record, payload: bytes | IO[bytes] = b"") -> tuple[Record, IO[bytes]]:
-        self._link.send(question, payload)
+    def _ask(self, request: Message, payload: bytes | IO[bytes] = b"") -> tuple[Message, IO[bytes]]:
+        """Send a request, and return the worker's answer with its payload."""
+        self._link.send(request, payload)
         deadline = time.monotonic() + ANSWER_SECONDS
-        while not (answer := self._link.receive(POLL_SECONDS)) or answer[0].get("is") == "nothing":
+        while True:
+            received = self._link.receive(POLL_SECONDS)
+            if received and received[0].get("is") != "nothing":
+                break
             if self._cancel.is_set():
                 raise Cancelled
             if time.monotonic() > deadline:
                 raise Lost("it did not answer in time")
-        if answer[0].get("is") == "unfit":
-            why = printable(str(answer[0].get("why"))[:2000])
-            raise SordinoError(f"the worker {self.name} cannot serve this run: {why}")
-        return answer
+        answer, file = received
+        if answer.get("is") == "unfit":
+            reason = printable(str(answer.get("why"))[:2000])
+            raise SordinoError(f"the worker {self.name} cannot serve this run: {reason}")
+        return answer, file
 
-    def begin(self, stage: Record, tree: str, commit: str, as_child: bool, refs: Refs) -> None:
+    def begin(self, setup: RunSetup, tree: str, commit: str, as_child: bool, refs: Refs) -> None:
         """Have the worker check the tree out, and send it the objects and refs that it lacks."""
-        self._tree, order = tree, {"is": "begin", "tree": tree, "commit": commit, "as_child": as_child}
-        answer, file = self._ask(order, json.dumps(stage).encode())
+        self._tree = tree
+        request = {"is": "begin", "tree": tree, "commit": commit, "as_child": as_child}
+        answer, file = self._ask(request, json.dumps(setup).encode())
         if answer.get("is") == "has":
             known = answer.get("ids")
             if not (isinstance(known, list) and len(known) <= MAX_KNOWN and all(map(packs.is_id, known))):
@@ -75,7 +118,7 @@ class WorkerLease:
     def binds(self) -> list[tuple[str, str]]:
         return []
 
-    def describe(self) -> Record:
+    def describe(self) -> JsonObject:
         return {"worker": self.name}
 
     def claims(self, program: str) -> object:
@@ -84,28 +127,39 @@ class WorkerLease:
     def run(self, job: Job) -> Outcome:
         outcome, began = job.begin()
         if job.binds:
-            with archive.load(job.binds) as load:
-                self._link.send({"is": "cargo"}, load)
-        order = {"argv": job.argv, "env": job.env, "files": coded(job.files), "binds": [to for _, to in job.binds]}
+            with archive.pack(job.binds) as packed:
+                self._link.send({"is": "archive"}, packed)
+        spec: WorkerJob = {
+            "argv": job.argv,
+            "env": job.env,
+            "files": encode_files(job.files),
+            "binds": [target for _, target in job.binds],
+            "door": bool(job.door),
+            "ports": job.ports,
+            "timeout": job.timeout,
+        }
         try:
-            run_afar(self._link, job, order | {"door": bool(job.door), "ports": job.ports}, outcome)
+            run_remotely(self._link, job, spec, outcome)
         finally:
             outcome.ms = round((time.monotonic() - began) * 1000)
         return outcome
 
     def snapshot(self) -> str:
-        (answer, pack), git = self._ask({"is": "snapshot"}), self._store.git
+        """Fetch the workspace's files as a tree, check it, and return its id."""
+        answer, pack = self._ask({"is": "snapshot"})
+        git = self._store.git
         self.ignored = _ignored_in(answer)
         if answer.get("too_large"):
             raise TooLarge(str(answer.get("why"))[:1000])
-        if not packs.is_id(tree := answer.get("tree")):
+        tree = answer.get("tree")
+        if not packs.is_id(tree):
             raise GitError("on the worker", str(answer.get("why"))[:1000].encode(errors="replace"))
         if tree != self._tree:
             with storing(self._store.objects, pack.seek(0, os.SEEK_END)):
                 pack.seek(0)
                 packs.unpack(git, pack, strict=True)
             if git("rev-parse", "--verify", f"{tree}^{{tree}}") != tree:
-                raise GitError("rev-parse", b"the worker's result is no tree")
+                raise GitError("rev-parse", b"the worker's result is not a tree")
             git("rev-list", "--objects", "--quiet", str(tree), f"^{self._tree}")
         return str(tree)
 

@@ -1,4 +1,4 @@
-"""Messages, files and a door's connections, over one pair of pipes. Neither end trusts the other.
+"""Carries messages, files and gateway connections over one pair of pipes. Neither end trusts the other.
 
 A frame is one line: a JSON object, a space, and base64. This file is also sent into containers, so it needs nothing
 but the standard library of Python 3.9.
@@ -18,7 +18,12 @@ from itertools import count
 from queue import Empty, Full, Queue, SimpleQueue
 from typing import IO, Any
 
-MAX_LINE, MAX_FILE, MAX_STREAMS, MAX_UNREAD = 1 << 20, 8 << 30, 1024, 128 << 20
+Message = dict[str, Any]  # It may come from a hostile peer, so each reader checks the fields that it uses.
+
+MAX_LINE = 1 << 20
+MAX_FILE = 8 << 30
+MAX_STREAMS = 1024
+MAX_UNREAD = 128 << 20
 _CHUNK = 1 << 16
 
 
@@ -29,11 +34,11 @@ class Lost(Exception):
 
 
 class Cancelled(Exception):
-    """Nobody waits for the other end any more."""
+    """The job was cancelled while it waited for the other end."""
 
 
-class _Arrival(socket.socket):
-    """To the gateway it is as if accepted in the sandbox, where the port tells a mirror from the model."""
+class _ForwardedSocket(socket.socket):
+    """A socket that reports the port it was accepted on in the sandbox. The gateway routes by that port."""
 
     port = 0
 
@@ -42,7 +47,7 @@ class _Arrival(socket.socket):
 
 
 class _Stream:
-    """One connection. It has a queue of its own, so that a reader who stalls holds up no other."""
+    """One forwarded connection. It has its own queue, so that a stalled reader blocks no other stream."""
 
     def __init__(self, connection: socket.socket) -> None:
         self.connection = connection
@@ -50,13 +55,13 @@ class _Stream:
         self.queued = self.written = 0
 
     def drain(self) -> None:
-        with suppress(OSError):  # It hung up. The reading side sees that too, and passes it on.
+        with suppress(OSError):  # The peer disconnected. The reading side sees that too, and passes it on.
             while data := self.queue.get():
                 self.connection.sendall(data)
                 self.written += len(data)
             self.connection.shutdown(socket.SHUT_WR)
 
-    def cut(self) -> None:
+    def abort(self) -> None:
         self.queue.put(b"")
         with suppress(OSError):  # It is closed already.
             self.connection.shutdown(socket.SHUT_RDWR)
@@ -64,33 +69,36 @@ class _Stream:
 
 class Multiplexer:
     def __init__(self, source: IO[bytes], write: Callable[[bytes], object]) -> None:
-        """`source` is closed when it ends."""
-        self.door: Callable[[socket.socket], None] | None = None  # Is given each connection from the other end.
-        self.lost: str | None = None
-        self._write, self._writing, self._sending = write, threading.Lock(), threading.Lock()
-        self._inbox: Queue[tuple[dict[str, Any], IO[bytes]]] = Queue(4)
+        """Start reading `source` in a thread, which closes it at its end."""
+        self.on_connection: Callable[[socket.socket], None] | None = None  # Receives each forwarded connection.
+        self.lost: str | None = None  # Why the link ended, once it has.
+        self._write = write
+        self._writing = threading.Lock()  # Held for one frame.
+        self._sending = threading.Lock()  # Held for all the frames of one message.
+        self._inbox: Queue[tuple[Message, IO[bytes]]] = Queue(4)
         self._streams: dict[int, _Stream] = {}
         self._numbers = count()
         threading.Thread(target=self._read, args=(source,), daemon=True).start()
 
-    def _frame(self, head: dict[str, Any], data: bytes = b"") -> None:
+    def _write_frame(self, header: Message, data: bytes = b"") -> None:
         try:
             with self._writing:
-                self._write(json.dumps(head).encode() + b" " + binascii.b2a_base64(data))
+                self._write(json.dumps(header).encode() + b" " + binascii.b2a_base64(data))
         except (OSError, ValueError) as error:
             raise Lost(self.lost or f"the connection broke: {error}") from None
 
-    def send(self, message: dict[str, Any], payload: bytes | IO[bytes] = b"") -> None:
+    def send(self, message: Message, payload: bytes | IO[bytes] = b"") -> None:
         file = io.BytesIO(payload) if isinstance(payload, bytes) else payload
         with self._sending:
             data = file.read(_CHUNK)
             while more := file.read(_CHUNK):
-                self._frame({}, data)
+                self._write_frame({}, data)
                 data = more
-            self._frame({"message": message}, data)
+            self._write_frame({"message": message}, data)
 
-    def receive(self, seconds: float) -> tuple[dict[str, Any], IO[bytes]] | None:
-        lost = self.lost  # Read first, so that whatever came before the end is still given out.
+    def receive(self, seconds: float) -> tuple[Message, IO[bytes]] | None:
+        """Return the next message and its payload, or None after `seconds`. Raises `Lost` once the link has ended."""
+        lost = self.lost  # Read this first, so that messages from before the end are still delivered.
         try:
             message, file = self._inbox.get(timeout=0 if lost else seconds)
         except Empty:
@@ -100,56 +108,64 @@ class Multiplexer:
         file.seek(0)
         return message, file
 
-    def carry(self, connection: socket.socket, port: int | None = None) -> None:
-        """Joins a connection to the other end's door, by default at the port that it came to."""
+    def forward(self, connection: socket.socket, port: int | None = None) -> None:
+        """Forward a connection to the other end. `port` defaults to the one that it was accepted on."""
         port = port or connection.getsockname()[1]
-        stream = self._streams[(number := next(self._numbers))] = _Stream(connection)
+        number = next(self._numbers)
+        stream = self._streams[number] = _Stream(connection)
         threading.Thread(target=self._pump, args=(number, stream, port), daemon=True).start()
 
-    def _pump(self, number: int, stream: _Stream, opening: int | None) -> None:
-        (writer := threading.Thread(target=stream.drain, daemon=True)).start()
+    def _pump(self, number: int, stream: _Stream, open_port: int | None) -> None:
+        writer = threading.Thread(target=stream.drain, daemon=True)
+        writer.start()
         try:
-            if opening is not None:
-                self._frame({"open": number, "port": opening})
-            with suppress(OSError):  # A reset is an end like any other.
+            if open_port is not None:
+                self._write_frame({"open": number, "port": open_port})
+            with suppress(OSError):  # A reset counts as a normal end.
                 while data := stream.connection.recv(_CHUNK):
-                    self._frame({"to": number}, data)
-            self._frame({"to": number})
+                    self._write_frame({"to": number}, data)
+            self._write_frame({"to": number})
         except Lost:
-            stream.cut()
+            stream.abort()
         writer.join()
         self._streams.pop(number, None)
         stream.connection.close()
 
     def _accept(self, number: int, port: int) -> None:
-        door = self.door
-        if door is None or number in self._streams or len(self._streams) >= MAX_STREAMS:
-            return self._frame({"to": number})
+        on_connection = self.on_connection
+        if on_connection is None or number in self._streams or len(self._streams) >= MAX_STREAMS:
+            self._write_frame({"to": number})
+            return
         ours, theirs = socket.socketpair()
         stream = self._streams[number] = _Stream(ours)
         threading.Thread(target=self._pump, args=(number, stream, None), daemon=True).start()
-        arrival = _Arrival(fileno=theirs.detach())
-        arrival.port = port
-        return door(arrival)
+        forwarded = _ForwardedSocket(fileno=theirs.detach())
+        forwarded.port = port
+        on_connection(forwarded)
 
     def _read(self, source: IO[bytes]) -> None:
-        reason, file = "the connection ended", _spool()
+        reason = "the connection ended"
+        file = _spool()
         try:
             while not self.lost and (line := source.readline(MAX_LINE)):
-                words, _, coded = line.rpartition(b" ")
-                head, data = dict(json.loads(words)), binascii.a2b_base64(coded)
+                header_json, _, encoded = line.rpartition(b" ")
+                header = dict(json.loads(header_json))
+                data = binascii.a2b_base64(encoded)
                 if not line.endswith(b"\n") or file.tell() > MAX_FILE:
                     raise ValueError("too long, or cut short")
-                if "open" in head:
-                    self._accept(int(head["open"]), int(head["port"]))
-                elif "to" in head:
-                    if stream := self._streams.get(head["to"]):
+                if "open" in header:
+                    self._accept(int(header["open"]), int(header["port"]))
+                elif "to" in header:
+                    if stream := self._streams.get(header["to"]):
                         stream.queued += len(data)
-                        stream.cut() if stream.queued - stream.written > MAX_UNREAD else stream.queue.put(data)
+                        if stream.queued - stream.written > MAX_UNREAD:
+                            stream.abort()
+                        else:
+                            stream.queue.put(data)
                 else:
                     file.write(data)
-                    if "message" in head:
-                        self._deliver(dict(head["message"]), file)
+                    if "message" in header:
+                        self._deliver(dict(header["message"]), file)
                         file = _spool()
         except (OSError, Lost, ValueError, TypeError, KeyError, OverflowError, RecursionError) as error:
             reason = f"the connection broke: {error!r:.200}"
@@ -157,21 +173,22 @@ class Multiplexer:
             self.close(reason)
             source.close()
 
-    def _deliver(self, message: dict[str, Any], file: IO[bytes]) -> None:
+    def _deliver(self, message: Message, file: IO[bytes]) -> None:
         while not self.lost:
             with suppress(Full):
-                return self._inbox.put((message, file), timeout=1)
-        return None
+                self._inbox.put((message, file), timeout=1)
+                return
 
-    def shut_door(self) -> None:
-        self.door = None
+    def close_streams(self) -> None:
+        """Abort all forwarded connections, and accept no more."""
+        self.on_connection = None
         for stream in list(self._streams.values()):
-            stream.cut()
+            stream.abort()
 
     def close(self, reason: str = "the connection was closed") -> None:
-        """Nothing that comes later is read. The pipes are their owner's to close."""
+        """End the link and wake any waiting reader. The caller still has to close the pipes."""
         self.lost = self.lost or reason
-        self.shut_door()
+        self.close_streams()
         with suppress(Full):  # Then nobody is waiting.
             self._inbox.put_nowait(({"is": "nothing"}, io.BytesIO()))
 

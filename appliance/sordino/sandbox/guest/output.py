@@ -1,12 +1,14 @@
-"""A process's output, in bounded memory: its start and its end."""
+"""Captures a process's output in bounded memory, by keeping only its start and its end."""
 
 from __future__ import annotations  # It is also sent into containers, whose Python may be 3.9.
 
 import time
 from pathlib import Path
 
-HEAD, TAIL = 256 << 10, 768 << 10
-SHOWN, SHOWN_EVERY = 16 << 10, 0.25
+HEAD_BYTES = 256 << 10
+TAIL_BYTES = 768 << 10
+LIVE_BYTES = 16 << 10  # How much of the output a viewer sees while the job runs.
+SHOWN_EVERY = 0.25
 
 
 class Output:
@@ -16,31 +18,34 @@ class Output:
 
     def add(self, data: bytes) -> None:
         self.total += len(data)
-        room = HEAD - len(self._head)
+        room = HEAD_BYTES - len(self._head)
         self._head += data[:room]
         self._tail += data[room:]
-        del self._tail[:-TAIL]
+        del self._tail[:-TAIL_BYTES]
 
     def kept(self) -> bytes:
         return bytes(self._head + self._tail)
 
     def add_kept(self, kept: bytes, total: int) -> None:
-        """Of an output that was gathered elsewhere."""
+        """Add output that was captured elsewhere, where it was `total` bytes long before it was cut."""
         self.add(kept)
         self.total += max(0, total - len(kept))
 
     def replace(self, last: bytes) -> None:
-        self._head, self._tail, self.total = bytearray(), bytearray(last), self.total + 1
+        """Keep only these bytes. `total` changes, so that an `OutputTail` notices."""
+        self._head = bytearray()
+        self._tail = bytearray(last)
+        self.total += 1
 
     def last(self, size: int) -> bytes:
         return bytes(self._head[-size:] + self._tail[-size:])[-size:]
 
     @property
     def cut(self) -> bool:
-        return self.total > HEAD + TAIL
+        return self.total > HEAD_BYTES + TAIL_BYTES
 
     def __bytes__(self) -> bytes:
-        gap = b"\n[%d bytes of output were cut]\n" % (self.total - HEAD - TAIL) if self.cut else b""
+        gap = b"\n[%d bytes of output were cut]\n" % (self.total - HEAD_BYTES - TAIL_BYTES) if self.cut else b""
         return bytes(self._head + gap + self._tail)
 
 
@@ -49,15 +54,17 @@ class OutputTail:
 
     def __init__(self, output: Output, path: Path | None) -> None:
         self._output, self._path = output, path
-        self._shown, self._due = 0, time.monotonic() + SHOWN_EVERY
+        self._shown = 0
+        self._due = time.monotonic() + SHOWN_EVERY
 
     def refresh(self) -> None:
         if self._path and self._shown != self._output.total and time.monotonic() >= self._due:
-            self._shown, self._due = self._output.total, time.monotonic() + SHOWN_EVERY
+            self._shown = self._output.total
+            self._due = time.monotonic() + SHOWN_EVERY
             self._path.parent.mkdir(exist_ok=True)
-            draft = self._path.with_name(f".{id(self)}")  # A cancelled gate may overlap the task's next job.
-            draft.write_bytes(self._output.last(SHOWN))
-            draft.replace(self._path)
+            temporary = self._path.with_name(f".{id(self)}")  # A cancelled gate may overlap the task's next job.
+            temporary.write_bytes(self._output.last(LIVE_BYTES))
+            temporary.replace(self._path)
 
     def close(self) -> None:
         if self._path and self._shown:

@@ -1,7 +1,7 @@
-"""The first process of a container, or of a hosted or bare sandbox. It runs one job, and carries its door's connections
-over its own standard input and output, so the sandbox needs no network and no shared socket.
+"""The first process of a container, or of a hosted or bare sandbox.
 
-It is sent there with `channel`, `output` and `cargo`, and needs only the standard library of Python 3.9.
+It runs one job, and forwards the job's gateway connections over its own standard input and output, so the sandbox needs
+no network and no shared socket. It is sent there with the other modules of this package.
 """
 
 from __future__ import annotations
@@ -18,29 +18,49 @@ import time
 from base64 import b64decode
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
 from . import archive
 from .multiplexer import Lost, Multiplexer
-from .output import SHOWN, SHOWN_EVERY, Output
+from .output import LIVE_BYTES, SHOWN_EVERY, Output
 
 _SET_DUMPABLE, _SET_SECCOMP, _SET_NO_NEW_PRIVS, _FILTER = 4, 22, 38, 2
 
 
+class JobSpec(TypedDict):
+    """What the runner asks the shim to run."""
+
+    argv: list[str]
+    cwd: str
+    env: dict[str, str]
+    files: dict[str, str]  # By path, in base64.
+    timeout: float
+    ports: list[tuple[int, int | None]]  # The gateway's ports, each with a descriptor if it is already listening.
+    returned: list[str]  # The folders whose changes are sent back.
+    filter: str | None  # A seccomp program, in base64.
+    memory: int | None
+    user: int | None
+
+
 def _harden(program: bytes) -> None:
-    """The job can then neither open our pipes through /proc, nor make the calls that the filter refuses."""
+    """Install the seccomp filter, and keep the job from opening the shim's pipes through /proc."""
     import ctypes
 
     class Filter(ctypes.Structure):
         _fields_ = [("length", ctypes.c_ushort), ("code", ctypes.c_char_p)]
 
-    prctl, held = ctypes.CDLL(None, use_errno=True).prctl, Filter(len(program) // 8, program)
-    for call in ((_SET_DUMPABLE, 0, 0), (_SET_NO_NEW_PRIVS, 1, 0), (_SET_SECCOMP, _FILTER, ctypes.addressof(held))):
+    prctl = ctypes.CDLL(None, use_errno=True).prctl
+    seccomp_filter = Filter(len(program) // 8, program)
+    for call in (
+        (_SET_DUMPABLE, 0, 0),
+        (_SET_NO_NEW_PRIVS, 1, 0),
+        (_SET_SECCOMP, _FILTER, ctypes.addressof(seccomp_filter)),
+    ):
         if prctl(*map(ctypes.c_ulong, (*call, 0, 0))):
             raise OSError(ctypes.get_errno(), "the runtime refuses a system-call filter")
 
 
-def _spawn(job: dict[str, Any]) -> subprocess.Popen[bytes]:
+def _spawn(job: JobSpec) -> subprocess.Popen[bytes]:
     for name, data in job["files"].items():
         Path(name).parent.mkdir(parents=True, exist_ok=True)
         Path(name).write_bytes(b64decode(data))
@@ -48,15 +68,20 @@ def _spawn(job: dict[str, Any]) -> subprocess.Popen[bytes]:
     if job["filter"]:
         _harden(b64decode(job["filter"]))
     # An engine may be unable to bound memory, as podman is for an ordinary user without cgroups 2.
-    script = (f"ulimit -d {job['memory'] >> 10} && " if job["memory"] else "") + 'exec "$@"'
+    script = 'exec "$@"'
+    if job["memory"]:
+        script = f"ulimit -d {job['memory'] >> 10} && {script}"
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    user = job["user"] if os.getuid() == 0 else 0
-    for folder in [job["env"]["HOME"], *job["returned"]] if user else ():
-        for path in (Path(folder), *Path(folder).rglob("*")):
-            os.lchown(path, user, user)
-    # An image's own variables serve its tools. An engine adds the host's proxies, which may hold a password.
+    user = job["user"]
+    credentials: dict[str, Any] = {}
+    if user and os.getuid() == 0:
+        credentials = {"user": user, "group": user, "extra_groups": []}
+        for folder in [job["env"]["HOME"], *job["returned"]]:
+            for path in (Path(folder), *Path(folder).rglob("*")):
+                os.lchown(path, user, user)
+    # Keep the image's variables, which its tools need. Drop the host's proxies, which a container engine adds, and
+    # which may hold a password.
     env = {name: value for name, value in os.environ.items() if not name.lower().endswith("_proxy")} | job["env"]
-    who: dict[str, Any] = {"user": user, "group": user, "extra_groups": []} if user else {}
     return subprocess.Popen(
         [word.encode("utf-8", "surrogateescape") for word in ["/bin/sh", "-c", script, "sandbox", *job["argv"]]],
         cwd=job["cwd"],
@@ -65,27 +90,39 @@ def _spawn(job: dict[str, Any]) -> subprocess.Popen[bytes]:
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         start_new_session=True,
-        **who,
+        **credentials,
     )
 
 
-def _watch(channel: Multiplexer, job: dict[str, Any], child: subprocess.Popen[bytes], output: Output) -> str:
+def _watch(
+    multiplexer: Multiplexer,
+    listeners: dict[socket.socket, int],
+    child: subprocess.Popen[bytes],
+    output: Output,
+    timeout: float,
+) -> str:
+    """Collect output and forward connections until the job ends. Return how it ended."""
     assert child.stdout
-    pipes, doors = [child.stdout.fileno()], job["doors"]
-    deadline, due, shown = time.monotonic() + job["timeout"], time.monotonic() + SHOWN_EVERY, 0
-    while not channel.receive(0):
+    pipes = [child.stdout.fileno()]
+    deadline = time.monotonic() + timeout
+    next_update = time.monotonic() + SHOWN_EVERY
+    shown = 0
+    while not multiplexer.receive(0):
         if time.monotonic() > deadline:
             return "timeout"
         if child.poll() is not None:
-            _end(child)
-        if shown != output.total and time.monotonic() > due:
-            shown, due = output.total, time.monotonic() + SHOWN_EVERY
-            channel.send({"is": "shown"}, output.last(SHOWN))
-        ready = select.select([*pipes, *doors], [], [], 0.05 if pipes and child.returncode is None else 0.002)[0]
-        for each in ready:
-            if not isinstance(each, int):
-                channel.carry(each.accept()[0], doors[each])
-            elif data := os.read(each, 1 << 16):
+            _kill_job(child)
+        if shown != output.total and time.monotonic() > next_update:
+            shown = output.total
+            next_update = time.monotonic() + SHOWN_EVERY
+            multiplexer.send({"is": "shown"}, output.last(LIVE_BYTES))
+        wait = 0.05 if pipes and child.returncode is None else 0.002
+        sources: list[int | socket.socket] = [*pipes, *listeners]
+        ready = select.select(sources, [], [], wait)[0]
+        for source in ready:
+            if isinstance(source, socket.socket):
+                multiplexer.forward(source.accept()[0], listeners[source])
+            elif data := os.read(source, 1 << 16):
                 output.add(data)
             else:
                 pipes = []
@@ -94,39 +131,55 @@ def _watch(channel: Multiplexer, job: dict[str, Any], child: subprocess.Popen[by
     return "cancelled"
 
 
-def _end(child: subprocess.Popen[bytes]) -> None:
-    """As a namespace's first process, this ends every other. Anywhere else it can end only the job's group."""
+def _kill_job(child: subprocess.Popen[bytes]) -> None:
+    """Kill every other process if this is a PID namespace's first process. Otherwise kill the job's group."""
     with suppress(ProcessLookupError, PermissionError):  # None is left.
         os.kill(-1 if os.getpid() == 1 else -child.pid, signal.SIGKILL)
     child.wait()
 
 
-def _serve(channel: Multiplexer) -> None:
-    while (order := channel.receive(60)) is None or order[0]["is"] != "run":
-        if order and order[0]["is"] == "cargo":
-            archive.unload(order[1])
-    job, output = json.load(order[1]), Output()
+def _receive_job(multiplexer: Multiplexer) -> JobSpec:
+    """Wait for the job, and extract any archive that comes before it."""
+    while True:
+        received = multiplexer.receive(60)
+        if received is None:
+            continue
+        message, payload = received
+        if message["is"] == "archive":
+            archive.unpack(payload)
+        elif message["is"] == "run":
+            job: JobSpec = json.load(payload)
+            return job
+
+
+def _listen(port: int, descriptor: int | None) -> socket.socket:
+    if descriptor:  # A bare sandbox shares the host's loopback, so the runner has opened its listener.
+        return socket.socket(fileno=descriptor)
+    return socket.create_server(("127.0.0.1", port), backlog=256)
+
+
+def _serve(multiplexer: Multiplexer) -> None:
+    job = _receive_job(multiplexer)
+    output = Output()
     try:
-        # A bare sandbox shares the host's loopback, so its listener comes ready made.
-        job["doors"] = {
-            socket.socket(fileno=made) if made else socket.create_server(("127.0.0.1", port), backlog=256): port
-            for port, made in job["ports"]
-        }
+        listeners = {_listen(port, descriptor): port for port, descriptor in job["ports"]}
         before = archive.stamps(job["returned"])
         child = _spawn(job)
     except OSError as error:
-        return channel.send({"is": "ended", "ending": "not_started", "exit": None, "total": 0}, f"{error}\n".encode())
-    channel.send({"is": "started"})
+        multiplexer.send({"is": "ended", "ending": "not_started", "exit": None, "total": 0}, f"{error}\n".encode())
+        return
+    multiplexer.send({"is": "started"})
     try:
-        ending = _watch(channel, job, child, output)
+        ending = _watch(multiplexer, listeners, child, output, job["timeout"])
     finally:
-        _end(child)
-    for number, folder in enumerate(job["returned"] if ending != "cancelled" else ()):
-        with archive.changes(folder, before) as changed:
-            channel.send({"is": "cargo", "folder": number}, changed)
+        _kill_job(child)
+    if ending != "cancelled":
+        for number, folder in enumerate(job["returned"]):
+            with archive.pack_changes(folder, before) as changed:
+                multiplexer.send({"is": "archive", "folder": number}, changed)
     status = child.returncode if child.returncode >= 0 else 128 - child.returncode
-    ended = {"is": "ended", "ending": ending, "exit": status if ending == "exited" else None, "total": output.total}
-    return channel.send(ended, output.kept())
+    report = {"is": "ended", "ending": ending, "exit": status if ending == "exited" else None, "total": output.total}
+    multiplexer.send(report, output.kept())
 
 
 def main() -> None:
