@@ -25,7 +25,7 @@ class Platform(NamedTuple):
 
 
 def linux(machine: str, glibc_minor: int) -> Platform:
-    """That glibc or later. pip does not widen a manylinux tag to the older ones."""
+    """Return the platform of Linux with this glibc or later. pip does not add the older manylinux tags by itself."""
     tags = [f"manylinux_2_{minor}_{machine}" for minor in range(glibc_minor, 16, -1)]
     return Platform("linux", "Linux", machine, [*tags, f"manylinux2014_{machine}"])
 
@@ -47,7 +47,7 @@ def environment(platform: Platform, python: str) -> dict[str, str]:
 
 
 def pins(lock: str, platform: Platform, python: str) -> list[str]:
-    """The lock's lines for a target, without their markers, which pip would evaluate for this machine."""
+    """Return the lock's lines for a target, without their markers, which pip would evaluate for this machine."""
     lines = []
     for line in lock.replace("\\\n", " ").splitlines():
         requirement, option, hashes = line.partition("#")[0].partition("--hash")
@@ -58,7 +58,7 @@ def pins(lock: str, platform: Platform, python: str) -> list[str]:
 
 
 def download_command(wanted: Path, folder: Path, platform: Platform, python: str) -> list[str]:
-    """For `python -m`. pip refuses any wheel whose hash is not in the lock."""
+    """Return the arguments for `python -m`. pip refuses any wheel whose hash is not in the lock."""
     options = ["--quiet", "--disable-pip-version-check", "--require-hashes", "--no-deps", "--only-binary=:all:"]
     options += ["--implementation=cp", f"--python-version={python}", f"--abi=cp{python.replace('.', '')}"]
     options += [f"--platform={tag}" for tag in platform.tags]

@@ -1,6 +1,6 @@
 """The second half of install.sh, which runs it from a private folder beside the manifest that it has verified.
 
-A release is made whole under a draft name, and then one link is replaced. Only the standard library is at hand.
+A release is built under a temporary name, and then one link is replaced. It can use only the standard library.
 """
 
 import fcntl
@@ -23,7 +23,7 @@ VERIFIED = Path(__file__).parent
 COMMANDS = {"runner": "sordino", "verifier": "sordino-verify"}
 PYTHON = os.path.realpath(sys.executable)
 # What every run or verification loads gets bytecode. The rest is compiled on use, which keeps the install small.
-USUAL = {"runner": "sordino.cli.run, sordino.cli.board, sordino.gateway.server", "verifier": "sordino_verify.cli"}
+PRECOMPILED = {"runner": "sordino.cli.run, sordino.cli.board, sordino.gateway.server", "verifier": "sordino_verify.cli"}
 # Importing all but the scripts proves that it loads here.
 LOAD_ALL = """
 import importlib.util, pkgutil, sys
@@ -33,7 +33,7 @@ for module in pkgutil.walk_packages(importlib.import_module(sys.argv[1]).__path_
         continue
     try:
         importlib.import_module(module.name)
-    except Exception as fault:  # The build has seen to every package but those of extras not chosen.
+    except Exception as fault:  # The build includes every package, except those of extras not chosen.
         error = fault.__context__ if type(fault).__name__ == "SordinoError" else fault
         if not isinstance(error, ModuleNotFoundError):
             raise
@@ -44,12 +44,12 @@ Facts = dict[str, Any]
 
 
 class Refusal(Exception):
-    """The cause, then the remedy."""
+    """The install cannot go on. The message gives the cause, then the remedy."""
 
     status = 2
 
 
-class Changed(Refusal):
+class BundleChanged(Refusal):
     status = 1
 
 
@@ -78,9 +78,9 @@ def is_older(new: Facts, old: Facts) -> bool:
 def check_platform(facts: Facts) -> None:
     library, version = platform.libc_ver()
     arch = platform.machine() if sys.maxsize > 2**32 else f"32-bit {platform.machine()}"
-    python = (
-        "free-threaded " if sysconfig.get_config_var("Py_GIL_DISABLED") else ""
-    ) + platform.python_implementation()
+    python = platform.python_implementation()
+    if sysconfig.get_config_var("Py_GIL_DISABLED"):
+        python = f"free-threaded {python}"
     fits = (sys.platform, arch, python, library) == ("linux", facts["arch"], "CPython", "glibc")
     if not fits or numbers(version) < numbers(facts["glibc"]):
         raise Refusal(
@@ -91,9 +91,10 @@ def check_platform(facts: Facts) -> None:
 
 
 def copy_verified(bundle: Path, draft: Path, executables: list[str]) -> None:
-    """What is hashed is what is written, whatever happens to the bundle meanwhile."""
+    """Copy the bundle, hashing the same bytes that are written, so that a concurrent change is noticed."""
     for line in (VERIFIED / "SHA256SUMS").read_bytes().splitlines():
-        name, digest = line[66:].decode(), hashlib.sha256()
+        name = line[66:].decode()
+        digest = hashlib.sha256()
         (draft / name).parent.mkdir(parents=True, exist_ok=True)
         if (bundle / name).is_file():
             with (bundle / name).open("rb") as source, (draft / name).open("xb") as target:
@@ -101,7 +102,9 @@ def copy_verified(bundle: Path, draft: Path, executables: list[str]) -> None:
                     digest.update(block)
                     target.write(block)
         if digest.hexdigest().encode() != line[:64] or not (draft / name).exists():
-            raise Changed(f"{name} changed after it was checked. Copy the bundle to a folder that only you can write.")
+            raise BundleChanged(
+                f"{name} changed after it was checked. Copy the bundle to a folder that only you can write."
+            )
         (draft / name).chmod(0o755 if name in executables else 0o644)
     for name in ("SHA256SUMS", "SHA256SUMS.sig", "signers"):
         shutil.copyfile(VERIFIED / name, draft / name)
@@ -116,7 +119,7 @@ def run(purpose: str, *command: str | Path) -> None:
 
 
 def make_environment(draft: Path, name: str, signed: dict[str, str]) -> None:
-    """By hand, as PEP 405 has it: nothing in it names its own path, so the draft can be renamed."""
+    """Create a virtual environment by hand, following PEP 405. It can be renamed afterwards."""
     folder = draft / name
     python = folder / "bin/python"
     python.parent.mkdir(parents=True)
@@ -155,7 +158,7 @@ def share_files(draft: Path, signed: dict[str, str]) -> None:
 def warm_up(draft: Path, name: str) -> None:
     command = draft / name / "bin" / COMMANDS[name]
     python, purpose = command.with_name("python"), f"load the {name} with {PYTHON}"
-    run(purpose, python, "-Ic", f"import {USUAL[name]}")
+    run(purpose, python, "-Ic", f"import {PRECOMPILED[name]}")
     run(purpose, python, "-IBc", LOAD_ALL, command.name.replace("-", "_"))
     run(f"start {command.name}", command, "--help")
 
@@ -169,7 +172,8 @@ def sync(path: Path) -> None:
 
 
 def switch(prefix: Path, release: Path) -> None:
-    (link := prefix / "releases/.next").unlink(missing_ok=True)
+    link = prefix / "releases/.next"
+    link.unlink(missing_ok=True)
     link.symlink_to(f"releases/{release.name}")
     link.replace(prefix / "current")
     sync(prefix)
@@ -181,13 +185,13 @@ def locked(prefix: Path) -> Iterator[None]:
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:
-        raise Refusal(f"another install.sh is at work in {prefix}. Wait for it to end.") from None
+        raise Refusal(f"another install.sh is running in {prefix}. Wait for it to end.") from None
     yield
     os.close(descriptor)
 
 
 def links(prefix: Path) -> dict[Path, str]:
-    """The commands' links. Anything else under these names is somebody's own."""
+    """Return the commands' links with their targets. Raises if something else already has one of those names."""
     wanted = {prefix / "bin" / name: f"../current/{folder}/bin/{name}" for folder, name in COMMANDS.items()}
     for path, target in {**wanted, prefix / "current": "releases/"}.items():
         if os.path.lexists(path) and not (path.is_symlink() and os.readlink(path).startswith(target)):
@@ -195,7 +199,7 @@ def links(prefix: Path) -> dict[Path, str]:
     return wanted
 
 
-def fill(draft: Path, bundle: Path, facts: Facts) -> None:
+def build_release(draft: Path, bundle: Path, facts: Facts) -> None:
     copy_verified(bundle, draft, facts["executables"])
     signed = json.loads((draft / "inventory.json").read_bytes())
     with ThreadPoolExecutor() as pool:
@@ -209,27 +213,34 @@ def fill(draft: Path, bundle: Path, facts: Facts) -> None:
 
 
 def install(prefix: Path, bundle: Path, allow_downgrade: bool) -> str:
-    facts, current, releases = facts_of(VERIFIED), prefix / "current", prefix / "releases"
+    facts = facts_of(VERIFIED)
+    current = prefix / "current"
+    releases = prefix / "releases"
     check_platform(facts)
     if prefix.is_relative_to(bundle):
         raise Refusal(f"{prefix} is inside the bundle, which must stay as it was signed. Choose another --prefix.")
-    commands, manifest = links(prefix), (VERIFIED / "SHA256SUMS").read_bytes()
+    commands = links(prefix)
+    manifest = (VERIFIED / "SHA256SUMS").read_bytes()
     releases.mkdir(parents=True, exist_ok=True)
     with locked(prefix):
-        if current.exists() and not allow_downgrade and is_older(facts, old := facts_of(current)):
-            raise Refusal(f"{title(facts)} is older than the installed {title(old)}. To go on, pass --allow-downgrade.")
+        if current.exists() and not allow_downgrade:
+            installed = facts_of(current)
+            if is_older(facts, installed):
+                problem = f"{title(facts)} is older than the installed {title(installed)}"
+                raise Refusal(f"{problem}. To go on, pass --allow-downgrade.")
         # Installing the same bundle again is a repair, and must not become what a rollback returns to.
         repair = (current / "SHA256SUMS").is_file() and (current / "SHA256SUMS").read_bytes() == manifest
         previous = current / "previous" if repair else current
         counts = [int(count) for path in releases.iterdir() if (count := path.name.split("-")[0]).isdecimal()]
-        release, draft = releases / f"{max(counts, default=0) + 1}-{facts['version']}", releases / ".draft"
+        release = releases / f"{max(counts, default=0) + 1}-{facts['version']}"
+        draft = releases / ".draft"
         if draft.exists():
             shutil.rmtree(draft)
         draft.mkdir()
         try:
             if previous.exists():
                 (draft / "previous").symlink_to(f"../{previous.resolve().name}")
-            fill(draft, bundle, facts)
+            build_release(draft, bundle, facts)
             draft.rename(release)
         except BaseException:
             shutil.rmtree(draft)
@@ -247,7 +258,8 @@ def install(prefix: Path, bundle: Path, allow_downgrade: bool) -> str:
 
 def rollback(prefix: Path) -> str:
     with locked(prefix):
-        facts = facts_of(previous := prefix / "current/previous")
+        previous = prefix / "current/previous"
+        facts = facts_of(previous)
         run("start the earlier release, so nothing was changed", previous / "runner/bin/sordino", "--version")
         switch(prefix, previous.resolve())
     return f"Rolled back to Sordino {title(facts)}."
@@ -263,7 +275,8 @@ def main(action: str, prefix: str, bundle: str = "", allow_downgrade: str = "") 
         return error.status
     except OSError as error:
         print(
-            f"install.sh: {error}. Choose a --prefix where you may write and run programs, with room.", file=sys.stderr
+            f"install.sh: {error}. Choose a --prefix where you may write and run programs, with enough free space.",
+            file=sys.stderr,
         )
         return 2
     except KeyboardInterrupt:

@@ -32,7 +32,8 @@ def _file(bundle: Path, path: Path) -> Component:
 
 def _wheel(bundle: Path, path: Path) -> tuple[Component, list[Requirement]]:
     (folder,) = (entry for entry in zipfile.Path(path).iterdir() if entry.name.endswith(".dist-info"))
-    metadata, component = PathDistribution(folder).metadata, _file(bundle, path)
+    metadata = PathDistribution(folder).metadata
+    component = _file(bundle, path)
     component.properties.add(Property(name="sordino:file", value=component.name))
     component.name, component.version = canonicalize_name(metadata["Name"]), metadata["Version"]
     component.type = ComponentType.APPLICATION if component.name in OURS else ComponentType.LIBRARY
@@ -41,7 +42,9 @@ def _wheel(bundle: Path, path: Path) -> tuple[Component, list[Requirement]]:
         "generic" if component.name in OURS else "pypi", None, component.name, component.version
     )
     stated = [*metadata.get_all("License-Expression", []), *metadata.get_all("License", [])]
-    classified = [c.split(" :: ")[-1] for c in metadata.get_all("Classifier", []) if c.startswith("License ::")]
+    classified = [
+        item.split(" :: ")[-1] for item in metadata.get_all("Classifier", []) if item.startswith("License ::")
+    ]
     # `License` may hold a licence's whole text.
     for name in [text for text in stated if text and "\n" not in text][:1] or classified:
         component.licenses.add(LicenseFactory().make_from_string(name))
@@ -51,19 +54,23 @@ def _wheel(bundle: Path, path: Path) -> tuple[Component, list[Requirement]]:
 def bill(bundle: Path) -> Bom:
     facts = json.loads((bundle / "bundle.json").read_text())
     markers = environment(linux(facts["arch"], 17), facts["python"])
-    wheels = {c.name: (c, needs) for c, needs in (_wheel(bundle, path) for path in bundle.glob("wheels/*.whl"))}
+    wheels = {
+        item.name: (item, needs) for item, needs in (_wheel(bundle, path) for path in bundle.glob("wheels/*.whl"))
+    }
     added = [_file(bundle, path) for path in bundle.glob("added/**/*") if path.is_file()]
     bom = Bom(components=[*(component for component, _ in wheels.values()), *added])
     bom.metadata.component = whole = Component(name="sordino-wheelhouse", version=facts["version"], bom_ref="bundle")
     bom.metadata.timestamp = datetime.fromtimestamp(facts["built"], UTC)
     bom.serial_number = uuid.uuid4()
     bom.register_dependency(whole, [*(wheels[name][0] for name in (*OURS, "pip")), *added])
-    todo, seen = [("sordino", extra) for extra in facts["extras"]] + [(name, "") for name in wheels], set()
+    todo = [("sordino", extra) for extra in facts["extras"]] + [(name, "") for name in wheels]
+    seen = set()
     while todo:
-        seen.add(item := todo.pop())
-        component, needs = wheels[item[0]]
+        package, extra = todo.pop()
+        seen.add((package, extra))
+        component, needs = wheels[package]
         for need in needs:
-            if not need.marker or need.marker.evaluate(markers | {"extra": item[1]}):
+            if not need.marker or need.marker.evaluate(markers | {"extra": extra}):
                 name = canonicalize_name(need.name)
                 if component.name == "rich" and name in UNUSED and name not in wheels:
                     continue

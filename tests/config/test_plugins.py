@@ -79,4 +79,4 @@ def test_a_plugin_whose_code_lies_outside_its_digest_is_refused(site, code):
     [record] = site.folder.glob("packages/*.dist-info/RECORD")
     record.write_text("".join(line for line in record.read_text().splitlines(True) if "__init__" not in line))
     site.profile(plugins=["example"])
-    assert "does not hold its own code" in site.run(task("a", "touch a")).err
+    assert "is installed without its source files" in site.run(task("a", "touch a")).err

@@ -185,11 +185,11 @@ def test_what_cannot_be_audited_is_not_clean(tmp_path):
         ({"a.json": json.dumps(record(modified="9999-12-31T23:59:59-12:00"))}, "modified"),
         ({"a.json": json.dumps(record(schema_version="2.0.0"))}, "schema_version"),
         ({"a.json": json.dumps(record(events="introduce=0"))}, "affected.0.ranges.0.events.0"),
-        ({"all.zip": "<html>"}, "all.zip: this is not a sound zip"),
+        ({"all.zip": "<html>"}, "all.zip: this is not a valid zip"),
     ],
 )
 def test_an_unsound_snapshot_is_refused(tmp_path, files, words):
-    with pytest.raises(SordinoError, match=f"{words}.*Carry in"):
+    with pytest.raises(SordinoError, match=f"{words}.*Get a new copy"):
         audit([("demo", "2")], write(tmp_path / "osv", files))
 
 

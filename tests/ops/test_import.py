@@ -148,8 +148,8 @@ def test_no_gate_is_lost_in_silence():
 @pytest.mark.parametrize(
     ("text", "words"),
     [
-        ("tasks: []", "no file of Bernstein's"),
-        ("", "no file of Bernstein's"),
+        ("tasks: []", "not a Bernstein file"),
+        ("", "not a Bernstein file"),
         ("stages: []", "has no steps"),
         ("nodes:", "has no nodes"),
         ("stages: x", "must be a list"),

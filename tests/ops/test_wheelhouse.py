@@ -237,8 +237,8 @@ def test_an_audit_that_cannot_be_had_is_never_clean(tmp_path, monkeypatch, statu
         ("-o a", "was left alone"),
         ("--osv a --no-audit", "Leave one out"),
         ("--key absent", "cannot read the key"),
-        ("--key ecdsa", "another kind of key"),
-        ("--key a/key --add a", "must not travel"),
+        ("--key ecdsa", "not a kind of key"),
+        ("--key a/key --add a", "must not be in the bundle"),
         ("--add absent", "not a file or a folder"),
         ("--add empty", "holds no file"),
         ("--add a --add odd/a", "would both be added/a"),
@@ -463,7 +463,7 @@ def test_upgrade_interruption_rollback_and_downgrade(used_host, core, key, tmp_p
         os.killpg(process.pid, signal.SIGKILL)
     lock = os.open(host.prefix / "releases", os.O_RDONLY)
     fcntl.flock(lock, fcntl.LOCK_EX)
-    assert "another install.sh is at work" in host.install(newer).err and runs(core)
+    assert "another install.sh is running" in host.install(newer).err and runs(core)
     os.close(lock)
 
     assert host.install(newer).code == 0 and runs(newer)

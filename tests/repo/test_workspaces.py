@@ -264,7 +264,7 @@ def test_small_trees_are_compared_as_git_compares_them(site, opened, monkeypatch
     third = store.git("hash-object", "-t", "tree", "-w", "--literally", "--stdin", feed=entry)
     pairs = [(first, second), (second, first), (first, third)]
     ours = [store.updates(*pair) for pair in pairs]
-    monkeypatch.setattr("sordino.repo.store._FEW_BYTES", 0)
+    monkeypatch.setattr("sordino.repo.store._SMALL_TREES_BYTES", 0)
     assert ours == [store.updates(*pair) for pair in pairs] and len(ours[0]) == 6
 
 

@@ -222,7 +222,7 @@ def test_a_frozen_workers_gate_runs_elsewhere_and_a_lost_scheduler_ends_its_work
         site.signal("end")
         assert "is lost. Start this worker again" in site.finish(lan.workers["steady"]).err
         ran = site.checked(runner)
-    assert ("its scheduler is lost. Mend" in ran.err, "distributed" in ran.err) == (True, False), ran
+    assert ("its scheduler is lost. Fix" in ran.err, "distributed" in ran.err) == (True, False), ran
     assert site.sordino("resume", "--cluster", "none", "--json").states == {"a": "landed", "b": "landed"}
 
 

@@ -14,8 +14,8 @@ from sordino.config.yamlfile import Model, Place, read_yaml, suggest
 
 TASK_VALUES = ("brief", "brief_file", "prompt", "prompt_file")
 VALUES = (*TASK_VALUES, "model", "token", "base_url", "root_url", "timeout", "timeout_ms", "home")
-_NAMED = re.compile(r"(?<![${])\{(\w+)\}")  # ${NAME} and {{name}} are the agent's own.
-_ABOUT = {"title", "source", "no_package"}
+_PLACEHOLDER = re.compile(r"(?<![${])\{(\w+)\}")  # ${NAME} and {{name}} belong to the agent's own syntax.
+_DESCRIPTIVE_KEYS = {"title", "source", "no_package"}
 
 
 def _package(value: str) -> str:
@@ -49,6 +49,8 @@ class Turn(Model):
 
 
 class Script(Model):
+    """What the scripted endpoint says in a conformance test: a turn that makes the agent act, and a last turn."""
+
     act: Turn | None = None  # By default, a call of the shell tool that the agent offers.
     end: Turn = Turn(text="Done.")
 
@@ -59,7 +61,7 @@ class Adapter(Model):
     source: Line | None = None
     package: Annotated[Line, AfterValidator(_package)] | None = None
     version: Line | None = None
-    no_package: Line | None = None  # Why it cannot be installed for a trial.
+    no_package: Line | None = None  # Why it cannot be installed for a conformance test.
     needs_cloud: Line | None = None  # Whose service it cannot work without.
     protocol: Literal["chat", "responses", "messages", "gemini"] = "chat"
     args: list[Argument] = []
@@ -73,30 +75,31 @@ class Adapter(Model):
 
     @property
     def digest(self) -> str:
-        """Of all that a trial's result depends on."""
-        settings = self.model_dump(exclude_defaults=True, exclude=_ABOUT)
+        """A digest of every setting that a conformance result depends on."""
+        settings = self.model_dump(exclude_defaults=True, exclude=_DESCRIPTIVE_KEYS)
         return sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()[:16]
 
     def templates(self) -> Iterator[tuple[Place, str]]:
-        yield from ((("args", at), text) for at, text in enumerate(self.args))
+        """Yield each text that may hold placeholders, with its place in the file."""
+        yield from ((("args", index), text) for index, text in enumerate(self.args))
         yield from ((("env", name), text) for name, text in self.env.items())
         yield from ((("files", name), text) for name, text in self.files.items())
         yield ("stdin",), self.stdin or ""
 
 
 def load(path: Path, own: bool) -> Adapter:
-    """Sordino's `own` agents are given values that no other is."""
+    """Read and check an adapter. If it is one of Sordino's `own`, it may use placeholders that others cannot."""
     document = read_yaml(path)
     adapter = document.parse(Adapter)
     if own:
         return adapter
-    used = {name: place for place, text in adapter.templates() for name in _NAMED.findall(text)}
+    used = {name: place for place, text in adapter.templates() for name in _PLACEHOLDER.findall(text)}
     for name, place in used.items():
         if name not in VALUES:
             raise document.error(place, f"nothing fills in {{{name}}}. {suggest(name, list(VALUES))}")
     if not used.keys() & set(TASK_VALUES):
         remedy = 'Put {brief} or {brief_file} in `args`, or add `stdin: "{brief_file}"`.'
         raise document.error(("args",), f"the agent is never told its task. {remedy}")
-    if {"brief", "prompt"} & set(_NAMED.findall(adapter.stdin or "")):
+    if {"brief", "prompt"} & set(_PLACEHOLDER.findall(adapter.stdin or "")):
         raise document.error(("stdin",), "`stdin` names a file. Write {brief_file} or {prompt_file}.")
     return adapter

@@ -1,7 +1,8 @@
-"""What an attempt's agent is told."""
+"""Builds the brief: the full prompt that an attempt's agent is given."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 from sordino.config.plan import Task
@@ -10,35 +11,42 @@ from sordino.sandbox.mounts import INSIDE
 
 from .skills import MOUNTED, Skill
 
-MAX_FAILURE, MAX_QUOTED, MAX_LISTED = 6000, 12_000, 30
-INPUTS, BESIDE = f"{INSIDE}/inputs", f"{INSIDE}/repos"
+MAX_FAILURE = 6000
+MAX_QUOTED = 12_000
+MAX_LISTED = 30
+INPUTS = f"{INSIDE}/inputs"
+BESIDE = f"{INSIDE}/repos"  # Where sibling repositories are mounted.
 
 
 @dataclass(frozen=True)
 class Setting:
+    """The parts of a brief that do not come from the task itself."""
+
     role: str | None = None
     skills: Sequence[Skill] = ()
     inputs: str = ""
-    repository: Path | None = None  # Named to an artifact's agent, which does not start there.
+    repository: Path | None = None  # For an artifact's agent, which starts in another folder.
     beside: Sequence[str] = ()
     similar: str = ""
-    ignored: str = ""  # What the last attempt wrote in vain, in words.
+    ignored: str = ""  # A sentence on the last attempt's files that an ignore rule left out.
 
 
 def describe_inputs(files: Iterable[tuple[str, Path]]) -> str:
-    """Short texts are quoted, from their end, since some agents read nothing outside their folder."""
-    parts, room = [], MAX_QUOTED
-    for (name, path), _ in zip(files, range(MAX_LISTED), strict=False):
+    """List earlier tasks' files. Each text's end is quoted, since some agents read nothing outside their folder."""
+    lines = []
+    budget = MAX_QUOTED
+    for name, path in islice(files, MAX_LISTED):
         size = path.stat().st_size
         with path.open("rb") as file:
-            skipped = file.seek(max(0, size - min(room, MAX_QUOTED // 2)))
+            skipped = file.seek(max(0, size - min(budget, MAX_QUOTED // 2)))
             data = file.read()
-        parts.append(f"- {INPUTS}/{name} ({size:,} bytes)")
+        lines.append(f"- {INPUTS}/{name} ({size:,} bytes)")
         if data and b"\0" not in data:
-            room -= len(data)
-            lines = ["[…]"] * bool(skipped) + data.decode(errors="ignore").splitlines()
-            parts += (f"    {line}" for line in lines)
-    return "\n".join(parts)
+            budget -= len(data)
+            if skipped:
+                lines.append("    […]")
+            lines += (f"    {line}" for line in data.decode(errors="ignore").splitlines())
+    return "\n".join(lines)
 
 
 def brief(task: Task, gates: Sequence[Gate], failure: str | None, setting: Setting) -> str:
@@ -48,7 +56,8 @@ def brief(task: Task, gates: Sequence[Gate], failure: str | None, setting: Setti
         parts.append(f"Your role: {setting.role}")
     if task.kind != "code":
         parts.append("Write your result as files in the current folder, which starts empty.")
-        parts += [f"The repository is at {setting.repository}. Changes there are discarded."] * bool(setting.repository)
+        if setting.repository:
+            parts.append(f"The repository is at {setting.repository}. Changes there are discarded.")
     if task.owns:
         parts.append(f"Change only these paths: {', '.join(task.owns)}")
     if setting.beside:
@@ -61,7 +70,9 @@ def brief(task: Task, gates: Sequence[Gate], failure: str | None, setting: Setti
         index = "".join(f"\n- {MOUNTED}/{skill.name}/SKILL.md: {skill.description}" for skill in setting.skills)
         parts.append(f"Skills. Read one when its description fits what you are doing:{index}")
     conditions = [f"{signal.exists} exists" for signal in task.done_when if signal.exists]
-    commands = [*task.checks.values(), *(gate.run for gate in gates if task.kind == "code")]
+    commands = list(task.checks.values())
+    if task.kind == "code":
+        commands += [gate.run for gate in gates]
     conditions += [f"`{command}` succeeds" for command in commands]
     if conditions:
         parts.append("The change is accepted only if:\n" + "\n".join(f"- {condition}" for condition in conditions))
@@ -75,9 +86,10 @@ def brief(task: Task, gates: Sequence[Gate], failure: str | None, setting: Setti
 
 
 def hand_over(paths: list[str], output: bytes) -> str:
+    """Return what is added to the brief when an agent is restarted with a fresh conversation."""
     changed = ", ".join(paths[:40]).encode()[: MAX_FAILURE // 3].decode(errors="ignore") or "none"
-    words = output[-MAX_FAILURE // 6 :].decode(errors="ignore").replace("\0", "")
+    last_output = output[-MAX_FAILURE // 6 :].decode(errors="ignore").replace("\0", "")
     return (
         "\nYou began this task earlier, and were restarted because the conversation grew too long. "
-        f"Your files are kept; go on from them. Changed so far: {changed}.\nYour last output was:\n{words}\n"
+        f"Your files are kept; go on from them. Changed so far: {changed}.\nYour last output was:\n{last_output}\n"
     )

@@ -1,12 +1,14 @@
 """An agent's signed card: what program it is, with what model and rights."""
 
 import re
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from sordino import __version__
+from sordino._verify.core.lines import JsonObject
 from sordino._verify.policy.cards import EXTENSION, base64url, header, payload, signing_input
 from sordino._verify.policy.decisions import digest
-from sordino._verify.records import Record
 from sordino.log.keys import Signer
 from sordino.sandbox.installed import file_digest_hex, installed_claims
 
@@ -14,22 +16,29 @@ from .catalog import Agent
 
 
 def program_claims(agent: Agent, repo: Path, home: Path, image: str | None = None) -> dict[str, str]:
-    """No digest is claimed for a program that the repository holds, since an earlier task may change it."""
+    """Return the version and digests that identify the agent's program.
+
+    A program inside the repository gets no digest, since an earlier task may change it.
+    """
     if agent.script:
         return {"version": __version__, "program": file_digest_hex(agent.script)}
-    if image:  # Only a name that holds its digest pins anything.
-        named = re.search(r"(?:^|@)sha256:([0-9a-f]{64})$", image)
-        return {"version": "unknown"} | ({"program": named[1]} if named else {})
+    if image:
+        claims = {"version": "unknown"}
+        if pinned := re.search(r"(?:^|@)sha256:([0-9a-f]{64})$", image):  # A tag can move, so it identifies nothing.
+            claims["program"] = pinned[1]
+        return claims
     return installed_claims(agent.program, repo, home)
 
 
 def make_card(
-    agent: Agent, program: dict[str, str], endpoint: Record | None, rights: list[str], signer: Signer
-) -> Record:
+    agent: Agent, program: dict[str, str], endpoint: Mapping[str, Any] | None, rights: list[str], signer: Signer
+) -> JsonObject:
+    """Return the agent's card in the A2A format, signed."""
     settings = digest([agent.recipe.model_dump(exclude_defaults=True), agent.settings.args, agent.settings.env])
     claims = {name: value for name, value in program.items() if name != "version"}
     claims |= {"adapter": agent.adapter, "settings": settings, "rights": "; ".join(rights)}
-    claims |= {"model": endpoint["model"], "endpoint": endpoint["url"]} if endpoint else {}
+    if endpoint:
+        claims |= {"model": endpoint["model"], "endpoint": endpoint["url"]}
     card = {
         "name": agent.name,
         "description": "A coding agent that runs in a Sordino sandbox.",
@@ -43,6 +52,6 @@ def make_card(
     return signed(card, signer)
 
 
-def signed(card: Record, signer: Signer) -> Record:
+def signed(card: JsonObject, signer: Signer) -> JsonObject:
     signature = signer.sign(signing_input(signer.public, payload(card)))
     return card | {"signatures": [{"protected": header(signer.public), "signature": base64url(signature)}]}

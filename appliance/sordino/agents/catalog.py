@@ -1,4 +1,4 @@
-"""Adapters are data files. This finds them, and joins them with the user's config into agents that can be started."""
+"""Finds the adapter files, and combines them with the project's config into agents that can be started."""
 
 import os
 import re
@@ -24,6 +24,8 @@ SHIPPED = Path(__file__).with_name("adapters")
 
 @dataclass(frozen=True)
 class Agent:
+    """An agent that can be started. `recipe` is its adapter's content, and `settings` is its entry in the config."""
+
     name: str
     adapter: str
     recipe: Adapter
@@ -45,8 +47,10 @@ def program_of(recipe: Adapter) -> str:
 
 
 def _site_files(folder: Path) -> list[Path]:
-    """A file that was meant as an adapter is never passed over in silence."""
-    paths = sorted(path for path in folder.iterdir() if path.name[0] != ".") if os.path.lexists(folder) else []
+    """Return a folder's adapter files. Raises for a file that looks like an adapter but would not be read."""
+    if not os.path.lexists(folder):
+        return []
+    paths = sorted(path for path in folder.iterdir() if not path.name.startswith("."))
     for path in paths:
         if path.suffix != ".yaml" and path.name.lower().endswith((".yaml", ".yml", ".yaml.txt")):
             raise SordinoError(f"{path} is not read. End its name in .yaml.")
@@ -65,7 +69,7 @@ def sordino_adapters() -> dict[str, Path]:
 
 
 def adapter_files() -> dict[str, Path]:
-    """A site's adapter takes the place of a shipped one. A repository has no say."""
+    """Return every adapter's file, by name. A site's file overrides a shipped one. Repositories add none."""
     shipped = {name: Path(path) for name, path in hooks.offered("adapters", __name__).items()}
     site: dict[str, Path] = {}
     for folder in dict.fromkeys([MACHINE_PROFILE.parent.resolve(), state_folder()]):
@@ -87,6 +91,7 @@ def _read(path: Path) -> Adapter:
 
 
 def offered() -> dict[str, tuple[Adapter, Path]]:
+    """Return the adapters that a user can choose, each with its file."""
     adapters = {name: (_read(path), path) for name, path in adapter_files().items()}
     return {name: found for name, found in adapters.items() if not found[0].internal}
 
@@ -96,16 +101,20 @@ def adapter_names() -> list[str]:
 
 
 def agent_names(config: Config) -> list[str]:
-    """The first is the default. An adapter's own name serves as an agent with the default endpoint."""
+    """Return the names that a task may use, with the default first.
+
+    An adapter's name also works as an agent, with the default endpoint.
+    """
     return list(dict.fromkeys([*config.agents, "builtin", *adapter_names()]))
 
 
 def unknown_adapter(name: str) -> str:
-    near = suggest(name, list(offered()))
-    return f"unknown adapter `{name}`. {near if near.endswith('?') else '`sordino agents` lists them.'}"
+    suggestion = suggest(name, list(offered()))
+    return f"unknown adapter `{name}`. {suggestion if suggestion.endswith('?') else '`sordino agents` lists them.'}"
 
 
 def cloud_refusal(name: str, recipe: Adapter) -> str:
+    """Return the error message for an agent that works only with its vendor's service."""
     return (
         f"the agent `{name}` needs {recipe.needs_cloud}, and cannot use your endpoint alone. A sandbox reaches nothing "
         "else. Choose another from `sordino agents`."
@@ -113,6 +122,7 @@ def cloud_refusal(name: str, recipe: Adapter) -> str:
 
 
 def resolve(name: str, config: Config, document: Document) -> Agent:
+    """Return the agent of this name, or raise an error that points into the config."""
     settings = config.agents.get(name) or AgentConfig(adapter=name)
     if settings.command:
         if not settings.command[0].strip():

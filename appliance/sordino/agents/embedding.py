@@ -1,6 +1,6 @@
 """A BERT sentence model, read from a folder and run in NumPy.
 
-ONNX Runtime would be shorter. Its wheels upload telemetry unless told not to, and this process holds the keys.
+ONNX Runtime would be shorter. But its wheels upload telemetry by default, and this process holds the keys.
 """
 
 import json
@@ -17,7 +17,9 @@ from sordino.errors import SordinoError
 
 Vector = NDArray[np.float32]
 FILES = ("config.json", "model.safetensors", "tokenizer.json")
-MAX_FILE, MAX_TOKENS, _MAX_CHARACTERS = 1 << 30, 256, 4000
+MAX_FILE = 1 << 30
+MAX_TOKENS = 256
+_MAX_CHARACTERS = 4000
 _REMEDY = f"Name a folder with the {', '.join(FILES)} of a model such as sentence-transformers/all-MiniLM-L6-v2."
 
 
@@ -37,12 +39,12 @@ class Embedder:
             self._config = config = json.loads(decode_saved(files["config.json"]))
             kind = config["model_type"], config["hidden_act"], config.get("position_embedding_type", "absolute")
             if kind != ("bert", "gelu", "absolute"):
-                raise ValueError("it is no BERT with GELU and absolute positions")
+                raise ValueError("it is not a BERT model with GELU and absolute positions")
             self._weights = {name: array.astype(np.float32) for name, array in load(files["model.safetensors"]).items()}
             self._tokenizer = Tokenizer.from_str(decode_saved(files["tokenizer.json"])).compile()
-            self._cut = Truncation(min(MAX_TOKENS, config["max_position_embeddings"]))
-            if not np.isfinite(self("a trial")).all():
-                raise ValueError("its weights give no number")
+            self._truncation = Truncation(min(MAX_TOKENS, config["max_position_embeddings"]))
+            if not np.isfinite(self("a test")).all():
+                raise ValueError("its output is not a finite number")
         except Exception as error:  # noqa: BLE001 - each of the three libraries has errors of its own
             raise SordinoError(f"cannot load the model in {folder}: {error!r:.200}. {_REMEDY}") from None
 
@@ -50,8 +52,8 @@ class Embedder:
         return rows @ self._weights[f"{name}.weight"].T + self._weights[f"{name}.bias"]
 
     def _norm(self, name: str, rows: Vector) -> Vector:
-        spread = np.sqrt(rows.var(-1, keepdims=True) + self._config["layer_norm_eps"])
-        scaled: Vector = (rows - rows.mean(-1, keepdims=True)) / spread
+        deviation = np.sqrt(rows.var(-1, keepdims=True) + self._config["layer_norm_eps"])
+        scaled: Vector = (rows - rows.mean(-1, keepdims=True)) / deviation
         return scaled * self._weights[f"{name}.LayerNorm.weight"] + self._weights[f"{name}.LayerNorm.bias"]
 
     def _layer(self, name: str, rows: Vector) -> Vector:
@@ -59,21 +61,21 @@ class Embedder:
         parts = (self._dense(f"{name}.attention.self.{part}", rows) for part in ("query", "key", "value"))
         query, key, value = (part.reshape(heads).swapaxes(0, 1) for part in parts)
         scores = query @ key.swapaxes(1, 2) / query.shape[-1] ** 0.5
-        shares = np.exp(scores - scores.max(-1, keepdims=True))
-        mixed = (shares / shares.sum(-1, keepdims=True) @ value).swapaxes(0, 1).reshape(rows.shape)
+        attention = np.exp(scores - scores.max(-1, keepdims=True))
+        mixed = (attention / attention.sum(-1, keepdims=True) @ value).swapaxes(0, 1).reshape(rows.shape)
         rows = self._norm(f"{name}.attention.output", rows + self._dense(f"{name}.attention.output.dense", mixed))
-        wide = self._dense(f"{name}.intermediate.dense", rows)
-        wide *= 0.5 + 0.5 * np.tanh(0.7978846 * wide * (1 + 0.044715 * wide * wide))  # GELU. NumPy has no erf.
-        return self._norm(f"{name}.output", rows + self._dense(f"{name}.output.dense", wide))
+        hidden = self._dense(f"{name}.intermediate.dense", rows)
+        hidden *= 0.5 + 0.5 * np.tanh(0.7978846 * hidden * (1 + 0.044715 * hidden * hidden))  # GELU. NumPy has no erf.
+        return self._norm(f"{name}.output", rows + self._dense(f"{name}.output.dense", hidden))
 
     def __call__(self, text: str) -> Vector:
-        """The mean over the text's first tokens, of length 1."""
+        """Return the mean embedding of the text's first tokens, scaled to length 1."""
         start = text[:_MAX_CHARACTERS].encode(errors="replace").decode()
-        ids = list(self._tokenizer.encode(start, padding=None, truncation=self._cut).ids)
-        words, places, kinds = (
+        ids = list(self._tokenizer.encode(start, padding=None, truncation=self._truncation).ids)
+        words, positions, token_types = (
             self._weights[f"embeddings.{name}_embeddings.weight"] for name in ("word", "position", "token_type")
         )
-        rows = self._norm("embeddings", words[ids] + places[: len(ids)] + kinds[0])
+        rows = self._norm("embeddings", words[ids] + positions[: len(ids)] + token_types[0])
         for number in range(self._config["num_hidden_layers"]):
             rows = self._layer(f"encoder.layer.{number}", rows)
         mean: Vector = rows.mean(0)

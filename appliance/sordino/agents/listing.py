@@ -1,30 +1,53 @@
 """Every adapter that a user can choose, with its tier and where its program is."""
 
 from pathlib import Path
+from typing import TypedDict
 
-from sordino._verify.records import Record
 from sordino.sandbox.programs import locate
 
 from .catalog import SHIPPED, offered, program_of
-from .conformance.results import read_results, standing
+from .conformance.results import Tier, read_results, standing
 
 
-def listing() -> list[Record]:
-    results, found = read_results(), []
+class ListedAdapter(TypedDict):
+    """One entry of `sordino agents --json`."""
+
+    name: str
+    tier: Tier
+    reason: str | None
+    installed: bool
+    path: str | None
+    usable: bool
+    protocol: str | None
+    program: str
+    title: str | None
+    source: str | None
+    package: str | None
+    version: str | None
+    site_file: str | None
+
+
+def listing() -> list[ListedAdapter]:
+    results = read_results()
+    listed: list[ListedAdapter] = []
     for name, (adapter, file) in offered().items():
         tier, reason = standing(adapter, results.get(name))
         path = locate(program_of(adapter), Path("/"))
-        found.append(
+        listed.append(
             {
                 "name": name,
                 "tier": tier,
                 "reason": reason,
                 "installed": path is not None,
-                "path": path and str(path),
+                "path": str(path) if path else None,
                 "usable": not adapter.needs_cloud,
                 "protocol": None if adapter.needs_cloud else adapter.protocol,
-                **adapter.model_dump(include={"title", "program", "source", "package", "version"}),
+                "program": adapter.program,
+                "title": adapter.title,
+                "source": adapter.source,
+                "package": adapter.package,
+                "version": adapter.version,
                 "site_file": None if file.parent == SHIPPED else str(file),
             }
         )
-    return found
+    return listed

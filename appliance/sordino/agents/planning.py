@@ -4,15 +4,17 @@ import json
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
-from sordino._verify.core.lines import strict_object
-from sordino._verify.records import Record
+from sordino._verify.core.lines import JsonObject, strict_object
 from sordino._verify.text import decode_saved, printable
 from sordino.config.plan import Plan, parse_plan
 from sordino.config.project import Gate, Role
 from sordino.config.yamlfile import Document, Place
 from sordino.errors import SordinoError
 
-PLAN_FILE, MAX_TASKS, MAX_ANSWER, MAX_SHOWN = "plan.json", 50, 4 << 20, 8000
+PLAN_FILE = "plan.json"
+MAX_TASKS = 50
+MAX_ANSWER = 4 << 20
+MAX_SHOWN = 8000
 _EXAMPLE = {"id": "parser", "title": "Add the parser", "role": "developer", "prompt": "Write src/parser.py, which ..."}
 _INSTRUCTIONS = """\
 Split a goal into tasks for coding agents, who work in parallel. Answer with one JSON object and nothing else:
@@ -32,37 +34,39 @@ path cannot run together.
 
 class _Answer(Document):
     def describe(self, place: Place, message: str) -> str:
-        """A model's JSON is often one line, so the place is a path."""
+        """Locate an error by its path, since a model's JSON is often on one line."""
         return printable(f"{'.'.join(map(str, place))[:200] or self.name}: {message}")
 
 
-def schema(roles: list[str]) -> Record:
-    """The part of a plan's schema that a model is asked to fill in. Servers that bind output want every key."""
+def schema(roles: list[str]) -> JsonObject:
+    """Return the part of a plan's schema that a model fills in. Strict output needs all keys to be required."""
 
-    def whole(**properties: Record) -> Record:
+    def object_of(**properties: JsonObject) -> JsonObject:
         return {"type": "object", "properties": properties, "required": [*properties], "additionalProperties": False}
 
-    def several(item: Record, least: int, most: int) -> Record:
-        return {"type": "array", "items": item, "minItems": least, "maxItems": most}
+    def array_of(item: JsonObject, minimum: int, maximum: int) -> JsonObject:
+        return {"type": "array", "items": item, "minItems": minimum, "maxItems": maximum}
 
-    text, name = {"type": "string"}, {"type": "string", "pattern": "^[a-z0-9][a-z0-9-]{0,39}$"}
-    task = whole(
+    text = {"type": "string"}
+    name = {"type": "string", "pattern": "^[a-z0-9][a-z0-9-]{0,39}$"}
+    task = object_of(
         id=name,
         title=text,
         role={"type": "string", "enum": roles},
         prompt=text,
-        owns=several(text, 1, 20),
-        needs=several(name, 0, 10),
-        done_when=several({"anyOf": [whole(exists=text), whole(run=text)]}, 0, 5),
+        owns=array_of(text, 1, 20),
+        needs=array_of(name, 0, 10),
+        done_when=array_of({"anyOf": [object_of(exists=text), object_of(run=text)]}, 0, 5),
     )
-    return whole(tasks=several(task, 1, MAX_TASKS))
+    return object_of(tasks=array_of(task, 1, MAX_TASKS))
 
 
 def repository_map(paths: list[str], limit: int) -> str:
-    """Every path, if they fit. Otherwise the folders nearest the root are opened, for as long as there is room."""
+    """List the repository in at most `limit` bytes. If not every path fits, the deeper folders are collapsed."""
     below: dict[str, Counter[str]] = {}
     for path in paths:
-        folder, names = "", path.split("/")
+        folder = ""
+        names = path.split("/")
         for name in [*(name + "/" for name in names[:-1]), names[-1]]:
             below.setdefault(folder, Counter())[folder + name] += 1
             folder += name
@@ -70,41 +74,54 @@ def repository_map(paths: list[str], limit: int) -> str:
     def line(path: str, count: int) -> str:
         return printable(f"{path} ({count} files)" if path.endswith("/") else path) + "\n"
 
-    shown, pending, room = {"": ""}, [""], limit
+    shown = {"": ""}  # The line for each path.
+    pending = [""]
+    room = limit
     for folder in pending:
         lines = {path: line(path, count) for path, count in below.get(folder, {}).items()}
         cost = len("".join(lines.values()).encode()) - len(shown[folder].encode())
         if cost <= room or not folder:
-            room, shown[folder] = room - cost, ""
+            room -= cost
+            shown[folder] = ""
             shown |= lines
             pending += sorted((path for path in lines if path.endswith("/")), key=lambda path: len(below[path]))
     text = "".join(shown[path] for path in sorted(shown)).encode()
-    return text.decode() if room >= 0 else text[: limit - 9].decode(errors="ignore").rpartition("\n")[0] + "\n[more]\n"
+    if room >= 0:
+        return text.decode()
+    return text[: limit - 9].decode(errors="ignore").rpartition("\n")[0] + "\n[more]\n"
 
 
 def question(
     goal: str, roles: Mapping[str, Role], gates: Sequence[Gate], denied: list[str], context: str, mistake: str | None
 ) -> str:
+    """Return the planner's prompt."""
     example = _EXAMPLE | {"owns": ["src/parser.py"], "needs": [], "done_when": [{"exists": "src/parser.py"}]}
     listed = "\n".join(f"  - {name}: {role.brief or ''}"[:300] for name, role in roles.items())
     parts = [_INSTRUCTIONS.format(example=json.dumps({"tasks": [example]}), roles=listed)]
-    parts += ["Every task must also pass: " + "; ".join(gate.run for gate in gates)] * bool(gates)
-    parts += ["No task may change: " + ", ".join(denied)] * bool(denied)
+    if gates:
+        parts.append("Every task must also pass: " + "; ".join(gate.run for gate in gates))
+    if denied:
+        parts.append("No task may change: " + ", ".join(denied))
     parts += [context, f"The goal:\n\n{goal}"]
-    return "\n\n".join([*parts, mistake] if mistake else parts) + "\n"
+    if mistake:
+        parts.append(mistake)
+    return "\n\n".join(parts) + "\n"
 
 
 def mistake(answer: bytes, why: str) -> str:
+    """Return the part of the prompt that shows the planner its refused answer."""
     shown = answer[:MAX_SHOWN].decode(errors="ignore").replace("\0", "")
     return f"Your last answer was:\n\n{shown}\n\nIt was refused: {why}\n\nAnswer again, with the whole plan."
 
 
 def read_answer(data: bytes | None) -> tuple[Plan, Document]:
+    """Parse and check the planner's answer. `data` is None if the file is missing or too large."""
     try:
         if data is None:
             raise ValueError(f"there is no {PLAN_FILE}, or it passes {MAX_ANSWER >> 20} MiB")
         document = _Answer("the plan", data=strict_object(decode_saved(data).encode()))
-        json.dumps(document.data, ensure_ascii=False).encode()  # JSON can spell half a character, which is no text.
+        # This raises for a lone surrogate, which JSON can encode.
+        json.dumps(document.data, ensure_ascii=False).encode()
     except ValueError as error:
         raise SordinoError(f"the answer is not one JSON object: {error}") from None
     plan = parse_plan(document)

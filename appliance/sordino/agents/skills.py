@@ -17,13 +17,16 @@ from sordino.config.yamlfile import Document, Model, parse_yaml
 from sordino.errors import SordinoError
 from sordino.sandbox.mounts import INSIDE
 
-SHIPPED, MOUNTED = Path(__file__).with_name("skills"), f"{INSIDE}/skills"
-MAX_FILES, MAX_BYTES, MAX_DESCRIPTION = 1000, 16 << 20, 1024
+SHIPPED = Path(__file__).with_name("skills")
+MOUNTED = f"{INSIDE}/skills"
+MAX_FILES = 1000
+MAX_BYTES = 16 << 20
+MAX_DESCRIPTION = 1024
 _KEPT = "kept-skills"
-_FRONT = re.compile(r"\s*---[ \t]*\n.*?^(?=---[ \t]*$)", re.DOTALL | re.MULTILINE)
+_FRONT_MATTER = re.compile(r"\s*---[ \t]*\n.*?^(?=---[ \t]*$)", re.DOTALL | re.MULTILINE)
 
 
-class _Front(Model):
+class _FrontMatter(Model):
     model_config = ConfigDict(extra="ignore")  # Other tools add keys of their own.
     name: Name
     description: Text
@@ -44,8 +47,9 @@ class Skill:
 
 
 def _files(pack: Path) -> Iterator[tuple[str, tuple[bool, bytes]]]:
-    """A link could bring any file of the host's into a sandbox, so none is followed."""
-    size, pending = 0, [pack]
+    """Yield a pack's files. Links are refused, since one could bring any file of the host into a sandbox."""
+    size = 0
+    pending = [pack]
     for path in pending:
         if path.is_symlink() or not (path.is_dir() or path.is_file()):
             raise SordinoError(f"{path} is a link or a special file, and a skill may hold neither. Copy the file in.")
@@ -53,29 +57,32 @@ def _files(pack: Path) -> Iterator[tuple[str, tuple[bool, bytes]]]:
             pending += (path / name for name in sorted(os.listdir(path)) if name not in (".git", "__pycache__"))
         size += path.stat().st_size
         if size > MAX_BYTES or len(pending) > MAX_FILES:
-            raise SordinoError(f"the skill {pack} passes {MAX_FILES} files or {MAX_BYTES >> 20} MiB. Make it smaller.")
+            raise SordinoError(f"the skill {pack} exceeds {MAX_FILES} files or {MAX_BYTES >> 20} MiB. Make it smaller.")
         if path.is_file():
             yield str(path.relative_to(pack)), (bool(path.stat().st_mode & 0o100), path.read_bytes())
 
 
 def _read(pack: Path) -> Skill:
-    files, place = dict(_files(pack)), pack / "SKILL.md"
+    files = dict(_files(pack))
+    manifest = pack / "SKILL.md"
     if "SKILL.md" not in files:
-        raise SordinoError(f"{place} is missing. Add it, in capitals as here, or move the folder out.")
+        raise SordinoError(f"{manifest} is missing. Add it, in capitals as here, or move the folder out.")
     try:
-        front = _FRONT.match(decode_saved(files["SKILL.md"][1]))
+        front = _FRONT_MATTER.match(decode_saved(files["SKILL.md"][1]))
     except UnicodeDecodeError:
-        raise SordinoError(f"{place} is not UTF-8 text. Save the file as UTF-8.") from None
+        raise SordinoError(f"{manifest} is not UTF-8 text. Save the file as UTF-8.") from None
     if front is None:
-        raise SordinoError(f"{place}, line 1: start with `name` and `description`, between two lines of ---.")
-    said = parse_yaml(Document(str(place), front[0])).parse(_Front)
+        raise SordinoError(f"{manifest}, line 1: start with `name` and `description`, between two lines of ---.")
+    fields = parse_yaml(Document(str(manifest), front[0])).parse(_FrontMatter)
     hashes = {name: sha256(data).hexdigest() for name, (_, data) in files.items()}
-    return Skill(said.name, " ".join(said.description.split())[:MAX_DESCRIPTION], files, digest(hashes))
+    return Skill(fields.name, " ".join(fields.description.split())[:MAX_DESCRIPTION], files, digest(hashes))
 
 
 def read_skills(folder: Path) -> dict[str, Skill]:
     found: dict[str, Skill] = {}
-    for pack in sorted(folder.iterdir()) if folder.is_dir() else ():
+    if not folder.is_dir():
+        return found
+    for pack in sorted(folder.iterdir()):
         if pack.is_dir() and not pack.name.startswith("."):
             skill = _read(pack)
             if found.setdefault(skill.name, skill) is not skill:
@@ -84,17 +91,24 @@ def read_skills(folder: Path) -> dict[str, Skill]:
 
 
 def keep(skill: Skill, home: Path) -> None:
-    """A run can then be resumed or replayed after the skill has been edited, by one of its own tasks too."""
-    if not (folder := home / _KEPT / skill.digest).exists():
-        skill.copy_to(draft := folder.with_name(f".{os.urandom(8).hex()}"))
-        try:
-            draft.rename(folder)
-        except OSError:
-            if not folder.exists():
-                raise
-            shutil.rmtree(draft)  # Another run was first.
+    """Store a copy under its digest, so that a run can be resumed or replayed after the skill has been edited."""
+    folder = home / _KEPT / skill.digest
+    if folder.exists():
+        return
+    temporary = folder.with_name(f".{os.urandom(8).hex()}")
+    skill.copy_to(temporary)
+    try:
+        temporary.rename(folder)
+    except OSError:
+        if not folder.exists():
+            raise
+        shutil.rmtree(temporary)  # Another run was first.
 
 
 def kept(wanted: str, home: Path) -> Skill | None:
-    skill = _read(folder) if (folder := home / _KEPT / wanted).exists() else None
-    return skill if skill and skill.digest == wanted else None
+    """Return the stored skill with this digest, or None if it is missing or has changed."""
+    folder = home / _KEPT / wanted
+    if not folder.exists():
+        return None
+    skill = _read(folder)
+    return skill if skill.digest == wanted else None

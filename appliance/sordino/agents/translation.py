@@ -1,4 +1,4 @@
-"""Puts the translator between an agent and the door. Its library is found here, and loaded only in the sandbox."""
+"""Puts the translator between an agent and the gateway. Its library is located here, but loaded only in the sandbox."""
 
 from dataclasses import replace
 from importlib import metadata
@@ -20,23 +20,25 @@ _START = "import sys; sys.path += sys.argv[1:3]; from translator.supervise impor
 
 
 def library() -> str | None:
-    """Its name and version, if it is installed."""
+    """Return the translation library's name and version, or None if it is not installed."""
     return f"llm-rosetta {metadata.version('llm-rosetta')}" if find_spec("llm_rosetta") else None
 
 
 def library_folder() -> Path:
-    """All of the runner's environment that a sandbox needs to see, since the library depends on nothing."""
+    """Return the library's folder. A sandbox needs nothing else, since the library has no dependencies."""
     spec = find_spec("llm_rosetta")
     assert spec and spec.origin
     return Path(spec.origin).parent
 
 
-def translated(agent: Agent, task: Task, told: str, model: str | None, token: str) -> Invocation:
-    call = invocation(agent, task, told, model, token, port=PORT)
+def translated(agent: Agent, task: Task, brief: str, model: str | None, token: str) -> Invocation:
+    """Return an invocation that starts the agent behind the translator."""
+    call = invocation(agent, task, brief, model, token, port=PORT)
     files = {f"{INSIDE}/translator/{path.name}": path.read_bytes() for path in _SOURCE.glob("*.py")}
-    places = [INSIDE, str(library_folder().parent), str(PORT), str(DOOR_PORT)]
-    gemini = {"GOOGLE_GEMINI_BASE_URL": f"http://127.0.0.1:{PORT}", "GEMINI_API_KEY": token}
-    env = gemini | call.env if agent.recipe.protocol == "gemini" else call.env
+    arguments = [INSIDE, str(library_folder().parent), str(PORT), str(DOOR_PORT)]
+    env = call.env
+    if agent.recipe.protocol == "gemini":
+        env = {"GOOGLE_GEMINI_BASE_URL": f"http://127.0.0.1:{PORT}", "GEMINI_API_KEY": token} | env
     return replace(
-        call, argv=[PYTHON, "-I", "-S", "-c", _START, *places, *call.argv], env=env, files=call.files | files
+        call, argv=[PYTHON, "-I", "-S", "-c", _START, *arguments, *call.argv], env=env, files=call.files | files
     )

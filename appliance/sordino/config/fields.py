@@ -1,4 +1,4 @@
-"""The kinds of value that config and plan files share."""
+"""The value types that config and plan files share, with their validators."""
 
 import re
 from typing import Annotated
@@ -11,7 +11,7 @@ from .spelling import read_pattern, write_pattern
 from .yamlfile import Written
 
 MAX_PATTERN = 1024
-_BREAKS_A_LINE = re.compile("[\0-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")  # Or turns its direction.
+_BREAKS_A_LINE = re.compile("[\0-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")  # Or reverses the text's direction.
 
 
 def _name(value: str) -> str:
@@ -79,20 +79,22 @@ def _pattern(value: str, info: ValidationInfo) -> str:
     if value.startswith(("/", "!", "~/")) or ".." in names or "\\" in value or len(value) > MAX_PATTERN:
         raise ValueError("write a path from the repository's root, such as src/**, with no leading / or !, .. or \\")
     if any("**" in name and name != "**" for name in names):
-        raise ValueError("** stands for whole folders. Write it as in src/**/*.py")
+        raise ValueError("** matches whole folders only. Write it as in src/**/*.py")
     return "/".join(names) or "**"
 
 
 def _duration(value: object) -> object:
     if not isinstance(value, str):
         return value
-    if not (found := re.fullmatch(r"([0-9]{1,9}) ?([smhd]?)", value.strip().lower())):
+    found = re.fullmatch(r"([0-9]{1,9}) ?([smhd]?)", value.strip().lower())
+    if not found:
         raise ValueError("write a time as 3d, 12h, 30m or a number of seconds")
     return int(found[1]) * {"m": 60, "h": 3600, "d": 24 * 3600}.get(found[2], 1)
 
 
 def _sha256(value: str) -> str:
-    if not re.fullmatch(r"[0-9a-f]{64}", digest := value.lower().removeprefix("sha256:")):
+    digest = value.lower().removeprefix("sha256:")
+    if not re.fullmatch(r"[0-9a-f]{64}", digest):
         raise ValueError("give the whole digest, 64 hex digits")
     return digest
 

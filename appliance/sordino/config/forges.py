@@ -19,7 +19,7 @@ def _full_name(name: str) -> str:
 
 def _user_id(text: str) -> str:
     if not re.fullmatch(r"[1-9][0-9]{0,18}", text):
-        raise ValueError("give the forge's numeric id of the user, since a login can pass to someone else")
+        raise ValueError("give the forge's numeric id of the user, since a login name can be given to someone else")
     return text
 
 
@@ -40,7 +40,7 @@ class Forge(Remote):
         if given not in ((True, False, False), (False, True, True)) or (self.app_id and self.kind != "github"):
             raise ValueError("give `token_env`, or for a GitHub App both `app_id` and `app_key_env`")
         if CHECK in self.checks:
-            raise ValueError(f"`{CHECK}` is Sordino's own check, so it would start runs without end. Remove it")
+            raise ValueError(f"`{CHECK}` is Sordino's own check, so it would start runs in an endless loop. Remove it")
         if self.address and self.is_github_com:
             raise ValueError("github.com has its API at another host. Remove `address`")
         return self
@@ -51,6 +51,6 @@ class Forge(Remote):
 
     @property
     def api_url(self) -> str:
-        return (
-            "https://api.github.com" if self.is_github_com else f"{self.url}/api/v{3 if self.kind == 'github' else 1}"
-        )
+        if self.is_github_com:
+            return "https://api.github.com"
+        return f"{self.url}/api/v3" if self.kind == "github" else f"{self.url}/api/v1"

@@ -7,7 +7,7 @@ from typing import Annotated, Literal, NamedTuple
 
 from pydantic import Field
 
-from sordino._verify.records import Record
+from sordino._verify.core.lines import JsonObject
 
 from .fields import Name, Text
 from .plan import Plan, Task, check_graph
@@ -30,8 +30,8 @@ class Share(NamedTuple):
 
     folder: Path
     plan: Plan
-    document: Document  # Its places are those of this part, and its lines those of the whole file.
-    needs: list[Record]  # What its tasks need in other repositories.
+    document: Document  # Its task indexes are those of this part, and its line numbers those of the whole file.
+    needs: list[JsonObject]  # What its tasks need in other repositories.
 
 
 def is_group(document: Document) -> bool:
@@ -39,34 +39,39 @@ def is_group(document: Document) -> bool:
 
 
 def _share(group: Group, document: Document, repo: str, folder: Path) -> Share:
-    homes, tasks, needs = {task.id: task.repo for task in group.tasks}, list[Task](), list[Record]()
-    places: dict[int | str, int] = {}
-    for at, task in enumerate(group.tasks):
+    repo_of = {task.id: task.repo for task in group.tasks}
+    tasks: list[Task] = []
+    needs: list[JsonObject] = []
+    new_index: dict[int | str, int] = {}
+    for index, task in enumerate(group.tasks):
         if task.repo != repo:
             continue
-        if any(homes[condition.task] != repo for condition in task.when):
-            raise document.error(("tasks", at, "when"), "artifacts stay with their repository. Name one of this one's.")
-        needs += [{"task": task.id, "repo": homes[need], "on": need} for need in task.needs if homes[need] != repo]
-        own = {name: getattr(task, name) for name in Task.model_fields}
-        places[at] = len(tasks)
-        tasks.append(Task.model_validate(own | {"needs": [need for need in task.needs if homes[need] == repo]}))
+        if any(repo_of[condition.task] != repo for condition in task.when):
+            raise document.error(
+                ("tasks", index, "when"),
+                "artifacts stay with their repository. Name an artifact task of this repository.",
+            )
+        needs += [{"task": task.id, "repo": repo_of[need], "on": need} for need in task.needs if repo_of[need] != repo]
+        fields = {name: getattr(task, name) for name in Task.model_fields}
+        new_index[index] = len(tasks)
+        tasks.append(Task.model_validate(fields | {"needs": [need for need in task.needs if repo_of[need] == repo]}))
     if not tasks:
         raise document.error(
             ("repos", repo), f"no task is in `{repo}`. Remove it, or list it under `mounts` to read it."
         )
     of_tasks = ((place, line) for place, line in document.lines.items() if place[:1] == ("tasks",) and place[1:])
-    lines = {("tasks", places[place[1]], *place[2:]): line for place, line in of_tasks if place[1] in places}
+    lines = {("tasks", new_index[place[1]], *place[2:]): line for place, line in of_tasks if place[1] in new_index}
     return Share(path_from(folder, group.repos[repo]), Plan(tasks=tasks), replace(document, lines=lines), needs)
 
 
 def split(document: Document, folder: Path) -> tuple[dict[str, Share], str]:
-    """The parts, each after those that it needs, and how they are delivered. Paths are taken from `folder`."""
+    """Return each repository's part, in dependency order, and the delivery mode. Paths are relative to `folder`."""
     group = document.parse(Group)
     check_graph(group.tasks, document)
-    for at, task in enumerate(group.tasks):
+    for index, task in enumerate(group.tasks):
         if task.repo not in group.repos:
             message = f"`{task.repo}` is not under `repos`. {suggest(task.repo, list(group.repos))}"
-            raise document.error(("tasks", at, "repo"), message)
+            raise document.error(("tasks", index, "repo"), message)
     shares = {repo: _share(group, document, repo, folder) for repo in group.repos}
     graph = {repo: [need["repo"] for need in share.needs] for repo, share in shares.items()}
     try:

@@ -1,4 +1,4 @@
-"""The hooks through which built-in parts and plugins alike are offered. Only the site's profile can load a plugin."""
+"""The hooks that offer both built-in parts and plugins. Only the site's profile can load a plugin."""
 
 import re
 import sys
@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any
 
 import pluggy
 
+from sordino._verify.core.lines import JsonObject
 from sordino._verify.policy.decisions import digest
-from sordino._verify.records import Record
 from sordino.errors import SordinoError
 from sordino.home import state_folder
 
@@ -25,7 +25,8 @@ if TYPE_CHECKING:
 
 GROUP = "sordino"
 _registering = threading.Lock()
-hookimpl, _hookspec = pluggy.HookimplMarker(GROUP), pluggy.HookspecMarker(GROUP)
+hookimpl = pluggy.HookimplMarker(GROUP)
+_hookspec = pluggy.HookspecMarker(GROUP)
 
 
 class _Hooks:
@@ -46,6 +47,7 @@ class _Hooks:
 
 
 def installed() -> dict[str, list["EntryPoint"]]:
+    """Return the entry points of all installed plugins, by name. None is loaded."""
     from importlib.metadata import entry_points  # It takes longer to import than all that a small run needs.
 
     found: dict[str, list[EntryPoint]] = {}
@@ -54,8 +56,11 @@ def installed() -> dict[str, list["EntryPoint"]]:
     return found
 
 
-def facts(point: "EntryPoint") -> Record:
-    """From the files themselves, with none of them run. The digest is the same wherever one wheel is installed."""
+def facts(point: "EntryPoint") -> JsonObject:
+    """Return a plugin's package, version and digest, without running any of its code.
+
+    The digest is the same wherever the same wheel is installed.
+    """
     assert point.dist
     files = {}
     for file in point.dist.files or ():
@@ -65,49 +70,57 @@ def facts(point: "EntryPoint") -> Record:
     module = point.module.replace(".", "/")
     if not files.keys() & {f"{module}.py", f"{module}/__init__.py"}:
         raise SordinoError(
-            f"the plugin `{point.name}` does not hold its own code. Install it from a wheel, not with -e."
+            f"the plugin `{point.name}` is installed without its source files. Install it from a wheel, not with -e."
         )
     return {"package": point.dist.name, "version": point.dist.version, "digest": digest([point.value, files])}
 
 
-def _load(manager: pluggy.PluginManager, listed: str, points: list["EntryPoint"]) -> Record:
-    if not (written := re.fullmatch(r"([^@]+)(?:@sha256:([0-9a-f]{64}))?", listed)):
+def _load(manager: pluggy.PluginManager, listed: str, points: list["EntryPoint"]) -> JsonObject:
+    written = re.fullmatch(r"([^@]+)(?:@sha256:([0-9a-f]{64}))?", listed)
+    if not written:
         raise SordinoError("write a plugin as NAME, or as the NAME@sha256:DIGEST that `sordino plugins` prints.")
     name, pinned = written.groups()
     if len(points) != 1:
         raise SordinoError(f"{len(points)} installed packages offer the plugin `{name}`. Install exactly one.")
-    if (found := facts(points[0]))["digest"] != pinned and pinned:
+    found = facts(points[0])
+    if pinned and found["digest"] != pinned:
         raise SordinoError(f"the plugin `{name}` now has the digest {found['digest']}. Review it, and pin that.")
     try:
         manager.register(points[0].load(), name)
         manager.check_pending()
     except Exception as error:  # noqa: BLE001 - a plugin's own code can raise anything
-        raise SordinoError(f"the plugin `{name}` cannot be loaded: {error!r}. Mend it, or remove it.") from None
+        raise SordinoError(f"the plugin `{name}` cannot be loaded: {error!r}. Fix it, or remove it.") from None
     return found
 
 
 @cache
-def _loaded() -> tuple[pluggy.PluginManager, Record]:
-    manager, profile, found = pluggy.PluginManager(GROUP), read_profile(state_folder(), Config(), Document("")), {}
+def _loaded() -> tuple[pluggy.PluginManager, JsonObject]:
+    profile = read_profile(state_folder(), Config(), Document(""))
+    found = {}
+    manager = pluggy.PluginManager(GROUP)
     manager.add_hookspecs(_Hooks)
     points = installed() if profile.settings.plugins else {}
-    for at, listed in enumerate(profile.settings.plugins):
+    for index, listed in enumerate(profile.settings.plugins):
         try:
             name = listed.partition("@")[0]
             found[name] = _load(manager, listed, points.get(name, []))
         except (SordinoError, OSError) as error:
-            raise profile.document.error(("plugins", at), str(error)) from None
+            raise profile.document.error(("plugins", index), str(error)) from None
     return manager, found
 
 
-def plugins() -> Record:
-    """For the record."""
+def plugins() -> JsonObject:
+    """Return the facts of each loaded plugin, for the log."""
     return _loaded()[1]
 
 
 def offered(kind: str, own_module: str | None = None) -> dict[str, Any]:
-    """`own_module` implements the hook for what is built in. Nothing may take another's name."""
-    manager, found = _loaded()[0], dict[str, Any]()
+    """Return everything of this kind that Sordino and its plugins offer, by name. Names must be unique.
+
+    `own_module` is the module that implements the hook for the built-in ones.
+    """
+    manager, _ = _loaded()
+    found: dict[str, Any] = {}
     with _registering:
         if own_module and not manager.has_plugin(own_module):
             manager.register(sys.modules[own_module], own_module)
@@ -120,10 +133,10 @@ def offered(kind: str, own_module: str | None = None) -> dict[str, Any]:
 
 
 def called(name: str, function: Any, *arguments: object) -> Any:
-    """A plugin's fault is an error like any other, and so stops a run."""
+    """Call a plugin's function. Any exception becomes a `SordinoError`, and so stops a run."""
     try:
         return function(*arguments)
     except SordinoError:
         raise
     except Exception as error:  # noqa: BLE001 - as above
-        raise SordinoError(f"`{name}` failed: {error!r}. Mend its plugin, or its use.") from None
+        raise SordinoError(f"`{name}` failed: {error!r}. Fix the plugin, or its settings.") from None

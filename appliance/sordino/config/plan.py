@@ -1,4 +1,4 @@
-"""A plan: tasks, and the order that they need."""
+"""A plan: tasks, and the dependencies between them."""
 
 from collections.abc import Sequence
 from graphlib import CycleError, TopologicalSorter
@@ -12,6 +12,8 @@ from .yamlfile import Document, Model, read_yaml, suggest
 
 
 class Signal(Model):
+    """One item of a task's `done_when`."""
+
     exists: Pattern | None = None
     run: Command | None = None
 
@@ -23,7 +25,7 @@ class Signal(Model):
 
 
 class Condition(Model):
-    """On the files of an artifact."""
+    """One item of a task's `when`: a test on the files of an artifact."""
 
     task: Name
     has: Pattern | None = None
@@ -73,12 +75,13 @@ class Task(Model):
 
     @property
     def after(self) -> list[str]:
+        """The tasks that must end first: those in `needs`, and those that `when` names."""
         return list(dict.fromkeys([*self.needs, *(condition.task for condition in self.when)]))
 
     @property
     def checks(self) -> dict[str, str]:
         """The commands of `done_when`, under the names that they have as gates."""
-        return {f"done_when.{at}": signal.run for at, signal in enumerate(self.done_when, 1) if signal.run}
+        return {f"done_when.{index}": signal.run for index, signal in enumerate(self.done_when, 1) if signal.run}
 
 
 class Plan(Model):
@@ -97,25 +100,29 @@ def parse_plan(document: Document) -> Plan:
 
 
 def check_graph(tasks: Sequence[Task], document: Document) -> None:
+    """Raise unless ids are unique, every dependency exists, and there is no cycle."""
     # Ids name receipt files, and an auditor's disk may not tell `a` from `A`.
     first: dict[str, int] = {}
-    for at, task in enumerate(tasks):
-        if (earlier := first.setdefault(task.id.lower(), at)) != at:
+    for index, task in enumerate(tasks):
+        earlier = first.setdefault(task.id.lower(), index)
+        if earlier != index:
             line = document.lines.get(("tasks", earlier))
             where = f" on line {line}" if line else ""
-            message = f"the id `{task.id}` is already used{where}, letter case aside. Rename one of them."
-            raise document.error(("tasks", at, "id"), message)
+            message = f"the id `{task.id}` is already used{where}, ignoring letter case. Rename one of them."
+            raise document.error(("tasks", index, "id"), message)
     graph = {task.id: task.after for task in tasks}
     artifacts = {task.id for task in tasks if task.kind == "artifact"}
-    for at, task in enumerate(tasks):
+    for index, task in enumerate(tasks):
         for position, condition in enumerate(task.when):
             if condition.task not in artifacts:
                 message = f"a condition is on the files of an artifact, and no task `{condition.task}` makes one."
-                raise document.error(("tasks", at, "when", position), f"{message} Name a task with `kind: artifact`.")
+                raise document.error(
+                    ("tasks", index, "when", position), f"{message} Name a task with `kind: artifact`."
+                )
         for position, need in enumerate(task.needs):
             if need not in graph:
                 message = f"`{task.id}` needs `{need}`, which is not a task. {suggest(need, list(graph))}"
-                raise document.error(("tasks", at, "needs", position), message)
+                raise document.error(("tasks", index, "needs", position), message)
     try:
         TopologicalSorter(graph).prepare()
     except CycleError as error:

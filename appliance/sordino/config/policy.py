@@ -1,5 +1,6 @@
 """A policy file, and the JSON that a run records of it."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from decimal import Decimal
 from pathlib import Path
@@ -7,11 +8,11 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
+from sordino._verify.core.lines import JsonObject
 from sordino._verify.extensions.anomalies import WINDOW
 from sordino._verify.policy import ssh_signatures
 from sordino._verify.policy.approvals import DEFAULT_EXPIRY
 from sordino._verify.policy.decisions import ADDITIVE, BOUNDS, digest, roles_with, tighten
-from sordino._verify.records import Record
 
 from .fields import Duration, Line, Name, Pattern, Sha256, Text
 from .project import Gate
@@ -123,7 +124,7 @@ class Anomalies(Model):
             raise ValueError("`approval` names `burn`, and no rate is set. Add `burn: [{cost: 5, within: 10m}]`")
         return self
 
-    def as_json(self) -> Record:
+    def as_json(self) -> JsonObject:
         burn = [{"cost": int(rule.cost * 1_000_000), "within": rule.within} for rule in self.burn]
         return self.model_dump() | {"z": int(self.z * 100), "burn": burn}
 
@@ -149,23 +150,27 @@ class Rules(Model):
     require_sinks: bool | None = None
     require_independence: bool = False
 
-    def as_json(self) -> Record:
+    def as_json(self) -> JsonObject:
         found = self.model_dump(exclude_defaults=True, exclude={"extends", "require_independence"})
         if self.approvals:
             found["approvals"] = [rule.model_dump() for rule in self.approvals]
         if self.gates:
             found["gates"] = [gate.as_json() for gate in self.gates]
-        found |= {"roles": {name: role or {} for name, role in found["roles"].items()}} if self.roles else {}
-        for bound in found.get("budgets", {}).values():
-            bound |= {"cost": int(bound["cost"] * 1_000_000)} if "cost" in bound else {}
-        return found | ({"anomalies": self.anomalies.as_json()} if self.anomalies else {})
+        if self.roles:
+            found["roles"] = {name: role or {} for name, role in found["roles"].items()}
+        for budget in found.get("budgets", {}).values():
+            if "cost" in budget:
+                budget["cost"] = int(budget["cost"] * 1_000_000)
+        if self.anomalies:
+            found["anomalies"] = self.anomalies.as_json()
+        return found
 
 
 @dataclass(frozen=True)
 class Policy:
-    rules: Record
+    rules: JsonObject
     files: list[Path]  # Those that it was read from.
-    # This only keeps a run from starting. It is no part of the digest, since the verifier works out from `people`
+    # This only stops a run from starting. It is not part of the digest, since the verifier works out from `people`
     # whether each approval was independent, under any policy.
     require_independence: bool = False
 
@@ -179,10 +184,12 @@ def shipped() -> list[str]:
 
 
 def find(written: str, folder: Path) -> Path:
+    """Return the file of a shipped policy, or else the path relative to `folder`."""
     return _SHIPPED / f"{written}.yaml" if written in shipped() else path_from(folder, written)
 
 
-def _overlaid(base: Record, own: Record) -> Record:
+def _overlaid(base: JsonObject, own: JsonObject) -> JsonObject:
+    """Return `own` laid over the policy that it extends. Additive lists are joined, and other values replaced."""
     merged = base | own
     for key in base.keys() & own.keys():
         if isinstance(own[key], dict):
@@ -192,10 +199,10 @@ def _overlaid(base: Record, own: Record) -> Record:
     return merged
 
 
-def _read(path: Path) -> tuple[Record, Rules, Document]:
+def _read(path: Path) -> tuple[JsonObject, Rules, Document]:
     document = read_yaml(path)
     if document.data is None or len(document.text) > MAX_RECORDED:
-        raise document.error((), "a policy cannot be empty, or pass 1 MiB. For one with no rule, write {}.")
+        raise document.error((), "a policy cannot be empty, or larger than 1 MiB. For one with no rule, write {}.")
     own = document.parse(Rules)
     if own.extends is not None and own.extends not in shipped():
         raise document.error(
@@ -211,60 +218,77 @@ def _read(path: Path) -> tuple[Record, Rules, Document]:
     return _overlaid(rules, own.as_json()), own, document
 
 
-def _check(rules: Record, own: Rules, document: Document) -> None:
+def _has_role(person: JsonObject, roles: Iterable[str]) -> bool:
+    return not set(person.get("roles", ())).isdisjoint(roles)
+
+
+def _check_roles(rules: JsonObject, own: Rules, document: Document) -> None:
+    """Raise unless every role that is named exists, and every role that must approve is able to."""
     people = rules.get("people", {})
     known = list(rules.get("roles") or {role for person in people.values() for role in person.get("roles", ())})
-    asked: dict[Place, str] = {("approvals", at, "role"): rule.role for at, rule in enumerate(own.approvals)}
-    named = {("people", n, "roles", at): role for n, p in own.people.items() for at, role in enumerate(p.roles)}
+    required: dict[Place, str] = {("approvals", index, "role"): rule.role for index, rule in enumerate(own.approvals)}
     if own.anomalies and own.anomalies.approval and own.anomalies.approval.role:
-        asked["anomalies", "approval", "role"] = own.anomalies.approval.role
-    for place, role in (asked | named).items():
+        required["anomalies", "approval", "role"] = own.anomalies.approval.role
+    named = dict(required)
+    for name, person in own.people.items():
+        named |= {("people", name, "roles", index): role for index, role in enumerate(person.roles)}
+    for place, role in named.items():
         if role not in known:
             remedy = suggest(role, sorted(known)) if known else "Give it to someone under `people`."
             raise document.error(place, f"unknown role `{role}`. {remedy}")
     approving = roles_with(rules, "approve")
-    holders = [
-        person for person in people.values() if "key" in person and set(person.get("roles", ())) & set(approving)
-    ]
-    for place, role in asked.items():
-        if approving and role not in approving and not any(role in person["roles"] for person in holders):
+    approvers = [person for person in people.values() if "key" in person and _has_role(person, approving)]
+    for place, role in required.items():
+        if approving and role not in approving and not any(role in person["roles"] for person in approvers):
             raise document.error(place, f"`{role}` may not approve. Add `may: [approve]` to it.")
+
+
+def _check_people(rules: JsonObject, document: Document) -> None:
+    """Raise if two people share a key or an account, or if nobody may administer."""
+    people = rules.get("people", {})
     owners: dict[tuple[str, str], str] = {}
     for name, person in people.items():
-        for field, value in (("key", person.get("key", name)), ("account", person.get("account", name))):
-            if (first := owners.setdefault((field, value), name)) != name:
+        for field in ("key", "account"):
+            first = owners.setdefault((field, person.get(field, name)), name)
+            if first != name:
                 raise document.error(("people", name, field), f"{first} has this {field} too. Give each their own.")
     administering = roles_with(rules, "administer")
-    if administering and not any(set(person.get("roles", ())) & set(administering) for person in people.values()):
+    if administering and not any(_has_role(person, administering) for person in people.values()):
         raise document.error(("roles",), "nobody may administer, so nobody could change this. Give someone that role.")
-    growth, names = rules.get("growth", {}), [gate["name"] for gate in rules.get("gates", ())]
+
+
+def _check(rules: JsonObject, own: Rules, document: Document) -> None:
+    _check_roles(rules, own, document)
+    _check_people(rules, document)
+    growth = rules.get("growth", {})
     if growth.get("warn", 0) > growth.get("restart", 1 << 53):
         raise document.error(("growth",), "`warn` is above `restart`. Lower it.")
+    names = [gate["name"] for gate in rules.get("gates", ())]
     if len(set(names)) < len(names) or any(name.startswith("done_when.") for name in names):
         raise document.error(("gates",), "a gate's name is taken. Choose another.")
 
 
 def read_policy(path: Path, site: Policy | None = None) -> Policy:
-    """Under a site's policy, a file may hold only what makes that stricter."""
+    """Read and check a policy. Under a `site` policy, the file may only make that policy stricter."""
     rules, own, document = _read(path)
     if site is None:
         _check(rules, own, document)
         return Policy(rules, [path], own.require_independence)
     merged = tighten(site.rules, rules)
-    for key, value in own.as_json().items() if path.parent != _SHIPPED else ():
-        if not _is_kept(value, merged.get(key), key in (*ADDITIVE, *BOUNDS)):
-            raise document.error(
-                (key,), f"`{key}` would loosen or replace the site's policy {site.files[0]}. Remove it."
-            )
-    _check(
-        merged,
-        own.model_copy(update={"approvals": [Approval(**rule) for rule in rules.get("approvals", ())]}),
-        document,
-    )
+    if path.parent != _SHIPPED:
+        for key, value in own.as_json().items():
+            if not _is_kept(value, merged.get(key), additive=key in (*ADDITIVE, *BOUNDS)):
+                message = f"`{key}` would loosen or replace the site's policy {site.files[0]}. Remove it."
+                raise document.error((key,), message)
+    approvals = [Approval(**rule) for rule in rules.get("approvals", ())]
+    _check(merged, own.model_copy(update={"approvals": approvals}), document)
     return Policy(merged, [*site.files, path], site.require_independence or own.require_independence)
 
 
 def _is_kept(own: object, merged: object, additive: bool) -> bool:
+    """Return whether a value of the file survived the merge with the site's policy."""
     if isinstance(own, dict):
-        return isinstance(merged, dict) and all(_is_kept(v, merged.get(k), additive) for k, v in own.items())
+        return isinstance(merged, dict) and all(
+            _is_kept(value, merged.get(key), additive) for key, value in own.items()
+        )
     return own == merged or (additive and isinstance(own, list))

@@ -1,4 +1,4 @@
-"""A profile says where the appliance may connect. A site's own also pins what repositories may ask for."""
+"""A profile says where the appliance may connect. A site's own profile also limits what repositories may ask for."""
 
 import os
 from dataclasses import dataclass
@@ -68,15 +68,18 @@ class Profile:
         return Path(self.document.name).parent
 
     def pinned_name(self, endpoint: Endpoint) -> str | None:
+        """Return the name under which the site lists this endpoint's URL and model, or None."""
         pinned = (self.settings.endpoints or {}).items()
         return next(
             (name for name, other in pinned if (other.url, other.model) == (endpoint.url, endpoint.model)), None
         )
 
     def pins(self, path: Path) -> bool:
+        """Return whether the site's `mounts` cover this path."""
         return any(path.resolve().is_relative_to(Path(mount).resolve()) for mount in self.settings.mounts or ())
 
     def refusal(self, document: Document, place: tuple[str | int, ...], what: str) -> SordinoError:
+        """Return an error for a config value that the site's profile forbids."""
         return document.error(place, f"the site's profile {self.document.name} {what}. Remove this, or ask its owner.")
 
 
@@ -95,7 +98,7 @@ def _read(path: Path) -> tuple[Settings, Document]:
 
 
 def _site_file(home: Path) -> Path | None:
-    """Two of them are an error: whoever wrote the one that lost would believe it to be in force."""
+    """Return the site's profile file, or None. Two are an error, since one would be silently ignored."""
     named = os.environ.get("SORDINO_PROFILE")
     found = {Path(os.path.expanduser(named)).resolve()} if named else set()
     for path in (MACHINE_PROFILE, home / "profile.yaml"):
@@ -109,7 +112,9 @@ def _site_file(home: Path) -> Path | None:
 
 
 def read_profile(home: Path, config: Config, document: Document) -> Profile:
-    if (path := _site_file(home)) is None:
+    """Return the site's profile, or else the shipped one that the config names."""
+    path = _site_file(home)
+    if path is None:
         return Profile(*_read(_SHIPPED / f"{config.profile or 'airgap'}.yaml"), None)
     settings, own = _read(path)
     check_env(own, ("env",), settings.env)
@@ -123,28 +128,38 @@ def read_profile(home: Path, config: Config, document: Document) -> Profile:
     return profile
 
 
+def _narrowed(profile: Profile, name: str, asked: Endpoint, pinned: Endpoint, document: Document) -> Endpoint:
+    """Return the site's endpoint with the config's stricter values. Raises for any other difference."""
+    for key in sorted(asked.model_fields_set):
+        wanted, allowed = getattr(asked, key), getattr(pinned, key)
+        place = ("endpoints", name, key)
+        if key == "allow":
+            if extra := [field for field in wanted if field not in allowed]:
+                raise profile.refusal(document, place, f"does not allow `{extra[0]}`")
+        elif key == "max_concurrent" and (allowed is None or wanted < allowed):
+            continue
+        elif wanted != allowed:
+            raise profile.refusal(document, place, f"sets `{key}` otherwise")
+    return pinned.model_copy(update=asked.model_dump(include={"max_concurrent", "allow"}, exclude_unset=True))
+
+
 def _endpoints(profile: Profile, config: Config, document: Document) -> dict[str, Endpoint]:
-    pinned, chosen = profile.settings.endpoints, {}
+    pinned = profile.settings.endpoints
     if pinned is None:
         return config.endpoints
+    chosen = {}
     for name, asked in config.endpoints.items():
-        if (theirs := pinned.get(profile.pinned_name(asked) or "")) is None:
+        pinned_name = profile.pinned_name(asked)
+        if pinned_name is None:
             raise profile.refusal(document, ("endpoints", name), f"does not list {asked.model} at {asked.url}")
-        for key in sorted(asked.model_fields_set):
-            ours, bound = getattr(asked, key), getattr(theirs, key)
-            if key == "allow":
-                if more := [each for each in ours if each not in bound]:
-                    raise profile.refusal(document, ("endpoints", name, key), f"does not allow `{more[0]}`")
-            elif ours != bound and not (key == "max_concurrent" and ours < (bound or ours + 1)):
-                raise profile.refusal(document, ("endpoints", name, key), f"sets `{key}` otherwise")
-        lowered = asked.model_dump(include={"max_concurrent", "allow"}, exclude_unset=True)
-        chosen[name] = theirs.model_copy(update={"max_concurrent": theirs.max_concurrent} | lowered)
+        chosen[name] = _narrowed(profile, name, asked, pinned[pinned_name], document)
     return chosen or pinned
 
 
 def tightened(profile: Profile, config: Config, document: Document, root: Path) -> Config:
-    """The config that is in force: the site's settings, less whatever the repository gives up."""
-    site, limits = profile.settings, config.limits
+    """Return the effective config: the site's settings, narrowed by the repository's. Raises if it asks for more."""
+    site = profile.settings
+    limits = config.limits
     if site.limits:
         asked = limits.model_dump(exclude_unset=True)
         for key, value in asked.items():
@@ -152,13 +167,17 @@ def tightened(profile: Profile, config: Config, document: Document, root: Path) 
                 raise profile.refusal(document, ("limits", key), f"allows at most {getattr(site.limits, key)}")
         limits = site.limits.model_copy(update=asked)
     mounts = [path_from(root, written) for written in config.mounts]
-    for at, mount in enumerate(mounts if site.mounts is not None else ()):
-        if not (profile.pins(mount) or mount.resolve().is_relative_to(root)):
-            raise profile.refusal(document, ("mounts", at), f"does not list {mount.resolve()}")
+    if site.mounts is not None:
+        for index, mount in enumerate(mounts):
+            if not (profile.pins(mount) or mount.resolve().is_relative_to(root)):
+                raise profile.refusal(document, ("mounts", index), f"does not list {mount.resolve()}")
+    # A site's mount applies in full, unless the config names only parts of it.
     whole = [pinned for pinned in site.mounts or () if not any(mount.is_relative_to(pinned) for mount in mounts)]
-    for at, name in enumerate(config.mirrors or ()):
+    for index, name in enumerate(config.mirrors or ()):
         if name not in site.mirrors:
-            raise document.error(("mirrors", at), f"the profile has no mirror `{name}`. Only a site's can list one.")
+            raise document.error(
+                ("mirrors", index), f"the profile has no mirror `{name}`. Only a site's profile can list one."
+            )
     return config.model_copy(
         update={
             "endpoints": _endpoints(profile, config, document),

@@ -8,7 +8,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from sordino._verify.records import Record
+from sordino._verify.core.lines import JsonObject
 from sordino.errors import SordinoError
 
 from .fields import Argument, Command, Name, Pattern, Seconds, Text, Variable
@@ -31,11 +31,12 @@ class Agent(Model):
     def _one_kind(self) -> Self:
         if self.effort and self.adapter not in (None, "builtin"):
             raise ValueError("`effort` is for `builtin` or a `command`. Give this agent its own flag in `args`")
-        self.env.update({"SORDINO_EFFORT": self.effort} if self.effort else {})
+        if self.effort:
+            self.env["SORDINO_EFFORT"] = self.effort
         if (self.adapter is None) == (self.command is None):
             raise ValueError("give either `adapter` or `command`")
         if self.adapter and "protocol" in self.model_fields_set:
-            raise ValueError("`protocol` goes with `command`. An adapter knows its own")
+            raise ValueError("`protocol` is only for `command`. An adapter sets its own")
         return self
 
 
@@ -45,12 +46,14 @@ class Gate(Model):
     timeout: Seconds = 1800
     judged_by: Annotated[list[Pattern], Field(max_length=1000)] = []
 
-    def as_json(self) -> Record:
-        """An empty `judged_by` is left out, so that it changes no policy's digest."""
+    def as_json(self) -> JsonObject:
+        """Return the gate as the log records it. An empty `judged_by` is left out, so that digests stay stable."""
         return self.model_dump(exclude=None if self.judged_by else {"judged_by"})
 
 
 class OwnGate(Gate):
+    """A gate in the project's config, which may also be provided by a plugin."""
+
     run: Command = ""
     uses: Annotated[list[Argument], Field(min_length=1)] | None = Field(None, exclude=True)
 
@@ -70,6 +73,8 @@ class Review(Model):
 
 
 class Rung(Model):
+    """One item of a role's `use`: an agent to try, and its endpoint."""
+
     agent: Name | None = None
     endpoint: Name | None = None
 
@@ -141,7 +146,7 @@ def check_env(document: Document, place: Place, env: dict[str, str]) -> None:
 
 
 def refuse_nested_config(root: Path, folder: Path) -> None:
-    """Only the config at the repository's root is read. Whoever stands beside another would expect its gates."""
+    """Raise if there is a config between `folder` and the root. It would be ignored, against its author's intent."""
     for inner in (folder, *folder.parents):
         if inner == root or root not in inner.parents:
             return
@@ -155,35 +160,39 @@ def refuse_nested_config(root: Path, folder: Path) -> None:
 
 
 def read_config(root: Path, recorded: str | None = None) -> tuple[Config, Document]:
+    """Return the repository's config. `recorded` is the text that an earlier run used, if that is wanted."""
     path = root / CONFIG_NAME
     if recorded is None and not os.path.lexists(path):
         refuse_misnamed(path)
         return Config(), Document(str(path))
-    document = (
-        read_yaml(path) if recorded is None else parse_yaml(Document(f"{path}, as recorded", recorded, recorded=True))
-    )
+    if recorded is None:
+        document = read_yaml(path)
+    else:
+        document = parse_yaml(Document(f"{path}, as recorded", recorded, recorded=True))
     config = document.parse(Config)
     check_env(document, ("env",), config.env)
     for name, agent in config.agents.items():
         check_env(document, ("agents", name, "env"), agent.env)
     taken = set()
     for key in ("gates", "reviews"):
-        for at, name in enumerate(gate.name for gate in getattr(config, key)):
+        for index, name in enumerate(gate.name for gate in getattr(config, key)):
             if name in taken or name.startswith("done_when."):
-                raise document.error((key, at, "name"), f"the gate name `{name}` is taken. Choose another.")
+                raise document.error((key, index, "name"), f"the gate name `{name}` is taken. Choose another.")
             taken.add(name)
     endpoints = {name: endpoint.anchored(root) for name, endpoint in config.endpoints.items()}
     return config.model_copy(update={"endpoints": endpoints}), document
 
 
 def check_agents(config: Config, document: Document) -> None:
-    """Once the site's endpoints are among the config's."""
+    """Raise if the config names an unknown endpoint. Call it after the site's endpoints have been added."""
     named: dict[Place, str | None] = {("planner", "endpoint"): config.planner.endpoint}
     named |= {("agents", name, "endpoint"): agent.endpoint for name, agent in config.agents.items()}
     for name, role in config.roles.items():
-        named |= {("roles", name, "use", at): rung.endpoint for at, rung in enumerate(role.use)}
-    for at, review in enumerate(config.reviews):
-        named |= {("reviews", at, "endpoints", n): endpoint for n, endpoint in enumerate(review.endpoints)}
+        named |= {("roles", name, "use", index): choice.endpoint for index, choice in enumerate(role.use)}
+    for index, review in enumerate(config.reviews):
+        named |= {
+            ("reviews", index, "endpoints", position): endpoint for position, endpoint in enumerate(review.endpoints)
+        }
     for place, endpoint in named.items():
         if endpoint is not None and endpoint not in config.endpoints:
             known = list(config.endpoints)

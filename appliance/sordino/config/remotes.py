@@ -80,7 +80,7 @@ class Remote(Model):
         return self
 
     def anchored(self, folder: Path) -> Self:
-        """With its files as real paths, so that moving a link does not go unnoticed."""
+        """Return a copy whose files are resolved absolute paths, so that redirecting a link is noticed."""
         given = {name: path for name in _FILES if (path := getattr(self, name))}
         return self.model_copy(update={name: str(path_from(folder, path).resolve()) for name, path in given.items()})
 
@@ -97,7 +97,8 @@ class Endpoint(Remote):
     @classmethod
     def _base_url(cls, url: str) -> str:
         for route in ("/chat/completions", "/messages", "/responses"):
-            url = url.removesuffix(route) if urlsplit(url).path.endswith(route) else url
+            if urlsplit(url).path.endswith(route):
+                url = url.removesuffix(route)
         versioned = any(name[:1] == "v" and name[1:2].isdigit() for name in urlsplit(url).path.split("/"))
         return url if versioned else url + "/v1"
 
@@ -158,13 +159,13 @@ class Syslog(Model):
         return self.url.removeprefix("unix://") if self.url.startswith("unix:") else None
 
     def remote(self) -> Remote:
-        """The same host as a web server, so that a profile admits both by one rule."""
+        """Return the same host as an HTTP remote, so that the profile checks both by one rule."""
         url = {"tcp": "http", "tls": "https"}[self.url[:3]] + self.url[3:]
         return Remote(url=url, **self.model_dump(exclude={"url", "facility"}))
 
 
 class SinkSettings(Model):
-    """Which of these it needs is for each kind to say."""
+    """A sink in the site's profile. Each kind of sink checks which of these fields it needs."""
 
     kind: Name
     path: Line
@@ -177,4 +178,5 @@ class SinkSettings(Model):
 
 
 def path_from(folder: Path, written: str) -> Path:
+    """Return a user's path as an absolute one, with `~` expanded. A relative path starts at `folder`."""
     return Path(os.path.normpath(folder / os.path.expanduser(written)))

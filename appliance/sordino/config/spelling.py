@@ -35,10 +35,10 @@ def _described(char: str) -> str:
     return f"U+{ord(char):04X} ({unicodedata.name(char, 'a control character').lower()})"
 
 
-def _odd_character(pattern: str, at: int) -> str | None:
-    char = pattern[at]
+def _odd_character(pattern: str, position: int) -> str | None:
+    char = pattern[position]
     if char in _QUOTES:
-        inside_a_word = pattern[at - 1 : at].isalnum() and pattern[at + 1 : at + 2].isalnum()
+        inside_a_word = pattern[position - 1 : position].isalnum() and pattern[position + 1 : position + 2].isalnum()
         if char in _APOSTROPHES and inside_a_word:
             return None
         return (
@@ -55,11 +55,11 @@ def _odd_character(pattern: str, at: int) -> str | None:
     return None
 
 
-def _slips(pattern: str) -> Iterator[tuple[int, str]]:
+def _mistakes(pattern: str) -> Iterator[tuple[int, str]]:
     """Yield the position of each character that is probably a mistake, with the cause and the remedy."""
-    for at in range(len(pattern)):
-        if cause := _odd_character(pattern, at):
-            yield at, cause
+    for position in range(len(pattern)):
+        if cause := _odd_character(pattern, position):
+            yield position, cause
     for found in _LIST_DASH.finditer(pattern):
         yield found.start(1), f"the dash of a list has become part of one name. {_ONE_EACH}"
     for found in _TWO_WILDCARDS.finditer(pattern):
@@ -74,18 +74,18 @@ def read_pattern(written: str) -> str:
     A backslash before any other character is left in place.
     """
     pieces = re.findall(r"\\?.", written, re.DOTALL)  # One for each character of the pattern.
-    slips = dict(_slips("".join(piece[-1] for piece in pieces)))
-    for at, cause in slips.items():
-        if len(pieces[at]) == 1:
+    mistakes = dict(_mistakes("".join(piece[-1] for piece in pieces)))
+    for position, cause in mistakes.items():
+        if len(pieces[position]) == 1:
             shown = written[:80].replace("\n", " ")
             raise ValueError(f"in `{shown}`, {cause}. If a real name has that character, put \\ before it")
-    return "".join(piece[-1] if at in slips else piece for at, piece in enumerate(pieces))
+    return "".join(piece[-1] if position in mistakes else piece for position, piece in enumerate(pieces))
 
 
 def write_pattern(pattern: str) -> str:
     """Return the text that `read_pattern` reads as this pattern."""
-    slips = dict(_slips(pattern))
-    return "".join(f"\\{char}" if at in slips else char for at, char in enumerate(pattern))
+    mistakes = dict(_mistakes(pattern))
+    return "".join(f"\\{char}" if position in mistakes else char for position, char in enumerate(pattern))
 
 
 def number_slip(written: str, whole: bool) -> str | None:

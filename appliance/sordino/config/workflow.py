@@ -10,14 +10,15 @@ from .plan import ChangesTests, Signal, SignOff
 from .yamlfile import Model
 
 MAX_ROUNDS = 20
-STEP_ID, INPUT_NAME = r"[A-Za-z0-9][A-Za-z0-9_-]{0,49}", r"[a-z][a-z0-9_]{0,49}"
+STEP_ID = r"[A-Za-z0-9][A-Za-z0-9_-]{0,49}"
+INPUT_NAME = r"[a-z][a-z0-9_]{0,49}"
 TEST = rf"({STEP_ID}) +(?:(passed|failed)|(has|lacks) +(\S.*))"
-_OF_TASKS = {"title", "attempts", "timeout", "approval"}
+_TASK_KEYS = {"title", "attempts", "timeout", "approval"}
 # Each kind of step is named by one key, and takes these as well as `id`, `needs` and `when`.
 KINDS = {
-    "prompt": _OF_TASKS | {"agent", "role", "skills", "owns", "done_when", "kind", "result", "changes_tests"},
-    "run": _OF_TASKS | {"allow_failure", "lands", "owns", "result", "changes_tests"},
-    "plan": _OF_TASKS | {"agent"},
+    "prompt": _TASK_KEYS | {"agent", "role", "skills", "owns", "done_when", "kind", "result", "changes_tests"},
+    "run": _TASK_KEYS | {"allow_failure", "lands", "owns", "result", "changes_tests"},
+    "plan": _TASK_KEYS | {"agent"},
     "approve": {"title", "approval"},
     "loop": set(),
 }
@@ -32,14 +33,14 @@ def _matching(pattern: str, remedy: str) -> AfterValidator:
     return AfterValidator(check)
 
 
-def _listed(value: object) -> object:
+def _as_list(value: object) -> object:
     return [value] if isinstance(value, str) else value
 
 
 StepId = Annotated[str, _matching(STEP_ID, "use up to 50 ASCII letters, digits, dashes and underscores")]
 InputName = Annotated[str, _matching(INPUT_NAME, "name an input with lower-case letters, digits and underscores")]
 Test = Annotated[str, _matching(TEST, "write `STEP passed`, `STEP failed`, `STEP has FILE` or `STEP lacks FILE`")]
-Tests = Annotated[list[Test], BeforeValidator(_listed)]
+Tests = Annotated[list[Test], BeforeValidator(_as_list)]
 
 
 class Input(Model):
@@ -90,12 +91,12 @@ class Step(Model):
         given = self.model_fields_set - {"id", "needs", "when"}
         if len(given & KINDS.keys()) != 1:
             raise ValueError("give just one of `prompt`, `run`, `plan`, `approve` and `loop`")
-        if stray := sorted(given - KINDS[self.action] - {self.action}):
-            raise ValueError(f"`{stray[0]}` does not go with `{self.action}`. Remove it")
+        if extra := sorted(given - KINDS[self.action] - {self.action}):
+            raise ValueError(f"`{extra[0]}` cannot be used with `{self.action}`. Remove it")
         if self.lands and self.allow_failure:
             raise ValueError("a command whose changes land must succeed. Remove `allow_failure`")
         if self.is_check and self.owns:
-            raise ValueError("`owns` bounds a change, and this command's is discarded. Add `lands: true`")
+            raise ValueError("`owns` limits a change, but this command's changes are discarded. Add `lands: true`")
         if self.result and not self.makes_files:
             raise ValueError("`result` names a file outside the repository. Use `kind: artifact`, and no `lands`")
         if self.result and re.search(r"[*?]", self.result):

@@ -26,7 +26,7 @@ MAX_BYTES = 16 << 20
 MAX_DEPTH = 32
 MAX_VALUES = 500_000  # This and MAX_BYTES count an alias as all that it stands for.
 _TOO_DEEP = f"the file nests deeper than {MAX_DEPTH} levels. Flatten it."
-_PAIR = re.compile(r"\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2}")
+_SURROGATE_PAIR = re.compile(r"\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2}")
 _GROUPED = re.compile(r"[0-9.]+,[0-9.]+")
 
 Place = tuple[str | int, ...]
@@ -46,13 +46,15 @@ class Model(BaseModel):
 
 @dataclass(frozen=True)
 class Written:
-    """The context in which pydantic reads or writes values as a person spells them, and not as a record holds them."""
+    """Marks, as pydantic's context, that values are spelt as in a user's file, and not as a record holds them."""
 
     joined: Collection[str] = ()  # The unquoted values that YAML has put together from several lines.
 
 
 @dataclass
 class Document:
+    """A file's text and parsed data, with the line of each value, for error messages."""
+
     name: str
     text: str = ""
     data: Any = None
@@ -77,17 +79,18 @@ class Document:
         try:
             parsed = model.model_validate({} if self.data is None else self.data, context=context)
         except ValidationError as invalid:
-            # A misspelt key also shows as a missing one, and the first says more.
+            # A misspelt key is also reported as a missing one. The unknown key is the more useful error.
             errors = sorted(invalid.errors(), key=lambda error: error["type"] != "extra_forbidden")
             lines = [
-                self.describe(error["loc"], _explain(model, error) + self._hidden_space(error)) for error in errors[:5]
+                self.describe(error["loc"], _explain(model, error) + self._no_break_space_hint(error))
+                for error in errors[:5]
             ]
             raise SordinoError("\n".join(lines)) from None
         if not self.recorded:
             self._check_numbers(parsed, self.data, ())
         return parsed
 
-    def _hidden_space(self, error: ErrorDetails) -> str:
+    def _no_break_space_hint(self, error: ErrorDetails) -> str:
         """Return a hint if the file's structure is wrong where it has a no-break space, which YAML takes for text."""
         if error["type"] not in ("extra_forbidden", "model_type", "dict_type", "list_type"):
             return ""
@@ -100,11 +103,11 @@ class Document:
     def _check_numbers(self, parsed: object, written: object, place: Place) -> None:
         """Refuse a number that was read, but that its writer may have meant otherwise."""
         if isinstance(written, str):
-            if type(parsed) in (int, Decimal) and (slip := number_slip(written, whole=type(parsed) is int)):
-                raise self.error(place, f"`{place[-1]}`: {slip}.")
+            if type(parsed) in (int, Decimal) and (mistake := number_slip(written, whole=type(parsed) is int)):
+                raise self.error(place, f"`{place[-1]}`: {mistake}.")
         elif isinstance(written, list) and isinstance(parsed, list):
-            for at, pair in enumerate(zip(parsed, written, strict=False)):
-                self._check_numbers(*pair, (*place, at))
+            for index, pair in enumerate(zip(parsed, written, strict=False)):
+                self._check_numbers(*pair, (*place, index))
         elif isinstance(written, dict) and isinstance(parsed, BaseModel | dict):
             values = parsed if isinstance(parsed, dict) else vars(parsed)
             for key, value in written.items():
@@ -112,6 +115,7 @@ class Document:
 
 
 def suggest(wrong: str, known: list[str]) -> str:
+    """Return a sentence that suggests the closest known name, or else lists the known names."""
     close = difflib.get_close_matches(wrong[:100].lower(), known, 1) or [k for k in known if k.lower() == wrong.lower()]
     return f"Did you mean `{close[0]}`?" if close else f"Use one of: {', '.join(known[:20])}."
 
@@ -147,23 +151,29 @@ def _explain(model: type[BaseModel], error: ErrorDetails) -> str:
     if kind in ("model_type", "dict_type"):
         return f"{subject} must be a mapping. Write `key: value` pairs."
     is_number = kind.startswith(("int_", "decimal_")) and isinstance(error["input"], str)
-    if is_number and (slip := number_slip(error["input"], whole=kind.startswith("int_"))):
-        return f"{subject}: {slip}."
+    if is_number and (mistake := number_slip(error["input"], whole=kind.startswith("int_"))):
+        return f"{subject}: {mistake}."
     if kind.startswith("int_"):
         return f"{subject} must be a whole number, with no unit."
     return f"{subject}: {error['msg'].removeprefix('Value error, ').replace('Input should', 'it must')}."
+
+
+def _as_list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
 
 
 def _line(event: Any) -> int:
     return int(event.start_mark.line) + 1
 
 
-def _pairs_joined(text: str) -> str:
-    """JSON spells a character such as an emoji as two escapes, and YAML reads neither."""
-    if not _PAIR.search(text) or not text.lstrip().startswith("{"):
+def _decode_surrogate_pairs(text: str) -> str:
+    """Replace each pair of surrogate escapes in JSON text with its character, since YAML cannot read them."""
+    if not _SURROGATE_PAIR.search(text) or not text.lstrip().startswith("{"):
         return text
     return re.sub(
-        r"\\\\|" + _PAIR.pattern, lambda found: json.loads(f'"{found[0]}"') if found[0][1] == "u" else found[0], text
+        r"\\\\|" + _SURROGATE_PAIR.pattern,
+        lambda found: json.loads(f'"{found[0]}"') if found[0][1] == "u" else found[0],
+        text,
     )
 
 
@@ -173,7 +183,7 @@ class _Builder:
     def __init__(self, document: Document) -> None:
         self._document = document
         self._events: Iterator[Any] = yaml.parse(
-            _pairs_joined(document.text), getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+            _decode_surrogate_pairs(document.text), getattr(yaml, "CSafeLoader", yaml.SafeLoader)
         )
         self._anchors: dict[str, tuple[Any, int, int]] = {}
         self._values = self._bytes = 0
@@ -224,7 +234,7 @@ class _Builder:
         self._bytes += size
         if self._values > MAX_VALUES or self._bytes > MAX_BYTES:
             limits = f"{MAX_VALUES} values or {MAX_BYTES >> 20} MiB"
-            raise self._refuse(event, f"with its aliases written out, the file passes {limits}. Split it.")
+            raise self._refuse(event, f"with its aliases written out, the file exceeds {limits}. Split it.")
 
     def _mapping(self, place: Place) -> dict[str, Any]:
         own: dict[str, Any] = {}
@@ -238,12 +248,13 @@ class _Builder:
                 raise self._refuse(event, f"`{key[:80]}` was already set on line {first}. Keep one of them.")
             self._document.lines[(*place, key)] = _line(event)
             own[key] = self._value(next(self._events), (*place, key))
-            if own[key] is None and isinstance(before, str) and _GROUPED.fullmatch(number := f"{before},{key}"):
+            number = f"{before},{key}" if own[key] is None and isinstance(before, str) else ""
+            if _GROUPED.fullmatch(number):
                 cause = f"inside {{ }} a comma ends the value, so `{number[:80]}` is cut in two"
                 raise self._refuse(event, f"{cause}. Write the number with no commas, and a point before any decimals.")
             before = own[key]
         merged = own.pop("<<", [])
-        for defaults in merged if isinstance(merged, list) else [merged]:
+        for defaults in _as_list(merged):
             if not isinstance(defaults, dict):
                 raise self._document.error((*place, "<<"), "`<<` takes a mapping, such as *defaults.")
             own |= {key: value for key, value in defaults.items() if key not in own}
@@ -251,7 +262,7 @@ class _Builder:
 
 
 def refuse_misnamed(path: Path) -> None:
-    """Running with no rules, beside a file that lists some, would be the worst way to misread it."""
+    """Raise if a file has almost this name, such as .yml for .yaml. Ignoring it would run without its rules."""
     for other in path.parent.glob("*.[Yy]*"):
         if other.name.lower() in (path.name, f"{path.stem}.yml", f"{path.name}.txt"):
             raise SordinoError(f"{other} is not read. Make it a file named {path.name}.")
@@ -262,6 +273,7 @@ def read_yaml(path: Path, name: str | None = None) -> Document:
 
 
 def read_text(path: Path, name: str | None = None) -> Document:
+    """Read a user's text file, in any Unicode encoding and with any line ends."""
     document = Document(name or str(path))
     try:
         with path.open("rb") as file:

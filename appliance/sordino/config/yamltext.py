@@ -12,7 +12,12 @@ class _Dumper(yaml.SafeDumper):
 
 
 def _text(dumper: yaml.SafeDumper, text: str) -> yaml.Node:
-    style = None if text.isprintable() else "|" if text.replace("\n", "").isprintable() else '"'
+    if text.isprintable():
+        style = None
+    elif text.replace("\n", "").isprintable():
+        style = "|"
+    else:
+        style = '"'
     return dumper.represent_scalar("tag:yaml.org,2002:str", text, style)
 
 

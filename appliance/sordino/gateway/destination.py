@@ -8,7 +8,7 @@ import ssl
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
-from sordino._verify.records import Record
+from sordino._verify.core.lines import JsonObject
 from sordino._verify.rules.isolation import is_inside
 from sordino._verify.text import decode_saved
 from sordino.config.profile import Profile
@@ -40,7 +40,7 @@ class Destination:
         """The host and port that we connect to."""
         return host_and_port(self.proxy or self.url)
 
-    def describe(self) -> Record:
+    def describe(self) -> JsonObject:
         proxy = self.proxy and urlsplit(self.proxy).netloc.rpartition("@")[2]
         return {"url": self.url, "addresses": list(self.addresses), "proxy": proxy}
 

@@ -24,13 +24,13 @@ LOG = "log.jsonl"
 _LEFT_OUT = ("work", "worker", "lock", "index.sqlite*", "catalog.sqlite*", "recall", "erasures-finished", ".*")
 # These can be large, so they are copied while runs go on. Whatever a record refers to was written before that record.
 _GROWING = ("content", "receipts", "artifacts", "details", "kept-skills", "kept-refs", "set-aside")
-_DRAFTS = shutil.ignore_patterns("*.erasing", "*.cose.draft", ".draft-*")
-_NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
+_TEMPORARY_FILES = shutil.ignore_patterns("*.erasing", "*.cose.draft", ".draft-*")
+_DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
 _TRIES = 3  # An erasure during the copy can spoil it.
 
 
-class _NoRoom(Exception):
-    """The backup's disk is full. This is no OSError, since `copytree` would go on after one."""
+class _DiskFull(Exception):
+    """The backup's disk is full. This is not an OSError, since `copytree` would continue after one."""
 
 
 def _is_left_out(path: Path) -> bool:
@@ -41,65 +41,66 @@ def _copy_file(source: str | Path, target: str | Path) -> None:
     try:
         shutil.copy2(source, target)
     except FileNotFoundError:
-        pass  # It was a draft, which has its real name by now. The verifier has the last word.
+        pass  # It was a temporary file, since renamed. Verifying the copy will catch any real loss.
     except OSError as error:
-        if error.errno in _NO_ROOM:
-            raise _NoRoom from error
+        if error.errno in _DISK_FULL:
+            raise _DiskFull from error
         raise
 
 
 def _copy(source: Path, target: Path) -> None:
     if source.is_dir():
         shutil.copytree(
-            source, target, ignore=None if source.name == "kept-skills" else _DRAFTS, copy_function=_copy_file
+            source, target, ignore=None if source.name == "kept-skills" else _TEMPORARY_FILES, copy_function=_copy_file
         )
     elif source.is_file():
         _copy_file(source, target)
 
 
-def _copy_state(log: Log, draft: Path) -> int:
-    """Returns the number of records in the copy."""
+def _copy_state(log: Log, temporary: Path) -> int:
+    """Copy the state folder, and return the number of records in the copy."""
     home = log.home
-    draft.mkdir(mode=0o700)
-    (draft / ".gitignore").write_text("*\n")  # Inside a work tree, `git add -A` would commit the signing key.
+    temporary.mkdir(mode=0o700)
+    (temporary / ".gitignore").write_text("*\n")  # Inside a work tree, `git add -A` would commit the signing key.
     if read_checkpoint(home).size < log.view().size:
         log.signer.file.unlock()  # Before the lock is held, since it may ask for a passphrase.
     with log.locked():
-        records, size = log.view().size, (home / LOG).stat().st_size
+        records = log.view().size
+        size = (home / LOG).stat().st_size
         if read_checkpoint(home).size < records:
             log.checkpoint()
         for path in home.iterdir():
             if path.name not in (LOG, *_GROWING) and not _is_left_out(path):
-                _copy(path, draft / path.name)
+                _copy(path, temporary / path.name)
     for name in (LOG, *_GROWING):
-        _copy(home / name, draft / name)
-    os.truncate(draft / LOG, size)
+        _copy(home / name, temporary / name)
+    os.truncate(temporary / LOG, size)
     return records
 
 
 def _require_replaceable(log: Log, folder: Path) -> None:
-    """Only an empty folder, or an earlier copy of this very log, may be replaced."""
+    """Raise unless the folder is absent, empty, or an earlier backup of this same log."""
     if folder.is_relative_to(log.home) or log.home.is_relative_to(folder):
-        raise SordinoError(f"{folder} overlaps the state folder {log.home}. Name a folder apart from it.")
+        raise SordinoError(f"{folder} overlaps the state folder {log.home}. Name a folder outside it.")
     if folder.is_mount():
         raise SordinoError(f"{folder} is a mount point, which cannot be replaced. Name a folder inside it.")
     if not folder.exists() or (folder.is_dir() and not any(folder.iterdir())):
         return
-    left_alone = "It was left alone: name another folder."
+    remedy = "It was left alone: name another folder."
     try:
         earlier = Checkpoint.parse((folder / "checkpoint").read_bytes())
     except (OSError, Failure):
-        raise SordinoError(f"{folder} holds something other than a backup. {left_alone}") from None
+        raise SordinoError(f"{folder} holds something other than a backup. {remedy}") from None
     index = log.view()
     if not (0 < earlier.size <= index.size and index.root(earlier.size) == earlier.root):
-        raise SordinoError(f"{folder} holds another log, or records that this log lacks. {left_alone}")
+        raise SordinoError(f"{folder} holds another log, or records that this log lacks. {remedy}")
     for path in folder.iterdir():
         if not (path.name in _GROWING or _is_left_out(path) or (log.home / path.name).exists()):
             raise SordinoError(f"{path} is not in the state folder, and would be lost. Move it out of the backup.")
 
 
 @contextmanager
-def _alone_in(parent: Path) -> Iterator[None]:
+def _locked(parent: Path) -> Iterator[None]:
     descriptor = os.open(parent, os.O_RDONLY | os.O_DIRECTORY)
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX)
@@ -113,11 +114,11 @@ def _discard(folder: Path) -> None:
         remove_tree(folder)
 
 
-def _verified_copy(log: Log, draft: Path) -> int:
+def _verified_copy(log: Log, temporary: Path) -> int:
     for tries_left in reversed(range(_TRIES)):
-        _discard(draft)
-        records = _copy_state(log, draft)
-        result = audit(draft, Questions())
+        _discard(temporary)
+        records = _copy_state(log, temporary)
+        result = audit(temporary, Questions())
         if result.verdict == "verified":
             return records
         if not tries_left or log.view().size == records:
@@ -127,28 +128,31 @@ def _verified_copy(log: Log, draft: Path) -> int:
 
 
 def back_up(log: Log, folder: Path) -> int:
-    """Returns the number of records. An earlier backup in `folder` is replaced, once the new one is on the disk."""
+    """Back up the state folder, and return the number of records.
+
+    An earlier backup in `folder` is replaced only after the new one is verified and on the disk.
+    """
     require(log, "administer")
     folder = folder.resolve()
-    draft, replaced = (folder.with_name(f".{folder.name}.{suffix}") for suffix in ("new", "old"))
-    with _alone_in(folder.parent):
+    temporary, replaced = (folder.with_name(f".{folder.name}.{suffix}") for suffix in ("new", "old"))
+    with _locked(folder.parent):
         if replaced.exists() and not folder.exists():  # An earlier backup was killed between its two renames.
             replaced.rename(folder)
         _require_replaceable(log, folder)
         try:
-            records = _verified_copy(log, draft)
+            records = _verified_copy(log, temporary)
             os.sync()
             _discard(replaced)
             if folder.exists():
                 folder.rename(replaced)
-            draft.rename(folder)
+            temporary.rename(folder)
             os.sync()
             _discard(replaced)
-        except _NoRoom:
-            remedy = "Make room there, or name another folder. Any earlier backup was kept."
+        except _DiskFull:
+            remedy = "Free some space there, or name another folder. Any earlier backup was kept."
             raise SordinoError(f"the disk that holds {folder.parent} has no room for the backup. {remedy}") from None
-        except shutil.Error as errors:  # It gathers the faults of a whole tree.
+        except shutil.Error as errors:  # It collects the errors of a whole tree.
             raise SordinoError(f"cannot copy {errors.args[0][0][0]}: {errors.args[0][0][2]}") from None
         finally:
-            _discard(draft)
+            _discard(temporary)
     return records

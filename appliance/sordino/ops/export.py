@@ -1,7 +1,7 @@
-"""Exports a pack for whoever may, and checks it as its auditor will."""
+"""Exports an evidence pack, after checking the user's rights, and verifies it as an auditor will."""
 
 import re
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from functools import partial
 from pathlib import Path
 
@@ -18,20 +18,22 @@ from sordino.log.writer import Log
 
 
 def _moment(option: str, text: str | None) -> str | None:
-    """A day given to --until counts whole. A time without a zone is UTC, as the log's are."""
+    """Convert a day or time to the log's form. A day given to --until is included whole. The default zone is UTC."""
     if text is None:
         return None
     try:
-        if re.fullmatch(r"\d{4}-\d\d-\d\d", text):
-            text = str(date.fromisoformat(text) + timedelta(days=option == "--until"))
         moment = datetime.fromisoformat(text)
-        moment = moment.astimezone(UTC) if moment.tzinfo else moment
+        if option == "--until" and re.fullmatch(r"\d{4}-\d\d-\d\d", text):
+            moment += timedelta(days=1)
+        if moment.tzinfo:
+            moment = moment.astimezone(UTC)
     except (ValueError, OverflowError):
         raise SordinoError(f"{option} {text}: write a day as 2026-03-31, or a time as 2026-03-31T17:00Z.") from None
     return moment.replace(tzinfo=None).isoformat() + "Z"
 
 
 def span_of(run: str | None, first: str | None, last: str | None) -> tuple[str | None, str | None]:
+    """Check the values of --from and --until, and return them as times."""
     start, end = _moment("--from", first), _moment("--until", last)
     if run is not None and (start or end):
         raise SordinoError("give a run or a range of dates, not both.")
@@ -41,7 +43,7 @@ def span_of(run: str | None, first: str | None, last: str | None) -> tuple[str |
 
 
 def export(log: Log, scope: Scope, path: Path) -> tuple[Sealed, Failure | None]:
-    """Better that the operator hears of damage now than from the auditor."""
+    """Write a pack, and return it with the verifier's failure, if any. The operator then learns of damage first."""
     log.signer.file.unlock()
     # A pack of an empty period still says something about every run: that it did nothing then.
     require(log, "export", scope.runs(log.view()) or Scope().runs(log.view()))

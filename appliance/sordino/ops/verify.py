@@ -11,7 +11,7 @@ from sordino.log.keys import NEXT_SIGNING, SIGNING, read_hmac_keys
 
 
 def audit(home: Path, questions: Questions) -> Result:
-    """The log is not opened for writing, which would refuse a damaged one or set its tail aside."""
+    """Verify the state folder. The log is not opened for writing, which would refuse damage or set its tail aside."""
     checkpoint = home / "checkpoint"
     origin = checkpoint.read_bytes().partition(b"\n")[0].decode(errors="replace") if checkpoint.exists() else ""
     keys = [VerifierKey(origin, KeyFile.read(path).public) for path in (home / SIGNING, *home.glob(NEXT_SIGNING))]

@@ -55,7 +55,7 @@ def scratch_folder(log: Log, run: str) -> Iterator[Path]:
     with log.locked():
         folder.parent.mkdir(mode=0o700, exist_ok=True)
         if is_live(log, run):
-            raise SordinoError(f"run {run} is still running. See: sordino status {run}")
+            raise SordinoError(f"run {run} is still going. See: sordino status {run}")
         if folder.exists():
             remove_tree(folder)
         folder.mkdir(mode=0o700)

@@ -1,4 +1,4 @@
-"""The scripted endpoint. It is no model: it has the agent write one file, and then says that it is done."""
+"""A scripted stand-in for a model. It makes the agent write one file, and then says that the task is done."""
 
 import json
 import os
@@ -15,7 +15,8 @@ from sordino.agents.invocation import BRIEF_FILE, POINTER
 from . import tools, wire
 from .wire import Json
 
-PATH, COPY = "trial.txt", "brief.txt"
+PATH = "trial.txt"
+COPY = "brief.txt"
 
 
 def _texts(value: Any) -> Iterator[str]:
@@ -29,23 +30,26 @@ def _texts(value: Any) -> Iterator[str]:
 class ScriptedEndpoint:
     def __init__(self, script: Script, path: str = PATH, replies: int | None = None) -> None:
         """After it has told the agent to act `replies` times, it answers only with errors."""
-        self._script, self._path, self._replies = script, path, replies
+        self._script = script
+        self._path = path
+        self._replies = replies
         self._lock = threading.Lock()
         self.content = f"written-{os.urandom(4).hex()}"
         self.requests: list[Json] = []
         self.acts = self.failures = 0
 
     def heard(self, text: str) -> bool:
+        """Return whether any request so far contained this text."""
         return any(text in part for part in _texts(self.requests))
 
     def _turn(self, request: Json) -> Turn:
-        """An agent may hold several conversations, as for a title. Each shows whether the file has been asked for."""
+        """Choose the next reply from the request alone, since an agent may hold several conversations at once."""
         command = f"echo {self.content} > {self._path}"
         if any(POINTER.format(BRIEF_FILE) in text for text in _texts(request)):
             command = f"cat {BRIEF_FILE} > {COPY} && {command}"
         available = tools.offered(request)
         acted = any(self.content in text for text in _texts(request))
-        turn = None if acted else self._script.act or tools.shell_call(request, command)
+        turn = None if acted else (self._script.act or tools.shell_call(request, command))
         if turn is None or (turn.tool and turn.tool not in available):
             turn = self._script.end
             return Script().end if turn.tool and turn.tool not in available else turn
@@ -79,7 +83,7 @@ def _error(status: int, message: str) -> tuple[int, str, bytes]:
 
 @contextmanager
 def serving(scripted: ScriptedEndpoint) -> Iterator[str]:
-    """Yields the base URL, on loopback."""
+    """Serve the endpoint on loopback, and yield its base URL."""
 
     class Exchange(BaseHTTPRequestHandler):
         def do_POST(self) -> None:
@@ -96,7 +100,7 @@ def serving(scripted: ScriptedEndpoint) -> Iterator[str]:
                 self.wfile.write(body)
 
         def log_message(self, *_: object) -> None:
-            """The gateway has it all on the record."""
+            """Log nothing, since the gateway records every exchange."""
 
     # Not HTTPServer, which would ask a name server for the host's name.
     with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Exchange) as server:

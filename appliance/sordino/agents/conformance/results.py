@@ -1,21 +1,23 @@
-"""What the last sweep found for each shipped adapter. An adapter's tier comes from here and from nowhere else."""
+"""The last conformance result of each shipped adapter. An adapter's tier is decided only here."""
 
 import json
 from pathlib import Path
+from typing import Literal
 
-from sordino._verify.records import Record
+from sordino._verify.core.lines import JsonObject
 from sordino.agents.adapter import Adapter
 
 RESULTS = Path(__file__).with_name("results.json")
+Tier = Literal["tested", "described"]
 
 
-def read_results() -> dict[str, Record]:
-    results: dict[str, Record] = json.loads(RESULTS.read_bytes())
+def read_results() -> dict[str, JsonObject]:
+    results: dict[str, JsonObject] = json.loads(RESULTS.read_bytes())
     return results
 
 
-def standing(adapter: Adapter, result: Record | None) -> tuple[str, str | None]:
-    """The tier, and why it is no higher. A result counts only for the very settings that it was found with."""
+def standing(adapter: Adapter, result: JsonObject | None) -> tuple[Tier, str | None]:
+    """Return the adapter's tier, and why it is not higher. A result counts only for the tested settings."""
     current = result if result and result["adapter"] == adapter.digest else None
     if current and current["passed"]:
         return "tested", None
@@ -24,4 +26,6 @@ def standing(adapter: Adapter, result: Record | None) -> tuple[str, str | None]:
     if current:
         stage = "installs, but failed" if current["installed"] else "could not be installed"
         return "described", f"{stage}: {current['problem']}"
-    return "described", f"could not be installed: {adapter.no_package}" if adapter.no_package else "not in the sweep"
+    if adapter.no_package:
+        return "described", f"could not be installed: {adapter.no_package}"
+    return "described", "not in the sweep"

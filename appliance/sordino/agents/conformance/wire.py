@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 Json = dict[str, Any]
-TOKENS_IN, TOKENS_OUT = 113, 17
+TOKENS_IN = 113
+TOKENS_OUT = 17
 
 
 @dataclass(frozen=True)
@@ -22,11 +23,13 @@ def _chat(reply: Reply) -> tuple[Json, list[Json]]:
     head = {"id": f"chatcmpl-{reply.number}", "created": 1, "model": reply.model}
     usage = {"prompt_tokens": TOKENS_IN, "completion_tokens": TOKENS_OUT, "total_tokens": TOKENS_IN + TOKENS_OUT}
     message: Json = {"role": "assistant", "content": reply.text or None}
-    delta, finish = message, "stop"
+    delta = message
+    finish = "stop"
     if reply.tool:
         function = {"name": reply.tool, "arguments": reply.arguments}
         call = {"id": f"call_{reply.number}", "type": "function", "function": function}
-        message, delta = message | {"tool_calls": [call]}, message | {"tool_calls": [call | {"index": 0}]}
+        delta = message | {"tool_calls": [call | {"index": 0}]}
+        message = message | {"tool_calls": [call]}
         finish = "tool_calls"
     chunks: list[Json] = [
         {"choices": [{"index": 0, "delta": delta, "finish_reason": None}]},
@@ -43,12 +46,16 @@ def _messages(reply: Reply) -> tuple[Json, list[Json]]:
     empty: Json
     if reply.tool:
         block = {"type": "tool_use", "id": f"toolu_{reply.number}", "name": reply.tool}
-        empty, block = block | {"input": {}}, block | {"input": json.loads(reply.arguments)}
-        delta, stop = {"type": "input_json_delta", "partial_json": reply.arguments}, "tool_use"
+        empty = block | {"input": {}}
+        block |= {"input": json.loads(reply.arguments)}
+        delta = {"type": "input_json_delta", "partial_json": reply.arguments}
+        ending = {"stop_reason": "tool_use"}
     else:
-        empty, block = {"type": "text", "text": ""}, {"type": "text", "text": reply.text}
-        delta, stop = {"type": "text_delta", "text": reply.text}, "end_turn"
-    usage, ending = {"input_tokens": TOKENS_IN, "output_tokens": TOKENS_OUT}, {"stop_reason": stop}
+        empty = {"type": "text", "text": ""}
+        block = {"type": "text", "text": reply.text}
+        delta = {"type": "text_delta", "text": reply.text}
+        ending = {"stop_reason": "end_turn"}
+    usage = {"input_tokens": TOKENS_IN, "output_tokens": TOKENS_OUT}
     head = {"id": f"msg_{reply.number}", "type": "message", "role": "assistant", "model": reply.model}
     head_only: Json = head | {"content": [], "stop_reason": None, "usage": usage | {"output_tokens": 1}}
     return head | ending | {"content": [block], "usage": usage}, [
@@ -67,7 +74,8 @@ def _responses(reply: Reply) -> tuple[Json, list[Json]]:
     steps: list[Json]
     if reply.tool:
         item |= {"type": "function_call", "call_id": f"call_{reply.number}", "name": reply.tool}
-        empty, item = item | {"arguments": ""}, item | {"arguments": reply.arguments}
+        empty = item | {"arguments": ""}
+        item |= {"arguments": reply.arguments}
         steps = [
             {"type": "response.function_call_arguments.delta", "delta": reply.arguments},
             {"type": "response.function_call_arguments.done", "arguments": reply.arguments},
@@ -75,7 +83,8 @@ def _responses(reply: Reply) -> tuple[Json, list[Json]]:
     else:
         part = {"type": "output_text", "text": reply.text, "annotations": []}
         item |= {"type": "message", "role": "assistant"}
-        empty, item = item | {"content": []}, item | {"content": [part]}
+        empty = item | {"content": []}
+        item |= {"content": [part]}
         steps = [
             {"type": "response.content_part.added", "content_index": 0, "part": part | {"text": ""}},
             {"type": "response.output_text.delta", "content_index": 0, "delta": reply.text},
@@ -104,9 +113,15 @@ ROUTES: dict[str, Callable[[Reply], tuple[Json, list[Json]]]] = {
 
 
 def encode(route: str, reply: Reply, streamed: bool) -> tuple[str, bytes]:
-    """The content type and the body."""
+    """Return the reply's content type and body."""
     whole, events = ROUTES[route](reply)
     if not streamed:
         return "application/json", json.dumps(whole).encode()
-    lines = [(f"event: {e['type']}\n" if "type" in e else "") + f"data: {json.dumps(e)}\n\n" for e in events]
-    return "text/event-stream", ("".join(lines) + ("data: [DONE]\n\n" if "choices" in whole else "")).encode()
+    lines = []
+    for event in events:
+        if "type" in event:
+            lines.append(f"event: {event['type']}\n")
+        lines.append(f"data: {json.dumps(event)}\n\n")
+    if "choices" in whole:
+        lines.append("data: [DONE]\n\n")
+    return "text/event-stream", "".join(lines).encode()

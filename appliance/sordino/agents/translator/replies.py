@@ -1,4 +1,4 @@
-"""A chat reply in the agent's protocol. The library expects OpenAI's exact shapes, so it is given only those."""
+"""Translates a chat reply into the agent's protocol. The library expects OpenAI's exact shapes, and gets only those."""
 
 import json
 import os
@@ -14,7 +14,7 @@ CALLED = {"tool_calls", "function_call", "tool_use"}
 
 
 class Broken(Exception):
-    """The server's reply is not whole. The gateway has seen that too."""
+    """The server's reply is incomplete. The gateway has recorded that too."""
 
 
 def _heading(model: str) -> Json:
@@ -22,7 +22,7 @@ def _heading(model: str) -> Json:
 
 
 def _usage(given: Json) -> Json:
-    """Without cached tokens, which the library would have an Anthropic client count twice."""
+    """Return the usage without cached tokens, which the library would make an Anthropic client count twice."""
     usage = {name: given.get(name) or 0 for name in ("prompt_tokens", "completion_tokens")}
     return usage | {"total_tokens": sum(usage.values())}
 
@@ -33,15 +33,17 @@ def _prose(message: Json) -> list[Json]:
 
 
 def _calls(pipeline: ConversionPipeline, given: list[Json]) -> list[Json]:
-    """Each gets an id that is new in the conversation, since results are matched to calls by nothing else."""
+    """Return the tool calls, each with an id that is new in the conversation. Results are matched by id alone."""
     parts = (part for message in pipeline.ir_request["messages"] for part in message.get("content", ()))
-    taken, calls = {None, "", *(part.get("tool_call_id") for part in parts)}, []
+    taken = {None, "", *(part.get("tool_call_id") for part in parts)}
+    calls = []
     for call in given:
-        taken.add(known_as := f"call_{os.urandom(12).hex()}" if call.get("id") in taken else call["id"])
+        call_id = f"call_{os.urandom(12).hex()}" if call.get("id") in taken else call["id"]
+        taken.add(call_id)
         arguments = call["function"].get("arguments") or "{}"
         text = arguments if isinstance(arguments, str) else json.dumps(arguments)
         function = {"name": call["function"]["name"], "arguments": text}
-        calls.append({"id": known_as, "type": "function", "function": function})
+        calls.append({"id": call_id, "type": "function", "function": function})
     return calls
 
 
@@ -67,7 +69,7 @@ def _has_text(message: Json) -> bool:
 
 
 def _restore_namespaces(pipeline: ConversionPipeline, items: list[Json]) -> None:
-    """The library flattens the responses protocol's groups of tools, and a call must name its group."""
+    """Give each call its tool's namespace, since the library flattens the responses protocol's namespaces."""
     groups = {tool["name"]: tool.get("metadata", {}).get("namespace") for tool in pipeline.ir_request.get("tools", ())}
     bare = [name.removeprefix(f"{group}_") for name, group in groups.items()]
     for item in items:
@@ -96,10 +98,15 @@ def whole(pipeline: ConversionPipeline, model: str, reply: Json) -> Json:
 
 
 class Stream:
-    """Text goes on as it comes. Tool calls go on whole at the end, as servers cut and interleave them as they like."""
+    """Translates a stream. Text is forwarded as it arrives.
+
+    Tool calls are forwarded whole at the end, since servers split and interleave them arbitrarily.
+    """
 
     def __init__(self, pipeline: ConversionPipeline, model: str) -> None:
-        self._pipeline, self._processor, self._heading = pipeline, pipeline.create_stream_processor(), _heading(model)
+        self._pipeline = pipeline
+        self._processor = pipeline.create_stream_processor()
+        self._heading = _heading(model)
         self._calls: list[Json] = []
         self._by_index: dict[int | None, Json] = {}
         self._usage: Json = {}
@@ -122,11 +129,12 @@ class Stream:
         delta = choice.get("delta") or {}
         self._has_text |= _has_text(delta)
         for piece in delta.get("tool_calls") or ():
-            self._gather(piece)
+            self._add_call_piece(piece)
         return [event for part in _prose(delta) for event in self._convert(part)]
 
-    def _gather(self, piece: Json) -> None:
-        call, function = self._by_index.get(piece.get("index")), piece.get("function") or {}
+    def _add_call_piece(self, piece: Json) -> None:
+        call = self._by_index.get(piece.get("index"))
+        function = piece.get("function") or {}
         if call is None or (function.get("name") and (piece.get("id") or call["id"]) != call["id"]):
             call = self._by_index[piece.get("index")] = {"id": piece.get("id"), "function": {"arguments": ""}}
             self._calls.append(call)
@@ -139,11 +147,12 @@ class Stream:
         if not (done or self._finish):
             raise Broken("the server's stream ended early")
         ending = _ending(self._finish, self._calls, self._has_text)
-        events, context = [], self._processor.source_context
-        for at, call in enumerate(_calls(self._pipeline, self._calls)):
+        events = []
+        context = self._processor.source_context
+        for index, call in enumerate(_calls(self._pipeline, self._calls)):
             if context.current_block_type == "tool_use":  # The library would put two calls in one Anthropic block.
                 context.current_block_type = "ended"
-            events += self._convert({"tool_calls": [call | {"index": at}]})
+            events += self._convert({"tool_calls": [call | {"index": index}]})
         events += self._convert({}, ending)
         events += self._processor.process_chunk(self._heading | {"choices": [], "usage": _usage(self._usage)})
         items = [event["item"] for event in events if "item" in event]

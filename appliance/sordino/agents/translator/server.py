@@ -1,4 +1,4 @@
-"""Makes one chat request to the door for each request of the agent's, and never a second."""
+"""The translator's HTTP server. It makes exactly one chat request to the gateway for each request from the agent."""
 
 import json
 import socket
@@ -24,10 +24,12 @@ _UNTRANSLATABLE = (ConversionError, ValueError, LookupError, TypeError, Attribut
 class Server(ThreadingTCPServer):
     daemon_threads = True
 
-    def __init__(self, listener: socket.socket, door: int, note: Callable[[str], None]) -> None:
+    def __init__(self, listener: socket.socket, gateway_port: int, set_fault: Callable[[str], None]) -> None:
         super().__init__(listener.getsockname(), _Exchange, bind_and_activate=False)
         self.socket.close()
-        self.socket, self.door, self.note = listener, door, note
+        self.socket = listener
+        self.gateway_port = gateway_port
+        self.set_fault = set_fault
         self.warned: set[str] = set()
 
 
@@ -38,14 +40,15 @@ class _Exchange(BaseHTTPRequestHandler):
     _streaming = False
 
     def log_request(self, code: int | str = "-", size: int | str = "-") -> None:
-        """The gateway keeps the record."""
+        """Log nothing, since the gateway records every exchange."""
 
     def _answer(self) -> None:
         self.close_connection = True
-        with suppress(ConnectionError):  # The agent hung up.
+        with suppress(ConnectionError):  # The agent disconnected.
             body = self._body()
-            if self.command != "POST" or (route := wire.route(self.path)) is None:
-                with self._door(self.command, self.path, body) as reply:  # It answers, or refuses on the record.
+            route = wire.route(self.path) if self.command == "POST" else None
+            if route is None:
+                with self._forward(self.command, self.path, body) as reply:  # The gateway answers or refuses it.
                     self._begin(reply.status, reply.getheader("Content-Type", "application/json"))
                     while block := reply.read1():
                         self._write(block)
@@ -67,7 +70,7 @@ class _Exchange(BaseHTTPRequestHandler):
         return bytes(body)
 
     def _translate(self, route: wire.Route, body: bytes) -> None:
-        status, what = 400, "request"
+        status, stage = 400, "request"
         try:
             request = json.loads(body) | route.fields
             chat, pipeline = to_chat(route.protocol, request, bool(request.get("stream")))
@@ -75,9 +78,9 @@ class _Exchange(BaseHTTPRequestHandler):
                 self.server.warned.add(warning)
                 print(f"Sordino's translator: {warning}", file=sys.stderr)
             sent = json.dumps(chat, ensure_ascii=False).encode(errors="backslashreplace")
-            status, what = 502, "reply"
-            self.server.note("")
-            with self._door("POST", "/v1/chat/completions", sent) as reply:
+            status, stage = 502, "reply"
+            self.server.set_fault("")
+            with self._forward("POST", "/v1/chat/completions", sent) as reply:
                 if reply.status >= 300:
                     self._fail(route, reply.status, wire.reason(reply.read()))
                 elif not request.get("stream"):
@@ -89,7 +92,8 @@ class _Exchange(BaseHTTPRequestHandler):
         except HTTPException:
             self._fail(route, 502, "the server's reply broke off")
         except _UNTRANSLATABLE as error:
-            self.server.note(fault := f"the {what} could not be translated: {error!r}")
+            fault = f"the {stage} could not be translated: {error!r}"
+            self.server.set_fault(fault)
             self._fail(route, status, f"Sordino: {fault}")
 
     def _stream(self, route: wire.Route, stream: replies.Stream, reply: HTTPResponse) -> None:
@@ -97,37 +101,41 @@ class _Exchange(BaseHTTPRequestHandler):
             raise ValueError(f"the server was asked for a stream, and sent {reply.read(500)!r}")
         self._begin(200, "text/event-stream")
         self._send(stream.start())
-        done, spoke = False, time.monotonic()
+        done = False
+        last_sent = time.monotonic()
         for line in _lines(reply):
             name, _, data = (part.strip() for part in line.partition(b":"))
             if name == b"error":
                 raise replies.Broken(f"the server's stream holds an error: {data.decode(errors='replace')}")
-            done |= (name, data) == (b"data", b"[DONE]")
+            if (name, data) == (b"data", b"[DONE]"):
+                done = True
             events = stream.feed(json.loads(data)) if name == b"data" and data and not done else []
-            if events or time.monotonic() - spoke > _QUIET_SECONDS:
+            if events or time.monotonic() - last_sent > _QUIET_SECONDS:
                 self._send(events or wire.ALIVE[route.protocol])
-                spoke = time.monotonic()
+                last_sent = time.monotonic()
         self._send(stream.end(done))
         self._write(b"")
 
     @contextmanager
-    def _door(self, method: str, path: str, body: bytes) -> Iterator[HTTPResponse]:
-        """With whatever token the agent presented, for the door to judge."""
+    def _forward(self, method: str, path: str, body: bytes) -> Iterator[HTTPResponse]:
+        """Send a request to the gateway, with whatever token the agent presented. The gateway checks it."""
         keys = [self.headers.get(name) for name in ("X-Api-Key", "X-Goog-Api-Key")]
         key = next(filter(None, [*keys, *parse_qs(urlsplit(self.path).query).get("key", ())]), "")
         headers = {"Authorization": self.headers.get("Authorization", ""), "X-Api-Key": key}
-        with closing(HTTPConnection("127.0.0.1", self.server.door)) as door:
-            door.request(method, path, body, headers | {"Content-Type": "application/json"})
-            threading.Thread(target=_hang_up, args=(self.connection.dup(), door.sock.dup()), daemon=True).start()
+        with closing(HTTPConnection("127.0.0.1", self.server.gateway_port)) as gateway:
+            gateway.request(method, path, body, headers | {"Content-Type": "application/json"})
+            threading.Thread(
+                target=_disconnect_with_agent, args=(self.connection.dup(), gateway.sock.dup()), daemon=True
+            ).start()
             try:
-                with door.getresponse() as reply:
+                with gateway.getresponse() as reply:
                     yield reply
             finally:
                 with suppress(OSError):  # The agent has reset the connection, which ends that thread as well.
                     self.connection.shutdown(socket.SHUT_RD)
 
     def _fail(self, route: wire.Route, status: int, message: str) -> None:
-        if self._streaming:  # With no last chunk after it, so that the agent cannot take the stream for whole.
+        if self._streaming:  # No final chunk follows, so the agent cannot take the stream for complete.
             self._send([wire.stream_error(route.protocol, message)])
         else:
             self._whole(status, wire.error(route.protocol, status, message))
@@ -154,7 +162,7 @@ class _Exchange(BaseHTTPRequestHandler):
 
 
 def _lines(reply: HTTPResponse) -> Iterator[bytes]:
-    """The reply's own `readline` takes a stream that broke off for one that ended."""
+    """Yield a reply's lines. Its own `readline` cannot tell a broken stream from a finished one."""
     rest = b""
     while block := reply.read1():
         *lines, rest = (rest + block).split(b"\n")
@@ -162,10 +170,10 @@ def _lines(reply: HTTPResponse) -> Iterator[bytes]:
     yield rest
 
 
-def _hang_up(agent: socket.socket, door: socket.socket) -> None:
-    """When the agent stops waiting, the model must stop too."""
-    with agent, door:
+def _disconnect_with_agent(agent: socket.socket, gateway: socket.socket) -> None:
+    """Close the gateway's connection when the agent closes its own, so that the model stops too."""
+    with agent, gateway:
         with suppress(ConnectionError):
             agent.recv(1)
-        with suppress(OSError):  # The door has hung up first.
-            door.shutdown(socket.SHUT_RDWR)
+        with suppress(OSError):  # The gateway has disconnected first.
+            gateway.shutdown(socket.SHUT_RDWR)

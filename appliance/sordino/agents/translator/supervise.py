@@ -14,19 +14,20 @@ def _exit_code(status: int) -> int:
     return code if code >= 0 else 128 - code
 
 
-def main(port: str, door: str, *agent: str) -> None:
+def main(port: str, gateway_port: str, *agent: str) -> None:
     # Listening comes first, so the agent starts at once, and its connections wait while the library loads.
     listener = socket.create_server(("127.0.0.1", int(port)), backlog=256)
     fault = mmap.mmap(-1, _FAULT_BYTES)  # Why the latest call could not be translated, if it could not.
 
-    def note(text: str) -> None:
+    def set_fault(text: str) -> None:
         fault[:] = text.encode(errors="replace")[:_FAULT_BYTES].ljust(_FAULT_BYTES)
 
-    note("")
-    if (translator := os.fork()) == 0:
+    set_fault("")
+    translator = os.fork()
+    if translator == 0:
         from .server import Server
 
-        Server(listener, int(door), note).serve_forever()
+        Server(listener, int(gateway_port), set_fault).serve_forever()
         return
     listener.close()
     shell = ["/bin/sh", "-c", 'exec "$@"', "sandbox", *agent]
@@ -34,6 +35,6 @@ def main(port: str, door: str, *agent: str) -> None:
     ended, status = os.wait()
     if ended == translator:
         sys.exit(f"Sordino: the translator died with status {_exit_code(status)}, so the agent was stopped.")
-    if said := fault[:].decode(errors="replace").strip():  # The gateway saw no failure, and the agent may exit 0.
-        sys.exit(f"Sordino: {said}")
+    if message := fault[:].decode(errors="replace").strip():  # The gateway saw no failure, and the agent may exit 0.
+        sys.exit(f"Sordino: {message}")
     sys.exit(_exit_code(status))

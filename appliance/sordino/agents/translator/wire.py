@@ -1,6 +1,7 @@
 """Each protocol's routes, events and errors."""
 
 import json
+import math
 import re
 from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
@@ -18,7 +19,7 @@ ALIVE: dict[str, list[Json]] = {"messages": [{"type": "ping"}], "responses": [{"
 
 class Route(NamedTuple):
     protocol: str
-    counts: bool
+    counts: bool  # Whether the request only counts tokens.
     fields: Json  # Those that this protocol puts in the URL.
 
 
@@ -30,8 +31,8 @@ def route(target: str) -> Route | None:
 
 
 def count(protocol: str, body: bytes) -> Json:
-    """An estimate, at four bytes a token like the gateway's own. Chat has no way to ask."""
-    return {"totalTokens" if protocol == "gemini" else "input_tokens": -(-len(body) // 4)}
+    """Estimate a request's tokens at four bytes each, as the gateway does. Chat servers cannot be asked."""
+    return {"totalTokens" if protocol == "gemini" else "input_tokens": math.ceil(len(body) / 4)}
 
 
 def event(value: Json) -> bytes:
@@ -53,5 +54,5 @@ def error(protocol: str, status: int, message: str) -> Json:
 
 
 def stream_error(protocol: str, message: str) -> Json:
-    said = error(protocol, 502, message)
-    return {"type": "response.failed", "response": {"status": "failed", **said}} if protocol == "responses" else said
+    body = error(protocol, 502, message)
+    return {"type": "response.failed", "response": {"status": "failed", **body}} if protocol == "responses" else body

@@ -38,7 +38,7 @@ class Finding:
 class Report:
     snapshot: str  # Its SHA-256.
     snapshot_time: str
-    stale: str | None  # Why it is.
+    stale: str | None  # Why the snapshot is too old to rely on, if it is.
     packages: int
     findings: list[Finding]
     gaps: list[str]  # What could not be audited.
@@ -46,34 +46,40 @@ class Report:
 
     @property
     def result(self) -> Literal["clean", "vulnerable", "stale", "incomplete"]:
-        return "vulnerable" if self.findings else "stale" if self.stale else "incomplete" if self.gaps else "clean"
+        if self.findings:
+            return "vulnerable"
+        if self.stale:
+            return "stale"
+        return "incomplete" if self.gaps else "clean"
 
     def as_json(self) -> dict[str, Any]:
         return {"result": self.result} | {key: value for key, value in asdict(self).items() if key != "files"}
 
     def lines(self) -> list[str]:
-        """Not yet safe for a terminal: the words come from files."""
+        """Return the report as text. It quotes files, so escape it before printing it to a terminal."""
         lines = [f"snapshot sha256:{self.snapshot}, dated {self.snapshot_time}"]
         for found in self.findings:
             aliases = f" ({', '.join(found.aliases)})" if found.aliases else ""
             fix = f"fixed in {', '.join(found.fixed)}" if found.fixed else "no fix is known"
             lines.append(f"{found.name} {found.version}: {found.id}{aliases}, {fix}. {found.summary}".rstrip())
-        lines += [f"not audited: {gap}." for gap in self.gaps] + ([self.stale] if self.stale else [])
+        lines += [f"not audited: {gap}." for gap in self.gaps]
+        if self.stale:
+            lines.append(self.stale)
         return [*lines, f"{self.result}: {plural(len(self.findings), 'finding')} in {plural(self.packages, 'package')}"]
 
 
 def _staleness(age: timedelta, max_age_days: int) -> str | None:
     if age < -_CLOCK_SLACK:
-        return "The snapshot is dated in the future, so its age is unknown. Set the clock, or carry in a sound one."
+        return "The snapshot is dated in the future, so its age is unknown. Set the clock, or copy in a valid one."
     if age / timedelta(days=1) > max_age_days:
-        return f"The snapshot is {plural(age.days, 'day')} old, past the limit of {max_age_days}. Carry in a newer one."
+        return f"The snapshot is {plural(age.days, 'day')} old, past the limit of {max_age_days}. Copy in a newer one."
     return None
 
 
-def _ask(python: Path | str, job: dict[str, Any]) -> Any:
+def _run_service(python: Path | str, job: dict[str, Any]) -> Any:
     command = [os.path.abspath(python), _FLAGS, str(Path(__file__).with_name("service.py"))]
     with tempfile.TemporaryDirectory(prefix="sordino-audit-") as scratch:
-        # Nothing of the caller's may choose a proxy, a service, a cache or a module.
+        # The caller's environment must not choose a proxy, a service, a cache or a module.
         env = {key: os.environ[key] for key in ("LD_LIBRARY_PATH",) if key in os.environ}
         env |= {"HOME": scratch, "TMPDIR": scratch, "PIP_CONFIG_FILE": os.devnull}
         env["PYTHONDONTWRITEBYTECODE"] = "1" if sys.dont_write_bytecode else ""  # pip-audit starts pip.
@@ -101,19 +107,30 @@ def audit(
     max_age_days: int = MAX_AGE_DAYS,
     gaps: Iterable[str] = (),
 ) -> Report:
-    """`pins` are (name, version), `python` has pip-audit, and `gaps` are what the caller could not pin."""
-    wanted, now = {(normal(name), version) for name, version in pins}, datetime.now(UTC)
-    named = sorted(pin for pin in wanted if re.fullmatch(r"[a-z0-9]+(-[a-z0-9]+)*", pin[0]))
-    gaps = [*gaps, *(f"`{name}` is not a package's name" for name, _ in sorted(wanted.difference(named)))]
+    """Audit packages against a snapshot.
+
+    `pins` are pairs of name and version, `python` has pip-audit, and `gaps` are what the caller could not pin.
+    """
+    wanted = {(normal(name), version) for name, version in pins}
+    now = datetime.now(UTC)
+    valid = sorted(pin for pin in wanted if re.fullmatch(r"[a-z0-9]+(-[a-z0-9]+)*", pin[0]))
+    gaps = [*gaps, *(f"`{name}` is not a package's name" for name, _ in sorted(wanted.difference(valid)))]
     if not wanted:
         gaps.append("no pinned package was found")
-    held = read(snapshot, {name for name, _ in named}, now)
-    advisories = {name: [one.model_dump(mode="json") for one in some] for name, some in held.advisories.items()}
-    told = _ask(python, {"pins": named, "advisories": advisories})
+    loaded = read(snapshot, {name for name, _ in valid}, now)
+    advisories = {name: [item.model_dump(mode="json") for item in listed] for name, listed in loaded.advisories.items()}
+    answer = _run_service(python, {"pins": valid, "advisories": advisories})
     findings = sorted(
-        Finding(one["name"], one["version"], one["id"], sorted(one["aliases"]), one["fix_versions"], one["description"])
-        for one in told["findings"]
+        Finding(
+            item["name"],
+            item["version"],
+            item["id"],
+            sorted(item["aliases"]),
+            item["fix_versions"],
+            item["description"],
+        )
+        for item in answer["findings"]
     )
-    time = held.time.replace(tzinfo=None).isoformat(timespec="seconds") + "Z"
-    stale = _staleness(now - held.time, max_age_days)
-    return Report(held.digest, time, stale, told["packages"], findings, gaps + told["gaps"], held.files)
+    time = loaded.time.replace(tzinfo=None).isoformat(timespec="seconds") + "Z"
+    stale = _staleness(now - loaded.time, max_age_days)
+    return Report(loaded.digest, time, stale, answer["packages"], findings, gaps + answer["gaps"], loaded.files)

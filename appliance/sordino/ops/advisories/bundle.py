@@ -1,4 +1,7 @@
-"""What a wheelhouse gives an audit. The record names its manifest, so what was audited must be what that lists."""
+"""Reads a wheelhouse's wheels and snapshot for an audit.
+
+The audit's record names the manifest, so the audited files must be exactly those that it lists.
+"""
 
 import re
 from collections.abc import Callable
@@ -13,12 +16,13 @@ from sordino.errors import SordinoError
 
 from .snapshot import is_part
 
-_REMEDY = "Carry the wheelhouse in again."
+_REMEDY = "Copy the wheelhouse to this machine again."
 
 
 class Bundle:
     def __init__(self, folder: Path) -> None:
-        self.folder, self._manifest = folder, folder / MANIFEST
+        self.folder = folder
+        self._manifest = folder / MANIFEST
         if not self._manifest.is_file():
             raise SordinoError(f"{folder} has no SHA256SUMS. Name a wheelhouse, or give a project with --project.")
         try:
@@ -28,16 +32,30 @@ class Bundle:
             raise SordinoError(f"{folder}: {failure}. {_REMEDY}") from None
         self.digest = sha256(data).hexdigest()
 
-    def _compare(self, under: Path, found: dict[Path, str], counts: Callable[[str], bool]) -> None:
-        listed = {path: one for path, one in self._listed.items() if path.is_relative_to(under) and counts(path.name)}
+    def _compare(self, under: Path, found: dict[Path, str], is_relevant: Callable[[str], bool]) -> None:
+        """Raise unless the digests `found` are exactly those of the relevant files that the manifest lists there."""
+        listed = {
+            path: digest
+            for path, digest in self._listed.items()
+            if path.is_relative_to(under) and is_relevant(path.name)
+        }
         for path, _ in sorted(listed.items() ^ found.items()):
-            fault = "is missing" if path not in found else "was changed" if path in listed else "was added"
+            if path not in found:
+                fault = "is missing"
+            elif path in listed:
+                fault = "was changed"
+            else:
+                fault = "was added"
             raise SordinoError(f"{printable(str(path))} {fault}, according to {self._manifest}. {_REMEDY}")
 
     def pins(self) -> list[tuple[str, str]]:
-        found, pins = {}, []
+        """Return the name and version of each wheel, after checking the wheels against the manifest."""
+        found = {}
+        pins = []
         for path in (self.folder / "wheels").rglob("*.whl"):
-            if len(parts := path.name.split("-")) not in (5, 6) or not (digest := sha256_of(path)):
+            parts = path.name.split("-")
+            digest = sha256_of(path)
+            if len(parts) not in (5, 6) or not digest:
                 raise SordinoError(f"{printable(str(path))} is not a plain file with a wheel's name. {_REMEDY}")
             found[path] = digest
             pins.append((parts[0], parts[1]))
@@ -53,7 +71,7 @@ class Bundle:
         ]
         if len(found) != 1:
             holds = f"several OSV snapshots: {printable(', '.join(map(str, found)))}" if found else "no OSV snapshot"
-            raise SordinoError(f"{self.folder} carries {holds}. Name one with --osv.")
+            raise SordinoError(f"{self.folder} has {holds}. Name one with --osv.")
         return found[0]
 
     def check_snapshot(self, path: Path, files: dict[Path, str]) -> None:

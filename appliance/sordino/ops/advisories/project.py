@@ -31,12 +31,13 @@ def _refuse(place: Path | str, fault: str) -> SordinoError:
 def _find(folder: Path) -> Iterator[Path]:
     for path in sorted(folder.iterdir()):
         if not path.is_dir():
-            yield from [path] if _KNOWN.fullmatch(f"{folder.absolute().name}/{path.name}") else []
-        elif not (path.is_symlink() or _is_foreign(path)):
+            if _KNOWN.fullmatch(f"{folder.absolute().name}/{path.name}"):
+                yield path
+        elif not (path.is_symlink() or _is_third_party(path)):
             yield from _find(path)
 
 
-def _is_foreign(folder: Path) -> bool:
+def _is_third_party(folder: Path) -> bool:
     marked = any((folder / mark).exists() for mark in ("pyvenv.cfg", "conda-meta"))
     return marked or folder.name.startswith(".") or folder.name in ("node_modules", "site-packages")
 
@@ -52,10 +53,11 @@ def _text(path: Path) -> str:
 
 
 def _lines(text: str) -> Iterator[tuple[int, str]]:
-    """As pip does it: continued lines are joined first, and comments go after that."""
+    """Yield each logical line with its number. As in pip, continued lines are joined before comments are removed."""
     start, joined = 0, ""
     for number, line in enumerate([*text.splitlines(), ""], 1):
-        start, is_comment = start or number, line.lstrip().startswith("#")
+        start = start or number
+        is_comment = line.lstrip().startswith("#")
         if line.endswith("\\") and not is_comment:
             joined += line.strip("\\")
             continue
@@ -65,6 +67,8 @@ def _lines(text: str) -> Iterator[tuple[int, str]]:
 
 
 class Project:
+    """The packages that a project's files pin, and the gaps: requirements that cannot be audited."""
+
     def __init__(self, path: Path) -> None:
         self.pins: set[tuple[str, str]] = set()
         self.gaps: list[str] = []
@@ -72,53 +76,58 @@ class Project:
         self._root = (path if path.is_dir() else path.parent).resolve()
         self._queue = [(file, False) for file in (_find(path) if path.is_dir() else [path])]
         seen = set()
-        for file, constrains in self._queue:
+        for file, is_constraint in self._queue:
             if not file.exists():
                 raise _refuse(file, "there is no such file or folder. Check the path.")
-            if (key := (file.resolve(), file.parent.resolve(), constrains)) not in seen:
+            key = (file.resolve(), file.parent.resolve(), is_constraint)
+            if key not in seen:
                 seen.add(key)
-                self.files += [] if file in self.files else [file]
-                self._read(file, constrains)
+                if file not in self.files:
+                    self.files.append(file)
+                self._read(file, is_constraint)
 
-    def _read(self, file: Path, constrains: bool) -> None:
+    def _read(self, file: Path, is_constraint: bool) -> None:
         if file.name.lower() in ("pipfile.lock", "pdm.lock"):
             self.gaps.append(f"{file}: this format is not read. Export a requirements file, and name that")
         elif file.suffix.lower() in (".lock", ".toml") and not file.name.lower().startswith("requirements"):
-            self._lock(file)
+            self._read_lock(file)
         else:
             for number, line in _lines(_text(file)):
-                self._line(file, f"{file}:{number}", line, constrains)
+                self._read_line(file, f"{file}:{number}", line, is_constraint)
 
-    def _unpinnable(self, file: Path, place: str, folder: object) -> None:
-        """The project's own code has no advisories. A URL is never quoted, since it may hold a credential."""
+    def _note_unpinnable(self, file: Path, place: str, folder: object) -> None:
+        """Note a gap, unless the source is a folder of the project, whose own code has no advisories.
+
+        A URL is never quoted, since it may hold a credential.
+        """
         path = file.parent / folder if isinstance(folder, str) else None
         if not (path and path.is_dir() and path.resolve().is_relative_to(self._root)):
             self.gaps.append(f"{place}: this comes from a URL, an archive or an outside folder. Pin a release")
 
-    def _line(self, file: Path, place: str, line: str, constrains: bool) -> None:
+    def _read_line(self, file: Path, place: str, line: str, is_constraint: bool) -> None:
         wanted, *rest = re.split(r"(?:^|\s)(?=-)", line, maxsplit=1)
         try:
-            options, stray = getopt.gnu_getopt(shlex.split("".join(rest)), "r:c:e:i:f:C:", _OPTIONS)
+            options, extra_words = getopt.gnu_getopt(shlex.split("".join(rest)), "r:c:e:i:f:C:", _OPTIONS)
         except (getopt.GetoptError, ValueError) as error:
             raise _refuse(place, f"{error}. Write the line as pip reads it.") from None
-        if stray:
+        if extra_words:
             raise _refuse(place, "a word follows the options. Give each requirement a line of its own.")
         for option, value in options:
             if option in ("-e", "--editable"):
-                self._unpinnable(file, place, value.partition("[")[0].removeprefix("file:"))
+                self._note_unpinnable(file, place, value.partition("[")[0].removeprefix("file:"))
             elif option in ("-r", "--requirement", "-c", "--constraint"):
                 if "://" in value:
                     self.gaps.append(f"{place}: a file at a URL is not fetched. Keep it in the project")
                 elif (file.parent / value).is_file():
                     self._queue.append((file.parent / value, option in ("-c", "--constraint")))
                 else:
-                    raise _refuse(place, f"there is no file {file.parent / value}. Mend the path.")
+                    raise _refuse(place, f"there is no file {file.parent / value}. Fix the path.")
         if re.match(r"\.|[^;@\s]*(/|\.whl|\.zip|\.tar\.gz)", wanted):
-            self._unpinnable(file, place, re.split(r"[\[;]", wanted)[0].strip())
+            self._note_unpinnable(file, place, re.split(r"[\[;]", wanted)[0].strip())
         elif wanted:
-            self._requirement(file, place, wanted, constrains)
+            self._read_requirement(file, place, wanted, is_constraint)
 
-    def _requirement(self, file: Path, place: str, text: str, constrains: bool) -> None:
+    def _read_requirement(self, file: Path, place: str, text: str, is_constraint: bool) -> None:
         try:
             from packaging.requirements import InvalidRequirement, Requirement
         except ModuleNotFoundError:
@@ -128,14 +137,18 @@ class Project:
         except InvalidRequirement as error:
             cause = str(error).partition("\n")[0]
             raise _refuse(place, f"this is not a requirement ({cause}). Write NAME==VERSION.") from None
-        exact = {one.version for one in wanted.specifier if one.operator in ("==", "===") and "*" not in one.version}
+        exact = {
+            clause.version
+            for clause in wanted.specifier
+            if clause.operator in ("==", "===") and "*" not in clause.version
+        }
         self.pins |= {(wanted.name, version) for version in exact}
         if wanted.url:
-            self._unpinnable(file, place, None)
-        elif not (exact or constrains):
+            self._note_unpinnable(file, place, None)
+        elif not (exact or is_constraint):
             self.gaps.append(f"{place}: {wanted.name} is not pinned. Write {wanted.name}==VERSION")
 
-    def _lock(self, file: Path) -> None:
+    def _read_lock(self, file: Path) -> None:
         try:
             lock = tomllib.loads(_text(file))
         except (tomllib.TOMLDecodeError, RecursionError) as error:
@@ -150,13 +163,13 @@ class Project:
                 raise _refuse(file, f"package {number} has no name, or a damaged source. Lock the project again.")
             match package if is_pylock else source:
                 case {"directory": {"path": folder}} | {"type": "directory", "url": folder}:
-                    self._unpinnable(file, f"{file}: {name}", folder)
+                    self._note_unpinnable(file, f"{file}: {name}", folder)
                 case {"editable": folder} | {"virtual": folder} | {"directory": folder}:
-                    self._unpinnable(file, f"{file}: {name}", folder)
+                    self._note_unpinnable(file, f"{file}: {name}", folder)
                 case {"vcs": _} | {"archive": _} | {"git": _} | {"path": _} | {"url": _} if (
                     source.get("type") != "legacy"  # Poetry's word for an index of the user's own.
                 ):
-                    self._unpinnable(file, f"{file}: {name}", None)
+                    self._note_unpinnable(file, f"{file}: {name}", None)
                 case _ if isinstance(package.get("version"), str):
                     self.pins.add((name, package["version"]))
                 case _:

@@ -29,7 +29,7 @@ def parse(text: str) -> Version | None:
 
 
 def in_range(version: Version, events: list[Json]) -> bool | None:
-    """OSV's evaluation of one range. None if PEP 440 cannot order it."""
+    """Return whether OSV's algorithm puts the version in this range, or None if PEP 440 cannot order the range."""
     points: dict[Version, set[str]] = {}
     limits: list[bool] = []
     for kind, text in (pair for event in events for pair in event.items()):
@@ -53,7 +53,7 @@ def in_range(version: Version, events: list[Json]) -> bool | None:
 
 
 def judge(pin: Pin, advisory: Json) -> tuple[bool | None, list[str]]:
-    """Whether the pin is affected, or None if that cannot be told, and the later versions that mend it."""
+    """Return whether the pin is affected (None if that is unknown), and the later versions that fix it."""
     versions = {pin[1], Version(pin[1].public)}  # 2.1.0+cpu is a build of 2.1.0.
     verdicts: list[bool | None] = []
     fixes: set[Version | None] = set()
@@ -65,12 +65,14 @@ def judge(pin: Pin, advisory: Json) -> tuple[bool | None, list[str]]:
         elif not spans:
             verdicts.append(None)
         fixes |= {parse(event["fixed"]) for events in spans for event in events if "fixed" in event}
-    verdict = any(verdicts) or (None if None in verdicts else False)
-    return verdict, [str(fix) for fix in fixes if fix and fix > pin[1]]
+    later_fixes = [str(fix) for fix in fixes if fix and fix > pin[1]]
+    if any(verdicts):
+        return True, later_fixes
+    return (None if None in verdicts else False), later_fixes
 
 
 def as_served(name: str, advisory: Json, fixes: list[str]) -> Json:
-    """pip-audit takes fixes from one range only, and only where the name is spelt in its normal form."""
+    """Return the advisory in the form that pip-audit needs: all fixes in one range, under the normalised name."""
     ranges = [{"type": "ECOSYSTEM", "events": [{"fixed": fix} for fix in fixes]}]
     affected = [{"package": {"ecosystem": "PyPI", "name": name}, "ranges": ranges}]
     summary, aliases = advisory["summary"] or "", advisory["aliases"] or []
@@ -78,6 +80,8 @@ def as_served(name: str, advisory: Json, fixes: list[str]) -> Json:
 
 
 def pip_audit(answers: dict[Pin, list[Json]]) -> dict[Pin, list[Json]]:
+    """Run pip-audit against a local server that gives these answers. Return its findings for each pin."""
+
     class Query(BaseHTTPRequestHandler):
         timeout = 10
 
@@ -124,7 +128,7 @@ def run(job: Json) -> Json:
         vulns = reported.get((name, version))
         known = {alias for vuln in vulns or [] for alias in (vuln["id"], *vuln["aliases"])}
         if vulns is None or any(advisory["id"] not in known for advisory in served):
-            gaps.append(f"{name} {version}: pip-audit passed over it, or over one of its advisories")
+            gaps.append(f"{name} {version}: pip-audit skipped it, or one of its advisories")
         findings += [{"name": name, "version": str(version), **vuln} for vuln in vulns or []]
     return {"packages": len(reported), "findings": findings, "gaps": gaps}
 

@@ -15,11 +15,14 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, AwareDatetime, BaseModel, Field, ValidationError
 
-from sordino._verify.text import printable
+from sordino._verify.text import decode_saved, printable
 from sordino.errors import SordinoError
 
-MAX_RECORD, MAX_ZIP, MAX_TOTAL, MAX_RECORDS = 16 << 20, 512 << 20, 2 << 30, 500_000
-_REMEDY = "Carry in a new copy of OSV's PyPI/all.zip."
+MAX_RECORD = 16 << 20
+MAX_ZIP = 512 << 20
+MAX_TOTAL = 2 << 30
+MAX_RECORDS = 500_000
+_REMEDY = "Get a new copy of OSV's PyPI/all.zip."
 _ZIP_FAULTS = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, OSError, RuntimeError, ValueError)
 
 Event = Annotated[dict[Literal["introduced", "fixed", "last_affected", "limit"], str], Field(min_length=1)]
@@ -65,11 +68,12 @@ class Snapshot:
 
 
 def normal(name: str) -> str:
+    """Return a package's name in the normal form of PEP 503."""
     return re.sub(r"[-_.]+", "-", name).lower()
 
 
 def is_part(name: str) -> bool:
-    """macOS writes a `._` file beside each one that it copies."""
+    """Return whether a file belongs to a snapshot. The `._` files that macOS adds to copies do not."""
     return name.lower().endswith((".json", ".zip")) and not PurePosixPath(name).name.startswith("._")
 
 
@@ -88,8 +92,9 @@ def _files(folder: Path) -> Iterator[Path]:
 
 
 def _records(path: Path, digests: dict[Path, str]) -> Iterator[tuple[str, bytes]]:
-    """Each file is read once, so the digest is of the very bytes that were judged."""
-    limit = MAX_RECORD if (is_record := path.suffix.lower() == ".json") else MAX_ZIP
+    """Yield each record's location and bytes. A file is read once, so its digest is of the bytes that are audited."""
+    is_record = path.suffix.lower() == ".json"
+    limit = MAX_RECORD if is_record else MAX_ZIP
     if not path.is_file() or path.stat().st_size > limit:
         raise _refuse(path, f"this is not a plain file of at most {limit >> 20} MiB")
     data = path.read_bytes()
@@ -99,18 +104,22 @@ def _records(path: Path, digests: dict[Path, str]) -> Iterator[tuple[str, bytes]
         return
     try:
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
-            for entry in (entry for entry in archive.infolist() if is_part(entry.filename)):
+            for entry in archive.infolist():
+                if not is_part(entry.filename):
+                    continue
                 if entry.file_size > MAX_RECORD:
                     raise _refuse(f"{path}: {entry.filename}", f"a record may be at most {MAX_RECORD >> 20} MiB")
                 with archive.open(entry) as member:
                     yield f"{path}: {entry.filename}", member.read(MAX_RECORD)
     except _ZIP_FAULTS as error:
-        raise _refuse(path, f"this is not a sound zip file ({error})") from None
+        raise _refuse(path, f"this is not a valid zip file ({error})") from None
 
 
 def _parse(place: str, data: bytes) -> Advisory:
     try:
-        return Advisory.model_validate_json(data.removeprefix(b"\xef\xbb\xbf"))
+        return Advisory.model_validate_json(decode_saved(data))
+    except UnicodeDecodeError:
+        raise _refuse(place, "this is not an OSV 1.x record (the file: it is not UTF-8 text)") from None
     except ValidationError as error:
         first = error.errors()[0]
         field = ".".join(map(str, first["loc"])) or "the file"
@@ -123,22 +132,26 @@ def read(path: Path, wanted: Container[str], now: datetime) -> Snapshot:
         raise _refuse(path, "there is no snapshot here")
     digests: dict[Path, str] = {}
     kept: dict[str, list[Advisory]] = {}
-    dates, in_force, total = [], 0, 0
+    dates = []
+    in_force = 0
+    total = 0
     files = sorted(_files(path), key=bytes) if path.is_dir() else [path]
     for count, (place, data) in enumerate((record for file in files for record in _records(file, digests)), 1):
-        if (total := total + len(data)) > MAX_TOTAL or count > MAX_RECORDS:
+        total += len(data)
+        if total > MAX_TOTAL or count > MAX_RECORDS:
             raise _refuse(path, f"a snapshot may hold at most {MAX_RECORDS:,} records and {MAX_TOTAL >> 20} MiB")
         advisory = _parse(place, data)
         entries: dict[str, list[Affected]] = {}
         for entry in advisory.affected or []:
             if entry.package and entry.package.ecosystem.partition(":")[0].lower() == "pypi":
                 entries.setdefault(normal(entry.package.name), []).append(entry)
-        if entries:  # Another ecosystem's news says nothing of how fresh PyPI's is.
+        if entries:  # Only PyPI's advisories show how fresh the PyPI data is.
             dates.append(advisory.modified)
         if entries and not (advisory.withdrawn and advisory.withdrawn <= now):
             in_force += 1
-            for name in (name for name in entries if name in wanted):
-                kept.setdefault(name, []).append(advisory.model_copy(update={"affected": entries[name]}))
+            for name, affected in entries.items():
+                if name in wanted:
+                    kept.setdefault(name, []).append(advisory.model_copy(update={"affected": affected}))
     if not in_force:
         raise _refuse(path, "this snapshot holds no advisory for PyPI, as JSON, that is in force")
     listing = os.fsencode("".join(f"{digests[file]}  ./{file.relative_to(path)}\n" for file in files))

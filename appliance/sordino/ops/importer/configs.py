@@ -1,13 +1,13 @@
-"""`bernstein.yaml`, as `sordino.yaml`."""
+"""Converts `bernstein.yaml` to `sordino.yaml`."""
 
 import re
 import shlex
 
-from sordino._verify.records import Record
+from sordino._verify.core.lines import JsonObject
 from sordino.config.fields import Command
 
 from .common import Names, adapter
-from .source import Entry, fitting
+from .source import Entry, validated
 
 ELSEWHERE = {
     "goal": "give it with `sordino -g GOAL`",
@@ -25,34 +25,44 @@ _SCANS = "set `secrets: {changes: true}` in a policy, and remove this gate"
 _COMMANDS = {"tests": "test_command"}
 
 
-def _gate(settings: Entry, name: str, command: str, entry: Entry, key: str, names: Names) -> Record:
-    """A required gate with no command of its own holds everything back, until the user has decided what it becomes."""
-    gate, command = names.new(name), command or settings.text(_COMMANDS.get(name, f"{name}_command"))
-    if not fitting(Command, command):
+def _gate(settings: Entry, name: str, command: str, entry: Entry, key: str, names: Names) -> JsonObject:
+    """Return a gate. One with no command always fails, so that nothing lands until the user has fixed it."""
+    gate = names.new(name)
+    command = command or settings.text(_COMMANDS.get(name, f"{name}_command"))
+    if not validated(Command, command):
         remedy = _SCANS if name in ("pii_scan", "dlp_scan", "secret_scan") else "give it a command, or remove it"
         entry.lose(key, f"the REQUIRED GATE {gate} has no command, so it stops every change until you {remedy}")
         command = f"echo {shlex.quote(f'The gate {gate} was not converted: {remedy}.')}; exit 127"
     return {"name": gate, "run": command}
 
 
-def _gates(settings: Entry) -> list[Record]:
+def _gates(settings: Entry) -> list[JsonObject]:
     if not settings.flag("enabled", True):
         settings.lose(None, "not carried over: the gates are switched off")
         return []
-    gates, names, listed = [], Names(), set()
+    gates = []
+    names = Names()
+    listed = set()
     for entry in settings.entries("pipeline"):
-        listed.add(name := entry.required("name"))
+        name = entry.required("name")
+        listed.add(name)
         if not entry.flag("required", True):
             entry.lose(None, f"the optional gate {name[:80]} is left out, since every gate of Sordino's is required")
             continue
         if entry.text("condition") not in ("", "always"):
             entry.lose("condition", "not carried over: the gate runs on every change")
         gates.append(_gate(settings, name, entry.text("command_override"), entry, "name", names))
-    commanded = ["tests" if key == "test_command" else key[:-8] for key in settings.data if key.endswith("_command")]
+    commanded = [
+        "tests" if key == "test_command" else key.removesuffix("_command")
+        for key in settings.data
+        if key.endswith("_command")
+    ]
     for name in dict.fromkeys([*filter(_SWITCH.fullmatch, settings.data), *commanded]):
-        switched = isinstance(settings.data.get(name), dict)
-        on = settings.entry(name).flag("enabled", True) if switched else settings.flag(name, name in commanded)
-        if on and name not in listed:
+        if isinstance(settings.data.get(name), dict):
+            is_enabled = settings.entry(name).flag("enabled", True)
+        else:
+            is_enabled = settings.flag(name, name in commanded)
+        if is_enabled and name not in listed:
             gates.append(_gate(settings, name, "", settings, name, names))
     if not listed:
         why = "no gate that Bernstein runs by default is carried over. Add yours under `gates`"
@@ -60,9 +70,10 @@ def _gates(settings: Entry) -> list[Record]:
     return gates
 
 
-def convert_config(top: Entry) -> Record:
+def convert_config(top: Entry) -> JsonObject:
     top.explain(ELSEWHERE)
-    agents = {name: {"adapter": name} for name in filter(None, [adapter(top)])}
+    name = adapter(top)
+    agents = {name: {"adapter": name}} if name else {}
     mounts = top.entry("worktree_setup").texts("symlink_dirs")
     config = {"agents": agents, "gates": _gates(top.entry("quality_gates")), "mounts": mounts}
     return {key: value for key, value in config.items() if value}

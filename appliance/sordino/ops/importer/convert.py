@@ -1,4 +1,4 @@
-"""Tells which kind of file it is given, converts it, and reads the result back as Sordino would."""
+"""Detects a file's kind, converts it, and checks the result by reading it as Sordino would."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,7 +21,7 @@ from .workflows import convert_workflow
 _CONVERTERS = {"plan": convert_plan, "workflow": convert_workflow, "config": convert_config}
 # What differs for every file of a kind.
 DIFFERENCES = {
-    "plan": "A task that is no artifact must change a file, and may change only what it `owns`.",
+    "plan": "A task that is not an artifact must change a file, and may change only what it `owns`.",
     "workflow": "Commands have no network, and their changes are discarded unless the step has `lands: true`.",
     "config": "Agents need a model server: add one under `endpoints`.",
 }
@@ -41,7 +41,7 @@ def _kind(document: Document) -> str:
     if keys & {*ELSEWHERE, "cli", "quality_gates", "worktree_setup"}:
         return "config"
     wanted = "a plan has `stages`, a workflow has `nodes`, and bernstein.yaml has keys such as `goal` and `cli`"
-    raise document.error((), f"this is no file of Bernstein's: {wanted}. Name one of those.")
+    raise document.error((), f"this is not a Bernstein file: {wanted}. Name one of those.")
 
 
 def _read_back(kind: str, text: str) -> None:
@@ -56,7 +56,8 @@ def _read_back(kind: str, text: str) -> None:
 
 
 def convert(document: Document) -> Converted:
-    kind, source = _kind(document), Source(document)
+    kind = _kind(document)
+    source = Source(document)
     data = _CONVERTERS[kind](Entry(source, document.data))
     losses = source.losses()
     notes = [f"Converted from Bernstein's {Path(document.name).name}.", DIFFERENCES[kind]]

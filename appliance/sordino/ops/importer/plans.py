@@ -1,18 +1,18 @@
-"""A plan of stages and steps, as a plan of tasks."""
+"""Converts a plan of stages and steps to a plan of tasks."""
 
 import shlex
 
-from sordino._verify.records import Record
+from sordino._verify.core.lines import JsonObject
 from sordino.config.fields import Command, Line
 
-from .common import Names, adapter, casting, in_order
-from .source import Entry, fitting
+from .common import Names, adapter, convert_role, in_order
+from .source import Entry, validated
 
 _MODEL = {"model": "an endpoint has one model. Give a role its endpoint under `roles` in sordino.yaml"}
 _ELSEWHERE = {"max_agents": "use --jobs", "budget": "set `budgets` in a policy"}
 
 
-def _signal(entry: Entry) -> Record | None:
+def _signal(entry: Entry) -> JsonObject | None:
     kind = entry.text("type")
     if kind in ("path_exists", "glob_exists"):
         pattern = entry.pattern(entry.text("path") or entry.text("value"), "path")
@@ -24,10 +24,10 @@ def _signal(entry: Entry) -> Record | None:
             path, _, text = entry.text("value").partition(" :: ")
         # grep would take each line of a longer text as enough by itself.
         command = shlex.join(["grep", "-qF", "-e", text, "--", path]) if text and "\n" not in text else None
-    return fitting(Command, command) and {"run": command}
+    return {"run": command} if validated(Command, command) else None
 
 
-def _signals(step: Entry) -> list[Record]:
+def _signals(step: Entry) -> list[JsonObject]:
     signals = []
     for entry in step.entries("completion_signals"):
         if signal := _signal(entry):
@@ -41,26 +41,33 @@ def _owns(step: Entry) -> list[str]:
     patterns = [step.pattern(path, "files", at) for at, path in enumerate(step.texts("files"))]
     if None in patterns:
         step.lose("files", "not carried over: one is not a path from the repository's root")
-    return [] if None in patterns else list(filter(None, patterns))
+        return []
+    return list(filter(None, patterns))
 
 
-def _task(step: Entry, title: str, context: list[str]) -> Record:
-    spec, signals = step.entry("artifact_spec"), _signals(step)
-    parts, task = [title, step.text("description")], dict[str, object]()
+def _task(step: Entry, title: str, context: list[str]) -> JsonObject:
+    spec = step.entry("artifact_spec")
+    signals = _signals(step)
+    parts = [title, step.text("description")]
+    task: JsonObject = {}
     if spec.data and spec.text("kind") != "code_diff":
         task["kind"] = kind = "artifact"
         step.source.noted.append(step.source.loss(spec.place, "it is made and checked outside the repository"))
-        if path := spec.pattern(written := spec.text("output_path"), "output_path"):
+        written = spec.text("output_path")
+        if path := spec.pattern(written, "output_path"):
             signals.append({"exists": path})
         elif written:
             spec.lose("output_path", "not carried over: Sordino does not take this value")
     elif owns := _owns(step):
-        task["owns"], kind = owns, "code"
+        task["owns"] = owns
+        kind = "code"
     else:
         kind = "code" if signals or spec.data else ""
     step.explain(_MODEL)
-    task = casting(step, "role", kind or None) | task | {"prompt": "\n\n".join(filter(None, [*parts, *context]))}
-    return task | ({"done_when": signals} if signals else {})
+    task = convert_role(step, "role", kind or None) | task | {"prompt": "\n\n".join(filter(None, [*parts, *context]))}
+    if signals:
+        task["done_when"] = signals
+    return task
 
 
 def _listed(heading: str, items: list[str]) -> str:
@@ -68,21 +75,26 @@ def _listed(heading: str, items: list[str]) -> str:
 
 
 def _about(entry: Entry, noun: str) -> str:
-    told = ": ".join(filter(None, [entry.text("name"), entry.text("description")]))
-    return told and f"This task is one part of the {noun} {told}"
+    summary = ": ".join(filter(None, [entry.text("name"), entry.text("description")]))
+    return f"This task is one part of the {noun} {summary}" if summary else ""
 
 
-def convert_plan(top: Entry) -> Record:
+def convert_plan(top: Entry) -> JsonObject:
     rules = [_listed("Constraints:", top.texts("constraints")), _listed("Read first:", top.texts("context_files"))]
-    names, tasks, ends, last, default = Names(), [], dict[str, list[str]](), list[str](), adapter(top)
+    names = Names()
+    tasks = []
+    ends: dict[str, list[str]] = {}  # For each stage, the tasks that a later stage must wait for.
+    last: list[str] = []  # Those of the previous stage.
+    default = adapter(top)
     top.explain(_MODEL | _ELSEWHERE)
     for name, stage in in_order(top.entries("stages"), "name"):
         needs = [task for need in stage.texts("depends_on") for task in ends[need]]
-        needs, ids = last if stage.data.get("depends_on") is None else list(dict.fromkeys(needs)), []
+        needs = last if stage.data.get("depends_on") is None else list(dict.fromkeys(needs))
+        ids = []
         context = [_about(top, "plan"), _about(stage, "stage") if stage.text("description") else "", *rules]
         for step in stage.entries("steps"):
             title = step.text("title") or step.text("goal") or step.required("title")
-            task = {"id": names.new(title), "title": fitting(Line, " ".join(title.split())[:200]), "needs": needs}
+            task = {"id": names.new(title), "title": validated(Line, " ".join(title.split())[:200]), "needs": needs}
             task |= {"agent": adapter(step) or default} | _task(step, title, context)
             tasks.append({key: value for key, value in task.items() if value})
             ids.append(task["id"])

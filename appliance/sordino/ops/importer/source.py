@@ -1,4 +1,4 @@
-"""The file that is converted. It notes which keys are read, so that none is dropped in silence."""
+"""The file that is being converted. It tracks which keys are read, so that none is dropped silently."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -15,6 +15,8 @@ from sordino.errors import SordinoError
 
 @dataclass(frozen=True, order=True)
 class Loss:
+    """Something in the file that was not converted, or whose meaning changed."""
+
     line: int
     key: str
     why: str
@@ -35,7 +37,8 @@ class Source:
 
     def _unread(self, data: Any, place: Place) -> Iterator[Loss]:
         if place in self.opened:
-            for key, value in data.items() if isinstance(data, dict) else enumerate(data):
+            children = data.items() if isinstance(data, dict) else enumerate(data)
+            for key, value in children:
                 yield from self._unread(value, (*place, key))
         elif place not in self.read and data not in (None, [], {}):
             yield self.loss(place, "not carried over")
@@ -50,26 +53,31 @@ class Entry:
     def __init__(self, source: Source, data: Any, place: Place = ()) -> None:
         if not isinstance(data, dict):
             raise source.document.error(place, "this must be a mapping. Write `key: value` pairs.")
-        self.source, self.data, self.place = source, data, place
-        source.opened.update([place] * bool(data))
+        self.source = source
+        self.data = data
+        self.place = place
+        if data:
+            source.opened.add(place)
 
     def error(self, key: str, message: str) -> SordinoError:
         return self.source.document.error((*self.place, key), message)
 
     def _take(self, key: str, kind: type, form: str) -> Any:
         self.source.read.add((*self.place, key))
-        if not isinstance(value := self.data.get(key), kind | None):
-            raise self.error(key, f"`{key}` must be {form}. Write it so.")
+        value = self.data.get(key)
+        if not isinstance(value, kind | None):
+            raise self.error(key, f"`{key}` must be {form}.")
         return value
 
     def lose(self, key: str | None, why: str) -> None:
-        """Reports a key, or with none the whole entry."""
+        """Report that a key was not converted. With no key, report the whole entry."""
         place = (*self.place, key) if key else self.place
         self.source.read.add(place)
         self.source.opened.discard(place)
         self.source.noted.append(self.source.loss(place, why))
 
     def explain(self, reasons: dict[str, str]) -> None:
+        """Report each of these keys that is present, with its reason."""
         for key in reasons.keys() & self.data.keys():
             self.lose(key, f"not carried over: {reasons[key]}")
 
@@ -90,30 +98,35 @@ class Entry:
     def flag(self, key: str, default: bool) -> bool:
         if self.data.get(key) is None:
             return default
-        if (value := fitting(bool, self.text(key))) is None:
-            raise self.error(key, f"`{key}` must be true or false. Write it so.")
+        value = validated(bool, self.text(key))
+        if value is None:
+            raise self.error(key, f"`{key}` must be true or false.")
         return bool(value)
 
     def value(self, key: str, kind: Any) -> Any:
-        """None if it is absent, or is not one that Sordino takes for such a key."""
-        value = fitting(kind, written) if (written := self.text(key)) else None
-        if written and value is None:
+        """Return the key's value as this type. Return None if it is absent, or invalid, which is also reported."""
+        written = self.text(key)
+        if not written:
+            return None
+        value = validated(kind, written)
+        if value is None:
             self.lose(key, "not carried over: Sordino does not take this value")
         return value
 
     def whole_number(self, key: str) -> str:
         """Return a number's text, unless it has separators or could be read in two ways."""
-        if slip := number_slip(written := self.text(key), whole=True):
-            raise self.error(key, f"`{key}`: {slip}.")
+        written = self.text(key)
+        if mistake := number_slip(written, whole=True):
+            raise self.error(key, f"`{key}`: {mistake}.")
         return written
 
     def pattern(self, written: str, *place: str | int) -> str | None:
         """Return a path as Sordino's files spell it, or None if it is no pattern. A mistyped one is an error."""
         try:
             meant = as_meant(written, Written(self.source.document.joined))
-        except ValueError as slip:
-            raise self.source.document.error((*self.place, *place), f"`{place[0]}`: {slip}.") from None
-        pattern = fitting(Pattern, meant)
+        except ValueError as mistake:
+            raise self.source.document.error((*self.place, *place), f"`{place[0]}`: {mistake}.") from None
+        pattern = validated(Pattern, meant)
         return write_pattern(pattern) if pattern else None
 
     def entry(self, key: str) -> "Entry":
@@ -121,8 +134,9 @@ class Entry:
 
     def entries(self, key: str) -> list["Entry"]:
         items = self._take(key, list, "a list") or []
-        self.source.opened.update([(*self.place, key)] * bool(items))
-        return [Entry(self.source, item, (*self.place, key, at)) for at, item in enumerate(items)]
+        if items:
+            self.source.opened.add((*self.place, key))
+        return [Entry(self.source, item, (*self.place, key, index)) for index, item in enumerate(items)]
 
 
 @cache
@@ -130,7 +144,8 @@ def _adapter(kind: Any) -> TypeAdapter[Any]:
     return TypeAdapter(kind)
 
 
-def fitting(kind: Any, value: object) -> Any:
+def validated(kind: Any, value: object) -> Any:
+    """Return the value converted to this type, or None if it is not valid."""
     try:
         return _adapter(kind).validate_python(value)
     except ValidationError:

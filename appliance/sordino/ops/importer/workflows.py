@@ -1,28 +1,30 @@
-"""A workflow of nodes, as one of steps."""
+"""Converts a workflow of nodes to a workflow of steps."""
 
 import re
 from typing import Annotated
 
 from pydantic import Field
 
-from sordino._verify.records import Record
+from sordino._verify.core.lines import JsonObject
 from sordino.config.fields import Line, Seconds
 from sordino.config.workflow import MAX_ROUNDS, InputName
 from sordino.engine.workflows.inputs import PLACEHOLDER, variable
 
-from .common import Names, adapter, casting, in_order
-from .source import Entry, fitting
+from .common import Names, adapter, convert_role, in_order
+from .source import Entry, validated
 
 _Rounds = Annotated[int, Field(ge=1, le=MAX_ROUNDS)]
 _IN_A_COMMAND = re.compile(r"""\\.|['"]|(?<!\$)\{(\w+)\}""")
 
 
-def _inputs(top: Entry) -> dict[str, Record]:
-    inputs: dict[str, Record] = {"goal": {"default": ""}}
+def _inputs(top: Entry) -> dict[str, JsonObject]:
+    inputs: dict[str, JsonObject] = {"goal": {"default": ""}}
     for param in top.entries("params"):
-        if (name := fitting(InputName, param.required("name"))) is None:
+        name = validated(InputName, param.required("name"))
+        if name is None:
             raise param.error("name", "an input's name has lower-case letters, digits and underscores. Rename it.")
-        inputs[name] = {"description": said} if (said := param.value("help", Line)) else {}
+        description = param.value("help", Line)
+        inputs[name] = {"description": description} if description else {}
         if not param.flag("required", False):
             inputs[name]["default"] = param.text("default")
         if param.text("type") not in ("", "string"):
@@ -30,64 +32,75 @@ def _inputs(top: Entry) -> dict[str, Record]:
     return inputs
 
 
-def _prompt(text: str, inputs: dict[str, Record]) -> str:
-    def respelt(found: re.Match[str]) -> str:
+def _prompt(text: str, inputs: dict[str, JsonObject]) -> str:
+    def rewrite(found: re.Match[str]) -> str:
         if found[2]:
             return f"{found[1]}\\{found[2]}"
         return f"{{{found[0]}}}" if found[4] in inputs else found[0]
 
-    return re.sub(PLACEHOLDER.pattern + r"|\{(\w+)\}", respelt, text)
+    return re.sub(PLACEHOLDER.pattern + r"|\{(\w+)\}", rewrite, text)
 
 
-def _command(text: str, inputs: dict[str, Record]) -> str:
-    """Each placeholder becomes a quoted variable, whatever quotes it stood in."""
-    if (name := text[1:-1]) in inputs and text == f"{{{name}}}":
+def _command(text: str, inputs: dict[str, JsonObject]) -> str:
+    """Return the command with each placeholder as a quoted shell variable, whatever quotes it was in."""
+    name = text[1:-1]
+    if name in inputs and text == f"{{{name}}}":
         inputs[name]["kind"] = "command"
         return f'sh -c "${variable(name)}"'
     quote = ""
 
-    def respelt(found: re.Match[str]) -> str:
+    def rewrite(found: re.Match[str]) -> str:
         nonlocal quote
         if found[1] in inputs:
             used = f"${{{variable(found[1])}}}"
             return used if quote == '"' else f'{quote}"{used}"{quote}'
-        if quote and found[0] == ("\\'" if quote == "'" else None):  # Between single quotes, nothing is escaped.
+        if quote == "'" and found[0] == "\\'":  # Between single quotes, nothing is escaped.
             quote = ""
         elif found[0] in "'\"" and quote in ("", found[0]):
             quote = "" if quote else found[0]
         return found[0]
 
-    # A step stops at its first failing command, which a plain shell does not.
-    return "set +e\n" * bool(re.search("[;\n]", text)) + _IN_A_COMMAND.sub(respelt, text)
+    command = _IN_A_COMMAND.sub(rewrite, text)
+    if re.search("[;\n]", text):  # A step stops at its first failing command, which a plain shell does not.
+        return f"set +e\n{command}"
+    return command
 
 
-def _action(node: Entry, inputs: dict[str, Record]) -> Record:
+def _action(node: Entry, inputs: dict[str, JsonObject]) -> JsonObject:
     node.whole_number("timeout_seconds")
-    timeout = {"timeout": seconds} if (seconds := node.value("timeout_seconds", Seconds)) else {}
+    seconds = node.value("timeout_seconds", Seconds)
+    timeout = {"timeout": seconds} if seconds else {}
     if node.flag("fresh_context", True) is False:
         node.lose("fresh_context", "not carried over: every agent starts afresh")
     if node.data.get("command") is not None:
         return {"run": _command(node.required("command"), inputs)} | timeout
-    agent = {"agent": name} if (name := adapter(node)) else {}
-    return casting(node, "agent", None) | agent | {"prompt": _prompt(node.required("prompt"), inputs)} | timeout
+    name = adapter(node)
+    agent = {"agent": name} if name else {}
+    return convert_role(node, "agent", None) | agent | {"prompt": _prompt(node.required("prompt"), inputs)} | timeout
 
 
-def _looped(loop: Entry, action: Record, name: str, names: Names, inputs: dict[str, Record]) -> Record:
-    steps, until = [{"id": names.new(f"{name}-round"), **action}], _command(loop.required("until"), inputs)
+def _looped(loop: Entry, action: JsonObject, name: str, names: Names, inputs: dict[str, JsonObject]) -> JsonObject:
+    steps = [{"id": names.new(f"{name}-round"), **action}]
+    until = _command(loop.required("until"), inputs)
     if until != action.get("run"):
         steps.append({"id": names.new(f"{name}-until"), "run": until})
-    if (rounds := fitting(_Rounds, loop.whole_number("max_iterations"))) is None:
+    rounds = validated(_Rounds, loop.whole_number("max_iterations"))
+    if rounds is None:
         loop.lose("max_iterations", f"became {MAX_ROUNDS}: a loop has from 1 to {MAX_ROUNDS} rounds")
     return {"loop": {"max": rounds or MAX_ROUNDS, "until": f"{steps[-1]['id']} passed", "steps": steps}}
 
 
-def convert_workflow(top: Entry) -> Record:
+def convert_workflow(top: Entry) -> JsonObject:
     if isinstance(top.data["nodes"], dict):
         raise top.error("nodes", "a workflow of phases, with its nodes keyed by id, is not converted. List the nodes.")
-    inputs, names, ids, steps = _inputs(top), Names(), dict[str, str](), []
-    for theirs, node in in_order(top.entries("nodes"), "id"):
-        name = ids[theirs] = names.new(theirs)
-        action, loop = _action(node, inputs), node.entry("loop")
+    inputs = _inputs(top)
+    names = Names()
+    ids: dict[str, str] = {}
+    steps = []
+    for source_id, node in in_order(top.entries("nodes"), "id"):
+        name = ids[source_id] = names.new(source_id)
+        action = _action(node, inputs)
+        loop = node.entry("loop")
         node.explain(dict.fromkeys(("when", "condition"), "the step ALWAYS RUNS. Give it a `when`"))
         node.explain({"interactive": "the step DOES NOT WAIT for anyone. Add an `approve` step"})
         needs = [ids[need] for need in node.texts("depends_on")]
@@ -97,7 +110,7 @@ def convert_workflow(top: Entry) -> Record:
     if not steps:
         raise top.error("nodes", "the workflow has no nodes. Add one.")
     top.explain({"name": "a workflow has the name of its file"})
-    description = fitting(Line, " ".join(top.text("description").split()))
+    description = validated(Line, " ".join(top.text("description").split()))
     if top.text("description") and not description:
         top.lose("description", "not carried over: it must fit on a line of 200 characters")
     return ({"description": description} if description else {}) | {"inputs": inputs, "steps": steps}

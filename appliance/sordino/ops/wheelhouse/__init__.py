@@ -1,1 +1,1 @@
-"""The signed bundle that carries Sordino across an air gap."""
+"""Builds and checks the signed bundle that installs Sordino on a machine with no internet access."""

@@ -1,8 +1,9 @@
-"""Holds an installed release against its signed manifest.
+"""Compares an installed release with its signed manifest.
 
-It runs inside what it checks, so it finds accidents and plain edits, but not one that also edits this module. Nor does
-it see the system's Python, the content of added files (models are too large), or a release that was signed anew with
-its `signers` file replaced. The last has another manifest digest, which each run records.
+This code runs inside what it checks, so it finds accidents and simple edits, but not an edit that also changes this
+module. It does not check the system's Python, or the content of added files (models are too large). Nor does it notice
+a release that was signed again with its `signers` file replaced, but that has another manifest digest, which each run
+records.
 """
 
 import json
@@ -24,11 +25,13 @@ from sordino._verify.tools.wheelhouse import (
     signed_manifest,
 )
 
-INVENTORY, ENVIRONMENTS = "inventory.json", ("runner", "verifier")
+INVENTORY = "inventory.json"
+ENVIRONMENTS = ("runner", "verifier")
 _BYTECODE = re.compile(rf"(.+)/__pycache__/([^/]+)\.{sys.implementation.cache_tag}(?:\.opt-([12]))?\.pyc")
 
 
 def _signed(release: Path) -> dict[str, str]:
+    """Return the digest of every signed file of the release, by name."""
     data, key = signed_manifest(release)
     if key not in read_signers(str(release / "signers")):
         raise Failure("signature", f"{MANIFEST} is not signed by a key that was pinned at the install")
@@ -39,7 +42,7 @@ def _signed(release: Path) -> dict[str, str]:
 
 
 def _is_compiled_from(cached: Path, source: Path, level: int) -> bool:
-    """Python runs the cache in place of the source, on no better evidence than a date and a size."""
+    """Return whether bytecode matches its source. Python itself checks only a date and a size before running it."""
     with warnings.catch_warnings(action="ignore"):
         try:
             code = compile(source.read_bytes(), source, "exec", dont_inherit=True, optimize=level)
@@ -49,35 +52,43 @@ def _is_compiled_from(cached: Path, source: Path, level: int) -> bool:
 
 
 def _made_by_installer(release: Path) -> dict[str, bool]:
-    """What depends on the host, and so cannot be signed, with whether each is as the installer leaves it."""
+    """Return whether each host-specific file, which cannot be signed, is as the installer wrote it."""
     python = os.path.realpath(sys.executable)
     settings = os.fsencode(f"home = {os.path.dirname(python)}\ninclude-system-site-packages = false\n")
-    sound = {}
+    intact = {}
     for name in ENVIRONMENTS:
         config = release / name / "pyvenv.cfg"
-        sound[f"{name}/pyvenv.cfg"] = config.is_file() and config.read_bytes() == settings
+        intact[f"{name}/pyvenv.cfg"] = config.is_file() and config.read_bytes() == settings
         for link, target in ((f"{name}/bin/python", python), (f"{name}/lib64", "lib")):
-            sound[link] = (release / link).is_symlink() and os.readlink(release / link) == target
-    return sound
+            intact[link] = (release / link).is_symlink() and os.readlink(release / link) == target
+    return intact
 
 
 def compare(release: Path) -> list[str]:
+    """Return a line for each file of the release that is missing, changed or added."""
     try:
         signed = _signed(release)
     except (Failure, UsageError) as error:
         return [f"unverifiable: {error}"]
-    sound, present = _made_by_installer(release), set(entries(release)) - {MANIFEST, SIGNATURE, "signers"}
+    intact = _made_by_installer(release)
+    present = set(entries(release)) - {MANIFEST, SIGNATURE, "signers"}
     if (release / "previous").is_symlink():
         present.remove("previous")
     for name in present & signed.keys():
-        sound[name] = name.startswith("added/") or sha256_of(release / name) == signed[name]
-    for name in present - sound.keys():
+        intact[name] = name.startswith("added/") or sha256_of(release / name) == signed[name]
+    for name in present - intact.keys():
         if (cache := _BYTECODE.fullmatch(name)) and (source := f"{cache[1]}/{cache[2]}.py") in signed:
             # A source that differs is reported itself.
             level = int(cache[3] or 0)
-            sound[name] = not sound.get(source) or _is_compiled_from(release / name, release / source, level)
-    return [
-        f"{'missing' if name not in present else 'changed' if name in sound else 'added'}: {name}"
-        for name in sorted(present | signed.keys() | sound.keys())
-        if not sound.get(name)
-    ]
+            intact[name] = not intact.get(source) or _is_compiled_from(release / name, release / source, level)
+    lines = []
+    for name in sorted(present | signed.keys() | intact.keys()):
+        if intact.get(name):
+            continue
+        if name not in present:
+            lines.append(f"missing: {name}")
+        elif name in intact:
+            lines.append(f"changed: {name}")
+        else:
+            lines.append(f"added: {name}")
+    return lines

@@ -6,25 +6,28 @@ from dataclasses import asdict
 from datetime import UTC, datetime
 from pathlib import Path
 
-from sordino._verify.records import Record
+from sordino._verify.core.lines import JsonObject
 from sordino.ops.advisories.audit import Finding, audit
 
 from .tools import call
 from .wheels import pin
 
 NOT_AUDITED = "not audited"
-_OURS = ("sordino", "sordino-verify")  # PyPI knows nothing of them, or knows a stranger's package of that name.
+_OURS = ("sordino", "sordino-verify")  # They are not on PyPI, where a package of the same name could be someone else's.
 
 
-def online(python: Path, pins: Sequence[tuple[str, str]], scratch: Path) -> Record:
-    """pip-audit exits 1 both for a finding and for a fault, so only a report on every pin is believed."""
+def online(python: Path, pins: Sequence[tuple[str, str]], scratch: Path) -> JsonObject:
+    """Audit the pins against PyPI's advisory service.
+
+    pip-audit exits 1 both for a finding and for an error, so only a report that covers every pin is accepted.
+    """
     wanted, output = scratch / "pins.txt", scratch / "online.json"
     wanted.write_text("".join(f"{name}=={version}\n" for name, version in pins))
     options = ("--strict", "--no-deps", "--disable-pip", "--format=json", "--progress-spinner=off", "--aliases=on")
     done = call(python, "-Im", "pip_audit", *options, "--cache-dir", scratch / "cache", "-r", wanted, "-o", output)
     packages = json.loads(output.read_bytes())["dependencies"] if output.exists() else []
     if sum("vulns" in package for package in packages) != len(pins):
-        # Its own words may name the site's proxy, so they go to the builder and not into the bundle.
+        # Its error may name the site's proxy, so that is shown to the user and not written into the bundle.
         cause = done.stderr.strip().rpartition("\n")[2]
         return {
             "result": NOT_AUDITED,
@@ -32,19 +35,29 @@ def online(python: Path, pins: Sequence[tuple[str, str]], scratch: Path) -> Reco
             "cause": cause,
         }
     findings = [
-        asdict(Finding(one["name"], one["version"], v["id"], v["aliases"], v["fix_versions"], v.get("description", "")))
-        for one in packages
-        for v in one["vulns"]
+        asdict(
+            Finding(
+                package["name"],
+                package["version"],
+                vuln["id"],
+                vuln["aliases"],
+                vuln["fix_versions"],
+                vuln.get("description", ""),
+            )
+        )
+        for package in packages
+        for vuln in package["vulns"]
     ]
     return {"result": "vulnerable" if findings else "clean", "packages": len(pins), "findings": findings}
 
 
-def write(python: Path, bundle: Path, wanted: bool, scratch: Path) -> Record:
+def write(python: Path, bundle: Path, wanted: bool, scratch: Path) -> JsonObject:
+    """Audit the bundle's wheels, write `audit.json`, and return the report."""
     pins = sorted(pin(wheel) for wheel in bundle.glob("wheels/*.whl"))
     if snapshot := next((bundle / name for name in ("osv", "osv.zip") if (bundle / name).exists()), None):
         report = audit(pins, snapshot, python=python).as_json()
     elif wanted:
-        report = online(python, [one for one in pins if one[0] not in _OURS], scratch)
+        report = online(python, [package for package in pins if package[0] not in _OURS], scratch)
     else:
         report = {"result": NOT_AUDITED, "reason": "it was built with --no-audit"}
     report["time"] = f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}"

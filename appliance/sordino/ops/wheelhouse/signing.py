@@ -16,7 +16,7 @@ def check_key(key: Path) -> None:
     if not shutil.which("ssh-keygen"):
         raise SordinoError("ssh-keygen is missing, and it does the signing. Install OpenSSH's client.")
     if not run(f"read the key {key}", _REMEDY, "ssh-keygen", "-l", "-f", key.absolute()).endswith("(ED25519)\n"):
-        raise SordinoError(f"{key} is another kind of key than sordino-verify reads. {_REMEDY}")
+        raise SordinoError(f"{key} is not a kind of key that sordino-verify reads. {_REMEDY}")
 
 
 def write_manifest(bundle: Path) -> None:
@@ -25,7 +25,7 @@ def write_manifest(bundle: Path) -> None:
 
 
 def sign(bundle: Path, key: Path) -> str:
-    """Returns the signer's fingerprint."""
+    """Sign the bundle's manifest, and return the key's fingerprint."""
     command = ("ssh-keygen", "-Y", "sign", "-n", NAMESPACE, "-f")
     run(f"sign with {key}", _REMEDY, *command, key.absolute(), bundle / MANIFEST)
     return ssh_signatures.fingerprint(signed_manifest(bundle)[1])

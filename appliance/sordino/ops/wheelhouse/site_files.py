@@ -1,4 +1,4 @@
-"""The site's own files, which travel under the same signature."""
+"""The site's own files, which are added to a bundle and covered by its signature."""
 
 import os
 import shutil
@@ -9,7 +9,7 @@ from sordino.errors import SordinoError
 
 
 def _files(path: Path, name: str, above: tuple[Path, ...] = ()) -> Iterator[tuple[str, Path]]:
-    """Links are followed, as model caches are made of them."""
+    """Yield each file's name in the bundle and its path. Links are followed, since model caches consist of them."""
     if not name.isprintable() or "\\" in name:
         raise SordinoError(f"{path} has a backslash or an unprintable character in its name. Rename it, or archive it.")
     if path.is_file():
@@ -23,16 +23,21 @@ def _files(path: Path, name: str, above: tuple[Path, ...] = ()) -> Iterator[tupl
             yield from _files(inner, f"{name}/{inner.name}", (*above, path.resolve()))
 
 
+def _snapshot_name(snapshot: Path) -> str:
+    if snapshot.is_dir():
+        return "osv"
+    return f"osv/{snapshot.name}" if snapshot.suffix == ".json" else "osv.zip"
+
+
 def plan(added: Sequence[Path], snapshot: Path | None, key: Path | None) -> dict[str, Path]:
-    """Each file's place in the bundle."""
+    """Return the source of each added file, by its name in the bundle."""
     tops: dict[str, Path] = {}
     for path in added:
-        if tops.setdefault(name := f"added/{os.path.basename(os.path.abspath(path))}", path) != path:
+        name = f"added/{os.path.basename(os.path.abspath(path))}"
+        if tops.setdefault(name, path) != path:
             raise SordinoError(f"{tops[name]} and {path} would both be {name}. Rename one, or add their folders.")
     if snapshot:
-        tops["osv" if snapshot.is_dir() else f"osv/{snapshot.name}" if snapshot.suffix == ".json" else "osv.zip"] = (
-            snapshot
-        )
+        tops[_snapshot_name(snapshot)] = snapshot
     files: dict[str, Path] = {}
     for top, path in tops.items():
         if not (found := dict(_files(path, top))):
@@ -40,7 +45,9 @@ def plan(added: Sequence[Path], snapshot: Path | None, key: Path | None) -> dict
         files |= found
     for path in files.values():
         if key and path.samefile(key):
-            raise SordinoError(f"{path} is the signing key, which must not travel. Move it out of what you add.")
+            raise SordinoError(
+                f"{path} is the signing key, which must not be in the bundle. Move it out of what you add."
+            )
     return files
 
 

@@ -1,4 +1,4 @@
-"""The source tree that a bundle is built from. An installed runner holds no locks, nor the verifier's project."""
+"""Finds the source tree that a bundle is built from. An installed runner has no lock files and no verifier project."""
 
 import json
 import os
@@ -10,10 +10,10 @@ from importlib.metadata import distributions
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-from sordino._verify.records import Record
+from sordino._verify.core.lines import JsonObject
 from sordino.errors import SordinoError
 
-_MARKS = ("pyproject.toml", "verifier/pyproject.toml", "wheelhouse/install.sh", "appliance/sordino/__init__.py")
+_MARKER_FILES = ("pyproject.toml", "verifier/pyproject.toml", "wheelhouse/install.sh", "appliance/sordino/__init__.py")
 
 
 def _candidates() -> Iterator[Path]:
@@ -26,15 +26,14 @@ def _candidates() -> Iterator[Path]:
 
 
 def find(given: Path | None) -> Path:
-    for folder in [given] if given else _candidates():
-        if all(os.path.isfile(folder / mark) for mark in _MARKS):
+    folders = [given] if given else _candidates()
+    for folder in folders:
+        if all(os.path.isfile(folder / marker) for marker in _MARKER_FILES):
             return folder.resolve()
-    place = (
-        f"{given} is not Sordino's source"
-        if given
-        else "Sordino's source is neither here nor where it was installed from"
-    )
-    raise SordinoError(f"{place}. Clone its repository, and name that folder with --source.")
+    remedy = "Clone its repository, and name that folder with --source."
+    if given:
+        raise SordinoError(f"{given} is not Sordino's source. {remedy}")
+    raise SordinoError(f"Sordino's source is neither here nor where it was installed from. {remedy}")
 
 
 def extra_lock(source: Path, extra: str) -> Path:
@@ -52,11 +51,12 @@ def _git(source: Path, *arguments: str) -> str:
     return os.fsdecode(done.stdout)
 
 
-def describe(source: Path) -> Record:
-    found = re.search(r'^__version__ = "(\d+\.\d+\.\d+)"$', (source / _MARKS[-1]).read_text(), re.M)
+def describe(source: Path) -> JsonObject:
+    """Return the source's version and commit, and whether it has uncommitted changes."""
+    found = re.search(r'^__version__ = "(\d+\.\d+\.\d+)"$', (source / _MARKER_FILES[-1]).read_text(), re.M)
     if not found:
         raise SordinoError(
-            f"the version in {source / _MARKS[-1]} must be three numbers, so that releases have an order."
+            f"the version in {source / _MARKER_FILES[-1]} must be three numbers, so that releases have an order."
         )
     if not (source / ".git").exists():
         return {"version": found[1], "commit": None, "committed": None, "modified": None}

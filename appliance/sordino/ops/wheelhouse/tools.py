@@ -1,4 +1,4 @@
-"""A temporary environment with the locked build tools, so that a bundle owes nothing to what the builder has."""
+"""A temporary environment with the locked build tools, so that a bundle does not depend on the builder's packages."""
 
 import os
 import subprocess
@@ -10,7 +10,7 @@ from sordino.errors import SordinoError
 
 
 def call(*command: str | Path, cwd: Path | None = None) -> subprocess.CompletedProcess[str]:
-    """Without the variables that would reach into a wheel's bytes, or put other code before the locked tools."""
+    """Run a command without the variables that could change a wheel's bytes, or shadow the locked tools."""
     unwanted = ("PYTHON", "HATCH_", "SOURCE_DATE_EPOCH")
     environment = {name: value for name, value in os.environ.items() if not name.startswith(unwanted)}
     return subprocess.run(
@@ -19,6 +19,7 @@ def call(*command: str | Path, cwd: Path | None = None) -> subprocess.CompletedP
 
 
 def run(purpose: str, remedy: str, *command: str | Path, cwd: Path | None = None) -> str:
+    """Run a command and return its output. If it fails, raise an error with the purpose and the remedy."""
     done = call(*command, cwd=cwd)
     if done.returncode != 0:
         raise SordinoError(f"cannot {purpose}:\n{(done.stdout + done.stderr).strip()[-3000:]}\n{remedy}".rstrip())
@@ -26,8 +27,9 @@ def run(purpose: str, remedy: str, *command: str | Path, cwd: Path | None = None
 
 
 def install(source: Path, folder: Path) -> Path:
-    """Returns the environment's Python. pip finds its index as it always does."""
-    python, has_pip = folder / "bin/python", find_spec("pip") is not None
+    """Create the environment in `folder`, and return its Python. pip uses its usual index settings."""
+    python = folder / "bin/python"
+    has_pip = find_spec("pip") is not None
     remedy = "Install pip beside Sordino, or your system's python3-venv package."
     bare = ["--without-pip"] if has_pip else []
     run("make an environment for the build tools", remedy, sys.executable, "-I", "-m", "venv", *bare, folder)

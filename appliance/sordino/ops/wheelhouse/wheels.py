@@ -1,4 +1,4 @@
-"""The bundle's wheels, and the files that are read off them: requirements, inventory and licences."""
+"""Collects the bundle's wheels, and writes the files derived from them: requirements, inventory and licences."""
 
 import hashlib
 import json
@@ -36,14 +36,17 @@ def _members(wheel: Path) -> Iterator[tuple[str, bytes]]:
         for member in archive.infolist():
             if {"", ".."} & set(member.filename.removesuffix("/").split("/")):
                 raise SordinoError(
-                    f"{wheel.name} has a member outside itself, {member.filename}. Lock another version."
+                    f"{wheel.name} has a path that leaves the wheel, {member.filename}. Lock another version."
                 )
             if not member.is_dir():
                 yield member.filename, archive.read(member)
 
 
 def _installed(wheel: Path) -> Iterator[tuple[str, str]]:
-    """What the installer keeps in site-packages. pip rewrites RECORD, and nothing of ours needs scripts or headers."""
+    """Yield the path and digest of each file that the installer keeps in site-packages.
+
+    pip rewrites RECORD, and Sordino needs no scripts or headers, so those are left out.
+    """
     for name, data in _members(wheel):
         name = re.sub(r"^[^/]+\.data/(purelib|platlib)/", "", name)
         if not re.fullmatch(r"[^/]+\.data/.*|[^/]+\.dist-info/RECORD", name):
@@ -51,7 +54,7 @@ def _installed(wheel: Path) -> Iterator[tuple[str, str]]:
 
 
 def _write_licences(wheel: Path, folder: Path) -> None:
-    """A wheel with no such file states its licence in its metadata."""
+    """Copy a wheel's licence files. If it has none, copy its metadata, which states the licence."""
     members = dict(_members(wheel))
     names = [name for name in members if _LICENCE.fullmatch(name)]
     for name in names or [name for name in members if name.endswith(".dist-info/METADATA")]:
