@@ -59,7 +59,7 @@ def _load():
             importlib.import_module(module.name)
     for model in Model.__subclasses__():
         model.model_rebuild()
-    importlib.import_module("sordino._verify.records").split_lines(b"")
+    importlib.import_module("sordino._verify.fast").split_lines(b"")
     gc.freeze()
 
 

@@ -20,14 +20,14 @@ from sordino_verify.core.keys import KeyHistory
 from sordino_verify.errors import Failure
 from sordino_verify.policy.decisions import digest
 from sordino_verify.policy.pins import Pins
-from sordino_verify.records import check_shape
+from sordino_verify.records import Time, check_shape
 from sordino_verify.report import findings
 from sordino_verify.report.describe import describe
 from sordino_verify.report.summary import Summary
 from sordino_verify.result import Result
 from sordino_verify.rules import run
 from sordino_verify.runs import Runs
-from sordino_verify.shapes import TIME
+from sordino_verify.shapes import shape_of
 from sordino_verify.trust import Trust
 
 ODD = [None, True, False, 0, 1, 2, 99, 2**63 - 1, "", "a", "a.b", "{x}", "%FF", "\0", "0" * 40, "0" * 64, [], ["a"], {}]
@@ -42,8 +42,8 @@ def test_a_time_is_a_real_date():
                     is_real = bool(datetime.date(year, month, day))
                 except ValueError:
                     is_real = False
-                assert bool(TIME.fits(f"{year:04}-{month:02}-{day:02}T23:59:59Z")) == is_real
-    assert not any(TIME.fits(f"2026-01-01T{time}Z") for time in ("24:00:00", "00:60:00", "00:00:60"))
+                assert bool(shape_of(Time).fits(f"{year:04}-{month:02}-{day:02}T23:59:59Z")) == is_real
+    assert not any(shape_of(Time).fits(f"2026-01-01T{time}Z") for time in ("24:00:00", "00:60:00", "00:00:60"))
 
 
 def test_a_record_dated_month_13_fails_at_its_place(site):

@@ -18,7 +18,8 @@ from sordino_verify.core.chain import Chain
 from sordino_verify.core.lines import parse_record
 from sordino_verify.core.notes import Checkpoint
 from sordino_verify.errors import Failure
-from sordino_verify.records import check_shape, split_lines
+from sordino_verify.fast import split_lines
+from sordino_verify.records import check_shape
 
 
 @pytest.mark.parametrize("case", CASES)

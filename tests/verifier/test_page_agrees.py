@@ -148,8 +148,9 @@ def test_the_page_knows_every_field_and_key_that_the_command_line_does(both):
         f"{tables}.map(table => mapValues(Object.fromEntries(table), Object.keys))"
     )
     needed = {kind: set(fields) for kind, fields in (control | of_a_run).items()}
-    assert needed == {kind: set(fields) for kind, fields in (records.CONTROL | records.OF_A_RUN).items()}
-    assert all(set(fields) <= set(optional[kind]) for kind, fields in records.OCCASIONAL.items())
+    layouts = {kind: records.layout_of(kind) for kind in records.RECORD_TYPES}
+    assert needed == {kind: set(layout.required) for kind, layout in layouts.items()}
+    assert all(set(each.occasional) - {"details"} <= set(optional.get(kind, ())) for kind, each in layouts.items())
 
 
 def test_a_date_that_does_not_exist_fails(both, informal):
@@ -294,7 +295,7 @@ def test_only_an_opinion_gives_a_reviews_verdict(both):
 def resume_with_a_review_open(records):
     request = first(records, "review.request")
     started = first(records, "run.started", run=request["run"])
-    setup = {name: started[name] for name in records.OF_A_RUN["run.resumed"]}
+    setup = {name: started[name] for name in records.layout_of("run.resumed").required}
     records.insert(records.index(request) + 1, {"type": "run.resumed", "run": request["run"], **setup})
 
 

@@ -1,353 +1,1552 @@
-"""The fields of every record type. A record may have more; it may not lack one."""
+"""Every type of record, as a TypedDict. SPEC.md has the same in sections 4 and 5.
 
-import re
+These classes are the only definition of the fields. The shape check, the order in which fields are written, the list of
+content fields and the fast path's pattern are all derived from them. A record may have more fields than its class.
+
+Each type has two classes. `LandedBody` is what a writer builds, and `Landed` adds the header that the log gives it.
+"""
+
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple, NotRequired, TypedDict, TypeVar, cast, get_args
 
+from .core.lines import JsonObject
 from .errors import Failure
-from .policy.decisions import GATE
-from .shapes import (
-    COUNT,
-    FLAG,
-    GIT_ID,
-    NAME,
-    OBJECT,
-    SHA256,
-    TEXT,
-    TIME,
-    Shape,
-    fields,
-    list_of,
-    map_of,
-    matching,
-    members,
-    optional,
+from .shapes import ANYTHING, NAME_PATTERN, OBJECT, Shape, fields_of, matching, shape_of
+
+if TYPE_CHECKING:
+    from typing_extensions import TypeIs
+
+T = TypeVar("T")
+
+# Simple values.
+
+_DAY = "(?:0[1-9]|1[0-2])-(?:0[1-9]|1[0-9]|2[0-8])|(?:0[13-9]|1[0-2])-(?:29|30)|(?:0[13578]|1[02])-31"
+_LEAP_YEAR = "[0-9][0-9](?:0[48]|[2468][048]|[13579][26])|(?:[02468][048]|[13579][26])00"
+_DATE = f"(?!0000)(?:[0-9]{{4}}+-(?:{_DAY})|(?:{_LEAP_YEAR})-02-29)"
+_NAME = matching(NAME_PATTERN)
+_COUNT = Shape(lambda value: type(value) is int and 0 <= value < 1 << 63, "[0-9]{1,18}+")
+
+Name = Annotated[str, _NAME]
+Count = Annotated[int, _COUNT]
+Text = Annotated[str, matching(r"[^\ud800-\udfff]*", r'(?:[^"\\\x00-\x1f]++|\\["\\nt])*+')]
+Time = Annotated[str, matching(_DATE + r"T(?:[01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9](?:\.[0-9]{1,9}+Z|Z)")]
+GitId = Annotated[str, matching(r"[0-9a-f]{40}+(?:|[0-9a-f]{24}+)")]
+Sha256 = Annotated[str, matching(r"[0-9a-f]{64}")]
+# The salted digest of a text in the run's content, which the content check then looks for.
+Content = Annotated[str, matching(r"[0-9a-f]{64}")]
+FileMode = Annotated[str, matching("[0-7]{6}")]
+ModelName = Annotated[str, matching(r"[^\ud800-\udfff]{1,200}", r'[^"\\\x00-\x1f]{1,200}+')]
+CountPair = Annotated[list[int], Shape(lambda value: shape_of(list[Count]).fits(value) and len(value) == 2)]
+FreeForm = Annotated[JsonObject, OBJECT]
+
+# A field that the appliance writes in this form, and that the shape check ignores.
+Unchecked = Annotated[T, ANYTHING]
+# Every pack shows every control record, so a field that tells of other work is kept in a separate file. The record then
+# has `details`, the salted digest of that file. A record with no `details` must have the field itself.
+InDetails = Annotated[T, "in details"]
+
+# Enumerations that the shape check enforces.
+
+TaskKind = Literal["code", "artifact", "plan"]
+Deliver = Literal["always", "done", "never"]
+GateResult = Literal["passed", "failed", "timeout", "unable", "cancelled"]
+ReplyOutcome = Literal["complete", "incomplete", "error", "abandoned"]
+PolicyDecision = Literal["allow", "deny", "approval"]
+ReviewVerdict = Literal["approve", "reject", "unreadable"]
+SignedDecision = Literal["approve", "reject", "override"]
+ConfirmationDecision = Literal["confirm", "decline"]
+ApprovalOutcome = Literal["approved", "confirmed", "rejected"]
+DeliveryOutcome = Literal["forwarded", "moved", "blocked", "switched", "rewritten"]
+RunResult = Literal["done", "failed"]
+GroupDeliver = Literal["together", "each", "never"]
+Right = Literal["view", "run", "approve", "override", "export", "administer"]
+TokenScope = Literal["metrics", "read", "write"]
+AuditResult = Literal["clean", "vulnerable", "stale", "incomplete"]
+SealScope = Literal["all", "runs", "range"]
+
+# Open enumerations. These are the values that this release writes. The shape check takes any name, so that a later
+# release can add one: look such a value up with `get`.
+
+AgentCause = Literal[
+    "agent_exit",
+    "attempt_budget",
+    "breaker",
+    "budget",
+    "card",
+    "disk",
+    "growth",
+    "model_failed",
+    "no_change",
+    "pointer",
+    "sandbox",
+    "secret_sent",
+    "snapshot",
+    "stopped",
+    "timeout",
+    "too_large",
+    "worker_lost",
+]
+ChangeCause = Literal[
+    "conflict", "denied", "filtered", "invalid_plan", "link", "missing", "outside_owns", "rejected", "secret"
+]
+GateCause = Literal["done_when", "gate_failed", "gate_timeout", "gate_unable", "review", "review_unable"]
+KnownCause = Literal[AgentCause, ChangeCause, GateCause]
+Cause = Annotated[KnownCause, _NAME]  # Why an attempt or a candidate did not land.
+StopCause = Annotated[Literal["drained", "error", "held", "lost", "signal"], _NAME]
+# Whether a run's work reached the user's branch. A cause says why its merge with the user's new commits failed.
+DeliveryState = Annotated[Literal[DeliveryOutcome, "kept", "nothing", KnownCause], _NAME]
+RefusalReason = Annotated[
+    Literal[
+        "field",
+        "hosted_tool",
+        "malformed",
+        "model",
+        "no_endpoint",
+        "outside_host",
+        "route",
+        "stopped",
+        "token",
+        "too_large",
+        "too_many",
+    ],
+    _NAME,
+]
+WarningReason = Annotated[Literal["burn", "growth", "prompt_cut"], _NAME]
+# Why a reply with no error is incomplete.
+ReplyEnding = Annotated[Literal["broken_call", "call_as_text", "empty", "length", "no_reason", "stopped"], _NAME]
+
+
+# A policy. Whatever is at its default is left out, so that a policy keeps its digest when new kinds of rule appear.
+
+
+class Check(TypedDict):
+    """A command that a change must pass."""
+
+    name: Name
+    run: Text
+
+
+class Gate(Check):
+    """A check that every change of a run must pass, with the files that it reads as tests."""
+
+    judged_by: NotRequired[list[Text]]
+
+
+class Person(TypedDict, total=False):
+    """Someone whom a policy lists."""
+
+    key: Text
+    account: Text
+    roles: list[Name]
+
+
+class Role(TypedDict, total=False):
+    """What the people with a role may do and use."""
+
+    may: list[Right]
+    agents: list[Text]
+    models: list[Text]
+    endpoints: list[Text]
+
+
+class MaxChange(TypedDict, total=False):
+    """The largest change that may land."""
+
+    files: Count
+    lines: Count
+
+
+class ApprovalRule(TypedDict):
+    """Who must approve a change to these paths. A signature expires after `expires` seconds."""
+
+    paths: list[Text]
+    role: Name
+    count: Count
+    expires: Count
+
+
+class Budget(TypedDict, total=False):
+    """A limit on spending. Money is in millionths."""
+
+    tokens: Count
+    cost: Count
+
+
+class Budgets(TypedDict, total=False):
+    """The budget of each scope."""
+
+    attempt: Budget
+    task: Budget
+    run: Budget
+    person: Budget
+    month: Budget
+
+
+class Seats(TypedDict, total=False):
+    """How many people may start runs in a month, and how many agents may work at once."""
+
+    people: Count
+    agents: Count
+
+
+class SecretRules(TypedDict, total=False):
+    """Where to scan for secrets, and what to let through."""
+
+    changes: bool
+    requests: bool
+    allow: list[Text]
+    allow_paths: list[Text]
+
+
+class Breaker(TypedDict, total=False):
+    """The limits at which the circuit breaker stops an agent."""
+
+    requests_per_minute: Count
+    identical_calls: Count
+    refusals: Count
+    endpoint_failures: Count
+
+
+class Growth(TypedDict, total=False):
+    """The prompt sizes, in tokens, at which an agent gets a warning or is restarted."""
+
+    warn: Count
+    restart: Count
+
+
+class BurnLimit(TypedDict):
+    """Spending `cost` within `within` seconds is too fast."""
+
+    cost: Count
+    within: Count
+
+
+class AnomalyApproval(TypedDict):
+    """Who must approve the change of an attempt that is unusual in one of these signals."""
+
+    signals: list[Name]
+    role: Name | None
+    count: Count
+    expires: Count
+
+
+class AnomalyRules(TypedDict):
+    """When an attempt counts as unusual. `z` is in hundredths."""
+
+    z: Count
+    history: Count
+    burn: list[BurnLimit]
+    approval: AnomalyApproval | None
+
+
+class Policy(TypedDict, total=False):
+    """A policy, as the log holds it. SPEC.md section 9 says what each key means."""
+
+    people: dict[str, Person]
+    roles: dict[str, Role]
+    deny_paths: list[Text]
+    required_gates: list[Name]
+    gates: list[Gate]
+    max_change: MaxChange
+    approvals: list[ApprovalRule]
+    protect_config: bool
+    budgets: Budgets
+    seats: Seats
+    cards: list[Sha256]
+    secrets: SecretRules
+    breaker: Breaker
+    growth: Growth
+    anomalies: AnomalyRules
+    sign_commits: bool
+    require_sinks: bool
+
+
+RecordedPolicy = Annotated[Policy, OBJECT]  # The rule `policy` checks the rest of its shape.
+
+
+# Other nested values.
+
+
+class TreeEntry(TypedDict):
+    """A file as git stores it."""
+
+    mode: FileMode
+    id: GitId
+
+
+class ChangedPath(TypedDict):
+    """A path that differs between two trees."""
+
+    path: Text
+    old: TreeEntry | None
+    new: TreeEntry | None
+
+
+class FileChange(ChangedPath):
+    """A changed path, with the SHA-256 of its new bytes. That is None for a removed file or a submodule."""
+
+    sha256: Sha256 | None
+
+
+class Price(TypedDict):
+    """What a million tokens cost, in millionths."""
+
+    input: Count
+    output: Count
+
+
+class Destination(TypedDict):
+    """A server that the gateway may reach: a mirror, or an endpoint."""
+
+    url: Text
+    addresses: list[Text]
+    proxy: Text | None
+
+
+class Endpoint(Destination):
+    """A model server."""
+
+    model: Text
+    price: Price | None
+    allow: NotRequired[list[Text]]  # Request fields and tools that it takes, beyond the gateway's own lists.
+
+
+class AgentSetup(TypedDict):
+    """How one agent of a run is set up."""
+
+    adapter: Text
+    endpoint: Name | None
+    translation: Text | None
+    card: FreeForm  # The rule `cards` checks its shape.
+
+
+class SandboxSetup(TypedDict):
+    """What isolates a run's processes, and what limits them."""
+
+    backend: Text
+    limits: Text
+
+
+class Plugin(TypedDict):
+    """A plugin that a run loaded."""
+
+    package: Text
+    version: Text
+    digest: Sha256
+
+
+class Review(TypedDict):
+    """A gate that asks a model. The first of its agents whose model did not write the change is asked."""
+
+    name: Name
+    agents: list[Name]
+
+
+class RetriedRun(TypedDict):
+    """An earlier run, and the commit at which its work began."""
+
+    run: Name
+    base: GitId
+
+
+class CacheSettings(TypedDict):
+    """Whether a run may reuse the replies of earlier runs, besides their suggestions."""
+
+    replies: bool
+
+
+class GroupNeed(TypedDict):
+    """The task `task` needs the task `on` in the repository `repo`."""
+
+    task: Name
+    repo: Name
+    on: Name
+
+
+class Group(TypedDict):
+    """Runs in several repositories that share one plan."""
+
+    runs: dict[str, Name]  # By repository.
+    deliver: GroupDeliver
+    needs: list[GroupNeed]
+
+
+class ForgeOrigin(TypedDict):
+    """The event on a forge that started a run."""
+
+    name: Text
+    repo: Text
+    branch: Text
+    issue: Count | None
+    event: Text
+
+
+class Skill(TypedDict):
+    """A skill that a task's agent is given."""
+
+    name: Name
+    digest: Sha256
+
+
+class Condition(TypedDict):
+    """A task runs only if another task's artifact has this path, or lacks it."""
+
+    task: Name
+    path: Text
+    present: bool
+
+
+class TaskApproval(TypedDict):
+    """The approvals that a plan asks for on one task."""
+
+    role: Name | None
+    count: Count
+
+
+class SimilarTask(TypedDict):
+    """A task of an earlier run that resembles this one."""
+
+    run: Name
+    task: Name
+    score: Count
+
+
+class Similar(TypedDict):
+    """The earlier tasks that an agent was told about, and the digest of the model that found them."""
+
+    model: Sha256
+    found: list[SimilarTask]
+
+
+class CachedReply(TypedDict):
+    """The reply of an earlier run that answered this request."""
+
+    run: Name
+    task: Name
+    step: Count
+
+
+class CachedCalls(TypedDict):
+    """How many of an attempt's calls one earlier task answered."""
+
+    run: Name
+    task: Name
+    calls: Count
+
+
+class Sample(TypedDict):
+    """One number for each signal by which attempts are compared."""
+
+    tokens: Count
+    time: Count
+    files: Count
+    refused: Count
+
+
+class Baseline(TypedDict):
+    """The mean and the spread of each signal, over an agent's earlier attempts."""
+
+    attempts: Count
+    tokens: CountPair
+    time: CountPair
+    files: CountPair
+    refused: CountPair
+
+
+class Measured(TypedDict):
+    """How an attempt compares with its agent's earlier ones."""
+
+    of: Sha256
+    learned: bool  # It counts towards later baselines.
+    sample: Sample
+    usual: Baseline
+    z: Sample | None
+    found: list[Name]
+
+
+class Recheck(TypedDict):
+    """Whether a gate also passed with the base's version of the changed files that judge it."""
+
+    files: list[Text]
+    passed: bool
+    decisive: list[Text]
+
+
+class Rejection(TypedDict):
+    """An earlier signed rejection that bears on a change."""
+
+    run: Name
+    task: Name
+    change: Sha256
+    person: Name | None
+    key: Text
+
+
+class Signer(TypedDict):
+    """Who signed a decision, and which."""
+
+    person: Name | None
+    key: Text
+    decision: SignedDecision
+
+
+# Fields that several types of record share. A class's inherited fields are written before its own.
+
+
+class Header(TypedDict):
+    """What the log adds to every record."""
+
+    seq: Count
+    time: Time
+    prev: NotRequired[Unchecked[str]]  # The chain checks these two, and the fast path leaves them out.
+    mac: NotRequired[Unchecked[str]]
+
+
+class RunHeader(Header):
+    """What the log adds to a record of a run."""
+
+    run: Name
+    step: Count
+
+
+class OfAttempt(TypedDict):
+    """The attempt that a record is about."""
+
+    task: Name
+    attempt: Count
+
+
+class OfGate(TypedDict):
+    """The gate that a record is about."""
+
+    candidate: Count
+    gate: Name
+
+
+class OfReview(TypedDict):
+    """The review that a record is about."""
+
+    task: Name
+    candidate: Count
+    gate: Name
+    agent: Name
+
+
+class Caller(TypedDict):
+    """Whose sandbox called the gateway: an attempt's if there is a task, and otherwise a gate's."""
+
+    task: Name | None
+    attempt: Count | None
+    candidate: Count | None
+    gate: Name | None
+
+
+class Setup(TypedDict):
+    """The state of the machine when a run began or was resumed."""
+
+    version: Text
+    user: Text
+    jobs: Count
+    install: Sha256 | None
+    profile: Text
+    site_profile: Sha256 | None
+    networks: list[Text]
+    firewall: bool
+    canary: Literal["blocked"] | None  # The result of the network isolation test.
+    sandbox: SandboxSetup
+    agents: dict[str, AgentSetup]
+    endpoints: dict[str, Endpoint]
+    mirrors: dict[str, Destination]
+    cluster: NotRequired[Text]
+    plugins: NotRequired[dict[str, Plugin]]
+    via: NotRequired[Unchecked[str]]  # The token or login, where a server acted for the user.
+
+
+class RequestFields(TypedDict):
+    """A request to a model."""
+
+    call: Count
+    route: Name
+    betas: Text | None
+    request: Content
+    shares: list[Count] | None  # An earlier call, and how many bytes at its start and its end this one repeats.
+    usage_asked: bool
+
+
+class UsageFields(TypedDict):
+    """Tokens, and their cost in millionths. A reply and a `landed` have these fields."""
+
+    tokens_in: Count
+    tokens_out: Count
+    estimated: bool
+    cost: Count | None
+
+
+class ReplyFields(TypedDict):
+    """A model's reply."""
+
+    call: Count
+    status: Count | None
+    outcome: ReplyOutcome
+    tokens_in: Count
+    tokens_out: Count
+    estimated: bool
+    cost: Count | None
+    ms: Count
+    waits: Count
+    reply: Content
+    named_model: NotRequired[ModelName]
+    ending: NotRequired[ReplyEnding]
+
+
+class ProcessFields(TypedDict):
+    """How a process ended, and what it printed."""
+
+    exit: Count | None
+    ms: Count
+    output: Content
+    output_bytes: Count
+    cut: bool
+
+
+class _GateResultField(TypedDict):
+    result: GateResult
+
+
+class GateOutcome(_GateResultField, ProcessFields):
+    """A gate's result, and how its process ended."""
+
+
+class Caveats(TypedDict):
+    """What a reader must know about a landing besides its gates and approvals. They are in its receipt too."""
+
+    changed_tests: NotRequired[list[Name]]
+    confirmed_by: NotRequired[Text]
+    independent: NotRequired[bool]
+
+
+class StoppedBy(TypedDict):
+    """Who asked a run to stop. A signal names nobody."""
+
+    user: NotRequired[Unchecked[str]]
+    via: NotRequired[Unchecked[str]]
+
+
+class _RulesVersion(TypedDict):
+    rules: Count
+
+
+class _RestoredTree(OfGate):
+    tree: GitId
+    files: list[Text]
+
+
+class _MayHaveDetails(TypedDict):
+    details: NotRequired[Sha256]
+
+
+class _ViaServer(TypedDict):
+    via: NotRequired[Unchecked[str]]
+    account: NotRequired[Unchecked[str]]
+
+
+_TimeRange = TypedDict("_TimeRange", {"from": Time | None, "until": Time | None})
+
+
+# Control records: those that belong to no run.
+
+
+class GenesisBody(TypedDict):
+    """The log's first record, which names its origin and its first key."""
+
+    type: Literal["genesis"]
+    format: Count
+    origin: Text
+    key: Text
+
+
+class Genesis(GenesisBody, Header): ...
+
+
+class TrustGrantedBody(_MayHaveDetails):
+    """A user agreed to a repository's endpoints and mounts."""
+
+    type: Literal["trust.granted"]
+    repo: NotRequired[InDetails[Text]]
+    digest: NotRequired[InDetails[Sha256]]
+    user: Text
+
+
+class TrustGranted(TrustGrantedBody, Header): ...
+
+
+class LogRecoveredBody(TypedDict):
+    """Damaged bytes after the checkpoint were moved to a file of their own."""
+
+    type: Literal["log.recovered"]
+    bytes: Count
+    sha256: Sha256
+    file: Text
+
+
+class LogRecovered(LogRecoveredBody, Header): ...
+
+
+class KeyRotatedBody(TypedDict):
+    """The log has a new signing key. Both keys sign this change."""
+
+    type: Literal["key.rotated"]
+    key: Text
+    root: Sha256
+    old_signature: Text
+    new_signature: Text
+    user: Text
+
+
+class KeyRotated(KeyRotatedBody, Header): ...
+
+
+class KeyRevokedBody(TypedDict):
+    """An earlier signing key must no longer be trusted."""
+
+    type: Literal["key.revoked"]
+    key: Text
+    user: Text
+
+
+class KeyRevoked(KeyRevokedBody, Header): ...
+
+
+class HmacRotatedBody(TypedDict):
+    """The records after this one use the next HMAC key."""
+
+    type: Literal["hmac.rotated"]
+    user: Text
+
+
+class HmacRotated(HmacRotatedBody, Header): ...
+
+
+class ContentErasedBody(_MayHaveDetails):
+    """Texts of a run were erased on request."""
+
+    type: Literal["content.erased"]
+    of: Name
+    digests: list[Sha256] | None  # None for all of them.
+    reference: NotRequired[InDetails[Name | None]]
+    user: Text
+
+
+class ContentErased(ContentErasedBody, Header): ...
+
+
+class ContentLostBody(TypedDict):
+    """Texts of a run, or the git objects of its landings, could not be found."""
+
+    type: Literal["content.lost"]
+    of: Name
+    digests: list[Sha256]
+    commits: list[GitId]
+    user: Text
+
+
+class ContentLost(ContentLostBody, Header): ...
+
+
+class PolicyAdoptedBody(TypedDict):
+    """The site's policy from here on. An empty one means that the site has none."""
+
+    type: Literal["policy.adopted"]
+    policy: RecordedPolicy
+    policy_digest: Sha256
+    user: Text
+
+
+class PolicyAdopted(PolicyAdoptedBody, Header): ...
+
+
+class TokenIssuedBody(_MayHaveDetails):
+    """A bearer token for the server was created."""
+
+    type: Literal["token.issued"]
+    token: Name
+    sha256: NotRequired[InDetails[Sha256]]
+    account: NotRequired[InDetails[Text]]
+    scope: NotRequired[InDetails[TokenScope]]
+    expires: NotRequired[InDetails[Time]]
+    user: Text
+
+
+class TokenIssued(TokenIssuedBody, Header): ...
+
+
+class GroupDeliveredBody(_MayHaveDetails, _ViaServer):
+    """One run of a group was delivered to the user's branch."""
+
+    type: Literal["group.delivered"]
+    of: Name
+    commit: NotRequired[InDetails[GitId]]
+    user: Text
+
+
+class GroupDelivered(GroupDeliveredBody, Header): ...
+
+
+class ForgePublishedBody(_MayHaveDetails, _ViaServer):
+    """A run's branch was pushed to a forge, and has a pull request."""
+
+    type: Literal["forge.published"]
+    of: Name
+    forge: NotRequired[InDetails[Name]]
+    commit: NotRequired[InDetails[GitId]]
+    pull: NotRequired[InDetails[Count]]
+    user: Text
+
+
+class ForgePublished(ForgePublishedBody, Header): ...
+
+
+class TokenRevokedBody(TypedDict):
+    """A bearer token is no longer accepted."""
+
+    type: Literal["token.revoked"]
+    token: Name
+    user: Text
+
+
+class TokenRevoked(TokenRevokedBody, Header): ...
+
+
+class WheelhouseAuditedBody(TypedDict):
+    """Packages were checked against a snapshot of security advisories."""
+
+    type: Literal["wheelhouse.audited"]
+    manifest: Sha256 | None
+    snapshot: Sha256
+    snapshot_time: Time
+    result: AuditResult
+    packages: Count
+    findings: Count
+    user: Text
+
+
+class WheelhouseAudited(WheelhouseAuditedBody, Header): ...
+
+
+class SealBody(_TimeRange, _MayHaveDetails, _ViaServer):
+    """A pack was exported. This says what it shows."""
+
+    type: Literal["seal"]
+    scope: SealScope
+    withheld: bool
+    flagged: NotRequired[InDetails[Count]]
+    controls: Count  # How many control records come before this one.
+    runs: dict[str, Count]  # The last step of each run that is shown.
+    user: Text
+    selects: NotRequired[Literal["active"]]
+
+
+class Seal(SealBody, Header): ...
+
+
+# The records of a run.
+
+
+class RunStartedBody(_RulesVersion, Setup):
+    """A run began. It is step 0."""
+
+    type: Literal["run.started"]
+    repo: Text
+    plain: bool  # The folder is not a git repository.
+    branch: Text | None
+    base: GitId
+    tree: GitId
+    tasks: Count
+    gates: list[Gate]
+    reviews: list[Review]
+    retries: RetriedRun | None
+    deliver: Deliver
+    policy: RecordedPolicy
+    policy_digest: Sha256
+    own_files: list[Text]
+    config: Content
+    cache: NotRequired[CacheSettings]
+    requesters: NotRequired[list[Text]]
+    require_independence: NotRequired[bool]
+    group: NotRequired[Unchecked[Group]]  # The rule `group` checks its shape.
+    forge: NotRequired[Unchecked[ForgeOrigin]]
+
+
+class RunStarted(RunStartedBody, RunHeader): ...
+
+
+class TaskPlannedBody(TypedDict):
+    """A task was added to the run."""
+
+    type: Literal["task.planned"]
+    task: Name
+    title: Text | None
+    kind: TaskKind
+    by: Name | None  # The planning task that added it.
+    from_model: bool
+    role: Name | None
+    agent: Name
+    routed: bool
+    escalation: list[Name]
+    skills: list[Skill]
+    needs: list[Name]
+    when: list[Condition]
+    approval: TaskApproval | None
+    owns: list[Text] | None
+    attempts: Count
+    timeout: Count
+    exists: list[Text]
+    checks: list[Check]
+    prompt: Content
+    routing: NotRequired[FreeForm]
+    changes_tests: NotRequired[list[Text]]
+
+
+class TaskPlanned(TaskPlannedBody, RunHeader): ...
+
+
+class AttemptStartedBody(OfAttempt):
+    """An agent began an attempt at a task."""
+
+    type: Literal["attempt.started"]
+    agent: Name
+    base: GitId
+    tree: GitId
+    card: Sha256
+    brief: Content
+    similar: NotRequired[Similar]
+
+
+class AttemptStarted(AttemptStartedBody, RunHeader): ...
+
+
+class ModelRequestBody(OfAttempt, RequestFields):
+    """An agent sent a request to its model."""
+
+    type: Literal["model.request"]
+
+
+class ModelRequest(ModelRequestBody, RunHeader): ...
+
+
+class ModelReplyBody(OfAttempt, ReplyFields):
+    """A model answered an agent, or failed to."""
+
+    type: Literal["model.reply"]
+    cached: NotRequired[CachedReply]
+
+
+class ModelReply(ModelReplyBody, RunHeader): ...
+
+
+class DoorRefusedBody(Caller):
+    """The gateway refused a request from a sandbox."""
+
+    type: Literal["door.refused"]
+    reason: RefusalReason
+    target: Content
+
+
+class DoorRefused(DoorRefusedBody, RunHeader): ...
+
+
+class DoorWarnedBody(OfAttempt):
+    """The gateway noticed something unusual, and let the agent go on."""
+
+    type: Literal["door.warned"]
+    call: Count
+    reason: WarningReason
+
+
+class DoorWarned(DoorWarnedBody, RunHeader): ...
+
+
+class DoorTrippedBody(OfAttempt):
+    """The gateway stopped an agent, under this rule of the policy."""
+
+    type: Literal["door.tripped"]
+    rule: Name
+
+
+class DoorTripped(DoorTrippedBody, RunHeader): ...
+
+
+class AgentRestartedBody(OfAttempt):
+    """An agent whose conversation had grown too long was started again."""
+
+    type: Literal["agent.restarted"]
+    brief: Content
+
+
+class AgentRestarted(AgentRestartedBody, RunHeader): ...
+
+
+class MirrorReachedBody(Caller):
+    """The gateway passed a request on to a package mirror."""
+
+    type: Literal["mirror.reached"]
+    mirror: Name
+    target: Content
+
+
+class MirrorReached(MirrorReachedBody, RunHeader): ...
+
+
+class AgentFinishedBody(OfAttempt, ProcessFields):
+    """An agent's process ended. With no `cause`, its tree goes on to the gates."""
+
+    type: Literal["agent.finished"]
+    refused: Count
+    tree: GitId | None
+    cause: Cause | None
+    detail: Content | None
+    worker: NotRequired[Name]
+    measured: NotRequired[Measured]
+    ignored: NotRequired[Content]
+    ignored_count: NotRequired[Count]
+
+
+class AgentFinished(AgentFinishedBody, RunHeader): ...
+
+
+class CandidateProposedBody(TypedDict):
+    """A change is to be applied to the tree `onto`. With no task, it is the merge with the user's new commits."""
+
+    type: Literal["candidate.proposed"]
+    candidate: Count
+    task: Name | None
+    attempt: Count
+    onto: GitId
+
+
+class CandidateProposed(CandidateProposedBody, RunHeader): ...
+
+
+class PolicyDecidedBody(TypedDict):
+    """The policy allowed a candidate, denied it, or asked for approval."""
+
+    type: Literal["policy.decided"]
+    candidate: Count
+    policy_digest: Sha256
+    decision: PolicyDecision
+    rules: list[Name]
+    aliases: list[Text]
+    lines: Count | None
+    secrets: Count | None
+    change: Sha256 | None
+    files: list[FileChange] | None
+    rejections: NotRequired[list[Rejection]]
+
+
+class PolicyDecided(PolicyDecidedBody, RunHeader): ...
+
+
+class CandidateBuiltBody(TypedDict):
+    """A candidate's tree was built, or `cause` says why it cannot land."""
+
+    type: Literal["candidate.built"]
+    candidate: Count
+    tree: GitId | None
+    waits: bool
+    cause: Cause | None
+    detail: Content | None
+
+
+class CandidateBuilt(CandidateBuiltBody, RunHeader): ...
+
+
+class CandidateDroppedBody(TypedDict):
+    """A candidate was discarded, because the tree that it builds on will not land."""
+
+    type: Literal["candidate.dropped"]
+    candidate: Count
+
+
+class CandidateDropped(CandidateDroppedBody, RunHeader): ...
+
+
+class GateStartedBody(OfGate):
+    """A gate began on a candidate's tree."""
+
+    type: Literal["gate.started"]
+    tree: GitId
+
+
+class GateStarted(GateStartedBody, RunHeader): ...
+
+
+class GateFinishedBody(OfGate, GateOutcome):
+    """A gate ended."""
+
+    type: Literal["gate.finished"]
+    worker: NotRequired[Name]
+    lost: NotRequired[list[Name]]  # The workers that were lost while they ran it.
+    recheck: NotRequired[Recheck]
+    waits: NotRequired[bool]
+
+
+class GateFinished(GateFinishedBody, RunHeader): ...
+
+
+class GateRecheckedBody(_RestoredTree, GateOutcome):
+    """A gate ran again, with the base's version of the files that judge the change."""
+
+    type: Literal["gate.rechecked"]
+
+
+class GateRechecked(GateRecheckedBody, RunHeader): ...
+
+
+class ReviewRequestBody(OfReview, RequestFields):
+    """A review sent a request to its model."""
+
+    type: Literal["review.request"]
+
+
+class ReviewRequest(ReviewRequestBody, RunHeader): ...
+
+
+class ReviewReplyBody(OfReview, ReplyFields):
+    """A model answered a review, or failed to."""
+
+    type: Literal["review.reply"]
+
+
+class ReviewReply(ReviewReplyBody, RunHeader): ...
+
+
+class ReviewOpinionBody(OfReview):
+    """A reviewing model gave its verdict."""
+
+    type: Literal["review.opinion"]
+    model: Text
+    verdict: ReviewVerdict
+    reasons: Content
+
+
+class ReviewOpinion(ReviewOpinionBody, RunHeader): ...
+
+
+class ApprovalRequestedBody(OfAttempt):
+    """A change passed its gates, and waits for a person."""
+
+    type: Literal["approval.requested"]
+    candidate: Count
+
+
+class ApprovalRequested(ApprovalRequestedBody, RunHeader): ...
+
+
+class ApprovalSignedBody(OfAttempt, Signer):
+    """A person signed a decision on a waiting change."""
+
+    type: Literal["approval.signed"]
+    change: Sha256
+    signed: Time
+    reason: Text | None
+    signature: Text
+    enough: bool  # With this signature, the change may land.
+
+
+class ApprovalSigned(ApprovalSignedBody, RunHeader): ...
+
+
+class ConfirmationGivenBody(OfAttempt):
+    """A user confirmed or declined a waiting change, with no key."""
+
+    type: Literal["confirmation.given"]
+    user: Text
+    decision: ConfirmationDecision
+    change: Sha256
+    enough: bool
+
+
+class ConfirmationGiven(ConfirmationGivenBody, RunHeader): ...
+
+
+class ApprovalSettledBody(OfAttempt):
+    """The run acted on people's decisions about a waiting change."""
+
+    type: Literal["approval.settled"]
+    outcome: ApprovalOutcome
+
+
+class ApprovalSettled(ApprovalSettledBody, RunHeader): ...
+
+
+class AttemptFailedBody(OfAttempt):
+    """An attempt ended without landing."""
+
+    type: Literal["attempt.failed"]
+    cause: Cause
+    candidate: Count | None
+    gate: Name | None
+
+
+class AttemptFailed(AttemptFailedBody, RunHeader): ...
+
+
+class TaskFailedBody(TypedDict):
+    """A task will get no more attempts."""
+
+    type: Literal["task.failed"]
+    task: Name
+
+
+class TaskFailed(TaskFailedBody, RunHeader): ...
+
+
+class TaskSkippedBody(TypedDict):
+    """A task will not run, because one that it needs did not land."""
+
+    type: Literal["task.skipped"]
+    task: Name
+    because: Name
+
+
+class TaskSkipped(TaskSkippedBody, RunHeader): ...
+
+
+class TaskOmittedBody(TypedDict):
+    """A task will not run, because its conditions do not hold."""
+
+    type: Literal["task.omitted"]
+    task: Name
+
+
+class TaskOmitted(TaskOmittedBody, RunHeader): ...
+
+
+class LandingBody(OfAttempt, Caveats):
+    """A change is about to land. This is durable before the commit is made."""
+
+    type: Literal["landing"]
+    candidate: Count
+    parent: GitId | None  # None for an artifact.
+    tree: GitId
+    gates: list[Name]
+    approvals: list[Signer]
+
+
+class Landing(LandingBody, RunHeader): ...
+
+
+class LandedBody(OfAttempt, Caveats):
+    """A change landed. A receipt holds this record."""
+
+    type: Literal["landed"]
+    commit: GitId
+    parent: GitId | None  # None for an artifact.
+    tree: GitId
+    gates: list[Name]
+    approvals: list[Signer]
+    agent: Name
+    model: Text | None
+    prompt: Content
+    skills: list[Skill]
+    tokens_in: Count
+    tokens_out: Count
+    estimated: bool
+    cost: Count | None
+    diff: Content
+    files: list[FileChange]
+    cached: NotRequired[list[CachedCalls]]
+    similar: NotRequired[Similar]
+
+
+class Landed(LandedBody, RunHeader): ...
+
+
+class DeliveryStartedBody(TypedDict):
+    """The user's branch is about to move to this tree."""
+
+    type: Literal["delivery.started"]
+    candidate: Count | None
+    tree: GitId
+
+
+class DeliveryStarted(DeliveryStartedBody, RunHeader): ...
+
+
+class DeliveryFinishedBody(TypedDict):
+    """The user's branch moved, or `outcome` says why not."""
+
+    type: Literal["delivery.finished"]
+    outcome: DeliveryOutcome
+    commit: GitId | None
+    tree: GitId | None
+    detail: Content | None
+
+
+class DeliveryFinished(DeliveryFinishedBody, RunHeader): ...
+
+
+class RunStoppingBody(StoppedBy):
+    """The run was asked to stop. It starts no attempt until it is resumed."""
+
+    type: Literal["run.stopping"]
+
+
+class RunStopping(RunStoppingBody, RunHeader): ...
+
+
+class RunPausedBody(TypedDict):
+    """The run has nothing to do but wait for people."""
+
+    type: Literal["run.paused"]
+    delivery: DeliveryState
+
+
+class RunPaused(RunPausedBody, RunHeader): ...
+
+
+class RunResumedBody(Setup):
+    """A paused, stopped or killed run went on."""
+
+    type: Literal["run.resumed"]
+
+
+class RunResumed(RunResumedBody, RunHeader): ...
+
+
+class RunStoppedBody(StoppedBy):
+    """The run stopped before its end, and can be resumed."""
+
+    type: Literal["run.stopped"]
+    cause: StopCause
+    detail: Content | None
+
+
+class RunStopped(RunStoppedBody, RunHeader): ...
+
+
+class RunFinishedBody(TypedDict):
+    """The run ended for good."""
+
+    type: Literal["run.finished"]
+    status: RunResult
+    delivery: DeliveryState
+
+
+class RunFinished(RunFinishedBody, RunHeader): ...
+
+
+ControlBody = (
+    GenesisBody
+    | TrustGrantedBody
+    | LogRecoveredBody
+    | KeyRotatedBody
+    | KeyRevokedBody
+    | HmacRotatedBody
+    | ContentErasedBody
+    | ContentLostBody
+    | PolicyAdoptedBody
+    | TokenIssuedBody
+    | GroupDeliveredBody
+    | ForgePublishedBody
+    | TokenRevokedBody
+    | WheelhouseAuditedBody
+    | SealBody
+)
+RunBody = (
+    RunStartedBody
+    | TaskPlannedBody
+    | AttemptStartedBody
+    | ModelRequestBody
+    | ModelReplyBody
+    | DoorRefusedBody
+    | DoorWarnedBody
+    | DoorTrippedBody
+    | AgentRestartedBody
+    | MirrorReachedBody
+    | AgentFinishedBody
+    | CandidateProposedBody
+    | PolicyDecidedBody
+    | CandidateBuiltBody
+    | CandidateDroppedBody
+    | GateStartedBody
+    | GateFinishedBody
+    | GateRecheckedBody
+    | ReviewRequestBody
+    | ReviewReplyBody
+    | ReviewOpinionBody
+    | ApprovalRequestedBody
+    | ApprovalSignedBody
+    | ConfirmationGivenBody
+    | ApprovalSettledBody
+    | AttemptFailedBody
+    | TaskFailedBody
+    | TaskSkippedBody
+    | TaskOmittedBody
+    | LandingBody
+    | LandedBody
+    | DeliveryStartedBody
+    | DeliveryFinishedBody
+    | RunStoppingBody
+    | RunPausedBody
+    | RunResumedBody
+    | RunStoppedBody
+    | RunFinishedBody
+)
+ControlRecord = (
+    Genesis
+    | TrustGranted
+    | LogRecovered
+    | KeyRotated
+    | KeyRevoked
+    | HmacRotated
+    | ContentErased
+    | ContentLost
+    | PolicyAdopted
+    | TokenIssued
+    | GroupDelivered
+    | ForgePublished
+    | TokenRevoked
+    | WheelhouseAudited
+    | Seal
+)
+RunRecord = (
+    RunStarted
+    | TaskPlanned
+    | AttemptStarted
+    | ModelRequest
+    | ModelReply
+    | DoorRefused
+    | DoorWarned
+    | DoorTripped
+    | AgentRestarted
+    | MirrorReached
+    | AgentFinished
+    | CandidateProposed
+    | PolicyDecided
+    | CandidateBuilt
+    | CandidateDropped
+    | GateStarted
+    | GateFinished
+    | GateRechecked
+    | ReviewRequest
+    | ReviewReply
+    | ReviewOpinion
+    | ApprovalRequested
+    | ApprovalSigned
+    | ConfirmationGiven
+    | ApprovalSettled
+    | AttemptFailed
+    | TaskFailed
+    | TaskSkipped
+    | TaskOmitted
+    | Landing
+    | Landed
+    | DeliveryStarted
+    | DeliveryFinished
+    | RunStopping
+    | RunPaused
+    | RunResumed
+    | RunStopped
+    | RunFinished
+)
+Record = ControlRecord | RunRecord
+
+# What is derived from the classes.
+
+
+def type_name(record_class: Any) -> str:
+    """Return the `type` that records of this class have."""
+    name: str = get_args(record_class.__annotations__["type"])[0]
+    return name
+
+
+CONTROL_TYPES: dict[str, type] = {type_name(each): each for each in get_args(ControlRecord)}
+RUN_TYPES: dict[str, type] = {type_name(each): each for each in get_args(RunRecord)}
+RECORD_TYPES = CONTROL_TYPES | RUN_TYPES
+CAVEATS: tuple[Literal["changed_tests", "confirmed_by", "independent"], ...] = (
+    "changed_tests",
+    "confirmed_by",
+    "independent",
 )
 
-Record = dict[str, Any]
 
-# The salted digest of something in the run's content, which the content check then looks for.
-CONTENT = matching(r"[0-9a-f]{64}")
-MAYBE_CONTENT = optional(CONTENT)
-
-_ATTEMPT = {"task": NAME, "attempt": COUNT}
-_USAGE = {"tokens_in": COUNT, "tokens_out": COUNT, "estimated": FLAG, "cost": optional(COUNT)}
-_PROCESS = {"exit": optional(COUNT), "ms": COUNT, "output": CONTENT, "output_bytes": COUNT, "cut": FLAG}
-_GATE_RESULT = {"result": matching("passed|failed|timeout|unable|cancelled"), **_PROCESS}
-_ENTRY = optional(fields(mode=matching("[0-7]{6}"), id=GIT_ID))
-_PRICE = optional(fields(input=COUNT, output=COUNT))
-_PLACE = {"url": TEXT, "addresses": list_of(TEXT), "proxy": optional(TEXT)}
-_KNOWN_ENDPOINT = fields(**_PLACE, model=TEXT, price=_PRICE)
-# It has `allow` only if it takes more than the gateway's own lists do.
-_ENDPOINT = Shape(
-    lambda value: _KNOWN_ENDPOINT.fits(value) and list_of(TEXT).fits(value.get("allow", [])), OBJECT.spelling
-)
-# Whose door it is: an attempt's or a gate's.
-_HOLDER = {"task": optional(NAME), "attempt": optional(COUNT), "candidate": optional(COUNT), "gate": optional(NAME)}
-_POLICY = {"policy": OBJECT, "policy_digest": SHA256}
-FILES = list_of(fields(path=TEXT, old=_ENTRY, new=_ENTRY, sha256=optional(SHA256)))
-_SKILLS = list_of(fields(name=NAME, digest=SHA256))
-_REVIEW = {"task": NAME, "candidate": COUNT, "gate": NAME, "agent": NAME}
-_REQUEST = {
-    "call": COUNT,
-    "route": NAME,
-    "betas": optional(TEXT),
-    "request": CONTENT,
-    "shares": optional(list_of(COUNT)),
-    "usage_asked": FLAG,
-}
-_REPLY = {
-    "call": COUNT,
-    "status": optional(COUNT),
-    "outcome": matching("complete|incomplete|error|abandoned"),
-    **_USAGE,
-    "ms": COUNT,
-    "waits": COUNT,
-    "reply": CONTENT,
-}
-# The model that a reply names, and what is wrong with the way that it ended.
-_NAMED_MODEL = matching(r"[^\ud800-\udfff]{1,200}", r'[^"\\\x00-\x1f]{1,200}+')
-_AS_READ = {"named_model": _NAMED_MODEL, "ending": NAME}
-_SIGNER = {"person": optional(NAME), "key": TEXT, "decision": matching("approve|reject|override")}
-_PASSED = {"gates": list_of(NAME), "approvals": list_of(fields(**_SIGNER))}
-# How the machine stood when a run began, or was resumed.
-_SETUP = {
-    "version": TEXT,
-    "user": TEXT,
-    "jobs": COUNT,
-    "install": optional(SHA256),
-    "profile": TEXT,
-    "site_profile": optional(SHA256),
-    "networks": list_of(TEXT),
-    "firewall": FLAG,
-    "canary": optional(matching("blocked")),
-    "sandbox": fields(backend=TEXT, limits=TEXT),
-    "agents": map_of(fields(adapter=TEXT, endpoint=optional(NAME), translation=optional(TEXT), card=OBJECT)),
-    "endpoints": map_of(_ENDPOINT),
-    "mirrors": map_of(fields(**_PLACE)),
-}
-
-CONTROL: dict[str, dict[str, Shape]] = {
-    "genesis": {"format": COUNT, "origin": TEXT, "key": TEXT},
-    "trust.granted": {"repo": TEXT, "digest": SHA256, "user": TEXT},
-    "log.recovered": {"bytes": COUNT, "sha256": SHA256, "file": TEXT},
-    "key.rotated": {"key": TEXT, "root": SHA256, "old_signature": TEXT, "new_signature": TEXT, "user": TEXT},
-    "key.revoked": {"key": TEXT, "user": TEXT},
-    "hmac.rotated": {"user": TEXT},
-    "content.erased": {"of": NAME, "digests": optional(list_of(SHA256)), "reference": optional(NAME), "user": TEXT},
-    "content.lost": {"of": NAME, "digests": list_of(SHA256), "commits": list_of(GIT_ID), "user": TEXT},
-    "policy.adopted": {**_POLICY, "user": TEXT},
-    "token.issued": {
-        "token": NAME,
-        "sha256": SHA256,
-        "account": TEXT,
-        "scope": matching("metrics|read|write"),
-        "expires": TIME,
-        "user": TEXT,
-    },
-    "group.delivered": {"of": NAME, "commit": GIT_ID, "user": TEXT},
-    "forge.published": {"of": NAME, "forge": NAME, "commit": GIT_ID, "pull": COUNT, "user": TEXT},
-    "token.revoked": {"token": NAME, "user": TEXT},
-    "wheelhouse.audited": {
-        "manifest": optional(SHA256),
-        "snapshot": SHA256,
-        "snapshot_time": TIME,
-        "result": matching("clean|vulnerable|stale|incomplete"),
-        "packages": COUNT,
-        "findings": COUNT,
-        "user": TEXT,
-    },
-    "seal": {
-        "scope": matching("all|runs|range"),
-        "from": optional(TIME),
-        "until": optional(TIME),
-        "withheld": FLAG,
-        "flagged": COUNT,
-        "controls": COUNT,
-        "runs": map_of(COUNT),
-        "user": TEXT,
-    },
-}
-
-OF_A_RUN: dict[str, dict[str, Shape]] = {
-    "run.started": {
-        "rules": COUNT,
-        **_SETUP,
-        "repo": TEXT,
-        "plain": FLAG,
-        "branch": optional(TEXT),
-        "base": GIT_ID,
-        "tree": GIT_ID,
-        "tasks": COUNT,
-        "gates": list_of(GATE),
-        "reviews": list_of(fields(name=NAME, agents=list_of(NAME))),
-        "retries": optional(fields(run=NAME, base=GIT_ID)),
-        "deliver": matching("always|done|never"),
-        **_POLICY,
-        "own_files": list_of(TEXT),
-        "config": CONTENT,
-    },
-    "task.planned": {
-        "task": NAME,
-        "title": optional(TEXT),
-        "kind": matching("code|artifact|plan"),
-        "by": optional(NAME),
-        "from_model": FLAG,
-        "role": optional(NAME),
-        "agent": NAME,
-        "routed": FLAG,
-        "escalation": list_of(NAME),
-        "skills": _SKILLS,
-        "needs": list_of(NAME),
-        "when": list_of(fields(task=NAME, path=TEXT, present=FLAG)),
-        "approval": optional(fields(role=optional(NAME), count=COUNT)),
-        "owns": optional(list_of(TEXT)),
-        "attempts": COUNT,
-        "timeout": COUNT,
-        "exists": list_of(TEXT),
-        "checks": list_of(fields(name=NAME, run=TEXT)),
-        "prompt": CONTENT,
-    },
-    "attempt.started": {**_ATTEMPT, "agent": NAME, "base": GIT_ID, "tree": GIT_ID, "card": SHA256, "brief": CONTENT},
-    "model.request": {**_ATTEMPT, **_REQUEST},
-    "model.reply": {**_ATTEMPT, **_REPLY},
-    "door.refused": {**_HOLDER, "reason": NAME, "target": CONTENT},
-    "door.warned": {**_ATTEMPT, "call": COUNT, "reason": NAME},
-    "door.tripped": {**_ATTEMPT, "rule": NAME},
-    "agent.restarted": {**_ATTEMPT, "brief": CONTENT},
-    "mirror.reached": {**_HOLDER, "mirror": NAME, "target": CONTENT},
-    "agent.finished": {
-        **_ATTEMPT,
-        **_PROCESS,
-        "refused": COUNT,
-        "tree": optional(GIT_ID),
-        "cause": optional(NAME),
-        "detail": MAYBE_CONTENT,
-    },
-    "candidate.proposed": {"candidate": COUNT, "task": optional(NAME), "attempt": COUNT, "onto": GIT_ID},
-    "policy.decided": {
-        "candidate": COUNT,
-        "policy_digest": SHA256,
-        "decision": matching("allow|deny|approval"),
-        "rules": list_of(NAME),
-        "aliases": list_of(TEXT),
-        "lines": optional(COUNT),
-        "secrets": optional(COUNT),
-        "change": optional(SHA256),
-        "files": optional(FILES),
-    },
-    "candidate.built": {
-        "candidate": COUNT,
-        "tree": optional(GIT_ID),
-        "waits": FLAG,
-        "cause": optional(NAME),
-        "detail": MAYBE_CONTENT,
-    },
-    "candidate.dropped": {"candidate": COUNT},
-    "gate.started": {"candidate": COUNT, "gate": NAME, "tree": GIT_ID},
-    "gate.finished": {"candidate": COUNT, "gate": NAME, **_GATE_RESULT},
-    "gate.rechecked": {"candidate": COUNT, "gate": NAME, "tree": GIT_ID, "files": list_of(TEXT), **_GATE_RESULT},
-    "review.request": {**_REVIEW, **_REQUEST},
-    "review.reply": {**_REVIEW, **_REPLY},
-    "review.opinion": {**_REVIEW, "model": TEXT, "verdict": matching("approve|reject|unreadable"), "reasons": CONTENT},
-    "approval.requested": {**_ATTEMPT, "candidate": COUNT},
-    "approval.signed": {
-        **_ATTEMPT,
-        **_SIGNER,
-        "change": SHA256,
-        "signed": TIME,
-        "reason": optional(TEXT),
-        "signature": TEXT,
-        "enough": FLAG,
-    },
-    "confirmation.given": {
-        **_ATTEMPT,
-        "user": TEXT,
-        "decision": matching("confirm|decline"),
-        "change": SHA256,
-        "enough": FLAG,
-    },
-    "approval.settled": {**_ATTEMPT, "outcome": matching("approved|confirmed|rejected")},
-    "attempt.failed": {**_ATTEMPT, "cause": NAME, "candidate": optional(COUNT), "gate": optional(NAME)},
-    "task.failed": {"task": NAME},
-    "task.skipped": {"task": NAME, "because": NAME},
-    "task.omitted": {"task": NAME},
-    "landing": {**_ATTEMPT, "candidate": COUNT, "parent": optional(GIT_ID), "tree": GIT_ID, **_PASSED},
-    "landed": {
-        **_ATTEMPT,
-        "commit": GIT_ID,
-        "parent": optional(GIT_ID),
-        "tree": GIT_ID,
-        **_PASSED,
-        "agent": NAME,
-        "model": optional(TEXT),
-        "prompt": CONTENT,
-        "skills": _SKILLS,
-        **_USAGE,
-        "diff": CONTENT,
-        "files": FILES,
-    },
-    "delivery.started": {"candidate": optional(COUNT), "tree": GIT_ID},
-    "delivery.finished": {
-        "outcome": matching("forwarded|moved|blocked|switched|rewritten"),
-        "commit": optional(GIT_ID),
-        "tree": optional(GIT_ID),
-        "detail": MAYBE_CONTENT,
-    },
-    "run.stopping": {},
-    "run.paused": {"delivery": NAME},
-    "run.resumed": _SETUP,
-    "run.stopped": {"cause": NAME, "detail": MAYBE_CONTENT},
-    "run.finished": {"status": matching("done|failed"), "delivery": NAME},
-}
-
-_SIGNALS = ("tokens", "time", "files", "refused")
-_SAMPLE = fields(**dict.fromkeys(_SIGNALS, COUNT))
-_PAIR = Shape(lambda value: list_of(COUNT).fits(value) and len(value) == 2, OBJECT.spelling)
-_USUAL = fields(attempts=COUNT, **dict.fromkeys(_SIGNALS, _PAIR))
-_SIMILAR = fields(model=SHA256, found=list_of(fields(run=NAME, task=NAME, score=COUNT)))
-_MEASURED = fields(of=SHA256, learned=FLAG, sample=_SAMPLE, usual=_USUAL, z=optional(_SAMPLE), found=list_of(NAME))
-
-_HEADER = {"seq": COUNT, "time": TIME}
-_RUN_HEADER = {**_HEADER, "run": NAME, "step": COUNT}
-SHAPES = {kind: {**_HEADER, **shapes} for kind, shapes in CONTROL.items()}
-SHAPES |= {kind: {**_RUN_HEADER, **shapes} for kind, shapes in OF_A_RUN.items()}
-
-FIELD_ORDER = {kind: dict.fromkeys(shapes) for kind, shapes in OF_A_RUN.items()}
-# Fields that only some records of a type have.
-_EXTENDED = {"cluster": TEXT, "plugins": map_of(fields(package=TEXT, version=TEXT, digest=SHA256))}
-_RECHECK = fields(files=list_of(TEXT), passed=FLAG, decisive=list_of(TEXT))
-_REJECTION = fields(run=NAME, task=NAME, change=SHA256, person=optional(NAME), key=TEXT)
-# What a reader has to know beside a landing's gates and approvals. They are in its receipt too.
-CAVEATS = {"changed_tests": list_of(NAME), "confirmed_by": TEXT, "independent": FLAG}
-OCCASIONAL: dict[str, dict[str, Shape]] = {
-    "run.resumed": _EXTENDED,
-    "run.started": _EXTENDED
-    | {"cache": fields(replies=FLAG), "requesters": list_of(TEXT), "require_independence": FLAG},
-    "attempt.started": {"similar": _SIMILAR},
-    "landing": CAVEATS,
-    "landed": {"cached": list_of(fields(run=NAME, task=NAME, calls=COUNT)), "similar": _SIMILAR, **CAVEATS},
-    "task.planned": {"routing": OBJECT, "changes_tests": list_of(TEXT)},
-    "policy.decided": {"rejections": list_of(_REJECTION)},
-    "model.reply": {"cached": fields(run=NAME, task=NAME, step=COUNT), **_AS_READ},
-    "review.reply": _AS_READ,
-    "agent.finished": {"worker": NAME, "measured": _MEASURED, "ignored": CONTENT, "ignored_count": COUNT},
-    "seal": {"selects": matching("active")},
-    "gate.finished": {"worker": NAME, "lost": list_of(NAME), "recheck": _RECHECK, "waits": FLAG},
-}
-# Every pack shows every control record. So a new one lacks these fields, which tell of other work, and has `details`:
-# the salted digest of a file that holds them.
-IN_DETAILS = {
-    "trust.granted": ("repo", "digest"),
-    "token.issued": ("sha256", "account", "scope", "expires"),
-    "content.erased": ("reference",),
-    "group.delivered": ("commit",),
-    "forge.published": ("forge", "commit", "pull"),
-    "seal": ("flagged",),
-}
-_SHAPES_WITH_DETAILS = {
-    kind: {name: shape for name, shape in SHAPES[kind].items() if name not in moved} | {"details": SHA256}
-    for kind, moved in IN_DETAILS.items()
-}
-# The fields that refer to content. A record may lack those that are occasional.
-CONTENT_FIELDS = {
-    kind: [name for name, shape in (shapes | OCCASIONAL.get(kind, {})).items() if shape in (CONTENT, MAYBE_CONTENT)]
-    for kind, shapes in SHAPES.items()
-}
-
-_RUN = members({"run": NAME, "step": COUNT})
-# Nearly every reply names a model, so the quick check has to know that field.
-_LAST = dict.fromkeys(("model.reply", "review.reply"), f"(?:,{members({'named_model': _NAMED_MODEL})}|)")
-_KINDS = "|".join(
-    f'{re.escape(kind)}",{_RUN},{members(shapes)}{_LAST.get(kind, "")}' for kind, shapes in OF_A_RUN.items() if shapes
-)
-# With a third range, `re` looks a digit up in a table, which is much quicker. The byte FF is never UTF-8.
-_FIELDS = rf'\{{{members(_HEADER)},"type":"(?:{_KINDS})'.replace("[0-9a-f]", r"[0-9a-f\xff]")
+def is_run_record(record: Record) -> "TypeIs[RunRecord]":
+    """Return whether a record belongs to a run. If not, it is a control record."""
+    return "run" in record
 
 
-@cache  # It takes long to compile, and the runner seldom needs it.
-def _line_pattern() -> re.Pattern[bytes]:
-    return re.compile(rf'((({_FIELDS}),"prev":"(.{{16}}+)"),"mac":"(.{{64}}+)"\}}|.*)\n'.encode())
+class Layout(NamedTuple):
+    """The checked fields of one type of record, without its header and its `type`."""
+
+    required: dict[str, Shape]  # In the order in which they are written.
+    occasional: dict[str, Shape]
+    in_details: tuple[str, ...]  # Required fields that a record with `details` lacks.
+    content: tuple[str, ...]  # The fields that refer to content. They may be null, or absent if they are occasional.
 
 
-def split_lines(block: bytes, *span: int) -> list[tuple[bytes, ...]]:
-    """Every line, as (line, what its MAC covers, its fields up to `prev`, prev, mac). Prev and mac may be any bytes.
+@cache  # It is derived on first use, because most commands meet only a few types.
+def layout_of(kind: str) -> Layout:
+    """Return the layout of a known type of record."""
+    record_class = RECORD_TYPES[kind]
+    always, sometimes = fields_of(record_class)
+    header = {"type", *(RunHeader if kind in RUN_TYPES else Header).__annotations__}
+    required, occasional, in_details = {}, {}, []
+    for name, annotation in record_class.__annotations__.items():
+        if name in header:
+            continue
+        if name in always:
+            required[name] = always[name]
+        elif "in details" in get_args(get_args(annotation)[0]):
+            required[name] = sometimes[name]
+            in_details.append(name)
+        elif sometimes[name] is not ANYTHING:
+            occasional[name] = sometimes[name]
+    content_shapes = (shape_of(Content), shape_of(Content | None))
+    content = [name for name, shape in (required | occasional).items() if shape in content_shapes]
+    return Layout(required, occasional, tuple(in_details), tuple(content))
 
-    The last four are empty unless it is a run's record as the appliance writes it, in this file's order. See shapes.py.
+
+def content_digests(record: Record) -> dict[str, str]:
+    """Return the digest in each of a record's content fields that has one, by the field's name."""
+    if record["type"] not in RECORD_TYPES:
+        return {}
+    values = ((name, record.get(name)) for name in layout_of(record["type"]).content)
+    return {name: digest for name, digest in values if isinstance(digest, str)}
+
+
+_HEADER, _RUN_HEADER = fields_of(Header)[0], fields_of(RunHeader)[0]
+_NO_FIELDS = Layout({}, {}, (), ())
+
+
+def check_shape(record: JsonObject, seq: int | None) -> Record:
+    """Return a parsed line as a typed record. Raises Failure if it lacks a field, or has a malformed one.
+
+    A record of an unknown type passes if its header does, although it is not in the union. `seq` only names the place
+    in a failure.
     """
-    return _line_pattern().findall(block, *span)
-
-
-def check_shape(record: Record, seq: int | None) -> None:
-    """After this, the rules may use the record's fields without looking first."""
-    shapes = SHAPES.get(record["type"]) or (_RUN_HEADER if "run" in record else _HEADER)
+    kind = record["type"]
+    if kind in RECORD_TYPES:
+        layout, of_a_run = layout_of(kind), kind in RUN_TYPES
+    else:
+        layout, of_a_run = _NO_FIELDS, "run" in record
+    required = (_RUN_HEADER if of_a_run else _HEADER) | layout.required
     if "details" in record:
-        shapes = _SHAPES_WITH_DETAILS.get(record["type"], shapes)
-    for name, shape in shapes.items():
+        required = {name: shape for name, shape in required.items() if name not in layout.in_details}
+    for name, shape in required.items():
         if name not in record or not shape.fits(record[name]):
             raise Failure("chain", f"the field `{name}` is missing or malformed", seq)
-    for name, shape in OCCASIONAL.get(record["type"], {}).items():
+    for name, shape in layout.occasional.items():
         if name in record and not shape.fits(record[name]):
             raise Failure("chain", f"the field `{name}` is malformed", seq)
-    if "run" in record and record["type"] in CONTROL:
+    if "run" in record and kind in CONTROL_TYPES:
         raise Failure("chain", "a control record names a run", seq)
+    return cast(Record, record)
+
+
+# To be removed once their last users have switched to `layout_of` and `content_digests`.
+CONTENT_FIELDS = {kind: layout_of(kind).content for kind in RECORD_TYPES}
+OF_A_RUN = {kind: layout_of(kind).required for kind in RUN_TYPES}
+CONTROL = {kind: layout_of(kind).required for kind in CONTROL_TYPES}
+SHAPES = CONTROL | OF_A_RUN
+FILES = shape_of(list[FileChange])

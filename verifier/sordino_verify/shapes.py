@@ -1,83 +1,145 @@
-"""The shapes that a field's value may have.
+"""Turns a type annotation into a check of parsed JSON, so that each field is defined only once.
 
-Each shape knows two things: how to check a parsed value, and a regular expression for the way that
-the appliance spells such a value. A line that matches its type's expression, and is JSON at all, is strict
-JSON of the right shape, which is far quicker to establish. Any other line gets the full check, so the
-expression only has to be sound.
+| Annotation | The value must be |
+|---|---|
+| `Annotated[T, shape]` | Whatever `shape` says. `T` is only for the type checker. |
+| `bool`, `Literal["a", "b"]`, `T \\| None`, `list[T]`, `dict[str, T]` | As in Python. A map's keys are not checked. |
+| A `TypedDict` | An object with its required fields. Other fields are ignored. |
+| A `TypedDict` with `total=False` | An object with any of its fields, and no other. |
 """
 
 import re
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from functools import cache
+from types import NoneType, UnionType
+from typing import Annotated, Any, Literal, NamedTuple, NotRequired, TypeGuard, TypeVar, Union, get_args, get_origin
 
-_NEVER = "(?!)"
+T = TypeVar("T")
+
+NAME_PATTERN = r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}+"  # Of a run, a task, an agent, a gate and so on.
+NO_PATTERN = "(?!)"  # It matches nothing, so such a value always gets the full check.
 
 
 class Shape(NamedTuple):
+    """What a value must look like."""
+
     fits: Callable[[Any], object]
-    spelling: str
+    # A regular expression for the way that the appliance writes such a value. Only the fast path uses it. It may match
+    # too little, but JSON that it matches must be strict and must fit.
+    pattern: str = NO_PATTERN
 
 
-def matching(pattern: str, spelling: str | None = None) -> Shape:
-    """Without a `spelling`, the pattern must admit no quote, backslash or control character."""
-    compiled = re.compile(pattern)
-    return Shape(lambda value: type(value) is str and compiled.fullmatch(value), f'"(?:{spelling or pattern})"')
+def matching(text: str, as_written: str | None = None) -> Shape:
+    """Return the shape of a string that matches `text`.
+
+    Unless `as_written` gives its pattern inside JSON, `text` must match no quote, backslash or control character.
+    """
+    fullmatch = re.compile(text).fullmatch
+    return Shape(lambda value: type(value) is str and fullmatch(value), f'"(?:{as_written or text})"')
 
 
-def optional(shape: Shape) -> Shape:
-    return Shape(lambda value: value is None or shape.fits(value), f"(?:{shape.spelling}|null)")
+def members_pattern(shapes: Mapping[str, Shape]) -> str:
+    """Return the pattern of these fields, in this order, without the braces around them."""
+    return ",".join(f'"{name}":{shape.pattern}' for name, shape in shapes.items())
 
 
-def list_of(shape: Shape) -> Shape:
-    spelling = rf"\[(?:{shape.spelling}(?:,(?!\])|(?=\])))*+\]"
-    return Shape(lambda value: type(value) is list and all(map(shape.fits, value)), spelling)
+ANYTHING = Shape(lambda value: True)
+OBJECT = Shape(lambda value: type(value) is dict)
+_BOOLEAN = Shape(lambda value: type(value) is bool, "(?:false|true)")
 
 
-def map_of(shape: Shape) -> Shape:
-    # No expression can tell that its keys are unique.
-    return Shape(lambda value: type(value) is dict and all(map(shape.fits, value.values())), _NEVER)
+def _one_of(words: tuple[str, ...]) -> Shape:
+    return Shape(lambda value: type(value) is str and value in words, f'"(?:{"|".join(map(re.escape, words))})"')
 
 
-def members(shapes: Mapping[str, Shape]) -> str:
-    return ",".join(f'"{name}":{shape.spelling}' for name, shape in shapes.items())
+def _nullable(shape: Shape) -> Shape:
+    fits = shape.fits
+    return Shape(lambda value: value is None or fits(value), f"(?:{shape.pattern}|null)")
 
 
-def fields(**shapes: Shape) -> Shape:
+def _list_of(shape: Shape) -> Shape:
+    pattern = rf"\[(?:{shape.pattern}(?:,(?!\])|(?=\])))*+\]"
+    return Shape(lambda value: type(value) is list and all(map(shape.fits, value)), pattern)
+
+
+def _map_of(shape: Shape) -> Shape:
+    # It has no pattern, because none can tell that the keys are unique.
+    return Shape(lambda value: type(value) is dict and all(map(shape.fits, value.values())))
+
+
+def _open_object(required: dict[str, Shape], optional: dict[str, Shape]) -> Shape:
     def fits(value: Any) -> bool:
-        return type(value) is dict and all(name in value and shape.fits(value[name]) for name, shape in shapes.items())
-
-    return Shape(fits, rf"\{{{members(shapes)}\}}")
-
-
-def with_optional(shape: Shape, **more: Shape) -> Shape:
-    """An object of this shape, which may also have these fields."""
-
-    def fits(value: Any) -> bool:
-        return bool(shape.fits(value)) and all(
-            name not in value or part.fits(value[name]) for name, part in more.items()
+        return (
+            type(value) is dict
+            and all(name in value and shape.fits(value[name]) for name, shape in required.items())
+            and all(name not in value or shape.fits(value[name]) for name, shape in optional.items())
         )
 
-    return Shape(fits, shape.spelling)
+    return Shape(fits, rf"\{{{members_pattern(required)}\}}")
 
 
-def some_of(**shapes: Shape) -> Shape:
-    """Any of these fields, and no other."""
-
+def _closed_object(shapes: dict[str, Shape]) -> Shape:
     def fits(value: Any) -> bool:
         return type(value) is dict and all(name in shapes and shapes[name].fits(part) for name, part in value.items())
 
-    return Shape(fits, _NEVER)
+    return Shape(fits)
 
 
-OBJECT = Shape(lambda value: type(value) is dict, _NEVER)
-NAME_PATTERN = r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}+"
+def fields_of(typed_dict: Any) -> tuple[dict[str, Shape], dict[str, Shape]]:
+    """Return the shapes of a TypedDict's required fields, and those of its optional fields, in their order."""
+    required, optional = {}, {}
+    for name, annotation in typed_dict.__annotations__.items():
+        if name in typed_dict.__required_keys__:
+            required[name] = shape_of(annotation)
+        else:
+            optional[name] = shape_of(annotation)
+    return required, optional
+
+
+@cache
+def shape_of(annotation: Any) -> Shape:
+    """Return the shape that an annotation describes. The table at the top of this file lists those that it can read."""
+    origin, arguments = get_origin(annotation), get_args(annotation)
+    if annotation is bool:
+        return _BOOLEAN
+    if origin is NotRequired:
+        return shape_of(arguments[0])
+    if origin is Annotated:
+        marks = [mark for mark in arguments if isinstance(mark, Shape)]
+        return marks[-1] if marks else shape_of(arguments[0])
+    if origin is Literal:
+        return _one_of(arguments)
+    if origin in (Union, UnionType):
+        [other] = [argument for argument in arguments if argument is not NoneType]
+        return _nullable(shape_of(other))
+    if origin is list:
+        return _list_of(shape_of(arguments[0]))
+    if origin is dict:
+        return _map_of(shape_of(arguments[1]))
+    if not hasattr(annotation, "__total__"):
+        raise TypeError(f"{annotation} has no shape. Use one of the aliases in records.py, such as Text or Count")
+    required, optional = fields_of(annotation)
+    if annotation.__total__:
+        return _open_object(required, optional)
+    return _closed_object(optional)
+
+
+def has_shape(value: object, typed_dict: type[T]) -> TypeGuard[T]:
+    """Return whether parsed JSON is of this type."""
+    annotation: Any = typed_dict
+    return bool(shape_of(annotation).fits(value))
+
+
+# To be removed once their last users have switched to `has_shape`.
 NAME = matching(NAME_PATTERN)
-COUNT = Shape(lambda value: type(value) is int and 0 <= value < 1 << 63, "[0-9]{1,18}+")
-FLAG = Shape(lambda value: type(value) is bool, "(?:false|true)")
-TEXT = matching(r"[^\ud800-\udfff]*", r'(?:[^"\\\x00-\x1f]++|\\["\\nt])*+')
-_DAY = "(?:0[1-9]|1[0-2])-(?:0[1-9]|1[0-9]|2[0-8])|(?:0[13-9]|1[0-2])-(?:29|30)|(?:0[13578]|1[02])-31"
-_LEAP_YEAR = "[0-9][0-9](?:0[48]|[2468][048]|[13579][26])|(?:[02468][048]|[13579][26])00"
-_DATE = f"(?!0000)(?:[0-9]{{4}}+-(?:{_DAY})|(?:{_LEAP_YEAR})-02-29)"
-TIME = matching(_DATE + r"T(?:[01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9](?:\.[0-9]{1,9}+Z|Z)")
-GIT_ID = matching(r"[0-9a-f]{40}+(?:|[0-9a-f]{24}+)")
+TEXT = matching(r"[^\ud800-\udfff]*")
 SHA256 = matching(r"[0-9a-f]{64}")
+list_of, map_of = _list_of, _map_of
+
+
+def fields(**shapes: Shape) -> Shape:
+    return _open_object(shapes, {})
+
+
+def some_of(**shapes: Shape) -> Shape:
+    return _closed_object(shapes)

@@ -8,23 +8,27 @@ import json
 import os
 from hashlib import sha256
 from pathlib import Path
+from typing import TypeVar, cast
 
 from sordino._verify.content.frames import SALT_LINE
-from sordino._verify.records import Record
+from sordino._verify.records import ControlBody
 from sordino.home import store_file
+
+Body = TypeVar("Body", bound=ControlBody)
 
 FOLDER = "details"
 _PUBLIC = {"type", "user"}  # The verifier checks the user's rights.
 
 
-def set_aside(home: Path, record: Record, *public: str) -> Record:
+def set_aside(home: Path, record: Body, *public: str) -> Body:
     """Store all but the `public` fields of a control record, and return the record to append."""
     kept = _PUBLIC.union(public)
     private = {name: value for name, value in record.items() if name not in kept}
     body = os.urandom(16).hex().encode() + b"\n" + json.dumps(private).encode()
     digest = sha256(body).hexdigest()
     store_file(home / FOLDER / digest, body)
-    return {name: value for name, value in record.items() if name in kept} | {"details": digest}
+    # The writer checks that what is left has its type's shape.
+    return cast(Body, {name: value for name, value in record.items() if name in kept} | {"details": digest})
 
 
 def stored_details(home: Path, digest: str) -> bytes | None:
@@ -36,7 +40,11 @@ def stored_details(home: Path, digest: str) -> bytes | None:
     return body if sha256(body).hexdigest() == digest else None
 
 
-def with_details(home: Path, record: Record) -> Record:
-    """Return a control record with all its fields, as far as they can be had."""
-    body = stored_details(home, record["details"]) if "details" in record else None
-    return dict(json.loads(body[SALT_LINE:])) | record if body else record
+def with_details(home: Path, record: Body) -> Body:
+    """Return a control record with all its fields, or as it is if its details file is lost."""
+    digest = record.get("details")
+    body = stored_details(home, digest) if isinstance(digest, str) else None
+    if body is None:
+        return record
+    whole: Body = json.loads(body[SALT_LINE:]) | record
+    return whole

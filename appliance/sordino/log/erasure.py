@@ -4,7 +4,6 @@ The record comes first, so an `erase` that is killed leaves text that the log sa
 next finishes the work. Every step here can be repeated.
 """
 
-import json
 import os
 import shutil
 from collections.abc import Iterable
@@ -13,18 +12,19 @@ from pathlib import Path
 
 from sordino._verify.content.frames import TornFrame, encode_frame, read_frames
 from sordino._verify.core.lines import MAC_SUFFIX
-from sordino._verify.records import Record
+from sordino._verify.records import ContentErased
 from sordino._verify.rules.lifecycle import GOAL
 from sordino.home import sync_folder, write_file
 
 from .content import content_path, recall_folder
-from .index import ERASURES, Index
+from .index import Index
+from .scan import ERASURES
 
 # Names the last erasure that is known to be complete. If the file is lost, every erasure is checked again.
 _FINISHED = "erasures-finished"
 
 
-def erased_by_run(erasures: Iterable[Record]) -> dict[str, set[str] | None]:
+def erased_by_run(erasures: Iterable[ContentErased]) -> dict[str, set[str] | None]:
     """Return the digests that these `content.erased` records cover, for each run. None stands for all its texts."""
     found: dict[str, set[str] | None] = {}
     for record in erasures:
@@ -102,7 +102,7 @@ def finish_erasures(home: Path, index: Index) -> None:
     with suppress(FileNotFoundError):
         if (home / _FINISHED).read_bytes() == marker:
             return
-    for run, digests in erased_by_run(json.loads(line) for _, line in index.lines_of({ERASURES})).items():
+    for run, digests in erased_by_run(index.controls(ContentErased)).items():
         if _holds_any(home, run, digests):
             write_draft(home, run, digests)
         else:

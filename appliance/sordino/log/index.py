@@ -6,29 +6,53 @@ from the log.
 """
 
 import json
-import re
 import sqlite3
 from collections.abc import Iterator
 from functools import lru_cache
 from itertools import islice
 from pathlib import Path
+from typing import TypeVar, overload
 
 from sordino._verify.core.seals import in_range
 from sordino._verify.core.tree import fold, leaf_hash, node_hash, subtrees
-from sordino._verify.records import Record
+from sordino._verify.records import (
+    AgentFinished,
+    ApprovalSigned,
+    ConfirmationGiven,
+    ContentErased,
+    ControlRecord,
+    KeyRotated,
+    Record,
+    RunRecord,
+    RunStarted,
+    Sample,
+    type_name,
+)
+
+from .scan import (
+    CONFIRMATIONS,
+    CONTROL,
+    COPIES,
+    ERASURES,
+    HISTORY,
+    KEYS,
+    REJECTIONS,
+    STARTS,
+    STARTS_IN,
+    labels,
+    parse_line,
+    run_and_step,
+    select,
+    time_of,
+    type_of,
+)
+
+A = TypeVar("A", bound=Record)
+B = TypeVar("B", bound=Record)
 
 TILE = 256
-# Lines are found by their run, or by one of these, which no run's name can be.
-CONTROL, KEYS, STARTS, ERASURES = "#control", "#keys", "#starts", "#erasures"
-REJECTIONS = "#rejections"  # Signed ones.
-CONFIRMATIONS = "#confirmations"  # Decisions that were made with no key.
-STARTS_IN = "#starts "  # Followed by a repository.
-HISTORY = "#history "  # Followed by whose it is.
-COPIES = "#copies "  # Followed by the run whose text was copied.
-_HEAD = re.compile(rb'\{"seq":\d+,"time":"[^"]*","type":"([^"]*)"(?:,"run":"([^"]+)","step":(\d+))?')
-_LEARNED = re.compile(rb'"measured":\{"of":"([0-9a-f]{64})","learned":true')
-_SOURCE = re.compile(rb'\{"run":"([^"]+)"')
-_REPO = re.compile(rb'"repo":("(?:[^"\\]|\\.)*+"),"plain":')
+_FIRST_STEP = b'"step":0,'
+_OWN_LABELS: dict[type, str] = {ContentErased: ERASURES, KeyRotated: KEYS}  # They lead to fewer tiles than CONTROL.
 _VERSION = 4  # Of the labels and the tables.
 _TABLES = """
 CREATE TABLE IF NOT EXISTS tiles (tile INTEGER PRIMARY KEY, end INTEGER);
@@ -37,35 +61,6 @@ CREATE TABLE IF NOT EXISTS members (run TEXT, tile INTEGER, PRIMARY KEY (run, ti
 CREATE TABLE IF NOT EXISTS times (tile INTEGER PRIMARY KEY, earliest TEXT, latest TEXT);
 """
 _CLEAR = "BEGIN; DELETE FROM tiles; DELETE FROM nodes; DELETE FROM members; DELETE FROM times; COMMIT;"
-
-
-def run_and_step(line: bytes) -> tuple[str, int]:
-    head = _HEAD.match(line)
-    return (head[2].decode(), int(head[3])) if head and head[2] else (CONTROL, 0)
-
-
-def _time(line: bytes) -> str:
-    start = line.find(b'"time":"') + len(b'"time":"')
-    return line[start : line.find(b'"', start)].decode(errors="replace")
-
-
-def labels(line: bytes) -> tuple[str, ...]:
-    head = _HEAD.match(line)
-    if head and head[2]:
-        if head[1] == b"agent.finished" and (learned := _LEARNED.search(line)):
-            return head[2].decode(), HISTORY + learned[1].decode()
-        if head[1] in (b"model.reply", b"attempt.started") and (b'"cached":' in line or b'"similar":' in line):
-            return head[2].decode(), *(COPIES + run.decode() for run in _SOURCE.findall(line, head.end()))
-        if head[1] == b"approval.signed" and b',"decision":"reject",' in line:
-            return head[2].decode(), REJECTIONS
-        if head[1] == b"confirmation.given":
-            return head[2].decode(), CONFIRMATIONS
-        if head[3] == b"0":
-            return head[2].decode(), STARTS, *(STARTS_IN + json.loads(repo) for repo in _REPO.findall(line))
-        return (head[2].decode(),)
-    if head and head[1] == b"content.erased":
-        return CONTROL, ERASURES
-    return (CONTROL, KEYS) if head and head[1].startswith((b"key.", b"hmac.")) else (CONTROL,)
 
 
 def _levels(lines: list[bytes]) -> dict[int, list[bytes]]:
@@ -124,7 +119,7 @@ class Index:
         self._db.execute("INSERT INTO tiles VALUES (?, ?)", (tile, end))
         runs = {label for line in lines for label in labels(line)}
         self._db.executemany("INSERT INTO members VALUES (?, ?)", [(run, tile) for run in runs])
-        seconds = [_time(line)[:19] for line in lines]  # The clock may have been set back.
+        seconds = [time_of(line)[:19] for line in lines]  # The clock may have been set back.
         self._db.execute("INSERT OR REPLACE INTO times VALUES (?, ?, ?)", (tile, min(seconds), max(seconds)))
         start, width, digest = tile * TILE, TILE, _levels(lines)[TILE][0]
         while True:
@@ -167,17 +162,108 @@ class Index:
         siblings = (((seq >> level ^ 1) << level, 1 << level) for level in range((size - 1).bit_length()))
         return [fold(self.peaks(start, min(start + width, size))) for start, width in siblings if start < size]
 
-    def lines_of(self, runs: set[str], near: int = 0) -> Iterator[tuple[int, bytes]]:
-        """Each line of these runs with its number, in the log's order. It may skip those before `near`."""
+    def lines_of(self, wanted: set[str], since: int = 0) -> Iterator[tuple[int, bytes]]:
+        """Yield each line that has one of these labels, with its number, in the log's order.
+
+        It starts at the tile that holds record `since`, so a few earlier lines may come first. This is for code that
+        copies or hashes lines. To read records, use the methods below.
+        """
         query = "SELECT tile FROM members WHERE run = ? AND tile >= ? AND tile < ?"
-        tiles = {tile for run in runs for (tile,) in self._db.execute(query, (run, near // TILE, self._tiles))}
+        tiles = {tile for label in wanted for (tile,) in self._db.execute(query, (label, since // TILE, self._tiles))}
         for tile in [*sorted(tiles), self._tiles]:
             for seq, line in enumerate(self._lines(tile), tile * TILE):
-                if not runs.isdisjoint(labels(line)):
+                if not wanted.isdisjoint(labels(line)):
                     yield seq, line
 
-    def records_of(self, run: str) -> Iterator[Record]:
-        return (json.loads(line) for _, line in self.lines_of({run}))
+    def _lines_from(self, wanted: set[str], since: int = 0) -> Iterator[bytes]:
+        return (line for seq, line in self.lines_of(wanted, since) if seq >= since)
+
+    def record(self, seq: int) -> Record:
+        """Return the record with this number."""
+        return parse_line(self.line(seq))
+
+    def records_of(self, run: str, since: int = 0) -> Iterator[RunRecord]:
+        """Yield a run's records, from record number `since` on."""
+        return map(json.loads, self._lines_from({run}, since))
+
+    def records_of_runs(self, runs: set[str], since: int = 0, without: type | None = None) -> Iterator[RunRecord]:
+        """Yield the records of several runs in the log's order. Those of the class `without` are not even parsed."""
+        skipped = type_name(without) if without else None
+        return (json.loads(line) for line in self._lines_from(runs, since) if type_of(line) != skipped)
+
+    def started(self, run: str) -> RunStarted:
+        """Return the first record of a run that is in the log."""
+        record: RunStarted = json.loads(next(self._lines_from({run})))
+        return record
+
+    def last_record(self, run: str) -> RunRecord | None:
+        """Return a run's latest record, or None if the log has no such run."""
+        line = self._last_line_of(run)
+        return json.loads(line) if line else None
+
+    def last_step(self, run: str) -> int | None:
+        """Return the step of a run's latest record, or None if the log has no such run."""
+        line = self._last_line_of(run)
+        return run_and_step(line)[1] if line else None
+
+    @overload
+    def controls(self, first: type[A], /, *, since: int = 0) -> Iterator[A]: ...
+    @overload
+    def controls(self, first: type[A], second: type[B], /, *, since: int = 0) -> Iterator[A | B]: ...
+    @overload
+    def controls(self, /, *, since: int = 0) -> Iterator[ControlRecord]: ...
+    def controls(self, /, *classes: type, since: int = 0) -> Iterator[Record]:
+        """Yield the control records of these classes, or all of them, from record number `since` on."""
+        lines = self._lines_from({_OWN_LABELS.get(each, CONTROL) for each in classes} or {CONTROL}, since)
+        return select(lines, *classes) if classes else map(parse_line, lines)
+
+    def count_controls(self) -> int:
+        """Return how many control records the log has."""
+        return sum(1 for _ in self.lines_of({CONTROL}))
+
+    def runs(self) -> list[str]:
+        """Return the name of every run, oldest first."""
+        return [run_and_step(line)[0] for line in self._lines_from({STARTS})]
+
+    def latest_run(self) -> str | None:
+        """Return the name of the run that began last."""
+        lines = self.latest(STARTS, _FIRST_STEP, self.size, 1)
+        return run_and_step(lines[0])[0] if lines else None
+
+    def starts(self, since: int = 0) -> Iterator[RunStarted]:
+        """Yield each run's first record, from record number `since` on."""
+        return select(self._lines_from({STARTS}, since), RunStarted)
+
+    def latest_starts(self, repo: str, most: int) -> list[RunStarted]:
+        """Return the first records of the latest runs in this repository, oldest first."""
+        return list(select(self.latest(STARTS_IN + repo, _FIRST_STEP, self.size, most), RunStarted))
+
+    def retries_of(self, started: RunStarted) -> list[str]:
+        """Return the runs that retry this one directly."""
+        mark = b'"retries":{"run":"%s"' % started["run"].encode()
+        return [run_and_step(line)[0] for line in self._lines_from({STARTS}, started["seq"]) if mark in line]
+
+    def run_started_by(self, event: str) -> str | None:
+        """Return the run that this event on a forge started, if there is one."""
+        mark = b'"event":"%s"' % event.encode()
+        return next((run_and_step(line)[0] for line in self._lines_from({STARTS}) if mark in line), None)
+
+    def runs_that_copied(self, run: str) -> list[str]:
+        """Return the runs that took a reply or a suggestion from this one, sorted."""
+        return sorted({run_and_step(line)[0] for line in self._lines_from({COPIES + run})})
+
+    def signed_rejections(self) -> Iterator[ApprovalSigned]:
+        """Yield every `approval.signed` that rejects a change."""
+        return select(self._lines_from({REJECTIONS}), ApprovalSigned)
+
+    def rejections_and_confirmations(self) -> Iterator[ApprovalSigned | ConfirmationGiven]:
+        """Yield every signed rejection, and every decision that was made with no key."""
+        return select(self._lines_from({REJECTIONS, CONFIRMATIONS}), ApprovalSigned, ConfirmationGiven)
+
+    def learned_samples(self, of: str, before: int, most: int) -> list[Sample]:
+        """Return the latest measurements with this `of` that count towards a baseline, oldest first."""
+        lines = self.latest(HISTORY + of, of.encode(), before, most)
+        return [finished["measured"]["sample"] for finished in select(lines, AgentFinished)]
 
     def runs_active(self, start: str | None, end: str | None) -> set[str]:
         """Return the runs that have a record at or after `start` and before `end`."""
@@ -187,29 +273,26 @@ class Index:
         for tile in [*tiles, self._tiles]:
             for line in self._lines(tile):
                 run = run_and_step(line)[0]
-                if run not in found and in_range(_time(line), start, end):
+                if run not in found and in_range(time_of(line), start, end):
                     found.add(run)
         return found - {CONTROL}
 
     def latest(self, label: str, word: bytes, before: int, most: int) -> list[bytes]:
-        """The last lines with this label, oldest first. Each holds `word`. It reads about a tile for each, at most."""
+        """Return the last lines with this label before record `before`, oldest first.
+
+        Each of them must contain `word`, which is quicker to look for. It reads about one tile for each line, at most.
+        """
         query = "SELECT tile FROM members WHERE run = ? AND tile < ? ORDER BY tile DESC LIMIT ?"
         edge = min(before // TILE, self._tiles)
         tiles = [edge, *(tile for (tile,) in self._db.execute(query, (label, edge, most)))]
         lines = (line for tile in tiles for line in reversed(self._lines(tile)[: before - tile * TILE]))
         return list(islice((line for line in lines if word in line and label in labels(line)), most))[::-1]
 
-    def _last_line(self, label: str) -> bytes | None:
-        word = b'"step":0,' if label == STARTS else label.encode(errors="replace")
-        return next(iter(self.latest(label, word, self.size, 1)), None)
-
-    def last_step(self, run: str) -> int | None:
-        line = self._last_line(run) if run.isascii() and not run.startswith("#") else None
-        return run_and_step(line)[1] if line else None
-
-    def latest_run(self) -> str | None:
-        line = self._last_line(STARTS)
-        return run_and_step(line)[0] if line else None
+    def _last_line_of(self, run: str) -> bytes | None:
+        if not run.isascii() or run.startswith("#"):
+            return None
+        lines = self.latest(run, run.encode(), self.size, 1)
+        return lines[0] if lines else None
 
     def clear(self) -> None:
         try:

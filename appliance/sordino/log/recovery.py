@@ -8,12 +8,12 @@ from sordino._verify.core.lines import MAC_SUFFIX, MAX_LINE, NO_LEAF, Mac
 from sordino._verify.core.notes import Checkpoint
 from sordino._verify.core.tree import Frontier, leaf_hash
 from sordino._verify.errors import Failure
-from sordino._verify.records import Record
+from sordino._verify.records import LogRecoveredBody
 from sordino.errors import SordinoError
 from sordino.home import store_file
 
-from .index import KEYS, labels
 from .keys import Keyring
+from .scan import KEYS, labels
 
 
 class LogDamaged(SordinoError):
@@ -50,7 +50,7 @@ def follows(mac: Mac, previous_leaf: bytes, line: bytes) -> bool:
     return line == with_mac(mac, previous_leaf, line[:-MAC_SUFFIX])
 
 
-def recover(home: Path, keys: Keyring) -> Record | None:
+def recover(home: Path, keys: Keyring) -> LogRecoveredBody | None:
     """Check every record. Damage after the checkpoint is set aside, and the record that says so is returned."""
     tree, leaf, end, checkpoint = Frontier(), NO_LEAF, 0, read_checkpoint(home)
     with (home / "log.jsonl").open("r+b") as log:

@@ -9,25 +9,26 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Self
+from typing import Any, Self, cast, overload
 
 from sordino._verify.core.keys import KeyHistory
-from sordino._verify.core.lines import FORMAT, LINK_BYTES, MAX_LINE, NO_LEAF, parse_record
+from sordino._verify.core.lines import FORMAT, LINK_BYTES, MAX_LINE, NO_LEAF, JsonObject, parse_record
 from sordino._verify.core.notes import Checkpoint
 from sordino._verify.core.tree import Frontier, leaf_hash
 from sordino._verify.errors import Failure
 from sordino._verify.io.sources import COSIGNED
-from sordino._verify.records import FIELD_ORDER, Record
+from sordino._verify.records import ControlBody, ControlRecord, RunBody, RunRecord
 from sordino.errors import SordinoError
 from sordino.home import make_folder, store_file, sync_folder, write_all, write_file
 
 from .content import Content
 from .erasure import finish_erasures
-from .index import ERASURES, KEYS, Index, labels, run_and_step
+from .index import Index
 from .keyfile import KeyFile
 from .keys import Keyring, Signer, make_missing_keys
 from .recovery import LogDamaged, follows, read_checkpoint, recover, with_mac
-from .well_formed import encode, require_well_formed
+from .scan import ERASURES, KEYS, labels, run_and_step
+from .well_formed import encode, field_order, require_well_formed
 
 
 class Log:
@@ -38,7 +39,7 @@ class Log:
         self.home = home
         self.contents: list[Content] = []  # Synced before any record that could refer to them.
         self._path = home / "log.jsonl"
-        self._queue: deque[Record] = deque()
+        self._queue: deque[JsonObject] = deque()
         self._mutex = threading.RLock()
         self._depth = 0
         self._broken: BaseException | None = None
@@ -138,7 +139,7 @@ class Log:
         self._attach(status.st_size)
         os.pwrite(self._lock, _stamp(status), 0)
         if record:
-            self._write([record])
+            self._write([dict(record)])
         self._finish_erasures()
 
     def _finish_erasures(self) -> None:
@@ -182,13 +183,13 @@ class Log:
         self._tree.push(self._leaf)
         self._end += len(line) + 1
 
-    def _line(self, record: Record, time: str) -> bytes:
+    def _line(self, record: JsonObject, time: str) -> bytes:
         """Number the record in place, and return its line."""
         head = {"seq": self._tree.size, "time": record.get("time", time), "type": record["type"]}
         if run := record.get("run"):
             self._steps[run] += 1
             head["run"], head["step"] = run, self._steps[run]
-        fields = {**head, **FIELD_ORDER.get(record["type"], {}), **record, "prev": self._leaf[:LINK_BYTES].hex()}
+        fields = {**head, **field_order(record["type"]), **record, "prev": self._leaf[:LINK_BYTES].hex()}
         body = encode(fields)[:-1].encode()
         record.update(head)
         line = with_mac(self.keys.mac, self._leaf, body)
@@ -196,7 +197,7 @@ class Log:
             raise SordinoError(f"a {record['type']} record would be longer than the limit of {MAX_LINE} bytes.")
         return line
 
-    def _write(self, records: list[Record]) -> None:
+    def _write(self, records: list[JsonObject]) -> None:
         for run in {record["run"] for record in records if "run" in record} - self._steps.keys():
             last = self.view().last_step(run)
             self._steps[run] = -1 if last is None else last
@@ -217,15 +218,26 @@ class Log:
             os.close(descriptor)
         self._take_signer()
 
-    def submit(self, record: Record, check: Callable[[Record], None] | None = None) -> None:
-        """Fix the record's place in the order. Do not act on it before `sync` has returned.
+    @overload
+    def submit(self, body: ControlBody) -> ControlRecord: ...
+    @overload
+    def submit(self, body: RunBody, run: str, check: Callable[[RunRecord], None] | None = None) -> RunRecord: ...
+    def submit(
+        self, body: ControlBody | RunBody, run: str | None = None, check: Callable[[RunRecord], None] | None = None
+    ) -> ControlRecord | RunRecord:
+        """Fix a record's place in the order, and return it. Do not act on it before `sync` has returned.
 
-        `check` may refuse the record too. It sees only one that is well formed.
+        The record is the same dict as `body`. It gains its `seq`, `time` and `step` in place, during `sync`.
+        `check` may refuse a run's record by raising. It sees only one that is well formed.
         """
-        require_well_formed(record)
+        fields = cast(JsonObject, body)
+        if run is not None:
+            fields["run"] = run
+        require_well_formed(fields)
         if check:
-            check(record)
-        self._queue.append(record)
+            check(cast(RunRecord, fields))
+        self._queue.append(fields)
+        return cast("ControlRecord | RunRecord", fields)
 
     def sync(self) -> None:
         """Make every submitted record durable. Each gains its `seq`, `time` and `step`."""
@@ -244,9 +256,15 @@ class Log:
                 self._broken = error
                 raise
 
-    def append(self, record: Record) -> None:
-        self.submit(record)
+    @overload
+    def append(self, body: ControlBody) -> ControlRecord: ...
+    @overload
+    def append(self, body: RunBody, run: str) -> RunRecord: ...
+    def append(self, body: Any, run: Any = None) -> ControlRecord | RunRecord:
+        """Write one record, and return it once it is durable."""
+        record = self.submit(body, run)
         self.sync()
+        return record
 
     def view(self) -> Index:
         """The index, brought up to date. Where threads share this log, hold `locked` while using it."""

@@ -8,7 +8,8 @@ from itertools import chain, islice
 from typing import IO
 
 from ..errors import Failure
-from ..records import Record, check_shape, split_lines
+from ..fast import split_lines
+from ..records import Record, check_shape
 from .keys import KeyHistory
 from .lines import FORMAT, LINK_BYTES, MAC_SUFFIX, MAX_LINE, NO_LEAF, Mac, parse_record
 from .notes import Checkpoint

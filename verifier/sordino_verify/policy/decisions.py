@@ -10,20 +10,6 @@ from typing import Any, NamedTuple
 from .. import globs
 from ..content.git_objects import SUBMODULE, SYMLINK
 from ..core.lines import JsonObject as Record
-from ..shapes import (
-    COUNT,
-    FLAG,
-    NAME,
-    SHA256,
-    TEXT,
-    fields,
-    list_of,
-    map_of,
-    matching,
-    optional,
-    some_of,
-    with_optional,
-)
 from ..text import decode_path
 
 CONFIG = "sordino.yaml"
@@ -31,33 +17,6 @@ CONFIG = "sordino.yaml"
 OWN_CONFIG, OWN_TASK, CHANGED_TESTS, REJECTED = "own_config", "task", "changed_tests", "rejected"
 RIGHTS = ("view", "run", "approve", "override", "export", "administer")
 SCOPES = ("attempt", "task", "run", "person", "month")
-_TEXTS, _BOUND = list_of(TEXT), some_of(tokens=COUNT, cost=COUNT)
-GATE = with_optional(fields(name=NAME, run=TEXT), judged_by=_TEXTS)
-# Whatever is at its default is left out, so that a policy's digest outlives new kinds of rule.
-SHAPE = some_of(
-    people=map_of(some_of(key=TEXT, account=TEXT, roles=list_of(NAME))),
-    roles=map_of(some_of(may=list_of(matching("|".join(RIGHTS))), agents=_TEXTS, models=_TEXTS, endpoints=_TEXTS)),
-    deny_paths=_TEXTS,
-    required_gates=list_of(NAME),
-    gates=list_of(GATE),
-    max_change=some_of(files=COUNT, lines=COUNT),
-    approvals=list_of(fields(paths=_TEXTS, role=NAME, count=COUNT, expires=COUNT)),
-    protect_config=FLAG,
-    budgets=some_of(**dict.fromkeys(SCOPES, _BOUND)),
-    seats=some_of(people=COUNT, agents=COUNT),
-    cards=list_of(SHA256),
-    secrets=some_of(changes=FLAG, requests=FLAG, allow=_TEXTS, allow_paths=_TEXTS),
-    breaker=some_of(requests_per_minute=COUNT, identical_calls=COUNT, refusals=COUNT, endpoint_failures=COUNT),
-    growth=some_of(warn=COUNT, restart=COUNT),
-    anomalies=fields(
-        z=COUNT,
-        history=COUNT,
-        burn=list_of(fields(cost=COUNT, within=COUNT)),
-        approval=optional(fields(signals=list_of(NAME), role=optional(NAME), count=COUNT, expires=COUNT)),
-    ),
-    sign_commits=FLAG,
-    require_sinks=FLAG,
-)
 # Each of these can only forbid more, so a repository may add to what its site has.
 ADDITIVE = ("deny_paths", "required_gates", "gates", "approvals")
 BOUNDS = ("max_change", "budgets", "seats", "breaker", "growth")

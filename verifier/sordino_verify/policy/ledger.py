@@ -4,7 +4,8 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from ..errors import broken
-from ..records import Record
+from ..records import Policy, Record
+from ..shapes import has_shape
 from . import decisions as policies
 
 # The right that it takes to write each control record.
@@ -29,7 +30,7 @@ class Spend:
 
 def checked_policy(record: Record) -> Record:
     policy: Record = record["policy"]
-    if not policies.SHAPE.fits(policy) or policies.digest(policy) != record["policy_digest"]:
+    if not has_shape(policy, Policy) or policies.digest(policy) != record["policy_digest"]:
         raise broken("policy", "the policy is malformed, or has another digest")
     return policy
 

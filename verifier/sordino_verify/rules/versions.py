@@ -1,35 +1,55 @@
-"""The versions of the rules. A run names its version when it starts, and is judged by that version for ever."""
+"""The versions of the rules. A run names its version when it starts, and is judged by that version for ever.
+
+No other module compares the number. Each asks for the flag that it needs.
+"""
 
 from dataclasses import dataclass
 from typing import Final
 
 from ..errors import UsageError
-from ..records import Record
+from ..records import RunStarted, RunStartedBody
 
 
 @dataclass(frozen=True)
 class Version:
     """What a version asks for, beyond the rules that every version has."""
 
-    # A change to the files that judge it is also gated with those files as the base had them. See rechecks.py.
-    rechecks: bool
-    # Whoever asked for a run that is retried cannot approve the retry either. See requesters.py.
-    keeps_requesters: bool
-    # A rejection holds in later runs too. See rejections.py.
-    keeps_rejections: bool
+    # A change to the files that judge it is also gated with the base's version of those files. See rechecks.py.
+    rechecks: bool = False
+    # Whoever asked for a run that is retried cannot approve the retry either. See policy/requesters.py.
+    keeps_requesters: bool = False
+    # A rejection holds in later runs too. See policy/rejections.py.
+    keeps_rejections: bool = False
     # Under a policy that asks for approvals, a key that the policy does not list approves nothing.
-    listed_approvers_only: bool
+    listed_approvers_only: bool = False
+    # The log cannot show these last two, so only the runner reads them.
+    # A new file whose name holds a credential is refused.
+    screens_file_names: bool = False
+    # The user's branch is moved by a fast-forward of the runner's own, and not by `git merge`.
+    delivers_by_fast_forward: bool = False
 
 
 VERSIONS: Final = {
-    1: Version(rechecks=False, keeps_requesters=False, keeps_rejections=False, listed_approvers_only=False),
-    2: Version(rechecks=True, keeps_requesters=True, keeps_rejections=True, listed_approvers_only=True),
+    1: Version(),
+    2: Version(
+        rechecks=True,
+        keeps_requesters=True,
+        keeps_rejections=True,
+        listed_approvers_only=True,
+        screens_file_names=True,
+        delivers_by_fast_forward=True,
+    ),
 }
 RULES: Final = max(VERSIONS)  # The version of new runs.
 
 
-def version_of(started: Record) -> Version:
+def is_known_version(started: RunStartedBody) -> bool:
+    """Return whether this release can judge the run."""
+    return started["rules"] in VERSIONS
+
+
+def version_of(started: RunStarted) -> Version:
     """Return the rules of the run that this `run.started` begins."""
-    if started["rules"] not in VERSIONS:
+    if not is_known_version(started):
         raise UsageError(f"run {started['run']} has rules of version {started['rules']}. Use a newer Sordino")
     return VERSIONS[started["rules"]]
