@@ -12,17 +12,19 @@ from nacl.bindings import crypto_sign_open
 from nacl.signing import SigningKey
 
 from sordino_verify.content.frames import read_frames
-from sordino_verify.core.lines import MAC_SUFFIX, NO_LEAF, Mac
-from sordino_verify.core.tree import Frontier, digests, leaf_hashes
+from sordino_verify.core.lines import MAC_SUFFIX, NO_LEAF
+from sordino_verify.core.tree import Frontier
+from sordino_verify.fast import digests, extend, leaf_hashes, macs_of
 
 
 def hash_log(path: Path, parse: bool) -> None:
-    tree, mac = Frontier(), Mac(bytes(32))
+    tree = Frontier()
     with path.open("rb") as log:
         while block := log.read(1 << 15):
             lines = (block + log.readline()).split(b"\n")[:-1]
-            tree.extend(leaves := leaf_hashes(lines))
-            mac.of_each([NO_LEAF, *leaves], [line[:-MAC_SUFFIX] for line in lines])
+            leaves = leaf_hashes(lines)
+            extend(tree, leaves)
+            macs_of(bytes(32), [NO_LEAF, *leaves], [line[:-MAC_SUFFIX] for line in lines])
             if parse:
                 json.loads(b"[%s]" % b",".join(lines))
 

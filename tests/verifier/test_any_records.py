@@ -57,7 +57,7 @@ def test_a_record_dated_month_13_fails_at_its_place(site):
 
 
 def test_a_fault_in_a_check_is_a_failure_with_the_records_place(sample, monkeypatch):
-    monkeypatch.setitem(run._HANDLERS, "landing", lambda *_: 1 / 0)
+    monkeypatch.setattr(run.RunRules, "_landing", lambda *_: 1 / 0)
     failure = sample.verify(sample.pack).failure
     assert (failure.seq, "ZeroDivisionError" in failure.reason) == (
         sample.site.records("landing", run=sample.run)[0]["seq"],
@@ -101,8 +101,8 @@ def judge(records, keys):
         keys=keys, hidden=1, root=lambda size: bytes(32), checkpoint=SimpleNamespace(size=0, root=b"")
     )
     source, summary, result = SimpleNamespace(is_pack=True), Summary(), Result()
-    runs, steps = Runs(source, chain, summary.texts, Pins(Trust())), Counter()
-    runs._holdings.add = lambda run: None
+    runs, steps = Runs(source, chain, summary.texts, Pins((), {})), Counter()
+    runs.content.add = lambda run: None
     for seq, record in enumerate(records):
         record = record | {"seq": seq, "mac": ""}
         if "run" in record:

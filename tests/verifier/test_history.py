@@ -83,7 +83,7 @@ def test_a_landed_commit_must_be_in_the_repository(site):
     assert "holds no commit" in failure(site.verify(site.state, "--repo", other.repo))
     other.env["SORDINO_HOME"], other.state = str(site.state), site.state
     other.run(task("b", "touch b"))
-    assert "1 runs are of other" in site.verify(site.state, "--repo", site.repo).json["checks"]["repo"]["detail"]
+    assert "1 run of other repositories" in site.verify(site.state, "--repo", site.repo).json["checks"]["repo"]["detail"]
     site.git("commit", "-q", "--amend", "--allow-empty", "-m", "rewritten")
     site.git("clone", "-q", "--single-branch", site.repo.as_uri(), "../clone")
     assert f"sordino/{run}" in failure(site.verify(site.state, "--repo", site.folder / "clone"))

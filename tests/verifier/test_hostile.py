@@ -1,12 +1,10 @@
 """Hostile input is refused under a cap of 256 MB. benchmarks/refusals.py times the same cases."""
 
-import io
 import json
 import random
 import re
 import subprocess
 import sys
-from collections import Counter
 
 import pytest
 
@@ -14,9 +12,7 @@ import forger
 from harness import ROOT
 from hostile import CASES
 from sordino_verify.content.git_objects import changes
-from sordino_verify.core.chain import Chain
 from sordino_verify.core.lines import parse_record
-from sordino_verify.core.notes import Checkpoint
 from sordino_verify.errors import Failure
 from sordino_verify.fast import split_lines
 from sordino_verify.records import check_shape
@@ -87,47 +83,6 @@ def test_the_quick_check_passes_nothing_that_the_full_one_refuses(sample):
                 assert record == quick
                 passed += 1
     assert passed > 1000
-
-
-def read_chain(log, checkpoint, keys, watched):
-    chain, seen = Chain(checkpoint, keys), []
-    for size in watched:
-        chain.watch(size)
-    try:
-        for record, line in chain.records(io.BytesIO(log)):
-            root = chain.root(record["seq"] + 1) if record["type"] == "landing" else None
-            seen.append((record | {"prev": None, "mac": None}, line, root))
-    except Failure as failure:
-        return failure.check, failure.seq, failure.reason
-    return "passed", seen, chain.roots, chain.tree.root(), chain.hidden, chain.torn, chain.last_time
-
-
-def test_a_log_reads_the_same_with_the_quick_check_and_without(sample, monkeypatch):
-    chance, outcomes, key = random.Random(2), Counter(), forger.secret(sample.site.state, "hmac")
-    packs = [forger.members_of(pack) for pack in (sample.whole, sample.pack)]
-    pieces = [b"", b"0", b"7", b"a", b"G", b'"', b"\\", b"\n", b"\r", b" ", b"\xff", "é".encode()]
-    for _ in range(1200):
-        pack = chance.choice(packs)
-        lines = pack["log.jsonl"].splitlines(keepends=True)
-        at, other = chance.randrange(len(lines)), chance.randrange(len(lines))
-        cut = chance.randrange(len(lines[at]))
-        changed = lines[at][:cut] + chance.choice(pieces) + lines[at][cut + chance.randrange(2) :]
-        instead = chance.choice([changed] * 5 + [b"", lines[at], lines[at] * 2, lines[other]])
-        # A log that ends at the change, under a checkpoint before it, leaves only the line's own checks to find it.
-        short = pack is packs[0] and at and chance.random() < 0.5
-        signed = pack["checkpoint"]
-        if short:
-            signed = forger.checkpoint([line[:-1] for line in lines[:at]], forger.secret(sample.site.state, "signing"))
-        log = b"".join([*lines[:at], instead, *([] if short else lines[at + 1 :])])
-        given = (log, Checkpoint.parse(signed), chance.choice([[], [key]]), chance.sample(range(len(lines) + 9), 4))
-        with monkeypatch.context() as patch:
-            patch.setattr("sordino_verify.core.chain._BLOCK", chance.choice([1, 700, 5000, 1 << 15]))
-            quick = read_chain(*given)
-        with monkeypatch.context() as patch:
-            patch.setattr(Chain, "_quick", lambda *_: None)
-            assert read_chain(*given) == quick
-        outcomes[quick[0]] += 1
-    assert min(outcomes[name] for name in ("passed", "chain", "mac")) > 50
 
 
 def test_the_fuzzers_targets_take_real_and_mutated_input():

@@ -23,7 +23,7 @@ def test_the_four_exit_codes(sample, tmp_path):
     assert command(sample, sample.pack, "--key", "").code == 2
     assert command(sample).code == 2
     unpinned = command(sample, sample.pack)
-    assert (unpinned.code, "no key was pinned" in unpinned.out) == (3, True)
+    assert (unpinned.code, "No key was pinned" in unpinned.out) == (3, True)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

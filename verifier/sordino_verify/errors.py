@@ -1,10 +1,10 @@
-"""A failed check raises, so that no caller can overlook it."""
+"""The verifier's exceptions. A failed check raises, so that no caller can overlook it."""
 
 CRLF = "its lines end in CRLF. A transfer or an editor has likely changed them: copy the original again, as binary"
 
 
 class Failure(Exception):
-    """The evidence contradicts itself, a pinned key or a rule."""
+    """The evidence contradicts itself, a pinned key or a rule. `seq` is the record at fault, where there is one."""
 
     def __init__(self, check: str, reason: str, seq: int | None = None) -> None:
         super().__init__(check, reason, seq)
@@ -21,7 +21,7 @@ class UsageError(Exception):
 
 
 class Unjudgeable(Failure):
-    """A check met a value that it was not written for. Such evidence fails: it never passes for want of a check."""
+    """A check met a value that it was not written for. Such evidence fails: it never passes because a check broke."""
 
     def __init__(self, check: str, error: Exception, seq: int | None = None) -> None:
         cause = f"{type(error).__name__}: {error}"[:200]
@@ -29,4 +29,5 @@ class Unjudgeable(Failure):
 
 
 def broken(rule: str, reason: str) -> Failure:
+    """Return the failure for a broken rule. SPEC.md lists the rules by these names."""
     return Failure("rules", f"rule `{rule}` is broken: {reason}")

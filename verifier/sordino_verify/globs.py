@@ -21,6 +21,7 @@ def _names(pattern: str) -> list[str]:
 
 
 def matches(pattern: str, path: str, below: bool = True) -> bool:
+    """Return whether a pattern matches a path. With `below`, one with no wildcard matches what lies below it too."""
     stem = pattern.removesuffix("/**")
     if below and _is_literal(stem):
         return path == stem or path.startswith(stem + "/")
@@ -35,12 +36,13 @@ def matches(pattern: str, path: str, below: bool = True) -> bool:
 
 
 def covers(patterns: Iterable[str], recorded_path: str) -> bool:
+    """Return whether any of the patterns matches a path as a record holds it."""
     path = decode_path(recorded_path).decode("utf-8", "surrogateescape")
     return any(matches(pattern, path) for pattern in patterns)
 
 
-def _meet(left: Sequence[str], right: Sequence[str], star: str, fit: Callable[[str, str], bool]) -> bool:
-    """Whether two patterns accept a common sequence: a search over pairs of positions."""
+def _share_a_match(left: Sequence[str], right: Sequence[str], star: str, fit: Callable[[str, str], bool]) -> bool:
+    """Return whether two patterns accept a common sequence, by a search over pairs of positions."""
     seen, pending = set(), [(0, 0)]
     while pending:
         i, j = position = pending.pop()
@@ -54,19 +56,19 @@ def _meet(left: Sequence[str], right: Sequence[str], star: str, fit: Callable[[s
     return (len(left), len(right)) in seen
 
 
-def _names_meet(left: str, right: str) -> bool:
+def _names_overlap(left: str, right: str) -> bool:
     if _is_literal(left + right):
         return left == right
-    return _meet(left, right, "*", lambda a, b: a == b or "?" in (a, b))
+    return _share_a_match(left, right, "*", lambda a, b: a == b or "?" in (a, b))
 
 
-def _patterns_meet(left: str, right: str) -> bool:
+def _patterns_overlap(left: str, right: str) -> bool:
     one, other = left.removesuffix("/**") + "/", right.removesuffix("/**") + "/"
     if _is_literal(one + other):  # The usual case, and a quick one.
         return one.startswith(other) or other.startswith(one)
-    return _meet(_names(left), _names(right), "**", _names_meet)
+    return _share_a_match(_names(left), _names(right), "**", _names_overlap)
 
 
 def overlap(left: Iterable[str], right: Sequence[str]) -> bool:
-    """Whether some path is covered by both lists."""
-    return any(starmap(_patterns_meet, product(left, right)))
+    """Return whether some path is covered by both lists."""
+    return any(starmap(_patterns_overlap, product(left, right)))

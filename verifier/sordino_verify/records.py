@@ -89,7 +89,9 @@ AgentCause = Literal[
 ChangeCause = Literal[
     "conflict", "denied", "filtered", "invalid_plan", "link", "missing", "outside_owns", "rejected", "secret"
 ]
-GateCause = Literal["done_when", "gate_failed", "gate_timeout", "gate_unable", "review", "review_unable"]
+GateCause = Literal[
+    "done_when", "gate_cancelled", "gate_failed", "gate_timeout", "gate_unable", "review", "review_unable"
+]
 KnownCause = Literal[AgentCause, ChangeCause, GateCause]
 Cause = Annotated[KnownCause, _NAME]  # Why an attempt or a candidate did not land.
 StopCause = Annotated[Literal["drained", "error", "held", "lost", "signal"], _NAME]

@@ -1,26 +1,17 @@
-"""Text at the edges: files that people save, paths in records, and words bound for a terminal."""
+"""Converts text: files that people save, paths in records, and words for a terminal."""
 
-import codecs
+import io
+import json
 import re
 from collections.abc import Sequence
 from urllib.parse import unquote_to_bytes
 
-# UTF-32 comes first: its little-endian mark begins with UTF-16's.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 _NEEDS_ESCAPE = re.compile("[%\udc80-\udcff]")
 
 
 def decode_saved(data: bytes) -> str:
     """Decode a text file as editors save it, with LF line ends. Raises UnicodeDecodeError."""
-    encoding = next((name for mark, name in _MARKS if data.startswith(mark)), "utf-8-sig")
-    if encoding == "utf-8-sig" and b"\0" in data[:2]:
-        encoding = "utf-16-be" if data[0] == 0 else "utf-16-le"
-    return data.decode(encoding).replace("\r\n", "\n").replace("\r", "\n")
+    return io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data)).read()
 
 
 def encode_path(path: bytes) -> str:
@@ -30,6 +21,7 @@ def encode_path(path: bytes) -> str:
 
 
 def decode_path(text: str) -> bytes:
+    """Return the bytes of a path that `encode_path` wrote."""
     return unquote_to_bytes(text.encode("utf-8", "surrogatepass"))
 
 
@@ -41,13 +33,16 @@ def printable(text: str) -> str:
 
 
 def plural(number: int, noun: str) -> str:
+    """Return a number with its noun, such as "1 run" or "2 runs"."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def some(names: Sequence[str], most: int = 10) -> str:
     """List the first few names, and count the rest."""
-    return ", ".join(names[:most]) + (f", and {len(names) - most:,} more" if len(names) > most else "")
+    listed = ", ".join(names[:most])
+    return f"{listed}, and {len(names) - most:,} more" if len(names) > most else listed
 
 
 def money(millionths: int | None) -> str:
+    """Return an amount with six decimals, so that nothing is rounded."""
     return "unknown" if millionths is None else f"{millionths // 10**6:,}.{millionths % 10**6:06}"

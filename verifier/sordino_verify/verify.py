@@ -1,7 +1,7 @@
-"""The checks, in order, for a pack, a state folder or a receipt. SPEC.md numbers them the same way."""
+"""Verifies a pack, a state folder or a receipt. `_check_log` has the five steps of SPEC.md, section 8."""
 
-from collections.abc import Sequence
-from contextlib import ExitStack, closing
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,43 +9,138 @@ from .core.chain import Chain
 from .core.cose import SIGN1_TAG
 from .core.manifest import check_manifest
 from .core.notes import MAX_NOTE, Checkpoint
-from .core.receipts import MAX_RECEIPT, Receipt
+from .core.receipts import MAX_RECEIPT
 from .core.seals import check_pack_seal
 from .errors import Failure, Unjudgeable, UsageError
-from .io.sources import CHECKPOINT, LOG, ZIP_ERRORS, Source, Zip
+from .io.sources import CHECKPOINT, LOG, ZIP_ERRORS, Source, Zip, blocks_of
 from .policy.pins import Pins
+from .records import Record, check_shape
 from .report import findings
-from .report.summary import Summary
 from .result import Result
 from .runs import Runs
+from .tools.answers import Answers
 from .tools.authorship import Authorship
-from .tools.repository import Repository
-from .trust import Anchors, Trust, check_signer
-
-_STAGES = ("chain", "content", "manifest")  # The first of these that has no result was under way.
+from .trust import Anchors, Trust, check_receipt
 
 
 @dataclass(frozen=True)
 class Questions:
+    """What the auditor asks, beyond whether the evidence is valid."""
+
     repo: Path | None = None
-    span: str | None = None
+    span: str | None = None  # With `repo`: the range of commits in which to look for those with no receipt.
     file: Path | None = None
     summary: bool = False
     merkle_only: bool = False
     require: Sequence[str] = ()
+    fast_path: bool = True
+
+
+def _check_log(source: Source, trust: Trust, asked: Questions, result: Result) -> None:
+    with ExitStack() as stack:
+        checkpoint = Checkpoint.parse(source.read(CHECKPOINT, MAX_NOTE, "signature"))
+        chain = _chain_class(asked)(checkpoint, trust.hmac_keys, check_shape)
+        anchors = Anchors(source, chain, trust)
+        answers = stack.enter_context(closing(Answers(chain, asked.file, asked.repo, asked.span, asked.summary)))
+        runs = stack.enter_context(closing(Runs(source, chain, answers.texts, Pins(trust.policies, trust.approvers))))
+
+        # 1. Read the log once. The chain raises if its bytes are wrong. Tampering breaks rules too, so a broken rule
+        #    is held back until the bytes are known to be the ones that were signed.
+        records = chain.records(blocks_of(stack.enter_context(source.open(LOG, "chain"))))
+        broken_rule = None if asked.merkle_only else _first_broken_rule(records, runs, answers)
+        for _ in records:
+            pass  # After a broken rule, the rest of the bytes are still checked.
+
+        # 2. Tie those bytes to the auditor's keys, earlier checkpoint and witnesses.
+        anchors.check(runs.last_of_a_run, result)
+        findings.of_bytes(chain, trust, source.is_pack, result)
+        if asked.merkle_only:
+            findings.of_bytes_only(result)
+            return
+
+        # 3. Check the meaning: the rules, what the seal says is shown, and then content, lineage and receipts.
+        if broken_rule:
+            raise broken_rule
+        if source.is_pack:
+            check_pack_seal(runs.seal, chain, set(runs.steps))
+            findings.of_seal(runs, result)
+        elif chain.hidden:
+            raise Failure("chain", "the log holds stubs, which only a pack may")
+        runs.finish()
+        findings.of_meaning(runs, trust, result)
+
+        # 4. Check every other member of a pack against its manifest.
+        if source.is_pack:
+            manifest, members = source.manifest_and_members()
+            findings.of_manifest(check_manifest(manifest, chain.keys.current, members, source.sha256_of), result)
+
+        # 5. Answer the auditor's own questions.
+        answers.check_repository(runs.unknown, source.is_pack, result)
+        findings.of_limits(result)
+        answers.add_summary_and_file(result)
+
+
+def _first_broken_rule(records: Iterable[tuple[Record, bytes]], runs: Runs, answers: Answers) -> Failure | None:
+    """Judge the records in turn, and stop at the first that breaks a rule."""
+    for record, line in records:
+        try:
+            runs.feed(record, line)
+            if answers.readers and runs.unknown is None:
+                answers.feed(record)
+        except Failure as failure:
+            if failure.seq is None:
+                failure.seq = record["seq"]
+            return failure
+        except (OSError, UsageError):
+            raise
+        except Exception as error:  # noqa: BLE001 - as in `verify`, with the record's place
+            return Unjudgeable("rules", error, record["seq"])
+    return None
+
+
+def _chain_class(asked: Questions) -> type[Chain[Record]]:
+    """Return the fast path's class, unless it is turned off or fast.py has been deleted."""
+    if asked.fast_path:
+        with suppress(ModuleNotFoundError):
+            from .fast import FastChain
+
+            return FastChain
+    return Chain
+
+
+def _check_receipt(data: bytes, trust: Trust, asked: Questions, result: Result) -> None:
+    if trust.since or trust.witnesses or trust.policies or trust.approvers or asked.repo or asked.summary:
+        raise UsageError("a receipt takes only --key and --file. The other questions need a pack or a state folder")
+    landed, checkpoint = check_receipt(data, trust, result)
+    findings.of_receipt(landed, checkpoint, result)
+    if asked.file:
+        authorship = Authorship(asked.file)
+        authorship.feed(landed)
+        authorship.check(result)
+
+
+def _check_path(path: Path, trust: Trust, asked: Questions, result: Result) -> None:
+    if path.is_dir():
+        source = Source(path)
+        if not (source.is_pack or source.has(LOG) or source.has(CHECKPOINT)):
+            raise UsageError(f"{path} holds no {LOG}: give a pack, a receipt or a Sordino state folder")
+        _check_log(source, trust, asked, result)
+        return
+    with path.open("rb") as file:
+        receipt = file.read(MAX_RECEIPT + 1) if file.peek(1).startswith(SIGN1_TAG) else None
+    if receipt:
+        _check_receipt(receipt, trust, asked, result)
+    else:
+        with closing(Zip(path)) as source:
+            _check_log(source, trust, asked, result)
 
 
 def verify(path: Path, trust: Trust, asked: Questions | None = None) -> Result:
-    """Raises UsageError where a path cannot be read. Everything else is in the result."""
-    result, asked = Result(), asked or Questions()
+    """Verify the evidence at a path. Raises UsageError if it cannot be read. Every other outcome is in the result."""
+    result = Result()
+    asked = asked or Questions()
     try:
-        if path.is_dir():
-            source = Source(path)
-            if not (source.is_pack or source.has(LOG) or source.has(CHECKPOINT)):
-                raise UsageError(f"{path} holds no {LOG}: give a pack, a receipt or a Sordino state folder")
-            _check_log(source, trust, asked, result)
-        else:
-            _check_file(path, trust, asked, result)
+        _check_path(path, trust, asked, result)
         result.require(asked.require)
     except Failure as failure:
         result.fail(failure)
@@ -56,83 +151,6 @@ def verify(path: Path, trust: Trust, asked: Questions | None = None) -> Result:
     except UsageError:
         raise
     except Exception as error:  # noqa: BLE001 - whatever the bytes, the auditor gets a verdict
-        result.fail(Unjudgeable(next((name for name in _STAGES if name not in result.checks), "rules"), error))
+        not_reached = [name for name in ("chain", "content", "manifest") if name not in result.checks]
+        result.fail(Unjudgeable(not_reached[0] if not_reached else "rules", error))
     return result
-
-
-def _check_file(path: Path, trust: Trust, asked: Questions, result: Result) -> None:
-    with path.open("rb") as file:
-        data = file.read(MAX_RECEIPT + 1) if file.peek(1).startswith(SIGN1_TAG) else None
-    if data is None:
-        with closing(Zip(path)) as source:
-            return _check_log(source, trust, asked, result)
-    if trust.since or trust.witnesses or trust.policies or trust.approvers or asked.repo or asked.summary:
-        raise UsageError("a receipt takes only --key and --file. The other questions need a pack or a state folder")
-    receipt = Receipt(data)
-    record, checkpoint = receipt.record(), receipt.checkpoint
-    check_signer(receipt.keys, checkpoint.size, {checkpoint.size: checkpoint.root}, trust, result)
-    findings.of_receipt(record, checkpoint, result)
-    if asked.file:
-        authorship = Authorship(asked.file)
-        authorship.feed(record)
-        authorship.check(result)
-    return None
-
-
-def _check_log(source: Source, trust: Trust, asked: Questions, result: Result) -> None:
-    with ExitStack() as stack:
-        chain = Chain(Checkpoint.parse(source.read(CHECKPOINT, MAX_NOTE, "signature")), trust.hmac_keys)
-        anchors, summary = Anchors(source, chain, trust), Summary()
-        authorship = Authorship(asked.file) if asked.file else None
-        repository = stack.enter_context(closing(Repository(asked.repo, asked.span, chain))) if asked.repo else None
-        if repository:
-            repository.watch_trailers()
-        readers = [reader for reader in (authorship, repository, summary if asked.summary else None) if reader]
-        runs = stack.enter_context(closing(Runs(source, chain, summary.texts, Pins(trust))))
-
-        # 1. Read the log once. Tampering breaks rules too, so a broken rule is held back until the
-        #    bytes are known to be the ones that were signed.
-        broken: Failure | None = None
-        for record, line in chain.records(stack.enter_context(source.open(LOG, "chain"))):
-            if broken is None and not asked.merkle_only:
-                try:
-                    runs.feed(record, line)
-                    if readers and runs.unknown is None:
-                        for reader in readers:
-                            reader.feed(record)
-                except Failure as failure:
-                    broken, failure.seq = failure, record["seq"] if failure.seq is None else failure.seq
-                except (OSError, UsageError):
-                    raise
-                except Exception as error:  # noqa: BLE001 - as in `verify`, with the record's place
-                    broken = Unjudgeable("rules", error, record["seq"])
-        # 2. Tie those bytes to what the auditor holds.
-        anchors.check(runs.last_of_a_run, result)
-        findings.of_bytes(chain, trust, source.is_pack, result)
-        if asked.merkle_only:
-            return result.note("rules", False, "", "only the chain, the tree and the signature were asked for")
-        # 3. Meaning: rules, then what the seal says is shown, then content, lineage and receipts.
-        if broken:
-            raise broken
-        if source.is_pack:
-            findings.of_seal(check_pack_seal(runs.seal, chain, set(runs.steps)), chain.hidden, result)
-        elif chain.hidden:
-            raise Failure("chain", "the log holds stubs, which only a pack may")
-        runs.finish()
-        findings.of_meaning(runs, trust, result)
-        runs.pins.report(runs.unknown, chain.hidden, result)
-        # 4. Every other member of a pack.
-        if source.is_pack:
-            members = check_manifest(source, chain.keys.current)
-            result.note("manifest", True, f"all {members} other members are as the signed manifest lists them")
-        # 5. The auditor's own questions.
-        if readers and runs.unknown:
-            raise Failure("vocabulary", f"{runs.unknown}, so the questions cannot be answered. Use a newer verifier")
-        if repository:
-            repository.check(source.is_pack, result)
-        findings.of_limits(result)
-        if asked.summary:
-            result.facts["summary"] = summary.as_json()
-        if authorship:
-            authorship.check(result)
-    return None

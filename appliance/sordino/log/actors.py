@@ -1,5 +1,8 @@
 """Who a control record says acted. Every pack shows these records, so they name a token's account only if they must."""
 
+from typing import NotRequired, TypedDict
+
+from sordino._verify.records import Right
 from sordino.errors import Forbidden
 from sordino.home import actor
 
@@ -9,7 +12,15 @@ from .writer import Log
 UNNAMED = "(in details)"
 
 
-def recorded_actor(log: Log, right: str, runs: list[str]) -> dict[str, str]:
+class RecordedActor(TypedDict):
+    """The fields of a control record that say who acted."""
+
+    user: str
+    via: NotRequired[str]
+    account: NotRequired[str]
+
+
+def recorded_actor(log: Log, right: Right, runs: list[str]) -> RecordedActor:
     """Return the fields that say who used a right. Hold the log's lock until the record is written.
 
     The verifier needs `user` only where a role names the right. Otherwise a server's caller goes in `account`, which is
@@ -17,9 +28,9 @@ def recorded_actor(log: Log, right: str, runs: list[str]) -> dict[str, str]:
     """
     who = actor()
     if "via" not in who:
-        return who
+        return {"user": who["user"]}
     try:
         require(log, right, runs, UNNAMED)
     except Forbidden:
-        return who
-    return who | {"user": UNNAMED, "account": who["user"]}
+        return {"user": who["user"], "via": who["via"]}
+    return {"user": UNNAMED, "via": who["via"], "account": who["user"]}

@@ -21,12 +21,12 @@ def content_path(home: Path, run: str) -> Path:
 
 
 def recall_folder(home: Path, run: str) -> Path:
-    """Indexes that are made from the run's texts, and go with them."""
+    """Return the folder of the cache's indexes for a run. They are made from its texts, and are erased with them."""
     return home / "recall" / run
 
 
 def _places(frames: Iterable[Frame]) -> tuple[dict[str, tuple[int, int]], int]:
-    """Each text's length and offset in the file, and where the frames end."""
+    """Return each text's length and offset in the file, and where the frames end."""
     places, end = {}, 0
     for kind, name, body in frames:
         end += len(encode_frame(kind, name, body))
@@ -36,25 +36,32 @@ def _places(frames: Iterable[Frame]) -> tuple[dict[str, tuple[int, int]], int]:
 
 
 class Content:
+    """Appends to one run's content file. Any thread of the run may use it."""
+
     def __init__(self, home: Path, run: str, resumed: bool = False) -> None:
         path = content_path(home, run)
         make_folder(path.parent)
-        self._file = os.open(path, os.O_RDWR | os.O_APPEND | (0 if resumed else os.O_CREAT | os.O_EXCL), 0o600)
+        flags = os.O_RDWR | os.O_APPEND
+        if not resumed:
+            flags |= os.O_CREAT | os.O_EXCL
+        self._file = os.open(path, flags, 0o600)
         sync_folder(path.parent)
         # Never stored. Each text's salt is derived from it, so equal texts are kept once, and the
         # salts that a pack discloses say nothing about the salt of a text that it withholds.
         self._secret = os.urandom(32)
         self._places, self._size = _places(whole_frames(home, run, finished=True) if resumed else ())
-        self._synced = self._size  # `mend` has synced all that it kept.
+        self._synced = self._size  # Before a run is resumed, its content is synced and cut to whole frames.
         self._lock = threading.Lock()
 
     def put(self, text: bytes | str) -> str:
+        """Store a text, and return its salted digest."""
         data = text.encode("utf-8", "backslashreplace") if isinstance(text, str) else text
         return self.put_salted(hmac.digest(self._secret, data, "sha256")[:16].hex().encode() + b"\n" + data)
 
     def put_salted(self, body: bytes) -> str:
-        """A text that is copied from another run keeps its salt, so that its digest shows it to be the same."""
-        digest, size = sha256(body).hexdigest(), len(body) - SALT_LINE
+        """Store a text that has its salt. One that is copied from another run keeps it, and so keeps its digest."""
+        digest = sha256(body).hexdigest()
+        size = len(body) - SALT_LINE
         with self._lock:
             if digest not in self._places:
                 self._write("text", digest, body)
@@ -62,6 +69,7 @@ class Content:
         return digest
 
     def put_object(self, kind: str, name: str, body: bytes) -> None:
+        """Store a raw git tree or commit."""
         with self._lock:
             self._write(kind, name, body)
 
@@ -77,7 +85,7 @@ class Content:
         self._size += len(data)
 
     def get(self, digest: str) -> bytes:
-        """Return a text as it is stored. To show a text, use `screen.stored_text`."""
+        """Return a text as it is stored. To show a text, use `stored_text`."""
         return os.pread(self._file, *self._places[digest]) if digest in self._places else b"[erased]"
 
     def sync(self) -> None:
@@ -91,6 +99,7 @@ class Content:
 
 
 def whole_frames(home: Path, run: str, finished: bool) -> Iterator[Frame]:
+    """Yield a run's frames. Half a frame at the end is an error only if the run is `finished`."""
     if not content_path(home, run).exists():
         raise SordinoError(f"{content_path(home, run)} is missing. Run: sordino repair")
     with content_path(home, run).open("rb") as stream:
@@ -102,7 +111,7 @@ def whole_frames(home: Path, run: str, finished: bool) -> Iterator[Frame]:
 
 
 def mend(home: Path, run: str, wanted: set[str]) -> None:
-    """Cuts off what a crash left half written. That was never synced, so no record can refer to it."""
+    """Cut off what a crash left half written. That was never synced, so no record can refer to it."""
     end, missing = 0, set(wanted)
     for kind, name, body in whole_frames(home, run, finished=False):
         found = sha256(body).hexdigest() if kind == "text" else object_id(kind, body, len(name))
@@ -118,12 +127,13 @@ def mend(home: Path, run: str, wanted: set[str]) -> None:
 
 
 def text_places(home: Path, run: str) -> dict[str, tuple[int, int]]:
+    """Return each stored text's length and offset in the run's file."""
     return _places(whole_frames(home, run, finished=False))[0]
 
 
 @contextmanager
 def text_reader(home: Path, run: str) -> Iterator[Callable[[str], bytes]]:
-    """Yield a function that reads a text as it is stored, or raises. To show a text, use `screen.stored_text`."""
+    """Yield a function that reads a text as it is stored, or raises. To show a text, use `stored_text`."""
     places = text_places(home, run)
 
     def read(digest: str) -> bytes:

@@ -42,7 +42,8 @@ def draft_path(home: Path, run: str) -> Path:
 
 def write_draft(home: Path, run: str, digests: set[str] | None) -> int:
     """Copy the run's content without these texts, and return how many it leaves out. With none, there is no draft."""
-    draft, count = draft_path(home, run), 0
+    draft = draft_path(home, run)
+    count = 0
     descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
     with open(descriptor, "wb") as copy, content_path(home, run).open("rb") as original:
         with suppress(TornFrame):  # A killed run may end in half a frame, which no record refers to.
@@ -80,7 +81,8 @@ def carry_out(home: Path, index: Index, run: str, digests: set[str] | None) -> N
         sync_folder(draft.parent)
     if digests is None:
         # A plan holds the prompts of its tasks, and the store holds each plan.
-        plans = [r["task"] for r in index.records_of(run) if r["type"] == "task.planned" and r["kind"] == "plan"]
+        records = index.records_of(run)
+        plans = [each["task"] for each in records if each["type"] == "task.planned" and each["kind"] == "plan"]
         for name in (".store", GOAL, *plans):
             _remove(home / "artifacts" / run / name)
 

@@ -64,7 +64,7 @@ _CLEAR = "BEGIN; DELETE FROM tiles; DELETE FROM nodes; DELETE FROM members; DELE
 
 
 def _levels(lines: list[bytes]) -> dict[int, list[bytes]]:
-    """Every whole subtree's hash within one tile, by width."""
+    """Return every whole subtree's hash within one tile, by width."""
     width, row = 1, [leaf_hash(line) for line in lines]
     levels = {}
     while row:
@@ -140,9 +140,11 @@ class Index:
         return self._tile(tile) if tile < self._tiles else self._tail
 
     def line(self, seq: int) -> bytes:
+        """Return the line with this number, without its line end."""
         return self._lines(seq // TILE)[seq % TILE]
 
     def subtree(self, start: int, width: int) -> bytes:
+        """Return the hash of an aligned subtree."""
         if width < TILE:
             tile = start // TILE
             return self._hashes(tile, min(self.size, (tile + 1) * TILE))[width][start % TILE // width]
@@ -155,12 +157,17 @@ class Index:
         return [self.subtree(*part) for part in subtrees(start, end)]
 
     def root(self, size: int) -> bytes:
+        """Return the root over the first `size` records."""
         return fold(self.peaks(0, size))
 
     def proof(self, seq: int, size: int) -> list[bytes]:
-        """The hashes beside the path from a leaf to the root, nearest first."""
-        siblings = (((seq >> level ^ 1) << level, 1 << level) for level in range((size - 1).bit_length()))
-        return [fold(self.peaks(start, min(start + width, size))) for start, width in siblings if start < size]
+        """Return the hashes beside the path from a leaf to the root, nearest first."""
+        hashes = []
+        for level in range((size - 1).bit_length()):
+            start = ((seq >> level) ^ 1) << level  # Of the sibling at this level.
+            if start < size:
+                hashes.append(fold(self.peaks(start, min(start + (1 << level), size))))
+        return hashes
 
     def lines_of(self, wanted: set[str], since: int = 0) -> Iterator[tuple[int, bytes]]:
         """Yield each line that has one of these labels, with its number, in the log's order.

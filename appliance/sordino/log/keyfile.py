@@ -1,11 +1,11 @@
-"""The file of a signing key: the seed itself in hex, the seed under a passphrase, or where a token keeps it."""
+"""The file of a signing key: the seed in hex, the seed under a passphrase, or where a PKCS#11 token keeps the key."""
 
 import json
 import os
 import re
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 from nacl.exceptions import CryptoError
 from nacl.pwhash import argon2id
@@ -22,6 +22,7 @@ _FIELDS = {"passphrase": ("salt", "box"), "pkcs11": ("module", "token", "id")}
 
 
 def read_private(path: Path) -> bytes:
+    """Return a key file's bytes. Raises if it is missing, or if other users can read it."""
     if not path.exists():
         raise SordinoError(f"{path} is missing, and nothing can go on without it. Restore it from a backup.")
     if path.stat().st_mode & 0o077:
@@ -30,7 +31,7 @@ def read_private(path: Path) -> bytes:
 
 
 def _box(passphrase: str, salt: bytes) -> SecretBox:
-    """Argon2id with 3 passes over 256 MiB. These are part of the file's format, so they are spelt out."""
+    """Return the cipher for a passphrase: Argon2id with 3 passes over 256 MiB, which are part of the file's format."""
     return SecretBox(argon2id.kdf(32, passphrase.encode("utf-8", "surrogateescape"), salt, 3, 256 << 20))
 
 
@@ -40,10 +41,12 @@ def _from_seed(seed: bytes) -> Sign:
 
 
 class KeyFile:
-    """The public half can be read without a passphrase or a PIN. Those are asked for at the first signature."""
+    """A signing key. Its public half needs no passphrase or PIN: those are asked for at the first signature."""
 
-    def __init__(self, fields: dict[str, Any], seed: bytes | None = None) -> None:
-        self.fields, self.kind, self._seed = fields, fields["kind"], seed
+    def __init__(self, fields: dict[str, str], seed: bytes | None = None) -> None:
+        self.fields = fields
+        self.kind = fields["kind"]
+        self._seed = seed
         self.public = bytes(SigningKey(seed).verify_key) if seed else bytes.fromhex(fields["public"])
         self._sign: Sign | None = None
 
@@ -67,11 +70,9 @@ class KeyFile:
     @classmethod
     def under_passphrase(cls, seed: bytes | None = None) -> Self:
         sources = ("SORDINO_NEW_PASSPHRASE_FILE", "SORDINO_PASSPHRASE_FILE")
-        passphrase, salt, seed = (
-            ask_secret("a new passphrase", *sources, twice=True),
-            os.urandom(16),
-            seed or os.urandom(32),
-        )
+        passphrase = ask_secret("a new passphrase", *sources, twice=True)
+        salt = os.urandom(16)
+        seed = seed or os.urandom(32)
         return cls({"kind": "passphrase", "salt": salt.hex(), "box": _box(passphrase, salt).encrypt(seed).hex()}, seed)
 
     @classmethod
@@ -80,25 +81,26 @@ class KeyFile:
         return cls({"kind": "pkcs11", "module": module, "token": label, "id": name.hex(), "public": public.hex()})
 
     def successor(self) -> "KeyFile":
-        """A new key, kept the same way, so that a rotation never weakens it unasked."""
+        """Return a new key that is protected in the same way, so that a rotation never weakens the protection."""
         if self.kind == "pkcs11":
             return KeyFile.in_token(self.fields["module"], self.fields["token"])
         return KeyFile.plain() if self.kind == "plain" else KeyFile.under_passphrase()
 
     def seed(self) -> bytes:
+        """Return the private seed, asking for the passphrase if there is one."""
         if self.kind == "pkcs11":
             raise SordinoError("the signing key is in a token, which guards it with its PIN.")
         if self._seed is None:
             passphrase = ask_secret("the signing key's passphrase", "SORDINO_PASSPHRASE_FILE")
             try:
-                self._seed = _box(passphrase, bytes.fromhex(self.fields["salt"])).decrypt(
-                    bytes.fromhex(self.fields["box"])
-                )
+                box = _box(passphrase, bytes.fromhex(self.fields["salt"]))
+                self._seed = box.decrypt(bytes.fromhex(self.fields["box"]))
             except (CryptoError, ValueError):
                 raise SordinoError("the passphrase does not open the signing key. Check it.") from None
         return self._seed
 
     def unlock(self) -> Sign:
+        """Return the function that signs, after checking that it signs for this public key."""
         if self._sign is None:
             if self.kind == "pkcs11":
                 sign = token.signing_function(

@@ -1,6 +1,5 @@
 """The keys that are in force at the end of a log, found by following its key records."""
 
-import json
 import os
 import re
 from pathlib import Path
@@ -12,18 +11,25 @@ from sordino.errors import SordinoError
 from sordino.home import store_file, sync_folder
 
 from .keyfile import KeyFile, read_private
+from .scan import parse_line
 
-SIGNING, NEXT_SIGNING, HMAC = "keys/signing.key", "keys/signing.next", "keys/hmac.key"
+SIGNING = "keys/signing.key"
+NEXT_SIGNING = "keys/signing.next"  # The new key, while a rotation is under way.
+HMAC = "keys/hmac.key"
 
 
 class Signer:
+    """Signs with the log's key."""
+
     def __init__(self, origin: str, file: KeyFile) -> None:
-        self.file, self.public = file, VerifierKey(origin, file.public)
+        self.file = file
+        self.public = VerifierKey(origin, file.public)
 
     def sign(self, message: bytes) -> bytes:
         return self.file.unlock()(message)
 
     def checkpoint(self, size: int, root: bytes) -> Checkpoint:
+        """Return a signed checkpoint of this size and root."""
         origin = self.public.name
         text = checkpoint_text(origin, size, root)
         return Checkpoint(origin, size, root, Note(text, ((origin, self.public.id + self.sign(text.encode())),)))
@@ -41,14 +47,18 @@ def hmac_text(keys: list[bytes]) -> bytes:
 
 
 def make_missing_keys(home: Path, signing: KeyFile | None) -> KeyFile:
+    """Create the key files of a new log, and return its signing key. A key that is given replaces a stored one."""
     if signing or not (home / SIGNING).exists():
-        store_file(home / SIGNING, bytes(signing := signing or KeyFile.plain()))
+        signing = signing or KeyFile.plain()
+        store_file(home / SIGNING, bytes(signing))
     if not (home / HMAC).exists():
         store_file(home / HMAC, hmac_text([os.urandom(32)]))
     return signing or KeyFile.read(home / SIGNING)
 
 
 class Keyring:
+    """The keys of a log, as far as its key records have been followed."""
+
     def __init__(self, home: Path, first: str) -> None:
         self._home = home
         self.history = KeyHistory(first)
@@ -58,7 +68,8 @@ class Keyring:
         self.mac = Mac(self.hmac_keys[0])
 
     def follow(self, line: bytes) -> None:
-        record = json.loads(line)
+        """Take in a `key.rotated`, `key.revoked` or `hmac.rotated` line."""
+        record = parse_line(line)
         if record["type"] == "key.rotated":
             self.history.rotate(record)
             self.rotations.append(line)
@@ -74,8 +85,10 @@ class Keyring:
             self.mac = Mac(self.hmac_keys[-1])
 
     def signer(self) -> Signer:
-        """The caller holds the log's lock. This also finishes a rotation that a crash cut short."""
-        current, path, following = self.history.current, self._home / SIGNING, self._home / NEXT_SIGNING
+        """Return the signer in force, finishing a rotation that a crash interrupted. Hold the log's lock."""
+        current = self.history.current
+        path = self._home / SIGNING
+        following = self._home / NEXT_SIGNING
         if following.exists() and KeyFile.read(following).public == current.public:
             following.replace(path)
             sync_folder(path.parent)

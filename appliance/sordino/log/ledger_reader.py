@@ -1,15 +1,14 @@
 """The verifier's ledger, kept up to date from the log file."""
 
-import json
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import islice
 
+from sordino._verify import records as r
 from sordino._verify.policy.decisions import digest
+from sordino._verify.policy.decisions import spans_runs as spans_runs
 from sordino._verify.policy.ledger import Ledger
 from sordino._verify.policy.monitor import PolicyMonitor
-from sordino._verify.records import Record
 from sordino.config.policy import Policy, find, read_policy
 from sordino.config.profile import Profile, read_profile
 from sordino.config.project import Config
@@ -18,86 +17,94 @@ from sordino.errors import Forbidden, SordinoError
 from sordino.home import state_folder, user_name
 
 from .credentials.records import refuse_credentials
-from .index import CONTROL, STARTS
+from .scan import Tail
 from .writer import Log
 
-_ENTRY = re.compile(rb'\{"seq":\d+,"time":"[^"]*","type":"(?:(?:model|review)\.reply|run\.\w+)","run":"([^"]+)"')
-
-
-def spans_runs(policy: Record) -> bool:
-    return bool(policy.get("seats") or policy.get("budgets", {}).keys() & {"person", "month"})
+# The records that change what a run has spent, or how many seats it holds.
+_LEDGER_RECORDS = (r.RunStarted, r.ModelReply, r.ReviewReply, r.RunResumed, r.RunPaused, r.RunStopped, r.RunFinished)
 
 
 class LedgerReader:
-    """Hold the log's lock from `catch_up` until whatever rests on it is written."""
+    """Reads the site's policy and the other runs into a ledger.
+
+    Hold the log's lock from `catch_up` until whatever relies on it is written.
+    """
 
     def __init__(self, log: Log, own_run: str = "") -> None:
-        self.ledger, self._log, self._own, self._offset = Ledger(), log, own_run.encode(), 0
-        for _, line in log.view().lines_of({CONTROL}):
-            if b'"policy.adopted"' in line[:100]:
-                self.ledger.feed(json.loads(line))
+        self.ledger = Ledger()
+        self._log = log
+        self._own_run = own_run
+        self._tail = Tail(log.home)
+        for adopted in log.view().controls(r.PolicyAdopted):
+            self.ledger.feed(adopted)
 
     def catch_up(self) -> None:
-        """Take in the other runs. The first call reads the whole log."""
-        with (self._log.home / "log.jsonl").open("rb") as file:
-            file.seek(self._offset)
-            for line in file:
-                if not line.endswith(b"\n"):  # Without the lock, a writer may be half way through it.
-                    break
-                self._offset += len(line)
-                if (found := _ENTRY.match(line)) and found[1] != self._own:
-                    self.ledger.feed(json.loads(line))
+        """Take in what the other runs have written. The first call reads the whole log."""
+        for record in self._tail.new_records(_LEDGER_RECORDS, except_run=self._own_run):
+            self.ledger.feed(record)
 
     @contextmanager
     def alone(self) -> Iterator[None]:
+        """Keep other writers out, with the ledger up to date. What is submitted inside is durable at the end."""
         with self._log.locked():
             self.catch_up()
             yield
             self._log.sync()
 
-    def conduct(self, started: Record, past: Sequence[Record]) -> PolicyMonitor:
-        """A run's own past is taken in apart from the other runs', which it may not have seen at the time."""
-        conduct = PolicyMonitor(started, own := Ledger(), self._log.keys.history)
+    def conduct(self, started: r.RunStarted, past: Sequence[r.RunRecord]) -> PolicyMonitor:
+        """Return the policy monitor of a run, having fed it the run's records so far.
+
+        Those are judged without the other runs, which the run may not have seen at the time.
+        """
+        own = Ledger()
+        monitor = PolicyMonitor(started, own, self._log.keys.history)
         for record in past:
-            conduct.feed(record)
+            monitor.feed(record)
         own.join(self.ledger)
         self.ledger = own
-        return conduct
+        return monitor
 
-    def require_current(self, policy: Record) -> None:
+    def require_current(self, policy: r.Policy) -> None:
+        """Raise unless a run's policy is still at least as strict as the site's."""
         if not self.ledger.allows(policy):
             raise SordinoError(
                 "the site's policy has changed since this run began, so it cannot go on. Start a new run."
             )
 
     def adopt(self, site: Policy | None) -> None:
-        """Put the site's policy on the record, where it is not the one that is there."""
-        rules = site.rules if site else {}
+        """Record the site's policy in the log, unless it is the one that was recorded last."""
+        rules: r.Policy = site.rules if site else {}
         if rules == self.ledger.site:
             return
         if refusal := self.ledger.refusal(user_name(), "administer", []):
             remedy = "Someone who may administer has to run: sordino policy adopt"
             raise SordinoError(f"the site's policy has changed, or is gone, and {refusal}. {remedy}")
         refuse_credentials(rules, "the site's policy")
-        record = {"type": "policy.adopted", "policy": rules, "policy_digest": digest(rules), "user": user_name()}
-        self._log.append(record)
+        record = self._log.append(
+            {"type": "policy.adopted", "policy": rules, "policy_digest": digest(rules), "user": user_name()}
+        )
         self._log.checkpoint()
         self.ledger.feed(record)
 
 
 def site_policy(profile: Profile | None = None) -> Policy | None:
+    """Return the policy that the site's profile names, if it names one."""
     profile = profile or read_profile(state_folder(), Config(), Document(""))
     return read_policy(find(profile.settings.policy, profile.folder)) if profile.settings.policy else None
 
 
-def require(log: Log, right: str, runs: list[str] | None = None, user: str | None = None) -> None:
-    """Raises unless this user, by default whoever is acting, may do that to these runs."""
-    site, one = site_policy(), len(runs or ()) == 1
+def require(log: Log, right: r.Right, runs: list[str] | None = None, user: str | None = None) -> None:
+    """Raise Forbidden unless this user, by default whoever is acting, may use this right on these runs."""
+    runs = runs or []
+    site = site_policy()
     with log.locked():
-        books = LedgerReader(log)
-        books.adopt(site)
-        lines = log.view().lines_of(set(runs) if runs and one else {STARTS} if runs else set())
-        for _, line in islice(lines, 1 if one else None):
-            books.ledger.begin(json.loads(line))
-    if refusal := books.ledger.refusal(user or user_name(), right, runs or []):
+        reader = LedgerReader(log)
+        reader.adopt(site)
+        if len(runs) == 1:
+            for first in islice(log.view().records_of(runs[0]), 1):  # A run that is not in the log has none.
+                reader.ledger.feed(first)
+        elif runs:
+            for started in log.view().starts():
+                reader.ledger.feed(started)
+    if refusal := reader.ledger.refusal(user or user_name(), right, runs):
         raise Forbidden(f"{refusal}. Ask someone who has.")

@@ -1,4 +1,4 @@
-"""What to do with a log that is not as its last writer left it: after a crash, a copy or an edit."""
+"""Checks and repairs a log that is not as its last writer left it: after a crash, a copy or an edit."""
 
 import os
 from hashlib import sha256
@@ -43,16 +43,21 @@ def _require_signed(home: Path, keys: Keyring, checkpoint: Checkpoint, root: byt
 
 
 def with_mac(mac: Mac, previous_leaf: bytes, body: bytes) -> bytes:
+    """Return the whole line for a record's body."""
     return b'%s,"mac":"%s"}' % (body, mac.of(previous_leaf, body).encode())
 
 
 def follows(mac: Mac, previous_leaf: bytes, line: bytes) -> bool:
+    """Return whether a line has the MAC that it must have after this leaf."""
     return line == with_mac(mac, previous_leaf, line[:-MAC_SUFFIX])
 
 
 def recover(home: Path, keys: Keyring) -> LogRecoveredBody | None:
-    """Check every record. Damage after the checkpoint is set aside, and the record that says so is returned."""
-    tree, leaf, end, checkpoint = Frontier(), NO_LEAF, 0, read_checkpoint(home)
+    """Check every record. Move any damage after the checkpoint to a file, and return the record that says so."""
+    checkpoint = read_checkpoint(home)
+    tree = Frontier()
+    leaf = NO_LEAF
+    end = 0
     with (home / "log.jsonl").open("r+b") as log:
         while (line := log.readline(MAX_LINE + 1)).endswith(b"\n"):
             if not follows(keys.mac, leaf, line[:-1]):

@@ -1,9 +1,10 @@
-"""Changes of key. The new key is on disk before the record that brings it in."""
+"""Replaces and revokes the log's keys. A new key is on disk before the record that names it."""
 
 import os
 
 from sordino._verify.core.keys import rotation_text
 from sordino._verify.core.notes import VerifierKey, b64
+from sordino._verify.records import KeyRotatedBody
 from sordino.errors import SordinoError
 from sordino.home import store_file, user_name
 
@@ -13,20 +14,30 @@ from .writer import Log
 
 
 def rotate_signing_key(log: Log, file: KeyFile) -> VerifierKey:
-    """Returns the key that was retired."""
+    """Make this the log's signing key, and return the one that it replaces."""
     with log.locked():
-        old, index = log.signer, log.view()
-        new, root = Signer(old.public.name, file), index.root(index.size).hex()
+        old = log.signer
+        new = Signer(old.public.name, file)
+        index = log.view()
+        root = index.root(index.size).hex()
         text = rotation_text(old.public, new.public, index.size, root)
-        signatures = {"old_signature": b64(old.sign(text)), "new_signature": b64(new.sign(text))}
+        rotated: KeyRotatedBody = {
+            "type": "key.rotated",
+            "key": str(new.public),
+            "root": root,
+            "old_signature": b64(old.sign(text)),
+            "new_signature": b64(new.sign(text)),
+            "user": user_name(),
+        }
         store_file(log.home / NEXT_SIGNING, bytes(file))
-        log.append({"type": "key.rotated", "key": str(new.public), "root": root, **signatures, "user": user_name()})
+        log.append(rotated)
         log.signer.file = file  # It is already unlocked.
         log.checkpoint()
     return old.public
 
 
 def revoke(log: Log, key: VerifierKey) -> None:
+    """Record that an earlier signing key must no longer be trusted."""
     with log.locked():
         if key == log.keys.history.current:
             raise SordinoError("that key is in force. Replace and revoke it with: sordino keys rotate --revoke")
@@ -38,6 +49,7 @@ def revoke(log: Log, key: VerifierKey) -> None:
 
 
 def rotate_hmac_key(log: Log) -> None:
+    """Add a new HMAC key, for the records from here on."""
     with log.locked():
         store_file(log.home / HMAC, hmac_text([*log.keys.hmac_keys, os.urandom(32)]))
         log.append({"type": "hmac.rotated", "user": user_name()})
@@ -55,7 +67,7 @@ def protect(log: Log) -> None:
 
 
 def revocations(log: Log) -> dict[VerifierKey, tuple[int, bytes]]:
-    """For each revoked key, the log's size and root just after the rotation that retired it."""
+    """Return, for each revoked key, the log's size and root just after the rotation that retired it."""
     history, index = log.keys.history, log.view()
     retired = zip(history.keys, history.rotations, strict=False)
     return {key: (seq + 1, index.root(seq + 1)) for key, seq in retired if str(key) in log.keys.revoked}

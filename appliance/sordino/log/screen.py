@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import IO, NamedTuple
 
 from sordino._verify.content.frames import SALT_LINE, TornFrame, encode_frame, read_frames
-from sordino._verify.records import Record
+from sordino._verify.core.lines import JsonObject
 
 from .content import Content, content_path
 from .credentials.config import ConfigSecrets
@@ -23,7 +23,9 @@ from .credentials.readings import reading
 from .credentials.search import credentials_in
 from .credentials.values import WHOLE_MASK, Values, masked
 
-ENV, CREDENTIAL = "a value of env", "a credential"
+# Why a text is withheld. A pack's withheld.json and a run's memos store these words.
+ENV = "a value of env"
+CREDENTIAL = "a credential"
 MISSING = b"[missing from the stored content]"
 # A memo is a text that Sordino leaves for this module. Its salt marks it, since an agent cannot choose a salt.
 _MEMO_SALT = b"0" * 12
@@ -46,7 +48,7 @@ class Stored(NamedTuple):
         return encode_frame(self.kind, self.name, os.pread(file.fileno(), self.size, self.offset))
 
 
-def memo(facts: Record) -> bytes:
+def memo(facts: JsonObject) -> bytes:
     """Return the body of a text frame that holds `env`, or `withheld`: the reason for each of some digests."""
     return _MEMO_SALT + os.urandom(10).hex().encode() + b"\n" + json.dumps(facts).encode()
 
@@ -58,27 +60,34 @@ def remember_env(content: Content, env: Mapping[str, str]) -> None:
 
 
 class Screen:
+    """Reads one run's texts with their credentials masked. It learns nothing from the texts that are `ignored`."""
+
     def __init__(self, home: Path, run: str, ignored: Container[str] = ()) -> None:
-        """It learns nothing from the texts that are `ignored`."""
-        self.path, self._ignored = content_path(home, run), ignored
+        self.path = content_path(home, run)
+        self._ignored = ignored
         self._lock = threading.RLock()
         self._reset(0)
 
     def _reset(self, inode: int) -> None:
         self.frames: list[Stored] = []  # A new list whenever the file has been replaced.
-        self.env, self.credentials = Values(), Values()
+        self.env = Values()
+        self.credentials = Values()
         self.reasons: dict[str, str] = {}  # For the texts that are to be withheld whatever a search of them finds.
         self.memos: set[str] = set()
         self._unsearchable: set[str] = set()  # Their credentials were recognised in a text that has been erased.
         self._by_name: dict[str, Stored] = {}
-        self._inode, self.end = inode, 0
+        self._inode = inode
+        self.end = 0
 
     def _is_unchanged(self, file: IO[bytes]) -> bool:
-        """An erasure replaces the file, and a resumption may cut its end off."""
+        """Return whether the file only grew. An erasure replaces it, and resuming a run may cut its end off."""
         status = os.fstat(file.fileno())
         if status.st_ino != self._inode or status.st_size < self.end:
             return False
-        return all(os.pread(file.fileno(), len(f.head), f.offset - len(f.head)) == f.head for f in self.frames[-1:])
+        if not self.frames:
+            return True
+        last = self.frames[-1]
+        return os.pread(file.fileno(), len(last.head), last.offset - len(last.head)) == last.head
 
     def catch_up(self, file: IO[bytes], until: str | None = None) -> None:
         """Search the texts that are new in the run's open file, or only those up to the digest `until`."""
@@ -92,7 +101,8 @@ class Screen:
                 if kind == "text" and name not in self._ignored:
                     self._learn(name, body)
                 self.end = file.tell()
-                self.frames.append(stored := Stored(kind, name, self.end - len(body) - 1, len(body)))
+                stored = Stored(kind, name, self.end - len(body) - 1, len(body))
+                self.frames.append(stored)
                 self._by_name[name] = stored
                 if name == until:
                     break
@@ -153,7 +163,7 @@ class Screen:
 
 @lru_cache(64)
 def screen_of(home: Path, run: str) -> Screen:
-    """Return the screen that all of this process's views of a run share."""
+    """Return the masker that all of this process's views of a run share."""
     return Screen(home, run)
 
 

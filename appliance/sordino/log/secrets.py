@@ -11,6 +11,7 @@ from sordino.errors import SordinoError
 
 
 def ask_secret(what: str, *variables: str, twice: bool = False) -> str:
+    """Return a secret from the file that the first set variable names, or else ask for it at the terminal."""
     if path := next(filter(None, map(os.environ.get, variables)), None):
         try:
             secret = read_text(path).removesuffix("\n")

@@ -12,9 +12,10 @@ class SharedSync:
         self._syncing: asyncio.Task[None] | None = None
 
     def wait(self) -> asyncio.Future[None]:
-        """Done once every record submitted so far is durable."""
+        """Return a future that is done once every record submitted so far is durable."""
         loop = asyncio.get_running_loop()
-        self._waiting.append(future := loop.create_future())
+        future = loop.create_future()
+        self._waiting.append(future)
         if self._syncing is None:
             self._syncing = loop.create_task(self._sync())
         return future

@@ -35,8 +35,9 @@ def _session(module: str, token: str) -> Any:
 
 
 def generate(module: str, token: str) -> tuple[bytes, bytes]:
-    """Returns the new key's id in the token, and its public half."""
-    session, name = _session(module, token), os.urandom(16)
+    """Create a key in the token, and return its id there and its public half."""
+    session = _session(module, token)
+    name = os.urandom(16)
     with _library(token) as pkcs11:
         curve = {pkcs11.Attribute.EC_PARAMS: _ED25519}
         public, _ = session.create_domain_parameters(pkcs11.KeyType.EC_EDWARDS, curve, local=True).generate_keypair(

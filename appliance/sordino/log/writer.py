@@ -32,6 +32,8 @@ from .well_formed import encode, field_order, require_well_formed
 
 
 class Log:
+    """The log of one state folder, open for appending. It is created if there is none."""
+
     keys: Keyring
     signer: Signer
 
@@ -43,7 +45,9 @@ class Log:
         self._mutex = threading.RLock()
         self._depth = 0
         self._broken: BaseException | None = None
-        self._tree, self._leaf, self._end = Frontier(), NO_LEAF, 0
+        self._tree = Frontier()
+        self._leaf = NO_LEAF  # The last record's.
+        self._end = 0  # The log's size in bytes.
         self._steps: dict[str, int] = {}
         self._roots: dict[int, bytes] = {}  # Just after each intent to land. The index would hash a tile to find it.
         make_folder(home)
@@ -61,16 +65,23 @@ class Log:
                 self._recover()
 
     def _create(self, first_key: KeyFile | None) -> None:
-        checkpoint, draft = self.home / "checkpoint", self.home / ".first-record"
+        checkpoint = self.home / "checkpoint"
+        draft = self.home / ".first-record"
         if checkpoint.exists() and not draft.exists():
             raise LogDamaged(self.home, "it has a checkpoint, but log.jsonl is missing")
         signer = Signer(f"sordino/{os.urandom(16).hex()}", make_missing_keys(self.home, first_key))
         self.keys = Keyring(self.home, str(signer.public))
-        genesis = {"type": "genesis", "format": FORMAT, "origin": signer.public.name, "key": str(signer.public)}
+        genesis: JsonObject = {
+            "type": "genesis",
+            "format": FORMAT,
+            "origin": signer.public.name,
+            "key": str(signer.public),
+        }
         line = self._line(genesis, now())
         # The log gets its name last, so that a crash leaves either both files or a fresh start.
-        for path, data in ((draft, line + b"\n"), (checkpoint, bytes(signer.checkpoint(1, leaf_hash(line)).note))):
-            store_file(path, data)
+        note = bytes(signer.checkpoint(1, leaf_hash(line)).note)
+        store_file(draft, line + b"\n")
+        store_file(checkpoint, note)
         draft.replace(self._path)
         sync_folder(self.home)
 
@@ -85,19 +96,24 @@ class Log:
             raise LogDamaged(self.home, str(failure)) from None
 
     def _resume(self) -> bool:
-        """Take up the log from its index. False if a key, the checkpoint or the index does not fit it."""
-        checkpoint, status, index = read_checkpoint(self.home), self._path.stat(), self._index
+        """Take the log's state from its index. Return False if a key, the checkpoint or the index does not fit."""
+        checkpoint = read_checkpoint(self.home)
+        status = self._path.stat()
+        index = self._index
         if os.pread(self._lock, 64, 0) != _stamp(status):
             return False
         try:
             self._attach(status.st_size)
-            end, self.keys = index.size - 1, Keyring(self.home, self._first_key)
-            mac = self.keys.mac
+            end = index.size - 1
+            self.keys = Keyring(self.home, self._first_key)
+            mac = self.keys.mac  # The one that the last record was written with.
             for seq, line in index.lines_of({KEYS}):
                 self.keys.follow(line)
-                mac = self.keys.mac if seq < end else mac
+                if seq < end:
+                    mac = self.keys.mac
             self.keys.history.check(checkpoint)
-            last, before = index.line(end), leaf_hash(index.line(end - 1)) if end else NO_LEAF
+            last = index.line(end)
+            before = leaf_hash(index.line(end - 1)) if end else NO_LEAF
             fits = last.startswith(b'{"seq":%d,' % end) and follows(mac, before, last)
             if not (fits and checkpoint.size <= index.size and index.root(checkpoint.size) == checkpoint.root):
                 return False
@@ -143,7 +159,7 @@ class Log:
         self._finish_erasures()
 
     def _finish_erasures(self) -> None:
-        """An erasure holds the lock until it is done, so one that is found unfinished was killed."""
+        """Finish any erasure that was killed. A live one holds the lock until it is done, so it is never met here."""
         if self._index.size != self._tree.size:
             self._index.update(self._end)
         finish_erasures(self.home, self._index)
@@ -151,12 +167,14 @@ class Log:
     def _attach(self, end: int) -> None:
         index = self._index
         index.update(end)
-        self._tree, self._end = Frontier(index.size, index.peaks(0, index.size)), end
+        self._tree = Frontier(index.size, index.peaks(0, index.size))
+        self._end = end
         self._leaf = leaf_hash(index.line(index.size - 1))
         self._steps.clear()
         self._roots.clear()
 
     def _catch_up(self) -> None:
+        """Take in what other processes have appended."""
         erased = False
         with self._path.open("rb") as log:
             log.seek(self._end)
@@ -174,7 +192,7 @@ class Log:
             self._finish_erasures()
 
     def _take_signer(self) -> None:
-        """One that is still in force is kept, since it may have been unlocked."""
+        """Load the signer in force. One that is still in force is kept, since it may have been unlocked."""
         if not hasattr(self, "signer") or self.signer.public != self.keys.history.current:
             self.signer = self.keys.signer()
 
@@ -245,7 +263,8 @@ class Log:
             # A failed batch held other threads' records too. None of them may go on as if it were written.
             if self._broken:
                 raise SordinoError(f"the log could not be written: {self._broken}")
-            if not (records := [self._queue.popleft() for _ in range(len(self._queue))]):
+            records = [self._queue.popleft() for _ in range(len(self._queue))]
+            if not records:
                 return
             try:
                 for content in self.contents:
@@ -267,7 +286,7 @@ class Log:
         return record
 
     def view(self) -> Index:
-        """The index, brought up to date. Where threads share this log, hold `locked` while using it."""
+        """Return the index, brought up to date. Where threads share this log, hold `locked` while using it."""
         with self.locked():
             if self._index.size != self._tree.size:
                 self._index.update(self._end)
@@ -283,11 +302,14 @@ class Log:
     def checkpoint_at(self, size: int) -> Checkpoint:
         """Sign the first `size` records. The checkpoint beside the log covers at least as many."""
         with self.locked():
-            latest, root = self.checkpoint(), self._roots.pop(size, None)
-            return latest if latest.size == size else self.signer.checkpoint(size, root or self.view().root(size))
+            latest = self.checkpoint()
+            root = self._roots.pop(size, None)
+            if latest.size == size:
+                return latest
+            return self.signer.checkpoint(size, root or self.view().root(size))
 
     def cosigned(self) -> dict[str, bytes]:
-        """Each witness's latest checkpoint, by its name in a pack."""
+        """Return each witness's latest checkpoint, by its name in a pack."""
         return {
             f"{COSIGNED}/{path.name}": path.read_bytes() for path in sorted(self.home.glob(f"{COSIGNED}/[0-9a-f]*"))
         }
@@ -301,9 +323,10 @@ class Log:
 
 
 def now() -> str:
+    """Return the time, as a record holds it."""
     return datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
 def _stamp(status: os.stat_result) -> bytes:
-    """Each writer leaves this in the lock file. If it still fits, the log need not be read again."""
+    """Return what each writer leaves in the lock file. While it fits the log, the log need not be read again."""
     return b"%20d %20d %20d\n" % (status.st_ino, status.st_size, status.st_ctime_ns)

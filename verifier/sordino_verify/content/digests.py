@@ -1,4 +1,4 @@
-"""A run's stored content against its records: every digest, and every landing's diff."""
+"""Checks a run's stored content against its records: every text's digest, and every landing's commit."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -10,26 +10,45 @@ from ..core.notes import VerifierKey
 from ..errors import Failure, broken
 from ..io.sources import CONTENT, Source
 from ..policy import ssh_signatures
-from ..records import Record
+from ..records import ChangedPath, Landed
 from .frames import SALT_LINE, Frame, TornFrame, read_frames
-from .git_objects import SUBMODULE, changes, checkpoint_from_trailer, object_id, parse_commit, split_signature
+from .git_objects import SUBMODULE, Commit, changes, checkpoint_from_trailer, object_id, parse_commit, split_signature
+
+
+class Intent(NamedTuple):
+    """A `landing` record's time, the log's size and root just after it, and the tree that it changes."""
+
+    time: str
+    size: int
+    root: bytes
+    onto: str
 
 
 class Landing(NamedTuple):
-    record: Record
-    parent_tree: str
-    intent: tuple[str, int, bytes]  # The intent's time, and the log's size and root just after it.
-    signed: bool  # Whether the policy asks for a signed commit.
+    """What a landing's commit is checked against."""
+
+    record: Landed
+    intent: Intent
+    must_be_signed: bool
+
+
+class FoundContent(NamedTuple):
+    """The texts that were asked for, and the digests of what a run's content marks as absent."""
+
+    texts: dict[str, str]
+    withheld: set[str]
+    erased: set[str]
+    absent_commits: set[str]
 
 
 def _until_torn(stream: IO[bytes]) -> Iterator[Frame]:
-    """A live or killed run may end in half a frame. If a record refers to that one, it is reported as missing."""
+    """Yield the whole frames. A live or killed run may end in half a frame, which is missing if a record names it."""
     with suppress(TornFrame):
         yield from read_frames(stream)
 
 
 class Sections:
-    """Hands out each run's frames. A pack keeps them all in one member, in the order that runs end."""
+    """Reads each run's frames. A pack keeps them all in one member, in the order in which the runs end."""
 
     def __init__(self, source: Source) -> None:
         self._source = source
@@ -43,12 +62,14 @@ class Sections:
             self._next = next(self._frames, None)
 
     def require_end(self) -> None:
+        """Raise if a pack holds content after that of its last run."""
         if self._source.is_pack:
             self._begin()
             if self._next:
                 raise Failure("content", "the pack holds content of no run that it shows")
 
     def of(self, run: str, finished: bool) -> Iterator[Frame]:
+        """Return the frames of the next run to end."""
         if self._source.is_pack:
             return self._section(run)
         self.close()
@@ -70,19 +91,18 @@ class Sections:
 
 def check_content(
     frames: Iterable[Frame], wanted: dict[str, int], landings: list[Landing], shown: set[str], keys: list[VerifierKey]
-) -> tuple[dict[str, str], set[str], set[str], set[str]]:
-    """Return the texts that are to be `shown`, those marked withheld, those marked erased, and the commits so marked.
+) -> FoundContent:
+    """Check every frame of a run, and that none is missing. Return the texts whose digests are in `shown`.
 
     `wanted` maps each digest to the first record that names it, and is emptied as they are found.
     """
     texts: dict[str, str] = {}
     absent: dict[str, set[str]] = {"withheld": set(), "erased": set()}
-    unproven: dict[str, Landing] = {}
+    unproven: dict[str, Landing] = {}  # By commit.
     for landing in landings:
         if unproven.setdefault(landing.record["commit"], landing) is not landing:
             raise Failure("lineage", "its commit is that of an earlier landing", landing.record["seq"])
-    carried: dict[str, bytes] = {}
-    trees: dict[str, bytes] = {}
+    trees: dict[str, bytes] = {}  # Those that the last landing used, and those stored since.
     new_hasher = sha256().copy  # Quicker than making one.
     for kind, name, body in frames:
         if kind == "text":
@@ -101,14 +121,62 @@ def check_content(
         elif kind == "tree":
             trees[name] = body
         elif name in unproven:
-            carried = _check_landing(unproven.pop(name), body, carried | trees, keys)
-            trees = {}
-    for name, seq in wanted.items():
+            trees = _check_landing(unproven.pop(name), body, trees, keys)
+    if wanted:
+        name, seq = next(iter(wanted.items()))
         raise Failure("content", f"content {name} is missing", seq)
     for name, landing in unproven.items():
         if name not in absent["erased"]:
             raise Failure("lineage", f"git commit {name} is missing", landing.record["seq"])
-    return texts, absent["withheld"], absent["erased"] - unproven.keys(), set(unproven)
+    return FoundContent(texts, absent["withheld"], absent["erased"] - unproven.keys(), set(unproven))
+
+
+def _check_landing(landing: Landing, body: bytes, trees: dict[str, bytes], keys: list[VerifierKey]) -> dict[str, bytes]:
+    """Check a landing's commit. Return the trees that it read, which the next may use without storing them again."""
+    record = landing.record
+    used = {}
+
+    def read_tree(name: str) -> bytes:
+        if name not in trees:
+            raise Failure("lineage", f"git tree {name} is missing")
+        used[name] = trees[name]
+        return trees[name]
+
+    try:
+        commit = parse_commit(body)
+        parents = [record["parent"]] if record["parent"] else []
+        if (commit.tree, commit.parents) != (record["tree"], parents):
+            raise Failure("lineage", "the commit has another tree or parent than the record")
+        _check_trailers(commit, landing, keys)
+        if landing.must_be_signed:
+            _check_signed(body, keys)
+        for file in record["files"]:
+            has_bytes = file["new"] is not None and file["new"]["mode"] != SUBMODULE
+            if has_bytes != (file["sha256"] is not None):
+                raise Failure("lineage", f"{file['path']} lacks its SHA-256, or has one and no bytes")
+        listed: list[ChangedPath] = [
+            {"path": file["path"], "old": file["old"], "new": file["new"]} for file in record["files"]
+        ]
+        if listed != changes(landing.intent.onto, commit.tree, read_tree):
+            raise Failure("lineage", "the files listed are not those that the commit changed")
+    except Failure as failure:
+        failure.seq = record["seq"]
+        raise
+    return used
+
+
+def _check_trailers(commit: Commit, landing: Landing, keys: list[VerifierKey]) -> None:
+    record, intent, trailers = landing.record, landing.intent, commit.trailers
+    named = checkpoint_from_trailer(trailers.get("Checkpoint", ""))
+    # --repo relies on the signature and the time, if this landing is ever dropped from the log.
+    is_the_intent = (trailers.get("Time"), named.size, named.root) == (intent.time, intent.size, intent.root)
+    if not is_the_intent or not signed_by_any(named, keys):
+        raise Failure("lineage", "the checkpoint in the commit is not this log's, at its intent")
+    for name, recorded in (("Agent", record["agent"]), ("Model", record["model"])):
+        if trailers.get(name, recorded) != recorded:
+            raise Failure("lineage", f"the commit names another {name.lower()} than the record")
+    if (trailers.get("Run"), trailers.get("Task")) != (record["run"], record["task"]):
+        raise Failure("lineage", "the commit names another run or task")
 
 
 def _check_signed(body: bytes, keys: list[VerifierKey]) -> None:
@@ -118,40 +186,3 @@ def _check_signed(body: bytes, keys: list[VerifierKey]) -> None:
             raise ValueError("it is by another key than the log's")
     except ValueError as error:
         raise broken("sign_commits", f"the commit lacks the log's signature: {error}") from None
-
-
-def _check_landing(landing: Landing, body: bytes, trees: dict[str, bytes], keys: list[VerifierKey]) -> dict[str, bytes]:
-    """Return the trees that it read, which the next landing may use without storing them again."""
-    record, used = landing.record, {}
-
-    def read(name: str) -> bytes:
-        if name not in trees:
-            raise Failure("lineage", f"git tree {name} is missing")
-        used[name] = trees[name]
-        return used[name]
-
-    try:
-        commit = parse_commit(body)
-        if (commit.tree, commit.parents) != (record["tree"], [record["parent"]] if record["parent"] else []):
-            raise Failure("lineage", "the commit has another tree or parent than the record")
-        named = checkpoint_from_trailer(commit.trailers.get("Checkpoint", ""))
-        # --repo relies on the signature and the time, if this landing is ever dropped from the log.
-        if (commit.trailers.get("Time"), named.size, named.root) != landing.intent or not signed_by_any(named, keys):
-            raise Failure("lineage", "the checkpoint in the commit is not this log's, at its intent")
-        for name in ("Agent", "Model"):
-            if commit.trailers.get(name, record[name.lower()]) != record[name.lower()]:
-                raise Failure("lineage", f"the commit names another {name.lower()} than the record")
-        if landing.signed:
-            _check_signed(body, keys)
-        for file in record["files"]:
-            if (file["sha256"] is None) != (file["new"] is None or file["new"]["mode"] == SUBMODULE):
-                raise Failure("lineage", f"{file['path']} lacks its SHA-256, or has one and no bytes")
-        if (commit.trailers.get("Run"), commit.trailers.get("Task")) != (record["run"], record["task"]):
-            raise Failure("lineage", "the commit names another run or task")
-        listed = [{"path": file["path"], "old": file["old"], "new": file["new"]} for file in record["files"]]
-        if listed != changes(landing.parent_tree, commit.tree, read):
-            raise Failure("lineage", "the files listed are not those that the commit changed")
-    except Failure as failure:
-        failure.seq = record["seq"]
-        raise
-    return used

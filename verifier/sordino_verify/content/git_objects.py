@@ -5,13 +5,14 @@ import re
 from collections.abc import Callable
 from typing import NamedTuple
 
-from ..core.lines import JsonObject as Record
 from ..core.notes import Checkpoint, Note, b64, checkpoint_text, unb64
 from ..errors import Failure
+from ..records import ChangedPath, TreeEntry
 from ..text import encode_path
 
 MAX_CHANGES = 10_000
-SUBMODULE, SYMLINK = "160000", "120000"
+SUBMODULE = "160000"
+SYMLINK = "120000"
 _FOLDER = b"40000"
 # An entry, or else all that is left, which then shows as an empty last match.
 _ENTRY = {size: re.compile(rb"([0-7]{5,6}+ [^\0/]++\0.{%d})|.+" % size, re.DOTALL) for size in (20, 32)}
@@ -25,11 +26,13 @@ class TooManyChanges(Failure):
 
 
 def git_hasher(kind: str, size: int, digits: int) -> "hashlib._Hash":
-    """Given an object's bytes, this yields its name in a repository whose ids have that many digits."""
-    return (hashlib.sha1 if digits == 40 else hashlib.sha256)(b"%s %d\0" % (kind.encode(), size))
+    """Return a hasher that turns an object's bytes into its id, in a repository whose ids have this many digits."""
+    algorithm = hashlib.sha1 if digits == 40 else hashlib.sha256
+    return algorithm(b"%s %d\0" % (kind.encode(), size))
 
 
 def object_id(kind: str, body: bytes, digits: int) -> str:
+    """Return a git object's id."""
     hasher = git_hasher(kind, len(body), digits)
     hasher.update(body)
     return hasher.hexdigest()
@@ -38,38 +41,53 @@ def object_id(kind: str, body: bytes, digits: int) -> str:
 def _entries(tree: str | None, read: Callable[[str], bytes]) -> set[bytes]:
     if tree is None:
         return set()
-    body, pattern = read(tree), _ENTRY[len(tree) // 2]
-    entries = pattern.findall(body)
+    entries = _ENTRY[len(tree) // 2].findall(read(tree))
     if entries and not entries[-1]:
         raise Failure("lineage", f"git tree {tree} is malformed")
     return set(entries)
 
 
-def changes(old: str, new: str, read: Callable[[str], bytes]) -> list[Record]:
-    """Each path that differs between two trees, sorted. Only trees that differ are read."""
-    files: dict[bytes, Record] = {}
+def _index(entries: set[bytes], prefix: bytes, files: dict[bytes, TreeEntry]) -> dict[bytes, str]:
+    """Add the files among a tree's entries to `files`, and return the ids of its folders. Both are by path."""
+    folders: dict[bytes, str] = {}
+    for entry in entries:
+        label, _, digest = entry.partition(b"\0")
+        mode, _, name = label.partition(b" ")
+        path = prefix + name
+        is_folder = mode.lstrip(b"0") == _FOLDER
+        if path in (folders if is_folder else files):
+            raise Failure("lineage", f"a git tree lists {encode_path(path)} twice")
+        if is_folder:
+            folders[path] = digest.hex()
+        else:
+            files[path] = {"mode": mode.decode(), "id": digest.hex()}
+    return folders
+
+
+def changes(old: str, new: str, read: Callable[[str], bytes]) -> list[ChangedPath]:
+    """Return each path that differs between two trees, sorted. Only trees that differ are read."""
+    old_files: dict[bytes, TreeEntry] = {}
+    new_files: dict[bytes, TreeEntry] = {}
     pending: list[tuple[bytes, str | None, str | None]] = [(b"", old, new)]
-    for prefix, before, after in pending:
-        sides = {"old": _entries(before, read), "new": _entries(after, read)}
-        folders: dict[bytes, Record] = {}
-        for side, other in (("old", "new"), ("new", "old")):
-            for entry in sides[side] - sides[other]:
-                label, _, digest = entry.partition(b"\0")
-                mode, _, name = label.partition(b" ")
-                table = folders if mode.lstrip(b"0") == _FOLDER else files
-                pair = table.setdefault(prefix + name, {"old": None, "new": None})
-                if pair[side]:
-                    raise Failure("lineage", f"a git tree lists {encode_path(prefix + name)} twice")
-                pair[side] = {"mode": mode.decode(), "id": digest.hex()}
-        for path, pair in folders.items():
-            pending.append((path + b"/", pair["old"] and pair["old"]["id"], pair["new"] and pair["new"]["id"]))
+    for prefix, old_tree, new_tree in pending:
+        before = _entries(old_tree, read)
+        after = _entries(new_tree, read)
+        old_folders = _index(before - after, prefix, old_files)
+        new_folders = _index(after - before, prefix, new_files)
+        for path in old_folders | new_folders:
+            pending.append((path + b"/", old_folders.get(path), new_folders.get(path)))
         # Folders count too: a few small trees can describe billions of paths.
-        if len(files) > MAX_CHANGES or len(pending) > MAX_CHANGES or len(prefix) > 4096:
+        if max(len(old_files), len(new_files), len(pending)) > MAX_CHANGES or len(prefix) > 4096:
             raise TooManyChanges
-    return [{"path": encode_path(path), **files[path]} for path in sorted(files)]
+    paths = sorted(old_files | new_files)
+    if len(paths) > MAX_CHANGES:
+        raise TooManyChanges
+    return [{"path": encode_path(path), "old": old_files.get(path), "new": new_files.get(path)} for path in paths]
 
 
 class Commit(NamedTuple):
+    """The parts of a commit that are checked. `trailers` has those that start with `Sordino-`, without that."""
+
     tree: str
     parents: list[str]
     trailers: dict[str, str]
@@ -85,19 +103,21 @@ def parse_commit(body: bytes) -> Commit:
 
 
 def split_signature(body: bytes) -> tuple[bytes, bytes]:
-    """What a commit's signature covers, and that signature."""
+    """Return what a commit's signature covers, and that signature."""
     head, blank, message = body.partition(b"\n\n")
-    signed, signature = [*re.split(rb"\ngpgsig(?:-sha256)? ", head, maxsplit=1), b""][:2]
+    signed, *rest = re.split(rb"\ngpgsig(?:-sha256)? ", head, maxsplit=1)
+    signature = rest[0] if rest else b""
     return signed + blank + message, signature.replace(b"\n ", b"\n")
 
 
 def checkpoint_trailer(checkpoint: Checkpoint) -> str:
-    """A whole checkpoint on one line: origin, size, root and the log's signature."""
+    """Return a whole checkpoint on one line: origin, size, root and the log's signature."""
     signature = checkpoint.note.signatures[0][1]
     return f"{checkpoint.origin} {checkpoint.size} {b64(checkpoint.root)} {b64(signature)}"
 
 
 def checkpoint_from_trailer(value: str) -> Checkpoint:
+    """Parse a `Sordino-Checkpoint` trailer. Its signature is not checked here."""
     try:
         origin, size, root, signature = value.split(" ")
         signed = origin, int(size), unb64(root)

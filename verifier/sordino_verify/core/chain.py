@@ -1,165 +1,134 @@
-"""The log as bytes: order, links, MACs, keys, stubs and the tree, read once in constant memory."""
+"""Checks the log as bytes, in one pass and constant memory: order, links, MACs, keys, stubs and the tree.
 
-import json
+This is step 1 of SPEC.md, section 8.
+"""
+
 import re
-from bisect import bisect_left, bisect_right, insort
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, islice
-from typing import IO
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Generic, TypeVar
 
 from ..errors import Failure
-from ..fast import split_lines
-from ..records import Record, check_shape
 from .keys import KeyHistory
-from .lines import FORMAT, LINK_BYTES, MAC_SUFFIX, MAX_LINE, NO_LEAF, Mac, parse_record
+from .lines import FORMAT, LINK_BYTES, MAC_SUFFIX, MAX_LINE, NO_LEAF, JsonObject, Mac, parse_record
 from .notes import Checkpoint
-from .tree import Frontier, leaf_hash, leaf_hashes
+from .tree import Frontier, leaf_hash
+
+R = TypeVar("R")
+# Takes a parsed line and its number. It raises Failure unless the line has the fields of its type.
+ShapeCheck = Callable[[JsonObject, int | None], R]
 
 _STUB = re.compile(rb'\{"skip":([1-9][0-9]{0,18}),"hash":"([0-9a-f]{64})"\}')
-_BLOCK = 1 << 15
-
-_Row = tuple[bytes, ...]  # As `split_lines` gives it.
 
 
-class Chain:
-    keys: KeyHistory  # From the genesis on.
+class Chain(Generic[R]):
+    """Nothing that `records` yields is tied to the checkpoint until it has ended without raising."""
 
-    def __init__(self, checkpoint: Checkpoint, hmac_keys: Sequence[bytes]) -> None:
+    keys: KeyHistory  # It is set by the genesis.
+
+    def __init__(self, checkpoint: Checkpoint, hmac_keys: Sequence[bytes], check_shape: ShapeCheck[R]) -> None:
         self.checkpoint = checkpoint
         self.tree = Frontier()
-        self.hidden = 0
-        self.torn = False
+        self.hidden = 0  # How many records stubs stand for.
+        self.torn = False  # The log ends in half a line.
         self.last_time = ""
         self.roots: dict[int, bytes] = {}  # At each size that `watch` was given, unless a stub spans it.
-        self._macs = map(Mac, hmac_keys)
-        self.mac = next(self._macs, None)  # None at the end, unless every record's MAC was checked.
-        self._watched: list[int] = []
-        self._previous: bytes | None = NO_LEAF  # None after a stub of several records.
-        self._leaves: list[bytes] = []  # Checked, and not yet in the tree.
-        self.watch(checkpoint.size)
+        self._later_macs = map(Mac, hmac_keys)
+        self.mac = next(self._later_macs, None)  # At the end this is None, unless every record's MAC was checked.
+        self._check_shape = check_shape
+        self._watched = {checkpoint.size}
+        self._last_leaf: bytes | None = NO_LEAF  # None after a stub of several records.
 
     def watch(self, size: int) -> None:
-        if size:
-            insort(self._watched, size)
+        """Keep the root at this size in `roots`. Call it before `records`."""
+        self._watched.add(size)
 
-    def records(self, log: IO[bytes]) -> Iterator[tuple[Record, bytes]]:
-        """Each shown record, with its line. A record may come without its `prev` and `mac`."""
-        return chain.from_iterable(self._stretches(log))
-
-    def root(self, size: int) -> bytes:
-        """The root just before or just after the record that was handed out last."""
-        self._grow(size)
-        return self.tree.root()
-
-    def _grow(self, size: int | None = None) -> None:
-        tree, watched = self.tree, self._watched
-        size = tree.size + len(self._leaves) if size is None else size
-        stops = watched[bisect_left(watched, tree.size) : bisect_right(watched, size)]
-        for stop in [*stops, size]:
-            count = stop - tree.size
-            tree.extend(self._leaves[:count])
-            del self._leaves[:count]
-            if stop in stops:
-                self.roots[stop] = tree.root()
-
-    def _blocks(self, log: IO[bytes]) -> Iterator[list[_Row]]:
-        while not self.torn and (block := log.read(_BLOCK)):
-            block += log.readline(MAX_LINE + 1 - len(block.rpartition(b"\n")[2]))
-            whole = block.rfind(b"\n") + 1
-            yield split_lines(block, 0, whole)
-            if len(block) - whole > MAX_LINE:
-                raise Failure("chain", f"a line is longer than the limit of {MAX_LINE} bytes", self.tree.size)
-            self.torn = whole < len(block)
-
-    def _stretches(self, log: IO[bytes]) -> Iterator[Iterable[tuple[Record, bytes]]]:
-        for rows in (blocks := self._blocks(log)):
-            start, fields = 0, [row[2] for row in rows] + [b""]
-            while start < len(rows):
-                end = max(fields.index(b"", start), start + 1)  # All the usual lines from here, or one other.
-                if fields[start] and (passed := self._quick(rows[start:end])):
-                    yield passed
-                    self._grow()
-                else:
-                    for at in range(start, end):
-                        yield self._full(rows[at][0], chain(islice(rows, at + 1, None), chain.from_iterable(blocks)))
-                        self._grow()
-                start = end
+    def records(self, blocks: Iterable[bytes]) -> Iterator[tuple[R, bytes]]:
+        """Yield each record that is shown, with its line. Every block but the last must end at the end of a line."""
+        lines = (line for block in blocks for line in self._whole_lines(block))
+        for line in lines:
+            yield from self._take_line(line, lines)
         self._finish()
 
-    def _quick(self, rows: list[_Row]) -> Iterable[tuple[Record, bytes]] | None:
-        """Pass all of these usual lines at once, or none. Only the full check says what is wrong."""
-        lines, bodies, fields, links, macs = zip(*rows, strict=True)
-        seq, mac, claimed = self.tree.size, self.mac, b"".join(macs)
-        if seq == 0 or self._previous is None:
-            return None
-        try:
-            records = json.loads(f"[{b'},'.join(fields).decode()}}}]")
-        except ValueError:
-            return None
-        leaves = leaf_hashes(lines)
-        previous = [self._previous, *leaves[:-1]]
-        if [record["seq"] for record in records] != list(range(seq, seq + len(lines))):
-            return None
-        if b"".join(links) != b"".join([leaf[:LINK_BYTES] for leaf in previous]).hex().encode():
-            return None
-        if mac and claimed != mac.of_each(previous, bodies).encode():
-            return None
-        if not mac and claimed.translate(None, b"0123456789abcdef"):
-            return None
-        self._leaves, self._previous, self.last_time = leaves, leaves[-1], records[-1]["time"]
-        return zip(records, lines, strict=True)
+    def root(self, size: int) -> bytes:
+        """Return the root just before, or just after, the record that was yielded last."""
+        tree = Frontier(self.tree.size, self.tree.peaks)
+        if size > tree.size and self._last_leaf:
+            tree.push(self._last_leaf)
+        return tree.root()
 
-    def _full(self, line: bytes, later: Iterator[_Row]) -> list[tuple[Record, bytes]]:
-        seq, previous = self.tree.size, self._previous
+    def _whole_lines(self, block: bytes) -> Iterator[bytes]:
+        *lines, rest = block.split(b"\n")
+        yield from lines
+        self._take_rest(rest)
+
+    def _take_rest(self, rest: bytes) -> None:
+        """Take what follows a block's last line end."""
+        if len(rest) > MAX_LINE:
+            raise Failure("chain", f"a line is longer than the limit of {MAX_LINE} bytes", self.tree.size)
+        self.torn = bool(rest)
+
+    def _take_line(self, line: bytes, later_lines: Iterator[bytes]) -> Iterator[tuple[R, bytes]]:
         if line.startswith(b'{"skip"'):
-            self._previous = self._stub(line)
-            return []
-        record = parse_record(line, seq)
-        if record["seq"] != seq:
-            reason = f"record {record['seq']} stands in its place: records were removed, added or moved"
-            raise Failure("chain", reason, seq)
-        if previous is None:
-            raise Failure("chain", "the stub before this record must hide a single record", seq)
-        if self.mac and self.mac.of(previous, line[:-MAC_SUFFIX]) != record["mac"]:
-            raise Failure("mac", "the MAC is wrong: the record was changed, or the HMAC key is another", seq)
-        if "prev" in record and record["prev"] != previous[:LINK_BYTES].hex():
-            raise _broken_link(seq, line, next(later, [b""])[0])
-        self._admit(record)
-        self._previous, self.last_time = leaf_hash(line), record["time"]
-        self._leaves = [self._previous]
-        return [(record, line)]
+            self._take_stub(line)
+            return
+        record = self._check_record(line, later_lines)
+        self._last_leaf = leaf = leaf_hash(line)
+        yield record, line
+        self._push(leaf)
 
-    def _stub(self, line: bytes) -> bytes | None:
-        """Return the hidden leaf's hash, where the stub hides just one."""
-        seq, found = self.tree.size, _STUB.fullmatch(line)
-        width = int(found[1]) if found else 0
-        if not found or seq == 0 or width & (width - 1) or seq % width:
-            raise Failure("chain", "the stub is malformed, or does not stand for an aligned subtree", seq)
-        digest = bytes.fromhex(found[2].decode())
+    def _push(self, digest: bytes, width: int = 1) -> None:
         self.tree.push(digest, width)
-        self.hidden += width
-        return digest if width == 1 else None
+        if self.tree.size in self._watched:
+            self.roots[self.tree.size] = self.tree.root()
 
-    def _admit(self, record: Record) -> None:
-        seq, kind = record["seq"], record["type"]
-        if (seq == 0) != (kind == "genesis"):
+    def _take_stub(self, line: bytes) -> None:
+        seq = self.tree.size
+        found = _STUB.fullmatch(line)
+        if not found or seq == 0 or int(found[1]).bit_count() != 1 or seq % int(found[1]):
+            raise Failure("chain", "the stub is malformed, or does not stand for an aligned subtree", seq)
+        width = int(found[1])
+        digest = bytes.fromhex(found[2].decode())
+        self._push(digest, width)
+        self.hidden += width
+        self._last_leaf = digest if width == 1 else None
+
+    def _check_record(self, line: bytes, later_lines: Iterator[bytes]) -> R:
+        seq = self.tree.size
+        fields = parse_record(line, seq)
+        if fields["seq"] != seq:
+            reason = f"record {fields['seq']} stands in its place: records were removed, added or moved"
+            raise Failure("chain", reason, seq)
+        if self._last_leaf is None:
+            raise Failure("chain", "the stub before this record must hide a single record", seq)
+        if self.mac and self.mac.of(self._last_leaf, line[:-MAC_SUFFIX]) != fields["mac"]:
+            raise Failure("mac", "the MAC is wrong: the record was changed, or the HMAC key is another", seq)
+        if "prev" in fields and fields["prev"] != self._last_leaf[:LINK_BYTES].hex():
+            raise _broken_link(seq, line, next(later_lines, b""))
+        if (seq == 0) != (fields["type"] == "genesis"):
             raise Failure("chain", "the first record, and no other, must be the genesis", seq)
-        if seq == 0 and record.get("format") != FORMAT:
+        if seq == 0 and fields.get("format") != FORMAT:
             raise Failure("chain", f"the log is not of format {FORMAT}. Use a newer verifier", 0)
-        check_shape(record, seq)
-        if kind == "genesis":
-            self.keys = KeyHistory(record["key"])
-            if record["origin"] != self.keys.origin:
+        record = self._check_shape(fields, seq)
+        self._follow_keys(fields)
+        self.last_time = fields["time"]
+        return record
+
+    def _follow_keys(self, fields: JsonObject) -> None:
+        if fields["type"] == "genesis":
+            self.keys = KeyHistory(fields["key"])
+            if fields["origin"] != self.keys.origin:
                 raise Failure("chain", "the log's key is not named for the log's origin", 0)
-        elif kind == "key.rotated":
-            if record["root"] != self.tree.root().hex():
-                raise Failure("signature", "the key rotation was signed for another history", seq)
-            self.keys.rotate(record)
-        elif kind == "hmac.rotated":
-            self.mac = next(self._macs, None)
+        elif fields["type"] == "key.rotated":
+            if fields["root"] != self.tree.root().hex():
+                raise Failure("signature", "the key rotation was signed for another history", fields["seq"])
+            self.keys.rotate(fields)
+        elif fields["type"] == "hmac.rotated":
+            self.mac = next(self._later_macs, None)
 
     def _finish(self) -> None:
-        size, signed = self.tree.size, self.checkpoint.size
+        """Check that the checkpoint is signed by the log's key, and that the records give its root."""
+        size = self.tree.size
+        signed = self.checkpoint.size
         if size < signed or size == 0:
             reason = f"the log ends here, but the checkpoint covers {signed} records: its end was cut off"
             raise Failure("tree", reason, size)
@@ -172,7 +141,11 @@ class Chain:
 
 
 def _broken_link(seq: int, line: bytes, following: bytes) -> Failure:
-    """The link in the following line tells a changed record from a changed link to it."""
-    own = b'"prev":"%s"' % leaf_hash(line)[:LINK_BYTES].hex().encode()
-    culprit = seq if seq == 0 or (b'"prev":"' in following and own not in following) else seq - 1
-    return Failure("chain", "the record was changed: the next one links to other bytes", culprit)
+    """Return the failure for a wrong `prev`. Either the record before was changed, or this one was.
+
+    If the following line does not link to this one either, it was this one.
+    """
+    link_to_this = b'"prev":"%s"' % leaf_hash(line)[:LINK_BYTES].hex().encode()
+    this_was_changed = seq == 0 or (b'"prev":"' in following and link_to_this not in following)
+    changed = seq if this_was_changed else seq - 1
+    return Failure("chain", "the record was changed: the next one links to other bytes", changed)

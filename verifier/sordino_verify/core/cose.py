@@ -11,35 +11,47 @@ from . import tree
 from .notes import VerifierKey
 
 SIGN1_TAG = b"\xd2"
-ALGORITHM, CRITICAL, EDDSA = 1, 2, -8
-RECEIPTS, TREE_KIND, PROOFS = 394, 395, 396
-RFC9162_SHA256, INCLUSION = 1, -1
+# Header labels.
+ALGORITHM = 1
+CRITICAL = 2
+RECEIPTS = 394
+TREE_KIND = 395
+PROOFS = 396
+INCLUSION = -1  # Within PROOFS.
+# Their values.
+EDDSA = -8
+RFC9162_SHA256 = 1
+
 MAX_ITEMS = 10_000
-_PAYLOAD = (bytes, type(None))
 
 
 class _NoTags(dict[int, Any]):
-    """cbor2 would otherwise compile regular expressions and build cycles from untrusted input."""
+    """Refuses every CBOR tag. Otherwise cbor2 would compile patterns and build cycles from untrusted input."""
 
     def __missing__(self, tag: int) -> NoReturn:
         raise ValueError(f"tag {tag} is not allowed")
 
 
 def _bound_items(data: bytes) -> None:
-    """A byte of CBOR can become a hundred in memory, so count the items before any is built."""
+    """Count the items before any is built, because a byte of CBOR can become a hundred in memory."""
     at = 0
     for _ in range(MAX_ITEMS):
         major, info = divmod(data[at], 32)
-        width = 1 << info - 24 if 24 <= info < 28 else 0
-        argument = int.from_bytes(data[at + 1 : at + 1 + width]) if width else info
-        at += 1 + width + (argument if major in (2, 3) else 0)
+        at += 1
+        argument = info
+        if 24 <= info < 28:  # The argument is in the next 1, 2, 4 or 8 bytes.
+            width = 1 << (info - 24)
+            argument = int.from_bytes(data[at : at + width])
+            at += width
+        if major in (2, 3):  # A byte string or a text, of that many bytes.
+            at += argument
         if at >= len(data):
             return
     raise ValueError(f"it holds more than {MAX_ITEMS} items")
 
 
 def decode(data: Any, shape: type[Sized], length: int | None = None) -> Any:
-    """One CBOR item with no tag, repeated key, padded number or trailing byte."""
+    """Return one CBOR item of this type and length, with no tag, repeated key, padded number or trailing byte."""
     try:
         if len(data) > MAX_ITEMS:
             _bound_items(data)
@@ -55,6 +67,7 @@ def decode(data: Any, shape: type[Sized], length: int | None = None) -> Any:
 
 
 def to_be_signed(protected: bytes, payload: bytes) -> bytes:
+    """Return the bytes that a COSE_Sign1's signature covers."""
     return cbor2.dumps(["Signature1", protected, b"", payload])
 
 
@@ -67,6 +80,8 @@ def _header(protected: bytes) -> Any:
 
 
 class Sign1(NamedTuple):
+    """A parsed COSE_Sign1. Nothing in it is trusted until `check` has returned."""
+
     protected: bytes
     header: Mapping[Any, Any]
     unprotected: Mapping[Any, Any]
@@ -78,13 +93,13 @@ class Sign1(NamedTuple):
         if type(data) is not bytes or not data.startswith(SIGN1_TAG):
             raise Failure("receipts", "the receipt is not a COSE_Sign1")
         protected, unprotected, payload, signature = decode(data[1:], list, 4)
-        if (type(protected), type(unprotected), type(signature)) != (bytes, dict, bytes) or type(
-            payload
-        ) not in _PAYLOAD:
+        has_payload = payload is None or type(payload) is bytes
+        if (type(protected), type(unprotected), type(signature)) != (bytes, dict, bytes) or not has_payload:
             raise Failure("receipts", "the receipt does not have the shape that COSE requires")
         return cls(protected, _header(protected), unprotected, payload, signature)
 
     def check(self, key: VerifierKey, payload: bytes) -> None:
+        """Raise unless this key signed the protected header and this payload."""
         _check(key, self.protected, payload, self.signature)
 
 
@@ -93,25 +108,30 @@ def _check(key: VerifierKey, protected: bytes, payload: bytes, signature: bytes)
     key.check(to_be_signed(protected, payload), signature, "receipts", "the receipt")
 
 
-def only(container: Any, label: int) -> Any:
-    """The value of a map's one entry. No signature covers these maps, so nothing else may hide there."""
+def only_value(container: Any, label: int) -> Any:
+    """Return the value of a map's one entry. No signature covers these maps, so nothing else may hide there."""
     if type(container) is not dict or list(container) != [label]:
         raise Failure("receipts", f"the receipt's unprotected header must hold label {label} alone")
     return container[label]
 
 
-def single(items: Any) -> Any:
+def only_item(items: Any) -> Any:
+    """Return a list's one item."""
     if type(items) is not list or len(items) != 1:
         raise Failure("receipts", "the receipt must hold exactly one proof")
     return items[0]
 
 
 def check_inclusion(receipt: Any, entry: bytes, key: VerifierKey) -> tuple[int, int, bytes]:
-    """Return (index, size, root). The signature covers only the root, so compare the size elsewhere."""
+    """Check a signed inclusion proof of `entry`, and return (index, size, root).
+
+    The signature covers only the root, so the caller must compare the size with a checkpoint's.
+    """
     message = Sign1.parse(receipt)
     if message.header.get(TREE_KIND) != RFC9162_SHA256 or message.payload is not None:
         raise Failure("receipts", "the inclusion receipt is not for an RFC 9162 SHA-256 tree")
-    size, index, path = decode(single(only(only(message.unprotected, PROOFS), INCLUSION)), list, 3)
+    proofs = only_value(only_value(message.unprotected, PROOFS), INCLUSION)
+    size, index, path = decode(only_item(proofs), list, 3)
     if (type(size), type(index), type(path)) != (int, int, list) or set(map(type, path)) - {bytes}:
         raise Failure("receipts", "the inclusion proof is malformed")
     root = tree.root_from_proof(tree.leaf_hash(entry), index, size, path)

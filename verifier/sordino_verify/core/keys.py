@@ -1,30 +1,36 @@
-"""The keys that a log has had. Each hands over to the next in a record that both of them sign."""
+"""The signing keys that a log has had. Each hands over to the next in a record that both of them sign."""
 
 from bisect import bisect_left
+from collections.abc import Mapping
+from typing import Any
 
-from ..core.lines import JsonObject as Record
 from ..errors import Failure
 from .notes import Checkpoint, VerifierKey, unb64
 
 
 def rotation_text(old: VerifierKey, new: VerifierKey, seq: int, root: str) -> bytes:
-    """The keys' name is the log's origin, so this binds a rotation to one log, one place and one history."""
+    """Return what both keys sign. Their name is the log's origin, so it is valid in one log, at one place."""
     return f"sordino key rotation v1\n{old}\n{new}\n{seq}\n{root}\n".encode()
 
 
 def signed_by_any(checkpoint: Checkpoint, keys: list[VerifierKey]) -> bool:
-    """A landing's checkpoint is signed a moment after its intent, and the key may be rotated in that moment."""
-    try:
-        for key in keys:
-            if checkpoint.origin == key.name and checkpoint.note.signatures_by(key):
+    """Return whether one of these keys signed the checkpoint.
+
+    Any key will do for a landing's checkpoint. It is signed just after its record, and a rotation may come between.
+    """
+    for key in keys:
+        if checkpoint.origin == key.name and checkpoint.note.signatures_by(key):
+            try:
                 checkpoint.note.check(key)
-                return True
-    except Failure:
-        return False
+            except Failure:
+                return False
+            return True
     return False
 
 
 class KeyHistory:
+    """A log's keys, oldest first."""
+
     def __init__(self, first: str) -> None:
         try:
             self.keys = [VerifierKey.parse(first)]
@@ -38,14 +44,16 @@ class KeyHistory:
         return self.keys[-1]
 
     def at(self, size: int) -> VerifierKey:
-        """The key that signs a checkpoint of this size."""
+        """Return the key that signs a checkpoint of this size."""
         return self.keys[bisect_left(self.rotations, size)]
 
-    def rotate(self, record: Record) -> None:
+    def rotate(self, record: Mapping[str, Any]) -> None:
+        """Check the two signatures of a `key.rotated` record, and take its key."""
         seq = record["seq"]
+        last_rotation = self.rotations[-1] if self.rotations else 0
         try:
             new = VerifierKey.parse(record["key"])
-            if new.name != self.origin or new in self.keys or seq <= max(self.rotations[-1:], default=0):
+            if new.name != self.origin or new in self.keys or seq <= last_rotation:
                 raise ValueError("its key is of another log or was used before, or it is out of order")
             text = rotation_text(self.current, new, seq, record["root"])
             self.current.check(text, unb64(record["old_signature"]), "signature", "it")
@@ -56,6 +64,7 @@ class KeyHistory:
         self.rotations.append(seq)
 
     def check(self, checkpoint: Checkpoint) -> None:
+        """Raise unless the checkpoint is this log's, and is signed by the key that was in force at its size."""
         if checkpoint.origin != self.origin:
             raise Failure("signature", f"the checkpoint is of another log, {checkpoint.origin}")
         checkpoint.note.check(self.at(checkpoint.size))

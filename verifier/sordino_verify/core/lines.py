@@ -1,14 +1,11 @@
-"""One line of the log: strict JSON, its link to the line before, and its MAC."""
+"""One line of the log: strict JSON, and its MAC. See SPEC.md, section 1."""
 
+import hmac
 import json
 import re
-from collections.abc import Iterable
-from hashlib import sha256
-from operator import add
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 from ..errors import CRLF, Failure
-from .tree import digests
 
 JsonObject = dict[str, Any]
 
@@ -16,44 +13,47 @@ FORMAT = 1
 MAX_LINE = 4 << 20
 MAX_DEPTH = 16
 MAX_VALUES = 300_000  # Counted by the commas between them, before anything is built.
-NO_LEAF = bytes(32)
-LINK_BYTES = 8
-MAC_SUFFIX = len(',"mac":""}') + 64
+NO_LEAF = bytes(32)  # It stands for the leaf before the first record.
+LINK_BYTES = 8  # How much of the previous leaf `prev` holds.
+MAC_SUFFIX = len(',"mac":""}') + 64  # The end of a line, which its MAC does not cover.
 
 _START = re.compile(rb'\{"seq":[0-9]+,"time":"[^"]*","type":"')
 _STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 _END = re.compile(rb',"mac":"[0-9a-f]{64}"\}')
 
 
-class Mac:
-    """HMAC-SHA256 (RFC 2104) with the padded key hashed once, which halves the cost per record."""
+class Mac(NamedTuple):
+    """One of the log's HMAC keys."""
 
-    def __init__(self, key: bytes) -> None:
-        block = (sha256(key).digest() if len(key) > 64 else key).ljust(64, b"\0")
-        self._inner, self._outer = (sha256(bytes(byte ^ pad for byte in block)).copy for pad in (0x36, 0x5C))
+    key: bytes
 
     def of(self, previous_leaf: bytes, body: bytes) -> str:
-        inner, outer = self._inner(), self._outer()
-        inner.update(previous_leaf + body)
-        outer.update(inner.digest())
-        return outer.hexdigest()
-
-    def of_each(self, previous_leaves: Iterable[bytes], bodies: Iterable[bytes]) -> str:
-        return b"".join(digests(self._outer, digests(self._inner, map(add, previous_leaves, bodies)))).hex()
+        """Return the MAC of a line, in hex. `body` is the line without its last MAC_SUFFIX bytes."""
+        return hmac.digest(self.key, previous_leaf + body, "sha256").hex()
 
 
 def _refuse_number(text: str) -> NoReturn:
     raise ValueError(f"{text[:20]} is not an integer")
 
 
-def _unique(pairs: list[tuple[str, Any]]) -> JsonObject:
+def _with_unique_keys(pairs: list[tuple[str, Any]]) -> JsonObject:
     result = dict(pairs)
     if len(result) != len(pairs):
         raise ValueError("a key appears twice")
     return result
 
 
-_decoder = json.JSONDecoder(object_pairs_hook=_unique, parse_float=_refuse_number, parse_constant=_refuse_number)
+_decoder = json.JSONDecoder(
+    object_pairs_hook=_with_unique_keys, parse_float=_refuse_number, parse_constant=_refuse_number
+)
+
+
+def _is_too_deep(value: JsonObject) -> bool:
+    level: list[Any] = [value]
+    for _ in range(MAX_DEPTH):
+        groups = (part.values() if type(part) is dict else part for part in level)
+        level = [child for group in groups for child in group if type(child) in (dict, list)]
+    return bool(level)
 
 
 def strict_object(data: bytes, most: int = MAX_VALUES) -> JsonObject:
@@ -66,13 +66,8 @@ def strict_object(data: bytes, most: int = MAX_VALUES) -> JsonObject:
         raise ValueError(f"it nests deeper than {MAX_DEPTH} levels") from None
     if not isinstance(value, dict):
         raise ValueError("it is not an object")
-    if data.count(b"[") + data.count(b"{") > MAX_DEPTH:
-        level: list[Any] = [value]
-        for _ in range(MAX_DEPTH):
-            children = (part.values() if type(part) is dict else part for part in level)
-            level = [child for group in children for child in group if type(child) in (dict, list)]
-        if level:
-            raise ValueError(f"it nests deeper than {MAX_DEPTH} levels")
+    if data.count(b"[") + data.count(b"{") > MAX_DEPTH and _is_too_deep(value):
+        raise ValueError(f"it nests deeper than {MAX_DEPTH} levels")
     return value
 
 

@@ -1,4 +1,4 @@
-"""Ed25519 keys and checkpoints, in the C2SP signed-note and tlog-checkpoint formats."""
+"""Ed25519 keys and checkpoints, in the C2SP signed-note and tlog-checkpoint formats. See SPEC.md, section 2."""
 
 import re
 from binascii import a2b_base64, b2a_base64
@@ -13,7 +13,8 @@ from nacl.exceptions import BadSignatureError
 from ..errors import CRLF, Failure
 
 MAX_NOTE = 1 << 16
-ED25519, COSIGNATURE = 1, 4  # The types of key: a log's, and a witness's.
+ED25519 = 1  # The type of a log's key.
+COSIGNATURE = 4  # The type of a witness's key.
 _KEY = re.compile(r"([^\s+]+)\+([0-9a-fA-F]{8})\+(\S+)")
 _SIGNATURE = re.compile(r"— ([^\s+]+) (\S+)")
 _BODY = re.compile(r"([^\n]+)\n(0|[1-9][0-9]{0,18})\n(\S{44})\n(?:[^\n]+\n)*")
@@ -33,6 +34,8 @@ def unb64(text: str) -> bytes:
 
 @dataclass(frozen=True)
 class VerifierKey:
+    """A named Ed25519 public key."""
+
     name: str
     public: bytes
     kind: int = ED25519
@@ -59,6 +62,7 @@ class VerifierKey:
         return f"{self.name}+{self.id.hex()}+{b64(bytes([self.kind]) + self.public)}"
 
     def check(self, message: bytes, signature: bytes, check: str, what: str) -> None:
+        """Raise a Failure of the check `check` unless this key signed the message. `what` names the message in it."""
         try:
             if len(signature) != 64:
                 raise BadSignatureError
@@ -93,15 +97,17 @@ class Note:
         return cls(text + "\n", tuple(signatures))
 
     def signatures_by(self, key: VerifierKey) -> list[bytes]:
+        """Return the signatures that claim to be by this key, unchecked."""
         return [blob[4:] for name, blob in self.signatures if name == key.name and blob[:4] == key.id]
 
     def check(self, key: VerifierKey) -> None:
-        for signature in self.signatures_by(key) or [b""]:
+        """Raise unless the note has a signature by this key, and every one that claims to be is valid."""
+        for signature in self.signatures_by(key) or [b""]:  # An empty signature fails, as a missing one must.
             key.check(self.text.encode(), signature, "signature", "the checkpoint")
 
     def cosigned_at(self, witness: VerifierKey) -> int:
-        """The time in a witness's cosignature (C2SP tlog-cosignature, version 1)."""
-        blob = (self.signatures_by(witness) or [b""])[0]
+        """Check a witness's cosignature, and return the time in it (C2SP tlog-cosignature, version 1)."""
+        blob = next(iter(self.signatures_by(witness)), b"")
         time = int.from_bytes(blob[:8])
         witness.check(cosigned_text(self.text, time), blob[8:], "witness", "the checkpoint")
         return time
@@ -113,6 +119,8 @@ class Note:
 
 @dataclass(frozen=True)
 class Checkpoint:
+    """A note that states a log's size and root. Parsing does not check its signature."""
+
     origin: str
     size: int
     root: bytes
@@ -123,7 +131,8 @@ class Checkpoint:
         note = Note.parse(data)
         found = _BODY.fullmatch(note.text)
         try:
-            if not found or len(root := unb64(found[3])) != 32:
+            root = unb64(found[3]) if found else b""
+            if not found or len(root) != 32:
                 raise ValueError("it needs an origin, a size and a SHA-256 root")
         except ValueError as error:
             raise Failure("signature", f"the checkpoint is malformed: {error}") from None
@@ -131,8 +140,10 @@ class Checkpoint:
 
 
 def cosigned_text(text: str, time: int) -> bytes:
+    """Return what a witness signs."""
     return f"cosignature/v1\ntime {time}\n{text}".encode()
 
 
 def checkpoint_text(origin: str, size: int, root: bytes) -> str:
+    """Return what the log's key signs."""
     return f"{origin}\n{size}\n{b64(root)}\n"

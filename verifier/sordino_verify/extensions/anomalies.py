@@ -1,76 +1,105 @@
 """Whether an attempt stands out from its agent's past, or spends too fast. The scores are exact integers."""
 
-from collections import defaultdict, deque
+from collections import deque
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from math import isqrt
+from typing import Final, Literal
 
+from .. import records as r
 from ..errors import broken
-from ..policy.budgets import moment_of
+from ..policy.budgets import timestamp
 from ..policy.decisions import digest
-from ..records import Record
-from ..result import Result
+from ..records import Sample as Sample
+from ..rules.reviews import model_of
 from ..text import plural
 
-WINDOW = 50  # The latest attempts, which make an agent's history.
-# Added before the logarithm is taken, so that a few more of something small are no news.
-OFFSETS = {"tokens": 1000, "time": 10_000, "files": 2, "refused": 1}
-BURN, NEW = "burn", "new"
-_STEPS = 64  # To each doubling.
+Signal = Literal["tokens", "time", "files", "refused"]
+
+WINDOW = 50  # How many of an agent's latest attempts make its history.
+# Added before the logarithm is taken, so that a few more of something small are not unusual.
+OFFSETS: dict[Signal, int] = {"tokens": 1000, "time": 10_000, "files": 2, "refused": 1}
+# Two more findings, besides the signals: the run spent too fast, and the agent has too short a history.
+BURN: Final = "burn"
+NEW: Final = "new"
+STEPS = 64  # Levels to each doubling.
 _LEAST_SPREAD = 16  # About 19%, for a history that has never varied.
 _NOUNS = {"tokens": "token", "time": "second", "files": "file", "refused": "refused connection"}
-Sample = dict[str, int]
 
 
-def level(signal: str, value: int) -> int:
-    """Sizes vary by factors, so they are compared as logarithms."""
-    return int((value + OFFSETS[signal]) ** _STEPS).bit_length() - 1
+def level(signal: Signal, value: int) -> int:
+    """Return a value's logarithm, in steps. Sizes vary by factors, so that is how they are compared."""
+    return int((value + OFFSETS[signal]) ** STEPS).bit_length() - 1
 
 
-def baseline(samples: Sequence[Sample]) -> Record:
-    count, found = len(samples), {}
-    for signal in OFFSETS:
+def baseline(samples: Sequence[Sample]) -> r.Baseline:
+    """Return the mean and the spread of each signal's level."""
+    count = len(samples)
+
+    def mean_and_spread(signal: Signal) -> list[int]:
         levels = [level(signal, sample[signal]) for sample in samples]
-        total, squares = sum(levels), sum(each * each for each in levels)
+        total = sum(levels)
+        squares = sum(each * each for each in levels)
         spread = isqrt((count * squares - total * total) // max(1, count * (count - 1)))
-        found[signal] = [total // max(1, count), max(spread, _LEAST_SPREAD)]
-    return {"attempts": count, **found}
+        return [total // max(1, count), max(spread, _LEAST_SPREAD)]
+
+    return {
+        "attempts": count,
+        "tokens": mean_and_spread("tokens"),
+        "time": mean_and_spread("time"),
+        "files": mean_and_spread("files"),
+        "refused": mean_and_spread("refused"),
+    }
 
 
-def scores(rules: Record, usual: Record, sample: Sample) -> Sample | None:
-    """Each z-score in hundredths, and 0 below the mean. None while the history is too short."""
+def scores(rules: r.AnomalyRules, usual: r.Baseline, sample: Sample) -> Sample | None:
+    """Return each z-score in hundredths, and 0 below the mean. Return None while the history is too short."""
     if usual["attempts"] < rules["history"]:
         return None
-    above = {signal: max(0, level(signal, sample[signal]) - usual[signal][0]) for signal in OFFSETS}
-    return {signal: 100 * above[signal] // max(usual[signal][1], _LEAST_SPREAD) for signal in OFFSETS}
+
+    def score(signal: Signal) -> int:
+        mean, spread = usual[signal]
+        return 100 * max(0, level(signal, sample[signal]) - mean) // max(spread, _LEAST_SPREAD)
+
+    return {"tokens": score("tokens"), "time": score("time"), "files": score("files"), "refused": score("refused")}
 
 
-def findings(rules: Record, usual: Record, sample: Sample, burned: bool) -> list[str]:
+def _needing_approval(rules: r.AnomalyRules) -> list[str]:
+    return rules["approval"]["signals"] if rules["approval"] else []
+
+
+def findings(rules: r.AnomalyRules, usual: r.Baseline, sample: Sample, burned: bool) -> list[str]:
+    """Return what is unusual about an attempt."""
     z = scores(rules, usual, sample)
-    new = z is None and NEW in (rules["approval"] or {}).get("signals", ())
-    return [signal for signal, score in (z or {}).items() if score >= rules["z"]] + [BURN] * burned + [NEW] * new
+    found: list[str] = [signal for signal in OFFSETS if z and z[signal] >= rules["z"]]
+    if burned:
+        found.append(BURN)
+    if z is None and NEW in _needing_approval(rules):
+        found.append(NEW)
+    return found
 
 
-def subject(started: Record, agent: str) -> str:
-    """Whose history it is. Another repository, adapter or model starts a new one."""
-    cast = started["agents"][agent]
-    return digest(
-        [started["repo"], agent, cast["adapter"], started["endpoints"].get(cast["endpoint"], {}).get("model")]
-    )
+def subject(started: r.RunStartedBody, agent: str) -> str:
+    """Return the digest that says whose history it is. Another repository, adapter or model starts a new one."""
+    return digest([started["repo"], agent, started["agents"][agent]["adapter"], model_of(started, agent)])
 
 
-def described(finished: Record) -> Iterator[str]:
-    """But for `burn`, whose warning came at the time."""
-    measured = finished.get("measured", {})
-    for signal in measured.get("found", ()):
-        count = plural(measured["usual"]["attempts"], "attempt")
-        if signal == NEW:
-            yield f"its agent is new, with a history of {count}"
-        elif signal in OFFSETS and measured["z"]:
-            usual = max(0, 2 ** (min(measured["usual"][signal][0] + 0.5, 4096) / _STEPS) - OFFSETS[signal])
-            now, usual = (round(n / (1000 if signal == "time" else 1)) for n in (measured["sample"][signal], usual))
-            z = measured["z"][signal] / 100
-            yield f"{plural(now, _NOUNS[signal])}, where about {usual:,} is usual (z = {z:.1f} over {count})"
+def described(finished: r.AgentFinishedBody) -> Iterator[str]:
+    """Yield each finding on an attempt in words, except `burn`, whose warning came at the time."""
+    if "measured" not in finished:
+        return
+    measured = finished["measured"]
+    history = plural(measured["usual"]["attempts"], "attempt")
+    signals: dict[str, Signal] = {signal: signal for signal in OFFSETS}
+    for found in measured["found"]:
+        if found == NEW:
+            yield f"its agent is new, with a history of {history}"
+        elif (signal := signals.get(found)) and measured["z"]:
+            unit = 1000 if signal == "time" else 1  # Time is measured in milliseconds.
+            mean_level = min(measured["usual"][signal][0] + 0.5, 4096)
+            usual = round(max(0, 2 ** (mean_level / STEPS) - OFFSETS[signal]) / unit)
+            now = plural(round(measured["sample"][signal] / unit), _NOUNS[signal])
+            yield f"{now}, where about {usual:,} is usual (z = {measured['z'][signal] / 100:.1f} over {history})"
 
 
 @dataclass(slots=True)
@@ -81,31 +110,46 @@ class _Attempt:
     cached: bool = False  # Then its tokens and time are not those of such work.
     burned: bool = False
     warned: bool = False
-    measured: Record | None = None
+    measured: r.Measured | None = None
+
+
+@dataclass(slots=True)
+class _RecentSpending:
+    """What a run has spent within the seconds of one `burn` limit."""
+
+    limit: r.BurnLimit
+    replies: deque[tuple[float, int]] = field(default_factory=deque)  # Each one's time and cost.
+    total: int = 0
+
+    def add(self, now: float, cost: int) -> None:
+        self.replies.append((now, cost))
+        self.total += cost
+        while self.replies and now - self.replies[0][0] >= self.limit["within"]:
+            self.total -= self.replies.popleft()[1]
 
 
 class Anomalies:
-    """Those of one run."""
+    """Measures the attempts of one run whose policy has `anomalies`, and checks what its records say about them."""
 
-    KINDS = ("attempt.started", "model.reply", "review.reply", "door.refused", "door.warned", "agent.finished")
-
-    def __init__(self, started: Record) -> None:
-        self._started, self._rules = started, started["policy"]["anomalies"]
-        self._attempts: dict[str, _Attempt] = {}
-        self._windows: list[deque[tuple[float, int]]] = [deque() for _ in self._rules["burn"]]
-        self._sums = [0] * len(self._windows)
+    def __init__(self, started: r.RunStartedBody) -> None:
+        self._started = started
+        self._rules = started["policy"]["anomalies"]
+        self._attempts: dict[str, _Attempt] = {}  # Each task's latest.
+        self._spending = [_RecentSpending(limit) for limit in self._rules["burn"]]
 
     def is_burning(self, task: str) -> bool:
+        """Return whether the run spent too fast at one of this attempt's replies."""
         return self._attempts[task].burned
 
-    def measured(self, task: str) -> Record | None:
+    def measured(self, task: str) -> r.Measured | None:
+        """Return the recorded measurements of a task's latest attempt."""
         return self._attempts[task].measured
 
-    def measure(self, finished: Record, files: int, usual: Record) -> Record:
-        """What an `agent.finished` must have as `measured`."""
+    def measure(self, finished: r.AgentFinishedBody, files: int, usual: r.Baseline) -> r.Measured:
+        """Return what an `agent.finished` must have as `measured`."""
         attempt = self._attempts[finished["task"]]
         refused = max(finished["refused"], attempt.refusals)
-        sample = {"tokens": attempt.tokens, "time": finished["ms"], "files": files, "refused": refused}
+        sample: Sample = {"tokens": attempt.tokens, "time": finished["ms"], "files": files, "refused": refused}
         return {
             "of": subject(self._started, attempt.agent),
             "learned": finished["cause"] is None and not attempt.cached,
@@ -115,74 +159,53 @@ class Anomalies:
             "found": findings(self._rules, usual, sample, attempt.burned),
         }
 
-    def holding(self, measured: Record, files: int) -> list[str]:
-        """The rules that make a change wait. Its own count of files stands in for a lower one on the record."""
-        sample = measured["sample"] | {"files": max(files, measured["sample"]["files"])}
+    def rules_that_hold_back(self, measured: r.Measured, files: int) -> list[str]:
+        """Return the rules that make a change wait. Its own count of files replaces a lower one in `measured`."""
+        sample: Sample = {**measured["sample"], "files": max(files, measured["sample"]["files"])}
         found = findings(self._rules, measured["usual"], sample, BURN in measured["found"])
-        return [
-            f"anomalies.{signal}" for signal in found if signal in (self._rules["approval"] or {}).get("signals", ())
-        ]
+        return [f"anomalies.{signal}" for signal in found if signal in _needing_approval(self._rules)]
 
-    def _spend(self, reply: Record) -> bool:
-        now, reached = moment_of(reply), False
-        for at, (rule, window) in enumerate(zip(self._rules["burn"], self._windows, strict=True)):
-            window.append((now, reply["cost"]))
-            self._sums[at] += reply["cost"]
-            while window and now - window[0][0] >= rule["within"]:
-                self._sums[at] -= window.popleft()[1]
-            reached |= self._sums[at] >= rule["cost"]
-        return reached
+    def feed(self, record: r.RunRecord) -> None:
+        """Take the run's next record."""
+        match record["type"]:
+            case "model.reply":
+                attempt = self._attempts[record["task"]]
+                attempt.tokens += record["tokens_in"] + record["tokens_out"]
+                if self._spends_too_fast(record):
+                    attempt.burned = True
+                if "cached" in record:
+                    attempt.cached = True
+            case "attempt.started":
+                self._attempts[record["task"]] = _Attempt(record["agent"])
+            case "agent.finished":
+                self._agent_finished(record)
+            case "review.reply":
+                self._spends_too_fast(record)  # It counts towards the run's spending, but is no attempt's finding.
+            case "door.refused":
+                if record["task"] is not None:
+                    self._attempts[record["task"]].refusals += 1
+            case "door.warned":
+                if record["reason"] == BURN:
+                    attempt = self._attempts[record["task"]]
+                    if not attempt.burned:
+                        raise broken("anomalies", "a warning of spending too fast has no ground")
+                    attempt.warned = True
 
-    def feed(self, record: Record) -> None:
-        kind, task = record["type"], record["task"]
-        if kind == "attempt.started":
-            self._attempts[task] = _Attempt(record["agent"])
-        if task is None:
+    def _spends_too_fast(self, reply: r.ModelReply | r.ReviewReply) -> bool:
+        """Count a reply's cost, and return whether the run has reached a `burn` limit with it."""
+        if not reply["cost"]:
+            return False
+        now = timestamp(reply["time"])
+        for recent in self._spending:
+            recent.add(now, reply["cost"])
+        return any(recent.total >= recent.limit["cost"] for recent in self._spending)
+
+    def _agent_finished(self, record: r.AgentFinished) -> None:
+        if record["cause"] is not None and "measured" not in record:
             return
-        attempt, reached = self._attempts[task], bool(record.get("cost")) and "reply" in kind and self._spend(record)
-        if kind == "model.reply":
-            attempt.tokens += record["tokens_in"] + record["tokens_out"]
-            attempt.burned |= reached
-            attempt.cached |= "cached" in record
-        elif kind == "door.refused":
-            attempt.refusals += 1
-        elif kind == "door.warned" and record["reason"] == BURN:
-            if not attempt.burned:
-                raise broken("anomalies", "a warning of spending too fast has no ground")
-            attempt.warned = True
-        elif kind == "agent.finished" and (record["cause"] is None or "measured" in record):
-            said = attempt.measured = record.get("measured")
-            if not said or said != self.measure(record, said["sample"]["files"], said["usual"]):
-                raise broken(
-                    "anomalies", "the attempt is not measured, or the finding does not follow from its records"
-                )
-            if attempt.burned and not attempt.warned:
-                raise broken("anomalies", "the run spent too fast, and no warning says so")
-
-
-class Histories:
-    """Holds each recorded baseline against the attempts that came before its run."""
-
-    def __init__(self) -> None:
-        self._samples: defaultdict[str, deque[Sample]] = defaultdict(lambda: deque(maxlen=WINDOW))
-        self._measured = self._unchecked = 0
-
-    def begin(self, started: Record, hidden: bool) -> dict[str, Record] | None:
-        subjects = (subject(started, agent) for agent in started["agents"])
-        return None if hidden else {of: baseline(self._samples[of]) for of in subjects}
-
-    def feed(self, expected: dict[str, Record] | None, finished: Record) -> None:
-        if not (measured := finished.get("measured")):
-            return
-        if expected is not None and measured["usual"] != expected.get(measured["of"]):
-            raise broken("anomalies", "the baseline is not that of the agent's earlier attempts")
-        self._measured += 1
-        self._unchecked += expected is None
-        if measured["learned"]:
-            self._samples[measured["of"]].append(measured["sample"])
-
-    def report(self, result: Result) -> None:
-        if self._measured:
-            follow = f"the findings on {plural(self._measured, 'attempt')} follow from the recorded baselines"
-            doubt = f"{follow}. Only a pack of the whole log shows that those are true"
-            result.note("anomalies", not self._unchecked, f"{follow}, and those from the log", doubt)
+        attempt = self._attempts[record["task"]]
+        said = attempt.measured = record.get("measured")
+        if not said or said != self.measure(record, said["sample"]["files"], said["usual"]):
+            raise broken("anomalies", "the attempt is not measured, or the finding does not follow from its records")
+        if attempt.burned and not attempt.warned:
+            raise broken("anomalies", "the run spent too fast, and no warning says so")

@@ -2,135 +2,157 @@
 
 from typing import NamedTuple
 
+from .. import records as r
 from ..errors import broken
 from ..policy.decisions import digest
-from ..records import Record
 from ..result import Result
+from ..rules.reviews import endpoint_of
 from ..text import plural
-
-KINDS = (
-    "attempt.started",
-    "model.request",
-    "model.reply",
-    "door.tripped",
-    "candidate.proposed",
-    "policy.decided",
-    "landed",
-)
+from .interface import Follower, Gaps
 
 
 class Exchange(NamedTuple):
+    """A request to a model, and its reply."""
+
     task: str
     step: int  # Its reply's.
-    # Of its repository, endpoint, model and stored request. A hit keeps its source's salts, so the two are equal.
+    # A digest of its repository, endpoint, model and stored request. A cache hit has that of its source.
     identity: str
-    base: str | None  # That of the request which it is stored as a change to.
+    base: str | None  # The identity of the request that it is stored as a change to.
     request: str
     reply: str
 
 
 class Flagged:
-    """The tasks of a run that tripped the secret gate."""
+    """Collects the tasks of a run in which a secret was found."""
 
     def __init__(self) -> None:
         self.tasks: set[str | None] = set()
         self._owners: dict[int, str | None] = {}
 
-    def feed(self, record: Record) -> None:
-        kind = record["type"]
-        if kind == "candidate.proposed":
+    def feed(self, record: r.RunRecord) -> None:
+        if record["type"] == "candidate.proposed":
             self._owners[record["candidate"]] = record["task"]
-        elif kind == "policy.decided" and record["secrets"]:
+        elif record["type"] == "policy.decided" and record["secrets"]:
             self.tasks.add(self._owners[record["candidate"]])
-        elif kind == "door.tripped" and record["rule"] == "secrets.requests":
+        elif record["type"] == "door.tripped" and record["rule"] == "secrets.requests":
             self.tasks.add(record["task"])
 
 
-def asking(started: Record, agent: str) -> list[str]:
-    """All that two requests must share, besides their bytes."""
-    endpoint = started["endpoints"].get(started["agents"][agent]["endpoint"], {})
-    return [started["repo"], endpoint.get("url", ""), endpoint.get("model", "")]
+def asking(started: r.RunStartedBody, agent: str) -> list[str]:
+    """Return all that two requests must share besides their bytes: the repository, the URL and the model."""
+    endpoint = endpoint_of(started, agent)
+    return [started["repo"], endpoint["url"], endpoint["model"]] if endpoint else [started["repo"], "", ""]
 
 
 class Exchanges:
     """Follows a run, and keeps the exchanges that may answer a later one."""
 
-    def __init__(self, started: Record) -> None:
-        self.started, self._flagged = started, Flagged()
-        self.sound: dict[int, Exchange] = {}  # By step.
+    def __init__(self, started: r.RunStarted) -> None:
+        self.started = started
+        self.sound: dict[int, Exchange] = {}  # Those of landed attempts with no secret, by step.
+        self._flagged = Flagged()
+        # For each task's latest attempt:
         self._agents: dict[str, str] = {}
         self._asked: dict[str, dict[int, Exchange]] = {}
         self._answered: dict[str, list[Exchange]] = {}
 
-    def asked(self, reply: Record) -> Exchange:
+    def asked(self, reply: r.ModelReply) -> Exchange:
+        """Return the request that a reply answers."""
         return self._asked[reply["task"]][reply["call"]]
 
-    def feed(self, record: Record) -> None:
-        kind, task = record["type"], record.get("task", "")
+    def feed(self, record: r.RunRecord) -> None:
         self._flagged.feed(record)
-        if kind == "attempt.started":
-            self._agents[task], self._asked[task], self._answered[task] = record["agent"], {}, []
-        elif kind == "model.request":
-            number, *lengths = record["shares"] or [0]
-            base = earlier.identity if (earlier := self._asked[task].get(number)) else None
-            stored = [record["route"], record["betas"], record["request"], base, lengths]
-            identity = digest([asking(self.started, self._agents[task]), stored])
-            self._asked[task][record["call"]] = Exchange(task, 0, identity, base, record["request"], "")
-        elif kind == "model.reply" and record["outcome"] == "complete" and "cached" not in record:
-            self._answered[task].append(self.asked(record)._replace(step=record["step"], reply=record["reply"]))
-        elif kind == "landed":
-            answered, _ = self._answered.pop(task), self._asked.pop(task)
-            self.sound |= {each.step: each for each in answered if task not in self._flagged.tasks}
+        match record["type"]:
+            case "attempt.started":
+                self._agents[record["task"]] = record["agent"]
+                self._asked[record["task"]] = {}
+                self._answered[record["task"]] = []
+            case "model.request":
+                self._request(record)
+            case "model.reply":
+                if record["outcome"] == "complete" and "cached" not in record:
+                    exchange = self.asked(record)._replace(step=record["step"], reply=record["reply"])
+                    self._answered[record["task"]].append(exchange)
+            case "landed":
+                del self._asked[record["task"]]
+                answered = self._answered.pop(record["task"])
+                if record["task"] not in self._flagged.tasks:
+                    self.sound |= {exchange.step: exchange for exchange in answered}
+
+    def _request(self, record: r.ModelRequest) -> None:
+        task = record["task"]
+        earlier_call, *lengths = record["shares"] or [0]
+        earlier = self._asked[task].get(earlier_call)
+        base = earlier.identity if earlier else None
+        stored = [record["route"], record["betas"], record["request"], base, lengths]
+        identity = digest([asking(self.started, self._agents[task]), stored])
+        self._asked[task][record["call"]] = Exchange(task, 0, identity, base, record["request"], "")
 
 
-class Reuse:
-    """Holds each hit against the run that it names."""
+class CacheHits:
+    """Checks each cached reply and each suggestion against the run that it names."""
 
-    def __init__(self) -> None:
-        self._repos: dict[str, str] = {}
+    def __init__(self, gaps: Gaps) -> None:
+        self._gaps = gaps
+        self._repos: dict[str, str] = {}  # By run.
         self._runs: dict[str, Exchanges] = {}
-        self._erasures: dict[str, list[tuple[int, set[str] | None]]] = {}
+        self._erasures: dict[str, list[tuple[int, set[str] | None]]] = {}  # By run, each with its record's number.
         self._doubtful: set[str] = set()  # Runs whose sources a stub may hide.
-        self._hits = self._unchecked = 0
+        self._hits = 0
+        self._unchecked = 0
 
-    def begin(self, started: Record, hidden: bool) -> None:
+    def start(self, started: r.RunStarted) -> Follower | None:
         self._repos[started["run"]] = started["repo"]
-        if "cache" in started:
-            self._runs[started["run"]] = Exchanges(started)
-            self._doubtful |= {started["run"]} if hidden else set()
+        if "cache" not in started:
+            return None
+        self._runs[started["run"]] = Exchanges(started)
+        if self._gaps.has_stubs or self._gaps.has_unknown:
+            self._doubtful.add(started["run"])
+        return self._follow
 
-    def erased(self, record: Record) -> None:
-        digests = None if record["digests"] is None else set(record["digests"])
-        self._erasures.setdefault(record["of"], []).append((record["seq"], digests))
+    def control(self, record: r.ControlRecord) -> None:
+        if record["type"] == "content.erased":
+            digests = None if record["digests"] is None else set(record["digests"])
+            self._erasures.setdefault(record["of"], []).append((record["seq"], digests))
 
-    def _is_shown(self, hit: Record, run: str) -> bool:
-        self._hits += 1
-        if hit["run"] not in self._repos and run in self._doubtful:
-            self._unchecked += 1
-            return False
-        if self._repos.get(hit["run"]) != self._repos[run]:
-            raise broken("cache", f"run {hit['run']} is no earlier run of this repository")
-        return True
-
-    def feed(self, record: Record) -> None:
-        run, kind = record["run"], record["type"]
-        own = self._runs[run]
+    def _follow(self, record: r.RunRecord) -> None:
+        own = self._runs[record["run"]]
         if own.started["cache"]["replies"]:
             own.feed(record)
-        for hit in record["similar"]["found"] if kind == "attempt.started" and "similar" in record else ():
-            self._is_shown(hit, run)
-        if kind == "model.reply" and (hit := record.get("cached")) and self._is_shown(hit, run):
-            source = self._runs[hit["run"]].sound.get(hit["step"]) if hit["run"] in self._runs else None
-            if source is None or source.task != hit["task"]:
-                raise broken("cache", "the reply is from no whole exchange of an attempt that landed, free of secrets")
-            if (source.identity, source.reply) != (own.asked(record).identity, record["reply"]):
-                raise broken("cache", "the reply's source has another endpoint, model, request or reply")
-            for seq, digests in self._erasures.get(hit["run"], ()):
-                if seq < own.started["seq"] and (digests is None or {source.request, source.reply} & digests):
-                    raise broken("cache", "the reply's source had been erased")
+        if record["type"] == "attempt.started" and "similar" in record:
+            for suggestion in record["similar"]["found"]:
+                self._count_hit(suggestion["run"], record["run"])
+        elif record["type"] == "model.reply" and "cached" in record:
+            source_is_shown = self._count_hit(record["cached"]["run"], record["run"])
+            if source_is_shown:
+                self._check_reply(own, record)
+
+    def _count_hit(self, source: str, run: str) -> bool:
+        """Return whether the evidence shows the source, which must be an earlier run of the same repository."""
+        self._hits += 1
+        if source not in self._repos and run in self._doubtful:
+            self._unchecked += 1
+            return False
+        if self._repos.get(source) != self._repos[run]:
+            raise broken("cache", f"run {source} is no earlier run of this repository")
+        return True
+
+    def _check_reply(self, own: Exchanges, reply: r.ModelReply) -> None:
+        hit = reply["cached"]
+        source = self._runs[hit["run"]].sound.get(hit["step"]) if hit["run"] in self._runs else None
+        if source is None or source.task != hit["task"]:
+            raise broken("cache", "the reply is from no whole exchange of an attempt that landed, free of secrets")
+        if (source.identity, source.reply) != (own.asked(reply).identity, reply["reply"]):
+            raise broken("cache", "the reply's source has another endpoint, model, request or reply")
+        for seq, digests in self._erasures.get(hit["run"], ()):
+            if seq < own.started["seq"] and (digests is None or {source.request, source.reply} & digests):
+                raise broken("cache", "the reply's source had been erased")
 
     def report(self, result: Result) -> None:
-        if self._hits:
-            sound = f"each reply or suggestion taken from the record fits its source: {plural(self._hits, 'hit')}"
-            doubt = f"this pack hides the sources of {plural(self._unchecked, 'hit')}. A pack of the whole log has them"
-            result.note("cache", not self._unchecked, sound, doubt)
+        if self._unchecked:
+            detail = f"This pack does not show the sources of {plural(self._unchecked, 'cache hit')}."
+            result.not_checkable("cache", f"{detail} Ask for a pack of the whole log.")
+        elif self._hits:
+            detail = "Each reply or suggestion that was taken from an earlier run matches its source"
+            result.proven("cache", f"{detail} ({plural(self._hits, 'cache hit')}).")

@@ -1,5 +1,6 @@
 """Where evidence is read from: a zip or a folder. Nothing is ever unpacked or written."""
 
+import hashlib
 import io
 import os
 import posixpath
@@ -10,25 +11,31 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
 
+from ..core.lines import MAX_LINE
 from ..errors import Failure
 
-LOG, CHECKPOINT, MANIFEST, CONTENT = "log.jsonl", "checkpoint", "manifest.dsse.json", "content/frames"
+LOG = "log.jsonl"
+CHECKPOINT = "checkpoint"
+MANIFEST = "manifest.dsse.json"
+CONTENT = "content/frames"
 COSIGNED = "cosigned"  # A folder with each witness's latest checkpoint, named by its key.
 MAX_DIRECTORY = 16 << 20
-MAX_RATIO, RATIO_FREE = 100, 16 << 20
+MAX_RATIO = 100  # Of a zip's unpacked size to its own.
+RATIO_FREE = 16 << 20  # Unpacked bytes that do not count towards that.
+_BLOCK = 1 << 15
 # All that zipfile raises for a damaged archive, on opening it or in the middle of a member.
 ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, UnicodeDecodeError)
 _UNSAFE = re.compile(r"/\.{0,2}/|[:\\\0]")
-_LITTER = {"__MACOSX", ".DS_Store", "Thumbs.db", "desktop.ini"}
+_SYSTEM_FILES = {"__MACOSX", ".DS_Store", "Thumbs.db", "desktop.ini"}
 
 
 def _is_safe(name: str) -> bool:
     return not _UNSAFE.search(f"/{name}/")
 
 
-def _is_litter(name: str) -> bool:
-    """What macOS and Windows leave in a folder. `._` files appear on memory sticks."""
-    return any(part in _LITTER or part.startswith("._") for part in name.split("/"))
+def _is_system_file(name: str) -> bool:
+    """Return whether macOS or Windows left this file in a folder. `._` files appear on memory sticks."""
+    return any(part in _SYSTEM_FILES or part.startswith("._") for part in name.split("/"))
 
 
 def _raise(error: OSError) -> None:
@@ -36,7 +43,18 @@ def _raise(error: OSError) -> None:
 
 
 def too_compressed(unpacked: int, packed: int) -> bool:
+    """Return whether a zip of these sizes is refused as a possible zip bomb."""
     return unpacked > RATIO_FREE + MAX_RATIO * packed
+
+
+def blocks_of(log: IO[bytes]) -> Iterator[bytes]:
+    """Yield the log in blocks of whole lines. The last one may end in half a line, or in one that is too long."""
+    while block := log.read(_BLOCK):
+        last_line = block.rpartition(b"\n")[2]
+        block += log.readline(MAX_LINE + 1 - len(last_line))
+        yield block
+        if not block.endswith(b"\n"):
+            return  # A writer may be half way through this line. What it adds is no line of its own.
 
 
 class Source:
@@ -47,10 +65,11 @@ class Source:
         self.is_pack = self.has(MANIFEST)
 
     def names(self) -> Iterator[str]:
+        """Yield the name of every file, and of every link to a folder."""
         for folder, inner, files in os.walk(self._root, onerror=_raise):
             links = [name for name in inner if os.path.islink(os.path.join(folder, name))]
             names = (Path(folder, file).relative_to(self._root).as_posix() for file in files + links)
-            yield from (name for name in names if not _is_litter(name))
+            yield from (name for name in names if not _is_system_file(name))
 
     def _path(self, name: str) -> str:
         return self._root + name.replace("/", os.sep)
@@ -62,11 +81,13 @@ class Source:
         return open(self._path(name), "rb", buffer)
 
     def open(self, name: str, check: str, buffer: int = 1 << 16) -> IO[bytes]:
+        """Open a member. If it is missing, the check `check` fails."""
         if not self.has(name):
             raise Failure(check, f"{name} is missing")
         return self._open(name, buffer)
 
     def read(self, name: str, limit: int, check: str) -> bytes:
+        """Return a member's bytes. If it is missing or larger than `limit`, the check `check` fails."""
         with self.open(name, check, 1 << 13) as member:
             data = member.read(1 << 13)  # Most are small, and read(limit) would allocate the limit.
             if len(data) == 1 << 13:
@@ -75,12 +96,30 @@ class Source:
             raise Failure(check, f"{name} is larger than the limit of {limit} bytes")
         return data
 
+    def manifest_and_members(self) -> tuple[bytes, list[str]]:
+        """Return a pack's manifest, and the names of its other members."""
+        names = list(self.names())
+        manifest = self.read(MANIFEST, (1 << 20) + 400 * len(names), "manifest")
+        return manifest, [name for name in names if name != MANIFEST]
+
+    def sha256_of(self, name: str) -> str:
+        """Return the digest of a member that the manifest lists."""
+        digest = hashlib.sha256()
+        with self.open(name, "manifest") as member:
+            while block := member.read(1 << 20):
+                digest.update(block)
+        return digest.hexdigest()
+
     def close(self) -> None:
         """A folder holds nothing open."""
 
 
 class _Archive(io.FileIO):
-    """zipfile reads the whole directory in one call and builds an object per entry: bound that call."""
+    """A zip's file. zipfile reads the whole directory in one call and builds an object for each entry, so that call is
+    limited.
+    """
+
+    opening = True
 
     def read(self, size: int | None = -1, /) -> bytes:
         if size is not None and size > MAX_DIRECTORY and self.opening:
@@ -92,10 +131,10 @@ class _Archive(io.FileIO):
             raise zipfile.BadZipFile("an offset lies outside the file")
         return super().seek(offset, whence)
 
-    opening = True
-
 
 class Zip(Source):
+    """A pack in a zip."""
+
     def __init__(self, path: Path) -> None:
         self.is_pack = True
         self._file = _Archive(path)
@@ -113,7 +152,7 @@ class Zip(Source):
             name = info.orig_filename.replace("\\", "/").removeprefix("./")
             if name and not _is_safe(name.removesuffix("/")):
                 raise Failure("manifest", f"the member name {name} points outside the pack")
-            if not name or name.endswith("/") or _is_litter(name):
+            if not name or name.endswith("/") or _is_system_file(name):
                 continue
             if name in members:
                 raise Failure("manifest", f"{name} is in the pack twice")

@@ -1,4 +1,4 @@
-"""Reads what an auditor brings, however their editor saved it."""
+"""Reads the files that an auditor brings, however their editor saved them."""
 
 import os
 import re
@@ -18,6 +18,7 @@ Revoked = dict[VerifierKey, tuple[int, bytes]]
 
 
 def read_text(path: str) -> str:
+    """Return the text of a small file. Raises UsageError."""
     try:
         with open(path, "rb") as file:
             data = file.read(MAX_FILE + 1)
@@ -31,7 +32,7 @@ def read_text(path: str) -> str:
 
 
 def key_lines(path: str) -> list[tuple[str, str]]:
-    """Each line that is not blank or a comment, with its place."""
+    """Return each line that is not blank or a comment, after its place for an error message."""
     numbered = ((f"{path}, line {n}", line.strip()) for n, line in enumerate(read_text(path).split("\n"), 1))
     if lines := [(place, line) for place, line in numbered if line and not line.startswith("#")]:
         return lines
@@ -39,10 +40,15 @@ def key_lines(path: str) -> list[tuple[str, str]]:
 
 
 def read_keys(key_or_file: str, kind: int = ED25519) -> tuple[list[VerifierKey], Revoked]:
-    """A key, or a trust file: a key on each line, or `revoked KEY SIZE ROOT`."""
+    """Return the keys in force and the revoked ones, from one key or a trust file.
+
+    Each line of a trust file is a key, or `revoked KEY SIZE ROOT`.
+    """
     inline = key_or_file.count("+") >= 2 and not os.path.exists(key_or_file)
-    keys, revoked = [], {}
-    for place, line in [("the key", key_or_file.strip())] if inline else key_lines(key_or_file):
+    keys = []
+    revoked = {}
+    lines = [("the key", key_or_file.strip())] if inline else key_lines(key_or_file)
+    for place, line in lines:
         try:
             if line.lower().startswith("revoked"):
                 found = re.fullmatch(r"(?i:revoked)\s+(\S+)\s+([1-9][0-9]{0,18})\s+(\S{43}=)", line)
@@ -66,28 +72,30 @@ def read_hmac_keys(path: str) -> list[bytes]:
 
 
 def read_digest(given: str) -> str:
-    if not re.fullmatch(r"[0-9a-f]{64}", digest := given.strip().lower().removeprefix("sha256:")):
+    digest = given.strip().lower().removeprefix("sha256:")
+    if not re.fullmatch(r"[0-9a-f]{64}", digest):
         raise UsageError("--policy takes the 64 hex digits that `sordino policy check` prints")
     return digest
 
 
 def read_approvers(path: str) -> dict[str, list[str]]:
-    """A key on each line, after its owner's name where that is to be pinned too, as in OpenSSH's allowed signers."""
+    """Return each approver's key, with its owner's names where those are given, as in OpenSSH's allowed signers."""
     approvers: dict[str, list[str]] = {}
     for place, line in key_lines(path):
-        names, kind, rest = line.partition("ssh-ed25519")
+        before, kind, rest = line.partition("ssh-ed25519")
+        names, *options = before.split() or [""]
         try:
-            if len(names.split()) > 1 and names.split()[1:] != [f'namespaces="{NAMESPACE}"']:
+            if options and options != [f'namespaces="{NAMESPACE}"']:
                 raise ValueError("options are not read")
             key = ssh_signatures.fingerprint(ssh_signatures.parse_public_key(kind + rest))
         except ValueError as error:
             raise UsageError(f"{place}: {error}. Write each line as: NAME ssh-ed25519 BASE64") from None
-        approvers.setdefault(key, []).extend(name for first in names.split()[:1] for name in first.split(","))
+        approvers.setdefault(key, []).extend(names.split(",") if names else ())
     return approvers
 
 
 def read_checkpoint(path: str) -> Checkpoint:
-    """A checkpoint file, or the checkpoint of an earlier pack."""
+    """Return the checkpoint in a file, or that of an earlier pack."""
     try:
         if zipfile.is_zipfile(path):
             with closing(Zip(Path(path))) as pack:

@@ -1,8 +1,10 @@
 """People's decisions on a change: which may be counted, and when there are enough."""
 
+from collections.abc import Iterable
 from datetime import datetime
+from typing import TypedDict
 
-from ..records import Record
+from ..records import ConfirmationGivenBody, FileChange, Rejection, RunStarted, SignedDecision, TaskPlannedBody
 from ..rules.versions import version_of
 from . import ssh_signatures
 from .decisions import CHANGED_TESTS, OWN_CONFIG, OWN_TASK, REJECTED, asks_for_approvals, may, person_of
@@ -15,56 +17,133 @@ MAX_AHEAD = 600  # Seconds by which a signer's clock may be ahead of the applian
 _MUST_BE_TOLD = (CHANGED_TESTS, REJECTED)
 
 
-def statement(origin: str, policy: str, signed: Record) -> bytes:
-    """What is signed. The reason comes last, so no other line can be made of it."""
-    values = signed | {"origin": origin, "policy": policy}  # A record's own fields of these names count for nothing.
-    names = ("origin", "run", "task", "decision", "policy", "change", "signed", "reason")
-    return ("sordino approval v1\n" + "".join(f"{name}: {values[name] or ''}\n" for name in names)).encode()
+class Statement(TypedDict):
+    """A decision, as its signer sees it. `signed` is the time."""
+
+    run: str
+    task: str
+    decision: SignedDecision
+    change: str
+    signed: str
+    reason: str | None
+
+
+class SignedStatement(Statement):
+    """A decision with its signature, which has not been checked yet."""
+
+    signature: str
+
+
+class ReceivedStatement(SignedStatement):
+    """A signed decision, and the time at which the appliance received it."""
+
+    time: str
+
+
+class Identity(TypedDict):
+    """A key's fingerprint, and its owner if the policy lists one."""
+
+    person: str | None
+    key: str
+
+
+class Signature(ReceivedStatement, Identity):
+    """A valid signed decision, and the rules under which the change was waiting when it was made."""
+
+    rules: list[str]
+
+
+class PendingChange(TypedDict):
+    """A change, and all that it needs people for. With no `rules`, it needs nobody."""
+
+    candidate: int
+    change: str  # Its digest.
+    files: list[FileChange]
+    rules: list[str]
+    rejections: list[Rejection]  # The earlier ones that its decision lists.
+    changed_tests: dict[str, list[str]]  # Each gate that passed only with changed tests, and those files.
+
+
+class Requirement(TypedDict):
+    """How many people of which role must approve, and for how many seconds a signature is good."""
+
+    role: str | None
+    count: int
+    expires: int
+
+
+def statement(origin: str, policy: str, signed: Statement) -> bytes:
+    """Return the text that an approver signs. The reason comes last, so no other line can be made of it."""
+    values = {
+        "origin": origin,
+        "run": signed["run"],
+        "task": signed["task"],
+        "decision": signed["decision"],
+        "policy": policy,
+        "change": signed["change"],
+        "signed": signed["signed"],
+        "reason": signed["reason"] or "",
+    }
+    return ("sordino approval v1\n" + "".join(f"{name}: {value}\n" for name, value in values.items())).encode()
+
+
+def as_signature(signed: ReceivedStatement, signer: Identity, rules: list[str]) -> Signature:
+    """Return a decision in the form in which it is counted."""
+    return {**signed, "person": signer["person"], "key": signer["key"], "rules": rules}
 
 
 def _seconds(since: str, now: str) -> float:
     return (datetime.fromisoformat(now) - datetime.fromisoformat(since)).total_seconds()
 
 
-def _same_signer(one: Record, other: Record) -> bool:
-    return bool(one["key"] == other["key"] or (one["person"] and one["person"] == other["person"]))
+def _same_signer(one: Identity, other: Identity) -> bool:
+    return one["key"] == other["key"] or (one["person"] is not None and one["person"] == other["person"])
+
+
+def _is_among(signature: Signature, others: Iterable[Signature]) -> bool:
+    return any(signature is other for other in others)  # Two records may hold the same decision.
 
 
 class Approvals:
-    """Those of one task.
+    """The decisions on one task's changes. Where a method takes `more`, it counts those signatures too."""
 
-    `asked` describes a change that needs people: its digest as `change`, the `rules` that ask for them, and the earlier
-    `rejections` that its decision lists. Each decision is kept with the `rules` under which it was made.
-    """
-
-    def __init__(self, origin: str, started: Record, plan: Record) -> None:
-        self._origin, self._started, self._policy = origin, started, started["policy"]
+    def __init__(self, origin: str, started: RunStarted, plan: TaskPlannedBody) -> None:
+        self._origin = origin
+        self._started = started
+        self._policy = started["policy"]
+        self._people = self._policy.get("people", {})
         self._plan = plan
         self._requesters = {person_of(self._policy, account) for account in requesters_of(started)} - {None}
         self._listed_only = version_of(started).listed_approvers_only and asks_for_approvals(self._policy)
-        self.given: list[Record] = []  # Signed decisions.
-        self.confirmations: list[Record] = []  # Decisions that were made with no key.
+        self.given: list[Signature] = []
+        self.confirmations: list[ConfirmationGivenBody] = []  # Decisions that were made with no key.
 
-    def need(self, rule: str) -> Record:
+    def need(self, rule: str) -> Requirement:
+        """Return what one of a pending change's rules asks for."""
         if rule in (OWN_CONFIG, CHANGED_TESTS):
             return {"role": None, "count": 1, "expires": DEFAULT_EXPIRY}
         if rule == REJECTED:  # It asks for particular people, not for a number of them. See `standing_rejections`.
             return {"role": None, "count": 0, "expires": DEFAULT_EXPIRY}
-        if rule == OWN_TASK:
-            own = self._plan["approval"]
+        if rule == OWN_TASK and (own := self._plan["approval"]):
             return {"role": own["role"], "count": max(1, own["count"]), "expires": DEFAULT_EXPIRY}
-        if rule.startswith("anomalies."):
-            return dict(self._policy["anomalies"]["approval"])
-        return dict(self._policy["approvals"][int(rule.rpartition(".")[2]) - 1])
+        if rule.startswith("anomalies.") and (unusual := self._policy["anomalies"]["approval"]):
+            return {"role": unusual["role"], "count": unusual["count"], "expires": unusual["expires"]}
+        listed = self._policy["approvals"][int(rule.removeprefix("approvals.")) - 1]
+        return {"role": listed["role"], "count": listed["count"], "expires": listed["expires"]}
 
     def qualifies(self, person: str | None, rule: str) -> bool:
-        people, role = self._policy.get("people", {}), self.need(rule)["role"]
-        if not people:  # Then nobody has a role, and the operator's own key has to do where no role is asked for.
+        """Return whether this person's approval counts for a rule. None stands for a key that is not listed."""
+        role = self.need(rule)["role"]
+        if not self._people:  # Then nobody has a role, and the operator's own key has to do where none is asked for.
             return role is None and not self._listed_only
-        allowed = may(self._policy, person, "approve") and person not in self._requesters
-        return person in people and allowed and role in (None, *people[person].get("roles", ()))
+        if person is None or person not in self._people or person in self._requesters:
+            return False
+        has_role = role is None or role in self._people[person].get("roles", ())
+        return has_role and may(self._policy, person, "approve")
 
-    def _in_force(self, decision: str, rule: str, change: str, now: str, *more: Record) -> list[Record]:
+    def _in_force(
+        self, decision: SignedDecision, rule: str, change: str, now: str, *more: Signature
+    ) -> list[Signature]:
         """Return the signatures of this kind that bear on a rule, whoever made them."""
         return [
             signed
@@ -74,103 +153,120 @@ class Approvals:
             and (rule not in _MUST_BE_TOLD or rule in signed["rules"])
         ]
 
-    def counted(self, rule: str, change: str, now: str, *more: Record) -> list[Record]:
+    def counted(self, rule: str, change: str, now: str, *more: Signature) -> list[Signature]:
+        """Return the approvals that count for a rule: the last of each key that qualifies."""
         approvals = self._in_force("approve", rule, change, now, *more)
         return list({signed["key"]: signed for signed in approvals if self.qualifies(signed["person"], rule)}.values())
 
     def confirmer(self, change: str) -> str | None:
         """Return the account that confirmed this change."""
-        confirmed = (each for each in self.confirmations if (each["decision"], each["change"]) == ("confirm", change))
-        return next((each["user"] for each in confirmed), None)
+        for confirmation in self.confirmations:
+            if (confirmation["decision"], confirmation["change"]) == ("confirm", change):
+                return confirmation["user"]
+        return None
 
-    def standing_rejections(self, asked: Record, now: str, *more: Record) -> list[Record]:
+    def standing_rejections(self, asked: PendingChange, now: str, *more: Signature) -> list[Rejection]:
         """Return the earlier rejections of this very change whose signers have not approved it since."""
         approvals = self._in_force("approve", REJECTED, asked["change"], now, *more)
-        same = (each for each in asked["rejections"] if each["change"] == asked["change"])
+        same = [each for each in asked["rejections"] if each["change"] == asked["change"]]
         return [each for each in same if not any(_same_signer(each, signed) for signed in approvals)]
 
     @property
     def is_refused(self) -> bool:
-        return any(each["decision"] in ("reject", "decline") for each in (*self.given, *self.confirmations))
+        """Whether anyone has rejected or declined a change of this task."""
+        rejected = any(each["decision"] == "reject" for each in self.given)
+        return rejected or any(each["decision"] == "decline" for each in self.confirmations)
 
-    def grounds(self, asked: Record, now: str, *more: Record, confirmed: bool = False) -> list[Record] | None:
-        """The signatures on which the change may land, or None if there are not enough.
+    def grounds(
+        self, asked: PendingChange, now: str, *more: Signature, confirmed: bool = False
+    ) -> list[Signature] | None:
+        """Return the signatures on which the change may land, or None if there are not enough.
 
         A confirmation is no signature, so a change that needs nothing else lands on an empty list.
         """
-        given, change = [*self.given, *more], asked["change"]
         if self.is_refused or any(signed["decision"] == "reject" for signed in more):
             return None
-        confirmed = confirmed or self.confirmer(change) is not None
-        rules = [rule for rule in asked["rules"] if not (confirmed and rule == CHANGED_TESTS)]
+        given = [*self.given, *more]
+        change = asked["change"]
+        rules = asked["rules"]
+        if confirmed or self.confirmer(change) is not None:
+            rules = [rule for rule in rules if rule != CHANGED_TESTS]
         counted = [self.counted(rule, change, now, *more) for rule in rules]
         enough = all(len(found) >= self.need(rule)["count"] for rule, found in zip(rules, counted, strict=True))
         if enough and not self.standing_rejections(asked, now, *more):
-            return [signed for signed in given if any(signed in found for found in counted)]
+            return [signed for signed in given if any(_is_among(signed, found) for found in counted)]
         overrides = [self._in_force("override", rule, change, now, *more) for rule in rules]
-        return [signed for signed in given if all(signed in found for found in overrides)][:1] or None
+        for signed in given:
+            if all(_is_among(signed, found) for found in overrides):
+                return [signed]
+        return None
 
-    def is_confirmable(self, asked: Record) -> bool:
-        """Whether the change waits for a confirmation, which takes no key."""
+    def is_confirmable(self, asked: PendingChange) -> bool:
+        """Return whether the change waits for a confirmation, which takes no key."""
         is_open = not (self.is_refused or self.confirmer(asked["change"]))
-        return is_open and CHANGED_TESTS in asked["rules"] and not self._policy.get("people")
+        return is_open and CHANGED_TESTS in asked["rules"] and not self._people
 
-    def _require_open(self, decision: Record, asked: Record) -> None:
+    def _require_open(self, change: str, asked: PendingChange) -> None:
         if self.is_refused:
             raise ValueError("the change was already rejected")
-        if decision["change"] != asked["change"]:
+        if change != asked["change"]:
             raise ValueError("it was made for another change than the one that waits")
 
-    def check_confirmation(self, confirmation: Record, asked: Record) -> None:
-        """Raises ValueError unless this decision may be made with no key."""
-        if self._policy.get("people"):
+    def check_confirmation(self, confirmation: ConfirmationGivenBody, asked: PendingChange) -> None:
+        """Raise ValueError unless this decision may be made with no key."""
+        if self._people:
             raise ValueError("the policy lists people, so one of them has to sign, with --key")
-        self._require_open(confirmation, asked)
+        self._require_open(confirmation["change"], asked)
         if confirmation["decision"] == "confirm":
             if CHANGED_TESTS not in asked["rules"]:
                 raise ValueError("only a change to the tests can be confirmed. This one needs a signed approval")
             if account := self.confirmer(asked["change"]):
                 raise ValueError(f"{account} has already confirmed this change")
 
-    def signer(self, signed: Record, asked: Record, now: str) -> Record:
-        """Who validly made this decision on the change that was `asked` about. Raises ValueError."""
-        message, rules = statement(self._origin, self._started["policy_digest"], signed), asked["rules"]
+    def signer(self, signed: SignedStatement, asked: PendingChange, now: str) -> Identity:
+        """Check a signed decision on the pending change, and return who made it. Raises ValueError."""
+        message = statement(self._origin, self._started["policy_digest"], signed)
         try:
             key = ssh_signatures.verify(signed["signature"].encode(), message, NAMESPACE)
         except ValueError as error:
             raise ValueError(f"it is no Ed25519 signature for this log, run, task and policy: {error}") from None
-        people, shown = self._policy.get("people", {}), ssh_signatures.fingerprint(key)
-        owners = [
-            name
-            for name, person in people.items()
-            if "key" in person and ssh_signatures.parse_public_key(person["key"]) == key
-        ]
-        signer = {"person": next(iter(owners), None), "key": shown}
-        self._require_open(signed, asked)
-        if signer["person"] is None and not any(self.qualifies(None, rule) for rule in rules):
-            raise ValueError(f"the run's policy lists nobody with the key {shown}")
-        if not -MAX_AHEAD <= _seconds(signed["signed"], now) <= max(self.need(rule)["expires"] for rule in rules):
+        signer: Identity = {"person": self._owner_of(key), "key": ssh_signatures.fingerprint(key)}
+        self._require_open(signed["change"], asked)
+        if signer["person"] is None and not any(self.qualifies(None, rule) for rule in asked["rules"]):
+            raise ValueError(f"the run's policy lists nobody with the key {signer['key']}")
+        longest = max(self.need(rule)["expires"] for rule in asked["rules"])
+        if not -MAX_AHEAD <= _seconds(signed["signed"], now) <= longest:
             raise ValueError(f"it is dated {signed['signed']}, so it has expired, or a clock is wrong")
-        self._require_right(signed | signer, asked, now)
+        self._require_right(signed, signer, asked, now)
         return signer
 
-    def _require_right(self, signed: Record, asked: Record, now: str) -> None:
-        person, decision = signed["person"], signed["decision"]
-        if decision == "override":
+    def _owner_of(self, key: bytes) -> str | None:
+        # Every listed key is parsed, so that a malformed one makes every signature invalid.
+        owners = [
+            name
+            for name, person in self._people.items()
+            if "key" in person and ssh_signatures.parse_public_key(person["key"]) == key
+        ]
+        return owners[0] if owners else None
+
+    def _require_right(self, signed: Statement, signer: Identity, asked: PendingChange, now: str) -> None:
+        person = signer["person"]
+        if signed["decision"] == "override":
             if not (may(self._policy, person, "override") and (signed["reason"] or "").strip()):
                 raise ValueError("an override takes a reason, and a role that may override")
             return
-        if decision == "approve" and any(_same_signer(each, signed) for each in self.standing_rejections(asked, now)):
+        approves = signed["decision"] == "approve"
+        if approves and any(_same_signer(each, signer) for each in self.standing_rejections(asked, now)):
             return  # Anyone may take back their own rejection. It counts as an approval only if they qualify.
         if person in self._requesters:
-            if decision == "approve":
-                started = person == person_of(self._policy, self._started["user"])
-                did = "started this run" if started else "asked for the run that this one retries"
-                raise ValueError(f"{person} {did}, and so cannot approve its changes")
-            return  # They may withdraw it.
-        own = [rule for rule in asked["rules"] if self.qualifies(person, rule)]
-        if not own:
+            if not approves:
+                return  # They may withdraw their change.
+            started_it = person == person_of(self._policy, self._started["user"])
+            did = "started this run" if started_it else "asked for the run that this one retries"
+            raise ValueError(f"{person} {did}, and so cannot approve its changes")
+        own_rules = [rule for rule in asked["rules"] if self.qualifies(person, rule)]
+        if not own_rules:
             raise ValueError(f"{person} has no role that may decide on this change")
-        counted = (self.counted(rule, signed["change"], now) for rule in own)
-        if decision == "approve" and all(any(each["key"] == signed["key"] for each in found) for found in counted):
-            raise ValueError(f"{person or signed['key']} has already approved this change, and counts once")
+        counted = [self.counted(rule, signed["change"], now) for rule in own_rules]
+        if approves and all(any(each["key"] == signer["key"] for each in found) for found in counted):
+            raise ValueError(f"{person or signer['key']} has already approved this change, and counts once")

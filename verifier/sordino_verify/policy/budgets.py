@@ -3,136 +3,193 @@
 from collections import defaultdict, deque
 from dataclasses import dataclass, field
 from datetime import datetime
+from typing import Final, Literal, TypedDict
 
+from .. import records as r
 from ..errors import broken
-from ..records import Record
-from .decisions import SCOPES
-from .ledger import Ledger, Spend
+from .decisions import SCOPES, Scope
+from .ledger import NO_LIMIT, Ledger, Spend, month_of
 
-RESTART = "growth.restart"
-_NO_BOUND = 1 << 63
+RESTART: Final = "growth.restart"
+
+Metered = (
+    r.AttemptStarted
+    | r.ModelRequest
+    | r.ModelReply
+    | r.ReviewRequest
+    | r.ReviewReply
+    | r.DoorRefused
+    | r.DoorTripped
+    | r.AgentRestarted
+    | r.AgentFinished
+)
+Unit = Literal["cost", "tokens"]
+_UNITS: tuple[Unit, ...] = ("cost", "tokens")
+
+
+class Call(TypedDict):
+    """The fields of a `model.request` that decide whether it may be made."""
+
+    task: str
+    time: str
+    request: str
+    shares: list[int] | None
 
 
 @dataclass(slots=True)
 class _Attempt:
     spend: Spend = field(default_factory=Spend)
-    moments: deque[float] = field(default_factory=deque)  # Of its latest requests.
-    last: object = None
-    identical: int = 0
+    request_times: deque[float] = field(default_factory=deque)  # Of its latest requests.
+    last_request: object = None
+    identical: int = 0  # How many requests in a row were the same.
     refusals: int = 0
-    failures: int = 0
+    failures: int = 0  # How many calls in a row failed.
     free_calls: set[int] = field(default_factory=set)
-    prompt: int = 0
+    largest_prompt: int = 0
     restarted: bool = False
     tripped: str | None = None
 
 
-def _identity(request: Record) -> object:
-    """A request that repeats the last is stored as all of that one and nothing more, each time in the same way."""
+def _identity(request: Call) -> object:
+    """Return what is equal for a request and its repeat, which is stored as all of that one and nothing more."""
     return request["request"], (request["shares"] or [])[1:]
 
 
-def moment_of(record: Record) -> float:
+def timestamp(time: str) -> float:
+    """Return a record's time in seconds."""
     try:
-        return datetime.fromisoformat(record["time"]).timestamp()
+        return datetime.fromisoformat(time).timestamp()
     except (ValueError, OverflowError):
         raise broken("breaker", "the record's time is no date") from None
 
 
+def _first_part(rule: str) -> str:
+    return rule.partition(".")[0]
+
+
 class Meters:
-    def __init__(self, started: Record, ledger: Ledger, spend: Spend) -> None:
-        self._started, self._ledger, self._spend = started, ledger, spend
-        budgets, breaker, growth = (started["policy"].get(name, {}) for name in ("budgets", "breaker", "growth"))
-        self._most_refusals, self._most_failures, self._most_identical, self._rate = (
-            breaker.get(name, _NO_BOUND)
-            for name in ("refusals", "endpoint_failures", "identical_calls", "requests_per_minute")
-        )
-        self._restart = growth.get("restart", _NO_BOUND)
-        # Widest first, as (scope, unit, bound).
-        self._bounds = [(scope, *bound) for scope in SCOPES[::-1] for bound in sorted(budgets.get(scope, {}).items())]
-        self._attempts: dict[str, _Attempt] = {}
+    """Counts one run's spending and calls, against the limits of its policy."""
+
+    def __init__(self, started: r.RunStarted, ledger: Ledger, spend: Spend) -> None:
+        self._started = started
+        self._ledger = ledger
+        self._spend = spend
+        policy = started["policy"]
+        breaker = policy.get("breaker", {})
+        self._most_refusals = breaker.get("refusals", NO_LIMIT)
+        self._most_failures = breaker.get("endpoint_failures", NO_LIMIT)
+        self._most_identical = breaker.get("identical_calls", NO_LIMIT)
+        self._most_per_minute = breaker.get("requests_per_minute", NO_LIMIT)
+        self._restart_at = policy.get("growth", {}).get("restart", NO_LIMIT)
+        self._budgets: list[tuple[Scope, Unit, int]] = []  # Widest first.
+        for scope in reversed(SCOPES):
+            budget = policy.get("budgets", {}).get(scope, {})
+            self._budgets += [(scope, unit, budget[unit]) for unit in _UNITS if unit in budget]
+        self._attempts: dict[str, _Attempt] = {}  # Each task's latest.
         self._tasks: defaultdict[str, Spend] = defaultdict(Spend)
 
     def spent(self, scope: str, task: str) -> Spend:
-        if scope in ("person", "month"):
-            month = self._ledger.spending(self._started["time"][:7])
-            return month[self._started["user"]] if scope == "person" else sum(month.values(), Spend())
+        """Return what counts against the budget of this scope, for a call by this task."""
         if scope == "attempt":
             return self._attempts[task].spend
-        return self._tasks[task] if scope == "task" else self._spend
+        if scope == "task":
+            return self._tasks[task]
+        if scope == "run":
+            return self._spend
+        by_account = self._ledger.spending(month_of(self._started))
+        if scope == "person":
+            return by_account[self._started["user"]]
+        return sum(by_account.values(), Spend())
 
     def exhausted(self, task: str, own: Spend | None = None, others: Spend | None = None) -> str | None:
-        """The widest budget that is used up, if this much more were spent by the task and by the run's others."""
-        for scope, unit, bound in self._bounds:
+        """Return the widest budget that is used up, if this much more were spent by the task and by other tasks."""
+        for scope, unit, limit in self._budgets:
             spent = self.spent(scope, task)
-            spent = spent + own if own else spent
-            spent = spent + others if others and scope not in ("attempt", "task") else spent
-            if getattr(spent, unit) >= bound:
+            if own:
+                spent += own
+            if others and scope not in ("attempt", "task"):
+                spent += others
+            if getattr(spent, unit) >= limit:
                 return f"budgets.{scope}.{unit}"
         return None
 
     def stops_review(self, task: str) -> str | None:
-        """A review is paid for by its task, and by no attempt."""
+        """Return the budget that stops a review. A review is paid for by its task, and by no attempt."""
         rule = self.exhausted(task)
         return None if rule and rule.startswith("budgets.attempt") else rule
 
     def flooded(self, task: str) -> str | None:
+        """Return the breaker's rule if the attempt has had too many requests refused."""
         return "breaker.refusals" if self._attempts[task].refusals >= self._most_refusals else None
 
-    def forbids(self, request: Record) -> str | None:
-        """The rule that this request would break."""
+    def forbids(self, request: Call) -> str | None:
+        """Return the rule that this request would break."""
         task = request["task"]
-        attempt, rate = self._attempts[task], self._rate
-        if standing := attempt.tripped or self.exhausted(task) or self.flooded(task):
-            return standing
+        attempt = self._attempts[task]
+        if rule := attempt.tripped or self.exhausted(task) or self.flooded(task):
+            return rule
         if attempt.failures >= self._most_failures:
             return "breaker.endpoint_failures"
-        if attempt.identical >= self._most_identical and attempt.last == _identity(request):
+        if attempt.identical >= self._most_identical and attempt.last_request == _identity(request):
             return "breaker.identical_calls"
-        if len(attempt.moments) >= rate and (not rate or moment_of(request) - attempt.moments[0] < 60):
+        times = attempt.request_times
+        if len(times) >= self._most_per_minute and (not times or timestamp(request["time"]) - times[0] < 60):
             return "breaker.requests_per_minute"
-        if attempt.prompt >= self._restart:
+        if attempt.largest_prompt >= self._restart_at:
             return "growth.stop" if attempt.restarted else RESTART
         return None
 
-    def feed(self, record: Record) -> None:
-        kind, task = record["type"], record["task"]
-        if kind == "attempt.started":
-            self._attempts[task] = _Attempt()
-        if task is None:
-            return
-        attempt = self._attempts[task]
-        if kind == "model.request":
-            self._request(attempt, record)
-        elif kind == "model.reply":
-            attempt.spend.add(record)
-            self._tasks[task].add(record)
-            if record["call"] not in attempt.free_calls and record["outcome"] != "abandoned":
-                attempt.failures = 0 if record["outcome"] == "complete" else attempt.failures + 1
-                attempt.prompt = max(attempt.prompt, record["tokens_in"])
-        elif kind == "review.request" and (rule := self.stops_review(task)):
-            raise broken("budgets", f"a model was called after {rule} was reached")
-        elif kind == "review.reply":
-            self._tasks[task].add(record)
-        elif kind == "door.refused":
-            attempt.refusals += 1
-        elif kind == "door.tripped":
-            attempt.tripped = record["rule"]
-        elif kind == "agent.restarted":
-            if attempt.tripped != RESTART or attempt.restarted:
-                raise broken("growth", "the agent is restarted for another reason than growth, or twice")
-            attempt.tripped, attempt.restarted, attempt.prompt = None, True, 0
-        elif kind == "agent.finished" and record["cause"] is None and (rule := attempt.tripped or self.flooded(task)):
-            raise broken(rule.partition(".")[0], f"the agent's work was taken after {rule} had stopped it")
+    def feed(self, record: Metered) -> None:
+        """Count a record, and raise if it goes past a limit."""
+        match record["type"]:
+            case "model.request":
+                self._request(record)
+            case "model.reply":
+                self._reply(record)
+            case "attempt.started":
+                self._attempts[record["task"]] = _Attempt()
+            case "review.request":
+                if rule := self.stops_review(record["task"]):
+                    raise broken("budgets", f"a model was called after {rule} was reached")
+            case "review.reply":
+                self._tasks[record["task"]].add(record)
+            case "door.refused":
+                if record["task"] is not None:
+                    self._attempts[record["task"]].refusals += 1
+            case "door.tripped":
+                self._attempts[record["task"]].tripped = record["rule"]
+            case "agent.restarted":
+                self._restarted(self._attempts[record["task"]])
+            case "agent.finished":
+                rule = self._attempts[record["task"]].tripped or self.flooded(record["task"])
+                if rule and record["cause"] is None:
+                    raise broken(_first_part(rule), f"the agent's work was taken after {rule} had stopped it")
 
-    def _request(self, attempt: _Attempt, request: Record) -> None:
+    def _request(self, request: r.ModelRequest) -> None:
         if rule := self.forbids(request):
-            raise broken(rule.partition(".")[0], f"a model was called after {rule} was reached")
+            raise broken(_first_part(rule), f"a model was called after {rule} was reached")
+        attempt = self._attempts[request["task"]]
         identity = _identity(request)
-        attempt.last, attempt.identical = identity, attempt.identical + 1 if attempt.last == identity else 1
+        attempt.identical = attempt.identical + 1 if identity == attempt.last_request else 1
+        attempt.last_request = identity
         if request["route"] == "count_tokens":
             attempt.free_calls.add(request["call"])
-        if self._rate < _NO_BOUND:
-            attempt.moments.append(moment_of(request))
-            if len(attempt.moments) > self._rate:
-                attempt.moments.popleft()
+        if self._most_per_minute < NO_LIMIT:
+            attempt.request_times.append(timestamp(request["time"]))
+            if len(attempt.request_times) > self._most_per_minute:
+                attempt.request_times.popleft()
+
+    def _reply(self, reply: r.ModelReply) -> None:
+        attempt = self._attempts[reply["task"]]
+        attempt.spend.add(reply)
+        self._tasks[reply["task"]].add(reply)
+        if reply["call"] not in attempt.free_calls and reply["outcome"] != "abandoned":
+            attempt.failures = 0 if reply["outcome"] == "complete" else attempt.failures + 1
+            attempt.largest_prompt = max(attempt.largest_prompt, reply["tokens_in"])
+
+    def _restarted(self, attempt: _Attempt) -> None:
+        if attempt.tripped != RESTART or attempt.restarted:
+            raise broken("growth", "the agent is restarted for another reason than growth, or twice")
+        attempt.tripped = None
+        attempt.restarted = True
+        attempt.largest_prompt = 0

@@ -1,60 +1,116 @@
-"""A policy, as a run records it, and what it says of a change, a person or a sum. The runner asks this same code."""
+"""What a policy says about a change, a person or a run. The runner asks this same code. See SPEC.md, section 9."""
 
 import json
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from hashlib import sha256
-from typing import Any, NamedTuple
+from typing import Any, Final, Literal, NamedTuple, cast, get_args
 
 from .. import globs
-from ..content.git_objects import SUBMODULE, SYMLINK
-from ..core.lines import JsonObject as Record
+from ..core.lines import JsonObject
+from ..records import (
+    AgentSetup,
+    ChangedPath,
+    Endpoint,
+    FileChange,
+    Gate,
+    Policy,
+    PolicyDecision,
+    Right,
+    Role,
+    RunStartedBody,
+    Setup,
+    TreeEntry,
+)
 from ..text import decode_path
+
+Scope = Literal["attempt", "task", "run", "person", "month"]
 
 CONFIG = "sordino.yaml"
 # The rules that make a change wait under any policy.
-OWN_CONFIG, OWN_TASK, CHANGED_TESTS, REJECTED = "own_config", "task", "changed_tests", "rejected"
-RIGHTS = ("view", "run", "approve", "override", "export", "administer")
-SCOPES = ("attempt", "task", "run", "person", "month")
+OWN_CONFIG: Final = "own_config"
+OWN_TASK: Final = "task"
+CHANGED_TESTS: Final = "changed_tests"
+REJECTED: Final = "rejected"
+RIGHTS: tuple[Right, ...] = get_args(Right)
+SCOPES: tuple[Scope, ...] = get_args(Scope)  # Of budgets, narrowest first.
 # Each of these can only forbid more, so a repository may add to what its site has.
 ADDITIVE = ("deny_paths", "required_gates", "gates", "approvals")
 BOUNDS = ("max_change", "budgets", "seats", "breaker", "growth")
+_LINK_MODES = ("120000", "160000")  # Git's modes of a symbolic link and of a submodule.
 # What macOS leaves out of a name, and Windows off its end.
 _IGNORED = re.compile("[\u200c-\u200f\u202a-\u202e\u206a-\u206f\ufeff]|(?<=[^./ ])[. ]+(?=/|$)")
 
 
-def digest(value: Any) -> str:
+def digest(value: object) -> str:
+    """Return the SHA-256 of a value's canonical JSON. SPEC.md calls it D."""
     return sha256(json.dumps(value, sort_keys=True, separators=(",", ":")).encode()).hexdigest()
 
 
-def change_digest(files: list[Record]) -> str:
-    sides = ([side and [side["mode"], side["id"]] for side in (file["old"], file["new"])] for file in files)
-    return digest([[file["path"], *both, file["sha256"]] for file, both in zip(files, sides, strict=True)])
+def change_digest(files: Sequence[FileChange]) -> str:
+    """Return the digest that identifies a change. An approver signs it."""
+
+    def as_pair(entry: TreeEntry | None) -> list[str] | None:
+        return [entry["mode"], entry["id"]] if entry else None
+
+    return digest([[file["path"], as_pair(file["old"]), as_pair(file["new"]), file["sha256"]] for file in files])
 
 
-def _least(site: Any, own: Any) -> Any:
+# Combining policies.
+
+
+def _lower(site: Any, own: Any) -> Any:
+    """Return the lower of two bounds, or of each bound in two nested maps of them. None is no bound."""
     if type(site) is not dict or type(own) is not dict:
         return min(value for value in (site, own) if value is not None)
-    return {key: _least(site.get(key), own.get(key)) for key in site | own}
+    return {key: _lower(site.get(key), own.get(key)) for key in site | own}
 
 
-def tighten(site: Record, own: Record) -> Record:
-    """The site's policy, with all that another forbids and nothing that it allows."""
-    merged = site | {key: _least(site.get(key), own[key]) for key in BOUNDS if key in own}
-    for key in own.keys() & ADDITIVE:
-        merged[key] = site.get(key, []) + [item for item in own[key] if item not in site.get(key, [])]
-    if switched_on := {key: True for key in ("changes", "requests") if own.get("secrets", {}).get(key)}:
-        merged["secrets"] = site.get("secrets", {}) | switched_on
-    if "anomalies" in own:
-        merged.setdefault("anomalies", own["anomalies"])
-    return merged | {key: True for key in ("sign_commits", "require_sinks") if own.get(key)}
+def tighten(site: Policy, own: Policy) -> Policy:
+    """Return the site's policy, with all that a repository's own policy forbids, and nothing that it allows."""
+    merged: JsonObject = dict(site)
+    added: JsonObject = dict(own)
+    for key in BOUNDS:
+        if key in added:
+            merged[key] = _lower(merged.get(key), added[key])
+    for key in ADDITIVE:
+        if key in added:
+            items = merged.get(key, [])
+            merged[key] = items + [item for item in added[key] if item not in items]
+    for key in ("changes", "requests"):
+        if added.get("secrets", {}).get(key):
+            merged["secrets"] = merged.get("secrets", {}) | {key: True}
+    if "anomalies" in added:
+        merged.setdefault("anomalies", added["anomalies"])
+    for key in ("sign_commits", "require_sinks"):
+        if added.get(key):
+            merged[key] = True
+    return cast(Policy, merged)  # Each value is from one of the two policies, under its own key.
+
+
+def spans_runs(policy: Policy) -> bool:
+    """Return whether a policy has limits that several runs share: seats, or a budget for a person or a month."""
+    budgets = policy.get("budgets", {})
+    return bool(policy.get("seats")) or "person" in budgets or "month" in budgets
+
+
+# Deciding on a change.
 
 
 def _folded(text: str) -> str:
-    """Names that some file system takes for one and the same come out equal."""
-    text = text if text.isascii() else unicodedata.normalize("NFKC", text)
+    """Return a form in which names that some file system takes for one and the same are equal."""
+    if not text.isascii():
+        text = unicodedata.normalize("NFKC", text)
     return _IGNORED.sub("", text.casefold().replace("\\", "/"))
+
+
+def _folded_paths(recorded: Iterable[str]) -> list[str]:
+    return [_folded(decode_path(path).decode(errors="replace")) for path in recorded]
+
+
+def _is_link(entry: TreeEntry | None) -> bool:
+    return entry is not None and entry["mode"] in _LINK_MODES
 
 
 def _touches(patterns: Iterable[str], paths: list[str], links: list[str]) -> bool:
@@ -71,88 +127,123 @@ def _touches(patterns: Iterable[str], paths: list[str], links: list[str]) -> boo
 
 
 class Decision(NamedTuple):
-    verdict: str  # "allow", "deny", or "approval".
+    """What the policy says about a change, and by which of its rules."""
+
+    verdict: PolicyDecision
     rules: list[str]
 
 
-def decide(policy: Record, own_files: list[str], files: list[Record], aliases: list[str], lines: int) -> Decision:
-    """`aliases` are other paths that the change affects, through symbolic links."""
-
-    def folded(recorded: Iterable[str]) -> list[str]:
-        return [_folded(decode_path(path).decode(errors="replace")) for path in recorded]
-
-    def is_link(side: Record | None) -> bool:
-        return side is not None and side["mode"] in (SYMLINK, SUBMODULE)
-
-    paths = folded([*(file["path"] for file in files), *aliases])
-    links = folded(file["path"] for file in files if is_link(file["old"]) or is_link(file["new"]))
-    denied = enumerate(policy.get("deny_paths", ()), 1)
-    rules = [f"deny_paths.{number}" for number, pattern in denied if _touches([pattern], paths, links)]
-    size = {"files": len(files), "lines": lines}
-    rules += [f"max_change.{name}" for name, most in sorted(policy.get("max_change", {}).items()) if size[name] > most]
+def decide(
+    policy: Policy, own_files: list[str], files: Sequence[ChangedPath], aliases: list[str], lines: int
+) -> Decision:
+    """Decide on a change by its paths and its size. `aliases` are other paths that it affects, through links."""
+    paths = _folded_paths([*(file["path"] for file in files), *aliases])
+    links = _folded_paths(file["path"] for file in files if _is_link(file["old"]) or _is_link(file["new"]))
+    rules = []
+    for number, pattern in enumerate(policy.get("deny_paths", ()), 1):
+        if _touches([pattern], paths, links):
+            rules.append(f"deny_paths.{number}")
+    largest = policy.get("max_change", {})
+    if "files" in largest and len(files) > largest["files"]:
+        rules.append("max_change.files")
+    if "lines" in largest and lines > largest["lines"]:
+        rules.append("max_change.lines")
     if rules:
         return Decision("deny", rules)
-    guarded = enumerate(policy.get("approvals", ()), 1)
-    rules = [f"approvals.{number}" for number, rule in guarded if _touches(rule["paths"], paths, links)]
+    for number, rule in enumerate(policy.get("approvals", ()), 1):
+        if _touches(rule["paths"], paths, links):
+            rules.append(f"approvals.{number}")
     if policy.get("protect_config", True) and _touches([CONFIG, *own_files], paths, links):
         rules.append(OWN_CONFIG)
     return Decision("approval", rules) if rules else Decision("allow", ["default"])
 
 
-def person_of(policy: Record, account: str) -> str | None:
-    return next(
-        (name for name, person in policy.get("people", {}).items() if person.get("account", name) == account), None
-    )
+def asks_for_approvals(policy: Policy) -> bool:
+    """Return whether the policy has rules of its own that make a change wait."""
+    return bool(policy.get("approvals") or ("anomalies" in policy and policy["anomalies"]["approval"]))
 
 
-def asks_for_approvals(policy: Record) -> bool:
-    return bool(policy.get("approvals") or policy.get("anomalies", {}).get("approval"))
+# People and their rights.
 
 
-def roles_with(policy: Record, right: str) -> dict[str, Record]:
+def person_of(policy: Policy, account: str) -> str | None:
+    """Return the listed person who has this account. Someone with no stated account has their name as one."""
+    for name, person in policy.get("people", {}).items():
+        if person.get("account", name) == account:
+            return name
+    return None
+
+
+def roles_with(policy: Policy, right: Right) -> dict[str, Role]:
+    """Return the roles that have this right."""
     return {name: role for name, role in policy.get("roles", {}).items() if right in role.get("may", ())}
 
 
-def _own_roles(policy: Record, person: str | None, right: str) -> list[Record]:
-    held = policy.get("people", {}).get(person, {}).get("roles", ())
-    return [role for name, role in roles_with(policy, right).items() if name in held]
+def _roles_of(policy: Policy, person: str | None, right: Right) -> list[Role]:
+    people = policy.get("people", {})
+    if person is None or person not in people:
+        return []
+    return [role for name, role in roles_with(policy, right).items() if name in people[person].get("roles", ())]
 
 
-def may(policy: Record, person: str | None, right: str) -> bool:
-    """A right that no role names is everyone's, except that of overriding."""
-    return bool(_own_roles(policy, person, right)) or not (roles_with(policy, right) or right == "override")
+def may(policy: Policy, person: str | None, right: Right) -> bool:
+    """Return whether a person has a right. One that no role names is everyone's, except `override`."""
+    if roles_with(policy, right):
+        return bool(_roles_of(policy, person, right))
+    return right != "override"
 
 
-def may_use(policy: Record, user: str, name: str, agent: Record, endpoint: Record | None) -> bool:
-    used = {"agents": {name, agent["adapter"]}}
-    used |= {"models": {endpoint["model"]}, "endpoints": {agent["endpoint"], endpoint["url"]}} if endpoint else {}
-    roles = _own_roles(policy, person_of(policy, user), "run") or [{}]
-    return any(all(kind not in role or names & set(role[kind]) for kind, names in used.items()) for role in roles)
+def _role_allows(role: Role, name: str, agent: AgentSetup, endpoint: Endpoint | None) -> bool:
+    if "agents" in role and name not in role["agents"] and agent["adapter"] not in role["agents"]:
+        return False
+    if endpoint is None:
+        return True
+    if "models" in role and endpoint["model"] not in role["models"]:
+        return False
+    return "endpoints" not in role or agent["endpoint"] in role["endpoints"] or endpoint["url"] in role["endpoints"]
 
 
-def _is_kept(wanted: Record, gate: Record | None) -> bool:
-    """Whether a run's gate has the command of the policy's, and is judged by at least the same files."""
+def may_use(policy: Policy, user: str, name: str, agent: AgentSetup, endpoint: Endpoint | None) -> bool:
+    """Return whether an account may use this agent with this endpoint. One with no role that may run is not limited."""
+    roles = _roles_of(policy, person_of(policy, user), "run")
+    return not roles or any(_role_allows(role, name, agent, endpoint) for role in roles)
+
+
+# Starting a run.
+
+
+def _is_kept(wanted: Gate, gate: Gate | None) -> bool:
+    """Return whether a run's gate has the command of the policy's, and is judged by at least the same files."""
     if gate is None or gate["run"] != wanted["run"]:
         return False
     return set(wanted.get("judged_by", ())) <= set(gate.get("judged_by", ()))
 
 
-def objection(policy: Record, started: Record, user: str) -> tuple[str, str] | None:
-    """The rule that keeps this user from starting or resuming this run, and why."""
+def _has_cost_budget(policy: Policy) -> bool:
+    budgets = policy.get("budgets", {})
+    return any("cost" in budgets[scope] for scope in SCOPES if scope in budgets)
+
+
+def objection(policy: Policy, started: RunStartedBody, user: str, setup: Setup | None = None) -> tuple[str, str] | None:
+    """Return the rule that keeps this user from starting a run, and why. To resume one, pass its new `setup`."""
+    setup = setup or started
     person = person_of(policy, user)
     if not may(policy, person, "run"):
         return "roles", f"the account {user} has no role that may run"
-    for name, agent in started["agents"].items():
-        endpoint = started["endpoints"].get(agent["endpoint"])
+    for name, agent in setup["agents"].items():
+        endpoint = setup["endpoints"].get(agent["endpoint"]) if agent["endpoint"] else None
         if not may_use(policy, user, name, agent, endpoint):
             with_model = f" with {endpoint['model']} at {agent['endpoint']}" if endpoint else ""
             return "roles", f"no role of {person} may use the agent {name}{with_model}"
-        if endpoint and not endpoint["price"] and any("cost" in bound for bound in policy.get("budgets", {}).values()):
-            return "budgets", f"the endpoint {agent['endpoint']} has no price, so a budget in money could not bind"
-        if endpoint and not endpoint["price"] and policy.get("anomalies", {}).get("burn"):
-            return "anomalies", f"the endpoint {agent['endpoint']} has no price, so `burn` could never warn"
+        if endpoint and not endpoint["price"]:
+            if _has_cost_budget(policy):
+                return "budgets", f"the endpoint {agent['endpoint']} has no price, so a budget in money could not bind"
+            if "anomalies" in policy and policy["anomalies"]["burn"]:
+                return "anomalies", f"the endpoint {agent['endpoint']} has no price, so `burn` could never warn"
     gates = {gate["name"]: gate for gate in started["gates"]}
-    present = [gate["name"] for gate in (*started["gates"], *started["reviews"])]
+    present = [*gates, *(review["name"] for review in started["reviews"])]
     missing = [name for name in policy.get("required_gates", ()) if name not in present]
     missing += [gate["name"] for gate in policy.get("gates", ()) if not _is_kept(gate, gates.get(gate["name"]))]
-    return ("required_gates", f"the gate {missing[0]} is missing, or is not the policy's own") if missing else None
+    if missing:
+        return "required_gates", f"the gate {missing[0]} is missing, or is not the policy's own"
+    return None

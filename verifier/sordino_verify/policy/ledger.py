@@ -2,25 +2,24 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
+from typing import NamedTuple, assert_never
 
 from ..errors import broken
-from ..records import Policy, Record
+from ..records import ControlRecord, Policy, PolicyAdoptedBody, Record, Right, RunStarted, RunStartedBody, UsageFields
 from ..shapes import has_shape
-from . import decisions as policies
+from . import decisions
 
-# The right that it takes to write each control record.
-_RIGHTS = dict.fromkeys(("trust.granted", "key.rotated", "key.revoked", "hmac.rotated"), "administer")
-_RIGHTS |= dict.fromkeys(("content.erased", "policy.adopted", "token.issued", "token.revoked"), "administer")
-_RIGHTS |= {"content.lost": "administer", "seal": "export", "group.delivered": "run", "forge.published": "run"}
-_OF_A_RUN = ("content.erased", "content.lost", "group.delivered", "forge.published")
+NO_LIMIT = 1 << 63  # More than any number in a record.
 
 
 @dataclass(slots=True)
 class Spend:
+    """Tokens and money, as budgets count them."""
+
     tokens: int = 0
     cost: int = 0  # A call with no price adds nothing.
 
-    def add(self, reply: Record) -> None:
+    def add(self, reply: UsageFields) -> None:
         self.tokens += reply["tokens_in"] + reply["tokens_out"]
         self.cost += reply["cost"] or 0
 
@@ -28,86 +27,124 @@ class Spend:
         return Spend(self.tokens + other.tokens, self.cost + other.cost)
 
 
-def checked_policy(record: Record) -> Record:
-    policy: Record = record["policy"]
-    if not has_shape(policy, Policy) or policies.digest(policy) != record["policy_digest"]:
+class _OpenRun(NamedTuple):
+    month: str
+    user: str
+    spend: Spend
+
+
+def month_of(started: RunStarted) -> str:
+    """Return the month that a run's spending counts towards, as YYYY-MM."""
+    return started["time"][:7]
+
+
+def checked_policy(record: RunStartedBody | PolicyAdoptedBody) -> Policy:
+    """Return a record's policy, and raise unless it is well formed and has the record's digest."""
+    policy = record["policy"]
+    if not has_shape(policy, Policy) or decisions.digest(policy) != record["policy_digest"]:
         raise broken("policy", "the policy is malformed, or has another digest")
     return policy
 
 
 class Ledger:
-    """A run belongs to the month in which it began, and to the account that began it."""
+    """Follows all runs. A run belongs to the month in which it began, and to the account that began it."""
 
     def __init__(self) -> None:
-        self.site: Record = {}
+        self.site: Policy = {}
         self.seated: dict[str, int] = {}  # The runs that are under way, and how many agents each may have at work.
-        self._open: dict[str, tuple[str, str, Spend]] = {}
+        self._open: dict[str, _OpenRun] = {}
+        # What finished runs spent, by month and account.
         self._closed: defaultdict[str, defaultdict[str, Spend]] = defaultdict(lambda: defaultdict(Spend))
-        self._guarded: dict[str, Record] = {}  # The policy of each run that has roles.
-        self._known: dict[str, Record] = {}
+        self._policies_with_roles: dict[str, Policy] = {}  # By run.
+        self._policies: dict[str, Policy] = {}  # By digest, so that each is kept once.
 
-    def allows(self, policy: Record) -> bool:
-        return not self.site or policies.tighten(self.site, policy) == policy
+    def allows(self, policy: Policy) -> bool:
+        """Return whether a run's policy is at least as strict as the site's."""
+        return not self.site or decisions.tighten(self.site, policy) == policy
 
     def spending(self, month: str) -> dict[str, Spend]:
-        """By account. Each one that began a run is listed."""
+        """Return a month's spending by account. Each account that began a run is listed."""
         found = dict(self._closed[month])
-        for began, user, spend in self._open.values():
-            if began == month:
-                found[user] += spend
+        for run in self._open.values():
+            if run.month == month:
+                found[run.user] += run.spend
         return found
 
-    def free_seats(self, policy: Record, user: str, month: str) -> int:
-        """How many agents a run may have, or 0 if this user has no seat."""
+    def free_seats(self, policy: Policy, user: str, month: str) -> int:
+        """Return how many agents a new run may have, or 0 if this user has no seat."""
         seats = policy.get("seats", {})
-        if user not in self._closed[month] and len(self._closed[month]) >= seats.get("people", 1 << 63):
+        if user not in self._closed[month] and len(self._closed[month]) >= seats.get("people", NO_LIMIT):
             return 0
-        return max(0, int(seats.get("agents", 1 << 63)) - sum(self.seated.values()))
+        return max(0, seats.get("agents", NO_LIMIT) - sum(self.seated.values()))
 
-    def begin(self, started: Record) -> Spend:
-        """Returns the sum that the run's replies are to be added to."""
-        run, month, user = started["run"], started["time"][:7], started["user"]
-        self._closed[month].setdefault(user, Spend())
-        self._open[run], self.seated[run] = (month, user, Spend()), started["jobs"]
+    def begin(self, started: RunStarted) -> Spend:
+        """Take in a new run, and return the sum that its replies are to be added to."""
+        name = started["run"]
+        run = self._open[name] = _OpenRun(month_of(started), started["user"], Spend())
+        self._closed[run.month].setdefault(run.user, Spend())
+        self.seated[name] = started["jobs"]
         if "roles" in started["policy"]:
-            self._guarded[run] = self._known.setdefault(started["policy_digest"], started["policy"])
-        return self._open[run][2]
+            self._policies_with_roles[name] = self._policies.setdefault(started["policy_digest"], started["policy"])
+        return run.spend
 
     def join(self, others: "Ledger") -> None:
         """Take in a ledger of other runs."""
-        self.site, self.seated, self._open = others.site, self.seated | others.seated, self._open | others._open
+        self.site = others.site
+        self.seated = self.seated | others.seated
+        self._open = self._open | others._open
         for month, spending in others._closed.items():
             self._closed[month] |= spending
 
     def feed(self, record: Record) -> None:
-        kind, run = record["type"], record.get("run", "")
-        if kind == "run.started":
-            self.begin(record)
-        elif kind in ("model.reply", "review.reply"):
-            self._open[run][2].add(record)
-        elif kind == "run.resumed":
-            self.seated[run] = record["jobs"]
-        elif kind in ("run.paused", "run.stopped", "run.finished"):
-            self.seated.pop(run, None)
-            if kind == "run.finished":
-                month, user, spend = self._open.pop(run)
-                self._closed[month][user] += spend
-        elif kind == "policy.adopted":
-            self.site = checked_policy(record)
+        """Take in a record that changes spending, seats or the site's policy. Any other is ignored."""
+        match record["type"]:
+            case "run.started":
+                self.begin(record)
+            case "model.reply" | "review.reply":
+                self._open[record["run"]].spend.add(record)
+            case "run.resumed":
+                self.seated[record["run"]] = record["jobs"]
+            case "run.paused" | "run.stopped":
+                self.seated.pop(record["run"], None)
+            case "run.finished":
+                self.seated.pop(record["run"], None)
+                run = self._open.pop(record["run"])
+                self._closed[run.month][run.user] += run.spend
+            case "policy.adopted":
+                self.site = checked_policy(record)
 
-    def refusal(self, user: str, right: str, runs: list[str]) -> str | None:
-        """The site's policy decides where it names the right. Otherwise that of each run concerned does."""
-        own = {} if policies.roles_with(self.site, right) else {run: self._guarded.get(run, {}) for run in runs}
-        for run, policy in {"": self.site, **own}.items():
-            if not policies.may(policy, policies.person_of(policy, user), right):
-                whose = f"the policy of run {run}" if run else "the site's policy"
+    def refusal(self, user: str, right: Right, runs: list[str]) -> str | None:
+        """Return why an account may not use a right on these runs, or None if it may.
+
+        The site's policy decides where it names the right. Otherwise the policy of each run concerned does too.
+        """
+        policies = {"the site's policy": self.site}
+        if not decisions.roles_with(self.site, right):
+            policies |= {f"the policy of run {run}": self._policies_with_roles.get(run, {}) for run in runs}
+        for whose, policy in policies.items():
+            if not decisions.may(policy, decisions.person_of(policy, user), right):
                 return f"under {whose}, the account {user} has no role that may {right}"
         return None
 
-    def control(self, record: Record) -> None:
-        kind = record["type"]
-        runs = list(record["runs"]) if kind == "seal" else [record["of"]] if kind in _OF_A_RUN else []
-        if kind in _RIGHTS and (refusal := self.refusal(record["user"], _RIGHTS[kind], runs)):
+    def control(self, record: ControlRecord) -> None:
+        """Check that a control record's user had the right to write it. It must be of a known type."""
+        match record["type"]:
+            case "genesis" | "log.recovered" | "wheelhouse.audited":
+                pass
+            case "trust.granted" | "key.rotated" | "key.revoked" | "hmac.rotated" | "token.issued" | "token.revoked":
+                self._require(record["user"], "administer", [])
+            case "policy.adopted":
+                self._require(record["user"], "administer", [])
+                self.feed(record)
+            case "content.erased" | "content.lost":
+                self._require(record["user"], "administer", [record["of"]])
+            case "group.delivered" | "forge.published":
+                self._require(record["user"], "run", [record["of"]])
+            case "seal":
+                self._require(record["user"], "export", list(record["runs"]))
+            case _:
+                assert_never(record)
+
+    def _require(self, user: str, right: Right, runs: list[str]) -> None:
+        if refusal := self.refusal(user, right, runs):
             raise broken("roles", refusal)
-        if kind == "policy.adopted":
-            self.feed(record)

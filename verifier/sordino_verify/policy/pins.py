@@ -1,49 +1,76 @@
-"""A policy and its people are the appliance's word, until the auditor pins them."""
+"""Compares each run's policy and approvers with those that the auditor pinned. Otherwise the appliance chose them."""
 
+from collections.abc import Mapping, Sequence
+
+from ..core.lines import JsonObject
 from ..errors import Failure
-from ..records import Record
+from ..records import ApprovalSigned, Policy, RunStarted
 from ..result import Result
 from ..text import plural
-from ..trust import Trust
-from .decisions import digest
+from .decisions import digest, spans_runs
 
 
 class Pins:
-    def __init__(self, trust: Trust) -> None:
-        self._policies, self._approvers = trust.policies, trust.approvers
-        self._seen: dict[str, None] = {}
-        self._signatures = 0
-        self._overrides: list[Record] = []
-        self._shared = self._nameless = False
+    """`policies` are digests. `approvers` has each key's fingerprint, with its owner's names if those are pinned."""
 
-    def started(self, record: Record, site: Record) -> None:
-        """A run's policy was already found to be at least as strict as the site's, so either may be the pinned one."""
-        own, policy = record["policy_digest"], record["policy"]
+    def __init__(self, policies: Sequence[str], approvers: Mapping[str, Sequence[str]]) -> None:
+        self._policies = policies
+        self._approvers = approvers
+        self._policies_seen: dict[str, None] = {}
+        self._signatures = 0
+        self._overrides: list[JsonObject] = []
+        self._limits_span_runs = False
+        self._has_unlisted_signer = False
+
+    def started(self, record: RunStarted, site: Policy) -> None:
+        """Check a run's policy. It is known to be at least as strict as the site's, so either may be the pinned one."""
+        own = record["policy_digest"]
         if self._policies and own not in self._policies and not (site and digest(site) in self._policies):
             raise Failure("policy", f"run {record['run']} was under the policy {own}, which you did not pin")
-        self._seen[own] = None
-        self._shared |= bool(policy.get("seats") or policy.get("budgets", {}).keys() & {"person", "month"})
+        self._policies_seen[own] = None
+        if spans_runs(record["policy"]):
+            self._limits_span_runs = True
 
-    def signed(self, record: Record) -> None:
+    def signed(self, record: ApprovalSigned) -> None:
+        """Check a signer's key."""
         self._signatures += 1
-        self._nameless |= record["person"] is None  # No policy lists that key, so pinning one says nothing of it.
-        names, person = self._approvers.get(record["key"]), record["person"]
+        person = record["person"]
+        if person is None:
+            self._has_unlisted_signer = True  # No policy lists that key, so pinning a policy says nothing about it.
+        names = self._approvers.get(record["key"])
         if self._approvers and (names is None or (names and person and person not in names)):
-            raise Failure(
-                "approvers", f"you did not pin the key {record['key']}" + (f" for {person}" if person else "")
-            )
+            for_whom = f" for {person}" if person else ""
+            raise Failure("approvers", f"you did not pin the key {record['key']}{for_whom}")
         if record["decision"] == "override":
             self._overrides.append({name: record[name] for name in ("seq", "run", "task", "person", "reason")})
 
-    def report(self, unknown: str | None, hidden: int, result: Result) -> None:
-        result.facts |= {"policies": list(self._seen), "overrides": self._overrides}
-        if unknown:
-            return
-        own_word = f"the policy is the appliance's word. Pin it with --policy: {' '.join(list(self._seen)[:3])}"
-        result.note("policy", self._policies or not self._seen, "every run was under a pinned policy", own_word)
+    def facts(self) -> JsonObject:
+        """Return the keys `policies` and `overrides` of the JSON output."""
+        return {"policies": list(self._policies_seen), "overrides": self._overrides}
+
+    def report(self, hidden: bool, result: Result) -> None:
+        """Add the checks `policy`, `approvers` and `budgets`."""
+        if self._policies or not self._policies_seen:
+            result.proven("policy", "Every run was under a policy that you gave with --policy.")
+        else:
+            result.not_checkable(
+                "policy",
+                "The policy was not compared with an approved copy. Get its digest from the policy's owner, and pass "
+                f"it with --policy. The runs were under {' '.join(list(self._policies_seen)[:3])}",
+            )
         count = plural(self._signatures, "signed decision")
-        pinned = (self._policies and not self._nameless) or self._approvers or not self._signatures
-        unpinned = f"{count} by keys that the appliance chose. Pin them with --approvers"
-        result.note("approvers", pinned, f"{count}, none by a key that you did not pin", unpinned)
-        partial = "each run kept its own. Those for a person or a month, and seats, need a pack of the whole log"
-        result.note("budgets", not (hidden and self._shared), "no run went past a budget or a seat", partial)
+        if not self._signatures:
+            result.proven("approvers", "There is no signed decision.")
+        elif self._approvers or (self._policies and not self._has_unlisted_signer):
+            result.proven("approvers", f"Every signer's key is one that you pinned ({count}).")
+        else:
+            detail = f"The signers' keys were not compared with an approved list ({count})."
+            result.not_checkable("approvers", f"{detail} Pass that list with --approvers.")
+        if hidden and self._limits_span_runs:
+            result.not_checkable(
+                "budgets",
+                "Each run kept its own budgets. To check seats, and the budgets for a person or a month, ask for a "
+                "pack of the whole log.",
+            )
+        else:
+            result.proven("budgets", "No run went past a budget, or took more seats than were free.")

@@ -1,35 +1,36 @@
 """Who asked for a change, and whether the evidence shows that its approvers are other people."""
 
 from ..errors import broken
-from ..records import Record
+from ..records import Landed, Policy, RunStarted
 from ..result import Result
 from ..rules.versions import version_of
 from ..text import plural
 from .decisions import may, person_of
 
 
-def requesters_of(started: Record) -> list[str]:
+def requesters_of(started: RunStarted) -> list[str]:
     """Return the accounts that a run names as having asked for its changes, its own user first."""
     earlier = started.get("requesters", []) if version_of(started).keeps_requesters else []
     return list(dict.fromkeys([started["user"], *earlier]))
 
 
-def is_independent(policy: Record, requesters: list[str], person: str | None) -> bool:
-    """Whether the policy shows that this signer is none of the requesters.
+def is_independent(policy: Policy, requesters: list[str], person: str | None) -> bool:
+    """Return whether the policy shows that this signer is none of the requesters.
 
     An account that matches nobody could belong to any listed person, unless that person's own account is stated.
     """
     people = policy.get("people", {})
     known = [person_of(policy, account) for account in requesters]
-    if person not in people or person in known:
+    if person is None or person not in people or person in known:
         return False
     return None not in known or "account" in people[person]
 
 
-def unknown_requester(policy: Record, requesters: list[str]) -> str | None:
+def unknown_requester(policy: Policy, requesters: list[str]) -> str | None:
     """Return an account that matches nobody in the policy, and that could belong to one of its approvers."""
     people = policy.get("people", {})
-    if all("account" in person for name, person in people.items() if "key" in person and may(policy, name, "approve")):
+    approvers = [person for name, person in people.items() if "key" in person and may(policy, name, "approve")]
+    if all("account" in person for person in approvers):
         return None
     return next((account for account in requesters if person_of(policy, account) is None), None)
 
@@ -42,9 +43,10 @@ class Requesters:
         self._approved = 0
         self._unproven: list[str] = []
 
-    def begin(self, started: Record, hidden: bool) -> None:
-        """`hidden` says that a stub may stand for the run that this one retries."""
-        own, retried = requesters_of(started), (started["retries"] or {}).get("run")
+    def begin(self, started: RunStarted, hidden: bool) -> None:
+        """Check a new run's requesters. `hidden` says that a stub may stand for the run that it retries."""
+        own = requesters_of(started)
+        retried = started["retries"]["run"] if started["retries"] else None
         earlier = self._of_run.get(retried) if retried else []
         if not version_of(started).keeps_requesters:
             self._of_run[started["run"]] = None if earlier is None else list(dict.fromkeys([*own, *earlier]))
@@ -54,32 +56,35 @@ class Requesters:
         if dropped := [account for account in earlier or () if account not in own]:
             raise broken("requesters", f"{dropped[0]} asked for the run that is retried, and is no longer a requester")
         if started.get("require_independence") and (account := unknown_requester(started["policy"], own)):
-            raise broken(
-                "requesters", f"the account {account} matches nobody in the policy, and could be an approver's"
-            )
+            reason = f"the account {account} matches nobody in the policy, and could be an approver's"
+            raise broken("requesters", reason)
         self._of_run[started["run"]] = own
 
-    def doubted(self, policy: Record, landed: Record) -> list[str]:
+    def doubted(self, policy: Policy, landed: Landed) -> list[str]:
         """Return the approvers of a landing who may also have asked for it."""
         requesters = self._of_run[landed["run"]]
         return [
-            signed["person"] or signed["key"]
-            for signed in landed["approvals"]
-            if signed["decision"] == "approve"
-            and not (requesters and is_independent(policy, requesters, signed["person"]))
+            signer["person"] or signer["key"]
+            for signer in landed["approvals"]
+            if signer["decision"] == "approve"
+            and not (requesters and is_independent(policy, requesters, signer["person"]))
         ]
 
-    def landed(self, policy: Record, landed: Record) -> None:
-        if any(signed["decision"] == "approve" for signed in landed["approvals"]):
+    def landed(self, policy: Policy, landed: Landed) -> None:
+        if any(signer["decision"] == "approve" for signer in landed["approvals"]):
             self._approved += 1
             if self.doubted(policy, landed):
                 self._unproven.append(f"task {landed['task']} of run {landed['run']}")
 
     def report(self, result: Result) -> None:
+        """Add the check `independence`."""
         approved = plural(self._approved, "approved change")
-        proven = f"{approved}. By the policy's accounts, nobody approved a change that they asked for"
-        unproven = (
-            f"independence is unproven for {len(self._unproven):,} of {approved}: an approver may be the person who "
-            f"asked for the change. See {', '.join(self._unproven[:3])}"
-        )
-        result.note("independence", not self._unproven, proven, unproven)
+        if self._unproven:
+            result.not_checkable(
+                "independence",
+                f"For {len(self._unproven):,} of {approved}, an approver may be the person who asked for the change. "
+                f"See {', '.join(self._unproven[:3])}.",
+            )
+        else:
+            detail = f"By the accounts in the policy, nobody approved a change that they asked for ({approved})."
+            result.proven("independence", detail)

@@ -10,7 +10,9 @@ from nacl.exceptions import BadSignatureError
 from ..core.notes import b64, unb64
 
 _ARMOR = re.compile(rb"-----BEGIN SSH SIGNATURE-----\n([A-Za-z0-9+/=\n]+)\n-----END SSH SIGNATURE-----\n?")
-_MAGIC, _VERSION, _KIND = b"SSHSIG", b"\0\0\0\1", b"ssh-ed25519"
+_MAGIC = b"SSHSIG"
+_VERSION = b"\0\0\0\1"
+_KIND = b"ssh-ed25519"
 
 
 def _pack(*strings: bytes) -> bytes:
@@ -35,19 +37,21 @@ def _ed25519(blob: bytes, size: int) -> bytes:
 
 
 def parse_public_key(line: str) -> bytes:
-    """The 32 bytes of `ssh-ed25519 BASE64 [comment]`. Raises ValueError."""
+    """Return the 32 bytes of `ssh-ed25519 BASE64 [comment]`. Raises ValueError."""
     if not (found := re.match(r"\s*ssh-ed25519\s+(\S+)", line)):
         raise ValueError("a key has the form: ssh-ed25519 BASE64")
     return _ed25519(unb64(found[1]), 32)
 
 
 def fingerprint(key: bytes) -> str:
-    """As `ssh-keygen -l` prints it."""
+    """Return a key's fingerprint, as `ssh-keygen -l` prints it."""
     return "SHA256:" + b64(hashlib.sha256(_pack(_KIND, key)).digest()).rstrip("=")
 
 
 def verify(armored: bytes, message: bytes, namespace: str) -> bytes:
-    """The key that signed. Anyone can sign, so the caller must compare it with those it trusts. Raises ValueError."""
+    """Return the key that signed. Anyone can sign, so the caller must compare it with those it trusts. Raises
+    ValueError.
+    """
     found = _ARMOR.fullmatch(armored)
     blob = unb64(found[1].decode().replace("\n", "")) if found else b""
     if not blob.startswith(_MAGIC + _VERSION):
@@ -57,10 +61,8 @@ def verify(armored: bytes, message: bytes, namespace: str) -> bytes:
         raise ValueError(f"it was made for another purpose than {namespace}")
     if reserved or algorithm not in (b"sha256", b"sha512"):
         raise ValueError("it uses an unknown hash or extension")
-    key, signed = (
-        _ed25519(public, 32),
-        _pack(purpose, b"", algorithm, hashlib.new(algorithm.decode(), message).digest()),
-    )
+    key = _ed25519(public, 32)
+    signed = _pack(purpose, b"", algorithm, hashlib.new(algorithm.decode(), message).digest())
     try:
         crypto_sign_open(_ed25519(signature, 64) + _MAGIC + signed, key)
     except BadSignatureError:

@@ -1,111 +1,170 @@
-"""What the checks established, and what they could not, in plain words."""
+"""The sentences that say what each check established, or why it could not."""
 
 from ..core.chain import Chain
 from ..core.notes import Checkpoint
 from ..core.seals import range_in_words
-from ..records import Record
+from ..records import Landed, Record
 from ..result import Result
-from ..runs import Runs
+from ..runs import LandingCounts, Runs
 from ..text import plural
 from ..trust import Trust
 from .describe import signers
 
 
-def of_receipt(record: Record, checkpoint: Checkpoint, result: Result) -> None:
+def of_receipt(record: Landed, checkpoint: Checkpoint, result: Result) -> None:
+    """Add the checks of a valid receipt."""
     result.facts |= {"kind": "receipt", "origin": checkpoint.origin, "landed": record}
-    what = (
-        f"agent {record['agent']} with {record['model'] or 'no model'} changed {plural(len(record['files']), 'file')}"
-    )
+    who = f"agent {record['agent']} with {record['model'] or 'no model'}"
+    what = f"changed {plural(len(record['files']), 'file')}"
     where = f"task {record['task']} of run {record['run']}, commit {record['commit']}{signers(record)}"
-    result.note("receipts", True, f"record {record['seq']} of the log says that {what}: {where}")
-    result.note("rules", False, "", "a receipt holds one record. A pack of its run shows the gates and the rest")
+    result.proven("receipts", f"Record {record['seq']} of the log says that {who} {what}: {where}.")
+    result.not_checkable("rules", "A receipt holds only one record. To check the rules, ask for a pack of its run.")
     of_limits(result)
 
 
-def of_bytes(chain: Chain, trust: Trust, is_pack: bool, result: Result) -> None:
-    size, signed = chain.tree.size, chain.checkpoint.size
+def of_bytes(chain: Chain[Record], trust: Trust, is_pack: bool, result: Result) -> None:
+    """Add the checks `chain`, `tree`, `mac` and `coverage`."""
+    size = chain.tree.size
+    signed = chain.checkpoint.size
     result.facts |= {"kind": "pack" if is_pack else "folder", "origin": chain.keys.origin}
     result.facts |= {"records": size, "hidden": chain.hidden}
-    hidden = f"; stubs stand for {chain.hidden:,} more, of other runs" if chain.hidden else ""
-    result.note("chain", True, f"well formed and in order: {plural(size - chain.hidden, 'record')}{hidden}")
-    result.note("tree", True, f"the log gives the checkpoint's root, at {plural(signed, 'record')}")
-    keyless = (
-        "the HMAC key was rotated, and the file lacks the newer one" if trust.hmac_keys else "no HMAC key was given"
-    )
-    result.note("mac", chain.mac, "every shown MAC is right", f"{keyless}. It matters only after the checkpoint")
-    if chain.torn:
-        result.note("coverage", False, "", "the log ends in half a line, as it does after a crash")
-    elif size > signed:
-        tail = f"{plural(size - signed, 'record')} after the checkpoint"
-        result.note("coverage", chain.mac, f"the HMAC key covers the {tail}", f"no key covers the {tail}")
+    detail = f"Every record is well formed and in order ({plural(size - chain.hidden, 'record')})."
+    if chain.hidden:
+        detail += f" The pack has only hashes for {chain.hidden:,} more, of other runs."
+    result.proven("chain", detail)
+    result.proven("tree", f"The log's Merkle root matches the signed checkpoint ({plural(signed, 'record')}).")
+    only_the_tail = "It is needed only for records after the checkpoint."
+    if chain.mac:
+        result.proven("mac", "Every record that is shown has the right MAC.")
+    elif trust.hmac_keys:
+        result.not_checkable("mac", f"The HMAC key was rotated, and your file lacks the newer one. {only_the_tail}")
     else:
-        result.note("coverage", True, "the checkpoint covers every record")
+        result.not_checkable("mac", f"No HMAC key was given. {only_the_tail}")
+    tail = f"{plural(size - signed, 'record')} after the checkpoint"
+    if chain.torn:
+        result.not_checkable("coverage", "The log ends in half a line, as it does after a crash.")
+    elif size == signed:
+        result.proven("coverage", "The signed checkpoint covers every record.")
+    elif chain.mac:
+        result.proven("coverage", f"The HMAC key covers the {tail}.")
+    else:
+        result.not_checkable("coverage", f"No key covers the {tail}. Pass the HMAC key with --hmac-key.")
 
 
-def of_seal(seal: Record, hidden: int, result: Result) -> None:
-    shown = (
-        "the whole log"
-        if seal["scope"] == "all"
-        else f"every control record and {plural(len(seal['runs']), 'whole run')}"
-    )
-    result.note("seal", True, f"the pack shows {shown}, as of {seal['time']}")
-    span = range_in_words(seal)
-    claim = f"these are all the runs {span}" if seal["scope"] == "range" else "the stubs hide only other runs"
-    doubt = f"the appliance says that {claim}. Only a pack of the whole log proves it"
-    result.note("scope", not hidden, "nothing is hidden, and every seal in the log is true", doubt)
+def of_bytes_only(result: Result) -> None:
+    """Say that --merkle-only left the rules unchecked."""
+    result.not_checkable("rules", "With --merkle-only, only the chain, the tree and the signature are checked.")
 
 
-def _gates_passed(runs: Runs) -> str:
-    if not runs.landed:
-        return ", and nothing landed"
-    words = ", and the policy allowed each change that landed"
-    if runs.ungated:
-        words += f". NO GATE checked {runs.ungated:,} of {plural(runs.landed, 'landing')}"
-    if runs.gated:
-        words += f". {plural(runs.gated, 'landing')} passed every gate"
-    if runs.changed_tests:
-        words += f", {runs.changed_tests:,} of them only with tests that the change itself had altered"
+def of_seal(runs: Runs, result: Result) -> None:
+    """Add the checks `seal` and `scope` of a pack whose seal is valid."""
+    seal = runs.seal
+    assert seal
+    shown = "the whole log"
+    if seal["scope"] != "all":
+        shown = f"every control record and {plural(len(seal['runs']), 'whole run')}"
+    result.proven("seal", f"The pack shows {shown}, as of {seal['time']}.")
+    if not runs.has_stubs:
+        result.proven("scope", "No record is left out, and every seal in the log is true.")
+        return
+    claim = "the records that are left out belong to other runs"
+    if seal["scope"] == "range":
+        claim = f"these are all the runs {range_in_words(seal)}"
+    result.not_checkable("scope", f"The appliance says that {claim}. To check that, ask for a pack of the whole log.")
+
+
+def _about_gates(landings: LandingCounts) -> str:
+    if not landings.all:
+        return "Nothing landed."
+    words = "The policy allowed each change that landed."
+    if landings.ungated:
+        words += f" NO GATE checked {landings.ungated:,} of {plural(landings.all, 'landing')}."
+    if landings.gated:
+        words += f" {plural(landings.gated, 'landing')} passed every gate"
+        if landings.with_changed_tests:
+            words += f", {landings.with_changed_tests:,} of them only with tests that the change itself had altered"
+        words += "."
     return words
 
 
+def _about_the_unknown(runs: Runs) -> str:
+    return f"This verifier is too old for this evidence: {runs.unknown}. Use a newer verifier."
+
+
+def _of_rules(runs: Runs, result: Result) -> None:
+    if runs.unknown:
+        result.not_checkable("vocabulary", _about_the_unknown(runs))
+    else:
+        result.proven("vocabulary", "Every record is of a type that this verifier knows.")
+    result.proven("steps", "No record is missing from the middle of a run.")
+    if runs.unknown:
+        result.not_checkable("rules", _about_the_unknown(runs))
+        return
+    count = plural(len(runs.steps), "run")
+    if runs.unfinished:
+        count += f", {runs.unfinished} of them unfinished"
+    result.proven("rules", f"No rule was broken in {count}. {_about_gates(runs.landings)}")
+
+
+def _of_content(runs: Runs, result: Result) -> None:
+    content = runs.content
+    landings = plural(runs.landings.all, "landing")
+    if content.withheld or content.erased or content.lost_texts:
+        detail = f"{content.withheld:,} texts are withheld, and {content.erased:,} were erased as the log records."
+        if content.lost_texts:
+            detail = f"The log records {plural(content.lost_texts, 'text')} as LOST. {detail}"
+        result.not_checkable("content", f"{detail} The others match their digests.")
+    else:
+        result.proven("content", "Every prompt, reply, diff and output matches its digest.")
+    if runs.unknown:
+        result.not_checkable("lineage", _about_the_unknown(runs))
+    elif content.lost_commits:
+        lost = f"The log records {plural(content.lost_commits, 'commit')} as LOST."
+        result.not_checkable("lineage", f"{lost} Every other landing lists exactly the files that it changed.")
+    else:
+        files = f"{plural(runs.landings.files, 'file')} in {landings}"
+        result.proven("lineage", f"Each landing lists exactly the files that its commit changed ({files}).")
+    if owed := runs.landings.all - content.receipts:
+        detail = f"Unfinished runs have no receipts yet ({plural(owed, 'landing')}). A pack of those runs has them."
+        result.not_checkable("receipts", detail)
+    else:
+        result.proven("receipts", f"Each landing has a valid receipt ({landings}).")
+
+
 def of_meaning(runs: Runs, trust: Trust, result: Result) -> None:
-    result.facts |= {"runs": len(runs.steps), "landed": runs.landed}
-    newer, landings = f"{runs.unknown}. Use a newer verifier", plural(runs.landed, "landing")
-    result.note("vocabulary", not runs.unknown, "every record is of a type that this verifier knows", newer)
-    result.note("steps", True, "no run has a gap in its steps")
-    count = plural(len(runs.steps), "run") + (f", {runs.unfinished} of them unfinished" if runs.unfinished else "")
-    result.note("rules", not runs.unknown, f"no rule was broken in {count}{_gates_passed(runs)}", newer)
-    absent = f"{runs.withheld:,} texts are withheld and {runs.erased:,} were erased on the record; the rest match"
-    if runs.lost_texts:
-        absent = f"{plural(runs.lost_texts, 'text')} recorded as LOST; {absent}"
-    result.note(
-        "content",
-        not runs.withheld + runs.erased + runs.lost_texts,
-        "every prompt, reply, diff and output matches",
-        absent,
-    )
-    lineage = f"the files listed are those that the commits changed: {plural(runs.files, 'file')} in {landings}"
-    lost = f"{plural(runs.lost_commits, 'commit')} recorded as LOST. The files listed for the other landings are right"
-    result.note("lineage", not (runs.unknown or runs.lost_commits), lineage, newer if runs.unknown else lost)
-    owed = (
-        f"unfinished runs have no receipts yet, for {plural(runs.landed - runs.receipts, 'landing')}; a pack has them"
-    )
-    result.note("receipts", runs.receipts == runs.landed, f"one valid receipt each for {landings}", owed)
+    """Add the checks of the rules, the content, the policy and the extensions."""
+    result.facts |= {"runs": len(runs.steps), "landed": runs.landings.all}
+    _of_rules(runs, result)
+    _of_content(runs, result)
     if not runs.unknown:
         runs.reach.report(result)
-        runs.groups.report(result)
-        runs.histories.report(result)
-        runs.reuse.report(result)
+        for extension in runs.extensions:
+            extension.report(result)
         runs.requesters.report(result)
         runs.rejections.report(result)
     if unheeded := set(runs.revoked) - set(map(str, trust.revoked)):
-        advice = "Its thief could sign a history without that. Get the trust file: sordino keys public --all"
-        result.note("revocation", False, "", f"the log revokes {min(unheeded)}, and your key file does not. {advice}")
+        result.not_checkable(
+            "revocation",
+            f"The log revokes {min(unheeded)}, and your key file does not. Someone who stole that key could sign a "
+            "log without the revocation. Ask for the current trust file, from: sordino keys public --all",
+        )
+    result.facts |= runs.pins.facts()
+    if not runs.unknown:
+        runs.pins.report(runs.has_stubs, result)
+
+
+def of_manifest(members: int, result: Result) -> None:
+    """Add the check `manifest`."""
+    result.proven("manifest", f"Every file in the pack matches the signed manifest ({plural(members, 'file')}).")
 
 
 def of_limits(result: Result) -> None:
-    anchors = " and ".join(f"--{name}" for name in ("since", "witness", "repo") if name in result.anchored)
-    unanchored = "whoever holds the keys could have rewritten it. Use --since, --witness or --repo"
-    reach = f"its first {plural(max(result.anchored.values(), default=0), 'record')} agree with what {anchors} gave"
-    result.note("history", anchors, reach, unanchored)
-    result.note("time", False, "", "times are the appliance's own clock")
+    """Add the checks `history` and `time`, which say what no evidence can prove by itself."""
+    if result.anchored:
+        options = " and ".join(f"--{name}" for name in ("since", "witness", "repo") if name in result.anchored)
+        records = plural(max(result.anchored.values()), "record")
+        result.proven("history", f"The log's first {records} agree with what you gave with {options}.")
+    else:
+        detail = "Whoever holds the appliance's keys could have rewritten the log."
+        result.not_checkable("history", f"{detail} To rule that out, use --since, --witness or --repo.")
+    result.not_checkable("time", "All times come from the appliance's own clock.")

@@ -1,62 +1,81 @@
-"""What the runs could reach, and what they did."""
+"""Which servers the runs could reach, and which they did reach."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from ipaddress import ip_address, ip_network
+from typing import Literal
 
-from ..records import Record
+from ..records import Destination, Setup
 from ..result import Result
 from ..text import plural
 
+_NOT_ISOLATING = ("none", "e2b", "modal")  # Sandbox backends that only the profile `connected` allows.
+
 
 def is_inside(address: str, networks: Iterable[str]) -> bool:
+    """Return whether an address lies in one of these networks. One that cannot be read does not."""
     try:
         return any(ip_address(address) in ip_network(network) for network in networks)
     except ValueError:
         return False
 
 
-def outside_the_site(started: Record, place: Record) -> list[str]:
-    return [address for address in place["addresses"] if not is_inside(address, started["networks"])]
+def outside_the_site(setup: Setup, server: Destination) -> list[str]:
+    """Return the addresses of a server that lie outside the site's networks."""
+    return [address for address in server["addresses"] if not is_inside(address, setup["networks"])]
 
 
-def breaks_profile(started: Record) -> bool:
-    endpoints = () if started["profile"] == "connected" else started["endpoints"].values()
-    if started["profile"] != "connected" and started["sandbox"]["backend"] in ("none", "e2b", "modal"):
-        return True
-    return any(outside_the_site(started, place) for place in (*endpoints, *started["mirrors"].values()))
+def breaks_profile(setup: Setup) -> bool:
+    """Return whether a run names a server or a sandbox that its profile forbids."""
+    servers = list(setup["mirrors"].values())
+    if setup["profile"] != "connected":
+        if setup["sandbox"]["backend"] in _NOT_ISOLATING:
+            return True
+        servers += setup["endpoints"].values()
+    return any(outside_the_site(setup, server) for server in servers)
 
 
 class Reach:
+    """Counts, over all runs, the starts that were isolated and the requests to each server."""
+
     def __init__(self) -> None:
-        self._runs = self._isolated = self._confined = self._spread = 0
-        self._used: Counter[tuple[str, str, str]] = Counter()
+        self._starts = 0
+        self._isolated = 0
+        self._with_firewall = 0
+        self._on_a_cluster = 0
+        self._requests: Counter[tuple[str, str, str]] = Counter()
 
-    def begin(self, setup: Record) -> Callable[[str, str, int], None]:
-        """For each start or resumption. Returns what counts its requests, by kind and name of server."""
-        self._runs += 1
-        self._isolated += setup["canary"] == "blocked"
-        self._confined += setup["firewall"]
-        self._spread += bool(setup.get("cluster"))
+    def begin(self, setup: Setup) -> None:
+        """Count a start or a resumption of a run."""
+        self._starts += 1
+        if setup["canary"] == "blocked":
+            self._isolated += 1
+        if setup["firewall"]:
+            self._with_firewall += 1
+        if setup.get("cluster"):
+            self._on_a_cluster += 1
 
-        def used(kind: str, name: str, count: int) -> None:
-            to = setup[kind + "s"][name]
-            proxy = f"the proxy {to['proxy']}, " if to["proxy"] else ""
-            self._used[kind, to["url"], proxy + " ".join(to["addresses"])] += count
-
-        return used
+    def count(self, kind: Literal["endpoint", "mirror"], server: Destination, requests: int) -> None:
+        """Count requests that the gateway passed on to a server."""
+        addresses = " ".join(server["addresses"])
+        if server["proxy"]:
+            addresses = f"the proxy {server['proxy']}, {addresses}"
+        self._requests[kind, server["url"], addresses] += requests
 
     def report(self, result: Result) -> None:
-        used = sorted(self._used.items())
-        result.facts["reached"] = [{"kind": k, "url": url, "at": at, "requests": n} for (k, url, at), n in used]
-        reached = "; ".join(f"{kind} {url} ({at}), {plural(n, 'request')}" for (kind, url, at), n in used)
-        runs, firewall = (
-            plural(self._runs, "start") + " of a run",
-            f"A firewall confined the runner in {self._confined}",
-        )
-        blocked = f"the appliance recorded a blocked canary before each of {runs}. {firewall}"
-        blocked += f". In {self._spread}, isolation and results are also the word of workers" * bool(self._spread)
-        result.note(
-            "isolation", self._isolated == self._runs, blocked, f"only {self._isolated} of {runs} were isolated"
-        )
-        result.note("endpoints", True, f"the gateway reached {reached or 'no endpoint and no mirror'}")
+        """Add the checks `isolation` and `endpoints`."""
+        tested = f"at {self._isolated:,} of {plural(self._starts, 'run start')}, as the appliance reports."
+        if self._isolated == self._starts:
+            detail = f"The sandbox passed its network isolation test {tested}"
+            detail += f" A firewall also confined the runner at {self._with_firewall:,} of them."
+            if self._on_a_cluster:
+                detail += f" For {self._on_a_cluster:,} of them, this and the results rely on a cluster's workers too."
+            result.proven("isolation", detail)
+        else:
+            result.not_checkable("isolation", f"The sandbox passed its network isolation test only {tested}")
+        counts = sorted(self._requests.items())
+        result.facts["reached"] = [
+            {"kind": kind, "url": url, "at": at, "requests": count} for (kind, url, at), count in counts
+        ]
+        reached = "; ".join(f"{kind} {url} ({at}), {plural(count, 'request')}" for (kind, url, at), count in counts)
+        result.proven("endpoints", f"The gateway reached {reached or 'no endpoint and no mirror'}.")

@@ -4,18 +4,22 @@ Each maps (state, record type) to the next state. A pair that is not listed is i
 """
 
 from dataclasses import dataclass
-from typing import Final
+from typing import Final, Literal
 
 from .. import globs
-from ..records import Record
+from ..records import ApprovalOutcome, ApprovalSignedBody, Condition, ConfirmationGivenBody, LandedBody, TaskPlannedBody
 
 BASELINE: Final = 0  # The candidate number that stands for the tree a run started from.
 EMPTY_TREE: Final = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"  # What an artifact is a change to.
 FREE_CONFLICTS: Final = 10
-WORKER_LOST, FREE_LOSSES = "worker_lost", 3
+FREE_LOSSES: Final = 3
+WORKER_LOST: Final = "worker_lost"
 GOAL: Final = "sordino.plan"  # The task that plans a run which starts from a goal.
 
-TASK: Final = {
+TaskState = Literal["queued", "running", "waiting", "landed", "failed", "skipped", "omitted"]
+AttemptState = Literal["new", "working", "submitted", "gating", "waiting", "landing", "landed", "failed"]
+
+TASK: Final[dict[tuple[TaskState, str], TaskState]] = {
     ("queued", "attempt.started"): "running",
     ("queued", "task.failed"): "failed",
     ("queued", "task.skipped"): "skipped",
@@ -26,7 +30,7 @@ TASK: Final = {
     ("waiting", "approval.settled"): "running",
 }
 
-ATTEMPT: Final = {
+ATTEMPT: Final[dict[tuple[AttemptState, str], AttemptState]] = {
     ("new", "attempt.started"): "working",
     ("working", "model.request"): "working",
     ("working", "model.reply"): "working",
@@ -48,21 +52,22 @@ ATTEMPT: Final = {
     ("landing", "landed"): "landed",
 }
 
-SETTLED: Final = frozenset({"landed", "omitted"})
-ENDED: Final = SETTLED | {"failed", "skipped"}
+SETTLED: Final[frozenset[TaskState]] = frozenset({"landed", "omitted"})
+ENDED: Final[frozenset[TaskState]] = SETTLED | {"failed", "skipped"}
 TASK_EVENTS: Final = frozenset(kind for _, kind in TASK)
 
 
 @dataclass(slots=True)
 class Tries:
-    """A task's failed attempts. Those that were no fault of the agent's use up nothing, and escalate nothing."""
+    """Counts a task's failed attempts. One that was no fault of the agent's is not spent, and escalates nothing."""
 
-    plan: Record
+    plan: TaskPlannedBody
     spent: int = 0
     conflicts: int = 0
     losses: int = 0
 
     def fail(self, cause: str) -> None:
+        """Count an attempt that failed with this cause."""
         if cause == "conflict" and self.plan["attempts"] > 1 and self.conflicts < FREE_CONFLICTS:
             self.conflicts += 1
         elif cause == WORKER_LOST and self.losses < FREE_LOSSES:
@@ -72,21 +77,28 @@ class Tries:
 
     @property
     def left(self) -> bool:
-        return bool(self.spent < self.plan["attempts"])
+        """Whether the task may have another attempt."""
+        return self.spent < self.plan["attempts"]
 
     @property
     def agent(self) -> str:
-        return str([self.plan["agent"], *self.plan["escalation"][: self.spent]][-1])
+        """The agent whose turn it is. The last of the escalation order takes all further attempts."""
+        agents = [self.plan["agent"], *self.plan["escalation"]]
+        return agents[min(self.spent, len(agents) - 1)]
 
 
-def holds(condition: Record, landed: Record | None) -> bool:
-    """Nothing holds of a task that was omitted."""
-    paths = (file["path"] for file in landed["files"]) if landed else ()
-    return bool(landed) and any(globs.covers([condition["path"]], path) for path in paths) == condition["present"]
+def holds(condition: Condition, landed: LandedBody | None) -> bool:
+    """Return whether a condition holds for the artifact that its task landed. None holds if there is no artifact."""
+    if landed is None:
+        return False
+    present = any(globs.covers([condition["path"]], file["path"]) for file in landed["files"])
+    return present == condition["present"]
 
 
-def outcome_of(decision: Record, so_far: str | None) -> str | None:
-    """Return how a waiting change stands after an `approval.signed` or a `confirmation.given`. None if undecided."""
+def outcome_of(
+    decision: ApprovalSignedBody | ConfirmationGivenBody, so_far: ApprovalOutcome | None
+) -> ApprovalOutcome | None:
+    """Return how a waiting change stands after one more decision, or None if it is still undecided."""
     if decision["decision"] in ("reject", "decline"):
         return "rejected"
     if decision["enough"] and not so_far:

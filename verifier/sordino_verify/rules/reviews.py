@@ -1,23 +1,33 @@
 """A review is a gate that asks a model for its opinion, and never the model that wrote the change."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from ..errors import broken
-from ..records import Record
+from ..records import Endpoint, GateFinished, ReviewOpinion, ReviewReply, ReviewRequest, RunStartedBody, Setup
 from ..usage import price_of
 
 
-def model_of(started: Record, agent: str) -> str | None:
-    endpoint = started["endpoints"].get(started["agents"].get(agent, {}).get("endpoint"))
-    return str(endpoint["model"]) if endpoint else None
+def endpoint_of(setup: Setup, agent: str) -> Endpoint | None:
+    """Return an agent's endpoint, or None if the run lists no such agent, or no endpoint for it."""
+    name = setup["agents"][agent]["endpoint"] if agent in setup["agents"] else None
+    return None if name is None else setup["endpoints"].get(name)
 
 
-def reviewer_for(started: Record, gate: str, author: str) -> str | None:
-    """The first of the review's agents that has another model."""
-    own = (None, "", (model_of(started, author) or "").casefold())
-    agents = (agent for review in started["reviews"] if review["name"] == gate for agent in review["agents"])
-    return next((agent for agent in agents if (model_of(started, agent) or "").casefold() not in own), None)
+def model_of(setup: Setup, agent: str) -> str | None:
+    """Return the model of an agent's endpoint, if it has one."""
+    endpoint = endpoint_of(setup, agent)
+    return endpoint["model"] if endpoint else None
+
+
+def reviewer_for(started: RunStartedBody, gate: str, author: str) -> str | None:
+    """Return the first of a review's agents that has a model, and another than the author's."""
+    own_model = (model_of(started, author) or "").casefold()
+    agents = [agent for review in started["reviews"] if review["name"] == gate for agent in review["agents"]]
+    for agent in agents:
+        model = model_of(started, agent)
+        if model and model.casefold() != own_model:
+            return agent
+    return None
 
 
 @dataclass(slots=True)
@@ -29,43 +39,44 @@ class _Review:
 
 
 class Reviews:
-    def __init__(self, started: Record) -> None:
+    """Checks the reviews of one run."""
+
+    def __init__(self, started: RunStartedBody) -> None:
         self._started = started
         self.names = [review["name"] for review in started["reviews"]]
-        self._open: dict[tuple[int, str], _Review] = {}
+        self._open: dict[tuple[int, str], _Review] = {}  # By candidate and gate.
 
-    def feed(self, record: Record, author: str, used: Callable[[str, str, int], None]) -> None:
-        """For a gate that is running."""
-        kind, agent = record["type"], record["agent"]
-        if agent != reviewer_for(self._started, record["gate"], author):
+    def feed(self, record: ReviewRequest | ReviewReply | ReviewOpinion, author: str) -> None:
+        """Check a record of a review that is running. `author` is the agent that wrote the change."""
+        endpoint = endpoint_of(self._started, record["agent"])
+        if endpoint is None or record["agent"] != reviewer_for(self._started, record["gate"], author):
             raise broken("review", "the reviewer is not the first one listed whose model did not write the change")
         review = self._open.setdefault((record["candidate"], record["gate"]), _Review())
-        name = self._started["agents"][agent]["endpoint"]
-        endpoint = self._started["endpoints"][name]
-        if kind == "review.request":
+        if record["type"] == "review.request":
             review.requests += 1
             review.open_calls.add(review.requests)
-            used("endpoint", name, 1)
-            sound = record["call"] == review.requests
-        elif kind == "review.reply":
-            sound = record["call"] in review.open_calls
+            in_turn = record["call"] == review.requests
+        elif record["type"] == "review.reply":
+            in_turn = record["call"] in review.open_calls
             review.open_calls.discard(record["call"])
             review.answered = record["outcome"] == "complete"
             if record["cost"] != price_of(endpoint["price"], record["tokens_in"], record["tokens_out"]):
                 raise broken("cost", "the cost does not follow from the tokens and the price")
         else:
-            sound = review.answered and record["model"] == endpoint["model"]
-        if review.verdict or not sound:
-            raise broken("review", f"{kind} is out of turn, or names another model")
-        if kind == "review.opinion":
+            in_turn = review.answered and record["model"] == endpoint["model"]
+        if review.verdict or not in_turn:
+            raise broken("review", f"{record['type']} is out of turn, or names another model")
+        if record["type"] == "review.opinion":
             review.verdict = record["verdict"]
 
     def begin_again(self) -> None:
+        """Forget the reviews that were running. A resumed run starts them afresh."""
         if any(review.open_calls for review in self._open.values()):
             raise broken("review", "the run resumes with a call unanswered")
         self._open.clear()
 
-    def finish(self, finished: Record) -> None:
+    def finish(self, finished: GateFinished) -> None:
+        """Check that a review's result follows from its model's opinion."""
         review = self._open.pop((finished["candidate"], finished["gate"]), _Review())
         if review.open_calls or (finished["result"] == "passed" and review.verdict != "approve"):
             raise broken("review", "the review passes without a model's approval, or ends with a call unanswered")

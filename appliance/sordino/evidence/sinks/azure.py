@@ -20,12 +20,12 @@ class Store(Bucket):
         transport = AioHttpTransport(session=session, session_owner=False)
         client = BlobServiceClient(self.to.url, credential, transport=transport, retry_total=0)
 
-        class Lent(AzureBlobFileSystem):  # type: ignore[misc]
+        class UsesOurSession(AzureBlobFileSystem):  # type: ignore[misc]
             def do_connect(self) -> None:
                 self.service_client = client
 
         # With a key, it looks for no other credential. It can close itself only if it knows its loop.
-        return Lent(
+        return UsesOurSession(
             account_name=account, account_key=secret, max_concurrency=1, **self.options | {"asynchronous": False}
         )
 

@@ -1,4 +1,8 @@
-"""An object store, through fsspec. Each library is lent the gateway's session, and opens no other connection."""
+"""An object store, through fsspec. Each library uses the gateway's pinned session, and opens no other connection.
+
+They offer no public way to take a session or to lock an object. So s3.py, gcs.py and azure.py use private parts of
+them, and pyproject.toml allows only the releases that were tested. Run the sinks' tests before raising those bounds.
+"""
 
 import asyncio
 import logging
@@ -30,15 +34,20 @@ def _first_cause(error: BaseException | None) -> SordinoError | None:
 
 
 class Bucket(ABC):
+    """What the three kinds of object store share. It has the methods of `Sink`."""
+
     options = {"asynchronous": True, "skip_instance_cache": True, "use_listings_cache": False}
-    needs, allows = "server account secret_env", ""
+    needs = "server account secret_env"  # The settings that this kind requires.
+    allows = ""  # Those that it takes besides.
 
     def __init__(self, entry: Entry) -> None:
         entry.takes(self.needs, f"lock_days lock_content {self.allows}")
-        self.entry, self.root = entry, entry.settings.path.strip("/")
+        self.entry = entry
+        self.root = entry.settings.path.strip("/")
         if not re.fullmatch(r"[a-z0-9][a-z0-9._-]*(/\w[\w.-]*)*", self.root, re.ASCII):
             raise entry.error("path", "write it as BUCKET or BUCKET/FOLDER, in letters, digits, dots and dashes.")
-        self._secret, self.to = entry.secret(), entry.destination()
+        self._secret = entry.secret()
+        self.to = entry.destination()
         self.fs = self._run(self._open())
 
     async def _open(self) -> Any:
@@ -51,11 +60,11 @@ class Bucket(ABC):
 
     @abstractmethod
     async def connect(self, session: Session, secret: str) -> Any:
-        """Returns the file system."""
+        """Return the library's file system, set up to use this session."""
 
     @abstractmethod
     async def retain(self, path: str, until: datetime) -> datetime | None:
-        """Locks it, and returns until when the store then says that it is locked."""
+        """Lock an object, and return until when the store then says that it is locked."""
 
     async def add(self, path: str, data: bytes) -> None:
         await self.fs._pipe_file(path, data, mode="create")
@@ -64,6 +73,7 @@ class Bucket(ABC):
         await self.fs._rm_file(path)
 
     def _run(self, work: Coroutine[Any, Any, _T], *passing: type[OSError]) -> _T:
+        """Run a coroutine, and turn any error but those in `passing` into a SordinoError without the secret."""
         try:
             return asyncio.run_coroutine_threadsafe(asyncio.wait_for(work, SECONDS), get_loop()).result()
         except passing:

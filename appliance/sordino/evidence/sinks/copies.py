@@ -1,6 +1,5 @@
 """A run's content as a sink gets it: without the texts that are withheld."""
 
-import json
 from collections.abc import Iterator
 from typing import IO
 
@@ -17,25 +16,26 @@ from .segments import Piece, digest
 
 class RunCopy:
     def __init__(self, log: Log, run: str) -> None:
-        self._log, self._run, self._withholding = log, run, Withholding(log.home, run)
+        self._log = log
+        self._run = run
+        self._withholding = Withholding(log.home, run)
         self._next_record = 0
         self.reasons: dict[str, str] = {}
 
     def _take_in_records(self) -> None:
         index = self._log.view()
-        for seq, line in index.lines_of({self._run}, self._next_record):
-            if seq >= self._next_record:
-                self._withholding.feed(json.loads(line))
+        for record in index.records_of(self._run, since=self._next_record):
+            self._withholding.feed(record)
         self._next_record = index.size
 
     def _from(self, file: IO[bytes], offset: int) -> Iterator[bytes]:
         """Yield the copy's bytes from this offset on."""
         screen = self._withholding.screen
         for frame in screen.frames:
-            withheld = frame.name in self.reasons
-            size = len(encode_frame("withheld", frame.name)) if withheld else len(frame.head) + frame.size + 1
+            stand_in = encode_frame("withheld", frame.name) if frame.name in self.reasons else None
+            size = len(stand_in) if stand_in else len(frame.head) + frame.size + 1
             if offset < size:
-                yield (encode_frame("withheld", frame.name) if withheld else frame.read(file))[offset:]
+                yield (stand_in or frame.read(file))[offset:]
             offset = max(0, offset - size)
 
     def _has(self, file: IO[bytes], piece: Piece) -> bool:

@@ -1,24 +1,25 @@
 """How far a sink has come. It is a fold over that sink's segments, so its file can be deleted."""
 
-import json
 import time
 
 from sordino._verify.core.lines import MAC_SUFFIX
-from sordino.log.index import CONTROL, run_and_step
+from sordino._verify.records import ContentErased, RunFinished
+from sordino.log.scan import CONTROL, run_and_step, select
 
 from .segments import NO_SEGMENT, Piece, Segment, Strict, digest
 
 
 def runs_in(log: bytes) -> tuple[set[str], set[str], set[str]]:
-    """The runs that these lines go on with, those that they finish, and those that they erase from."""
-    touched, finished, erased = set(), set(), set()
-    for line in log.split(b"\n")[:-1]:
-        touched.add(run_and_step(line)[0])
-        if b'"type":"run.finished"' in line or b'"type":"content.erased"' in line:
-            record = json.loads(line)
-            finished |= {record["run"]} if record["type"] == "run.finished" else set()
-            erased |= {record["of"]} if record["type"] == "content.erased" else set()
-    return touched - {CONTROL}, finished, erased
+    """Return the runs that these lines belong to, those that they finish, and those that they erase from."""
+    lines = log.split(b"\n")[:-1]
+    finished = set()
+    erased = set()
+    for record in select(lines, RunFinished, ContentErased):
+        if record["type"] == "run.finished":
+            finished.add(record["run"])
+        else:
+            erased.add(record["of"])
+    return {run_and_step(line)[0] for line in lines} - {CONTROL}, finished, erased
 
 
 def digest_of_notes(files: dict[str, bytes]) -> str:
@@ -36,12 +37,17 @@ class Cursor(Strict):
     erasures_checked: bool = False  # An earlier release may have sent a killed erasure's record with the text.
 
     def take(self, segment: Segment, data: bytes) -> None:
-        self.segments, self.last, self.size = self.segments + 1, digest(data), self.size + len(segment.log)
+        """Move past a segment that the sink has. `data` is its bytes."""
+        self.segments += 1
+        self.last = digest(data)
+        self.size += len(segment.log)
         self.tail = segment.log[-MAC_SUFFIX:].hex() or self.tail
-        self.notes = digest_of_notes(segment.files) if "checkpoint" in segment.files else self.notes
+        if "checkpoint" in segment.files:
+            self.notes = digest_of_notes(segment.files)
         replaced = {piece.run for piece in segment.content if not piece.offset and self.runs.get(piece.run)}
         for piece in segment.content:
-            self.runs[piece.run] = [*(self.runs.get(piece.run, ()) if piece.offset else ()), piece]
+            earlier = self.runs.get(piece.run, []) if piece.offset else []
+            self.runs[piece.run] = [*earlier, piece]
         _, finished, erased = runs_in(segment.log)
         self.erased |= dict.fromkeys(erased | replaced, int(time.time()))
         for run in finished.difference(self.erased):

@@ -27,7 +27,8 @@ class Store:
         path = self._path(name)
         for folder in reversed(Path(name).parents):
             make_folder(self._root / folder)
-        write_file(draft := path.with_name(f".{os.urandom(8).hex()}"), data)
+        draft = path.with_name(f".{os.urandom(8).hex()}")
+        write_file(draft, data)
         try:
             draft.chmod(0o400)
             os.link(draft, path)  # Unlike a rename, this never replaces.
@@ -39,20 +40,23 @@ class Store:
         return True
 
     def read(self, name: str) -> bytes | None:
-        if not (path := self._path(name)).exists():
+        path = self._path(name)
+        if not path.exists():
             return None
         if not path.is_file() or path.stat().st_size > MAX_OBJECT:
             raise SordinoError(f"{path} is not a file of at most {MAX_OBJECT >> 20} MiB, so Sordino did not write it.")
         return path.read_bytes()
 
     def names(self, folder: str) -> list[str]:
-        return os.listdir(path) if (path := self._path(folder)).exists() else []
+        path = self._path(folder)
+        return os.listdir(path) if path.exists() else []
 
     def lock(self, name: str, until: datetime) -> None:
         raise SordinoError("a folder cannot lock its files. Remove `lock_days`.")
 
     def remove(self, name: str) -> None:
-        (path := self._path(name)).unlink(missing_ok=True)
+        path = self._path(name)
+        path.unlink(missing_ok=True)
         sync_folder(path.parent)
 
     def close(self) -> None:

@@ -41,7 +41,7 @@ class Store(Bucket):
         return Signed(project="", token="anon", endpoint_url=self.to.url, **self.options)
 
     async def add(self, path: str, data: bytes) -> None:
-        """Not as multipart, in which gcsfs ends the data with a bare LF: a last CR would be taken for part of that."""
+        """Upload an object as plain media. As multipart, gcsfs ends it with a bare LF, and a last CR would be lost."""
         bucket, _, key = path.partition("/")
         url, headers = f"{self.to.url}/upload/storage/v1/b/{bucket}/o", {"Content-Type": "application/octet-stream"}
         query = {"uploadType": "media", "name": key, "ifGenerationMatch": "0"}

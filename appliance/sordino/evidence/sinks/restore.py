@@ -16,7 +16,7 @@ def segment_count(sink: Sink, layout: Layout) -> int:
 
 
 def fetch(sink: Sink, layout: Layout, count: int, folder: Path) -> list[str]:
-    """Writes all that can be had of the first `count` segments. Returns what is wrong with the sink."""
+    """Write all that can be read of the first `count` segments into a folder. Return what is wrong with the sink."""
     runs: dict[str, list[Piece]] = {}
     previous, faults = NO_SEGMENT, []
     with (folder / "log.jsonl").open("xb") as log:
@@ -24,7 +24,8 @@ def fetch(sink: Sink, layout: Layout, count: int, folder: Path) -> list[str]:
             for number in range(count):
                 if (data := sink.read(layout.segment(number))) is None:
                     raise Damaged(f"segment {number} is missing")
-                segment, previous = Segment.parse(data, number, previous), digest(data)
+                segment = Segment.parse(data, number, previous)
+                previous = digest(data)
                 log.write(segment.log)
                 for name, body in segment.files.items():
                     store_file(folder / name, body)

@@ -1,4 +1,4 @@
-"""Amazon S3, and stores that speak as it does."""
+"""Amazon S3, and stores with the same API."""
 
 import os
 from contextlib import suppress
@@ -24,7 +24,7 @@ class Store(Bucket):
     allows = "region"
 
     async def connect(self, session: Session, secret: str) -> Any:
-        class Lent(AIOHTTPSession):  # type: ignore[misc]
+        class UsesOurSession(AIOHTTPSession):  # type: ignore[misc]
             async def _get_session(self, proxy_url: str | None) -> Session:
                 return session
 
@@ -37,7 +37,7 @@ class Store(Bucket):
             session=boto,
             client_kwargs={"region_name": settings.region or "us-east-1"},
             config_kwargs={
-                "http_session_cls": Lent,
+                "http_session_cls": UsesOurSession,
                 "proxies": {},
                 "signature_version": "s3v4",
                 "s3": {"addressing_style": "path", "use_accelerate_endpoint": False, "payload_signing_enabled": True},
@@ -68,7 +68,7 @@ class Store(Bucket):
         return held if head.get("ObjectLockMode") == "COMPLIANCE" else None
 
     async def delete(self, path: str) -> None:
-        """By version, since a bucket that has versions would otherwise only hide it."""
+        """Delete every version of an object. A bucket that has versions would otherwise only hide it."""
         bucket, _, key = path.partition("/")
         with suppress(FileNotFoundError):
             while version := (await self.fs._call_s3("head_object", Bucket=bucket, Key=key)).get("VersionId"):

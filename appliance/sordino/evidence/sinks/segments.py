@@ -65,7 +65,8 @@ class Segment:
             raise Damaged(f"segment {number} does not follow the one before: one of the two was changed")
         files, end = {}, head.log
         for name, size in head.files.items():
-            files[name] = body[end : (end := end + size)]
+            files[name] = body[end : end + size]
+            end += size
         return cls(previous, body[: head.log], files, head.content)
 
 
@@ -74,7 +75,7 @@ def digest(data: bytes) -> str:
 
 
 class Layout:
-    """Each log has folders of its own, so appliances can share a sink. The log and the content can be ruled apart."""
+    """The names in a sink. Each log has its own folders, and the store can have separate rules for log and content."""
 
     def __init__(self, origin: str) -> None:
         if not re.fullmatch("sordino/[0-9a-f]{32}", origin):

@@ -1,9 +1,7 @@
 """Brings one sink up to date. The state folder is the only queue, so an outage loses nothing."""
 
 import fcntl
-import json
 import os
-import re
 import time
 from contextlib import ExitStack, closing
 from datetime import UTC, datetime, timedelta
@@ -13,13 +11,14 @@ from pydantic import ValidationError
 
 from sordino._verify.content import withholding
 from sordino._verify.core.receipts import receipt_name
+from sordino._verify.records import ContentErased
 from sordino.errors import SordinoError
 from sordino.evidence.withholding import Withheld
 from sordino.home import make_folder, write_file
 from sordino.log import details
 from sordino.log.content import content_path
-from sordino.log.index import ERASURES
 from sordino.log.keys import Signer
+from sordino.log.scan import details_in
 from sordino.log.writer import Log
 
 from .copies import RunCopy
@@ -29,17 +28,19 @@ from .sink import MAX_OBJECT, Entry
 
 CHUNK = 8 << 20
 LATE_SECONDS = 3600  # A write that was given up on may still arrive, so each command until then looks again.
-_DETAILS = re.compile(rb'"details":"([0-9a-f]{64})"')
 _FORKED = "this log is an old backup, or a copy of it is writing too, or the sink was changed"
 
 
 class Shipper:
+    """Sends one sink what it lacks of the log."""
+
     def __init__(self, entry: Entry, home: Path, signer: Signer | None = None) -> None:
         """`signer` is the log's, where the caller has already unlocked it."""
         self._signer = signer
         self._copies: dict[str, RunCopy] = {}
         self.withheld: dict[str, list[Withheld]] = {}  # By run, for those that this shipper has sent any of.
-        self._settings, self._home = entry.settings, home
+        self._settings = entry.settings
+        self._home = home
         # A new place starts from nothing, and a lock that is turned on reaches what is there already.
         place = entry.settings.model_dump_json(include={"kind": True, "path": True, "server": {"url"}})
         place += str((bool(entry.settings.lock_days), entry.settings.lock_content))
@@ -49,7 +50,8 @@ class Shipper:
             self._layout = Layout(self._log.keys.history.origin)
             self._sink = stack.enter_context(closing(entry.open()))
             self.close = stack.pop_all().close
-        self._checked, self._purged = False, set[tuple[str, int]]()
+        self._checked = False
+        self._purged: set[tuple[str, int]] = set()
 
     def _load(self) -> Cursor:
         try:
@@ -69,7 +71,7 @@ class Shipper:
             self._sink.lock(name, datetime.now(UTC).replace(microsecond=0) + timedelta(days))
 
     def check(self) -> int:
-        """That the sink takes writes, never replaces, and still has the last segment. Returns the bytes it lacks."""
+        """Check that the sink takes writes, never replaces, and has the last segment. Return the bytes it lacks."""
         sink, marker, cursor = self._sink, self._layout.marker, self._load()
         origin = f"{self._log.keys.history.origin}\n".encode()
         if sink.create(marker, origin) and sink.create(marker, origin):
@@ -80,7 +82,7 @@ class Shipper:
         return (self._home / "log.jsonl").stat().st_size - cursor.size
 
     def push(self) -> int:
-        """Returns once the sink has all that the log had at the call. Gives the number of new segments."""
+        """Send all that the log had at the call, and return the number of new segments."""
         make_folder(self._saved.parent)
         with self._saved.with_name(f".{self._saved.name}.lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
@@ -91,13 +93,19 @@ class Shipper:
                 raise _stuck("it holds records that this log lacks: this log is an old backup")
             while not self._checked and self._adopt(cursor):
                 pass
-            self._checked, began = True, cursor.segments
-            while segment := self._next(cursor, state := self._state()):
-                if len(data := bytes(segment)) > MAX_OBJECT:
+            self._checked = True
+            began = cursor.segments
+            while True:
+                end, notes = self._state()
+                segment = self._next(cursor, end, notes)
+                if segment is None:
+                    break
+                data = bytes(segment)
+                if len(data) > MAX_OBJECT:
                     raise SordinoError(f"a segment would pass the limit of {MAX_OBJECT >> 20} MiB.")
                 if self._sink.create(self._layout.segment(cursor.segments), data):
                     self._commit(cursor, segment, data)
-                    if cursor.size == state[0]:
+                    if cursor.size == end:
                         break
                 elif not self._adopt(cursor):
                     raise SordinoError(f"segment {cursor.segments} can be neither written nor read. Check the store.")
@@ -106,12 +114,13 @@ class Shipper:
             return cursor.segments - began
 
     def _state(self) -> tuple[int, dict[str, bytes]]:
+        """Return the log's size in bytes, and its checkpoint and cosignatures by name."""
         with self._log.locked():
             notes = {"checkpoint": (self._home / "checkpoint").read_bytes(), **self._log.cosigned()}
             return (self._home / "log.jsonl").stat().st_size, notes
 
     def _adopt(self, cursor: Cursor) -> bool:
-        """The next segment may be there already: after a crash, a lost reply or a restore."""
+        """Take up the next segment if it is there already: after a crash, a lost reply or a restore."""
         if (data := self._sink.read(self._layout.segment(cursor.segments))) is None:
             return False
         try:
@@ -133,24 +142,27 @@ class Shipper:
         cursor.take(segment, data)
         self._save(cursor)
 
-    def _next(self, cursor: Cursor, state: tuple[int, dict[str, bytes]]) -> Segment | None:
-        """Content is synced before its record, and stored before its segment, so nothing refers to what is absent."""
-        end, notes = state
+    def _next(self, cursor: Cursor, end: int, notes: dict[str, bytes]) -> Segment | None:
+        """Store the next segment's content, and return that segment. Return None if the sink is up to date.
+
+        Content is synced before its record, and stored before its segment, so nothing refers to what is absent.
+        """
         if (end, digest_of_notes(notes)) == (cursor.size, cursor.notes):
             return None
         with (self._home / "log.jsonl").open("rb") as file:
             file.seek(cursor.size)
             log = file.read(min(CHUNK, end - cursor.size))
-            log += b"" if log[-1:] in b"\n" else file.readline()
+            if log and not log.endswith(b"\n"):
+                log += file.readline()
         touched, finished, erased = runs_in(log)
         files = dict(notes) if cursor.size + len(log) == end else {}
         with self._log.locked():
             records = (record for run in sorted(finished) for record in self._log.view().records_of(run))
             receipts = [receipt_name(record) for record in records if record["type"] == "landed"]
         files |= {name: (self._home / name).read_bytes() for name in receipts}
-        for name in _DETAILS.findall(log):
-            if body := details.stored_details(self._home, name.decode()):
-                files[f"{details.FOLDER}/{name.decode()}"] = body
+        for name in details_in(log):
+            if body := details.stored_details(self._home, name):
+                files[f"{details.FOLDER}/{name}"] = body
         pieces = []
         for run in sorted(touched | erased):
             pieces += self._store(run, [] if run in erased else cursor.runs.get(run, []), files)
@@ -177,12 +189,13 @@ class Shipper:
         if cursor.erasures_checked:
             return
         with self._log.locked():
-            runs = {json.loads(line)["of"] for _, line in self._log.view().lines_of({ERASURES})}
+            runs = {erasure["of"] for erasure in self._log.view().controls(ContentErased)}
         for run in sorted(run for run in runs if content_path(self._home, run).exists()):
             expected = {piece.sha256 for piece, _ in RunCopy(self._log, run).pieces([], CHUNK)}
             if not expected <= set(self._sink.names(self._layout.pieces(run))):
                 files: dict[str, bytes] = {}
-                data = bytes(segment := Segment(cursor.last, b"", files, self._store(run, [], files)))
+                segment = Segment(cursor.last, b"", files, self._store(run, [], files))
+                data = bytes(segment)
                 if not self._sink.create(self._layout.segment(cursor.segments), data):
                     return  # The next push takes up that segment, and then comes here again.
                 cursor.erased[run] = int(time.time())
@@ -191,11 +204,13 @@ class Shipper:
         self._save(cursor)
 
     def _purge(self, cursor: Cursor) -> None:
-        """Only once the pieces that replace them are in a segment. It takes those that a crash left, too."""
+        """Remove the pieces that hold erased text, and any that a crash left. Their replacements are in a segment."""
         for run, since in sorted(cursor.erased.items() - self._purged):
-            folder, kept = self._layout.pieces(run), {piece.sha256 for piece in cursor.runs.get(run, ())}
-            for name in set() if self._settings.lock_content else set(self._sink.names(folder)) - kept:
-                self._sink.remove(f"{folder}/{name}")
+            if not self._settings.lock_content:
+                folder = self._layout.pieces(run)
+                kept = {piece.sha256 for piece in cursor.runs.get(run, ())}
+                for name in set(self._sink.names(folder)) - kept:
+                    self._sink.remove(f"{folder}/{name}")
             self._purged.add((run, since))
             if time.time() > since + LATE_SECONDS:
                 del cursor.erased[run]

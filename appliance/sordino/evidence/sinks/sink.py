@@ -18,18 +18,18 @@ MAX_OBJECT = 256 << 20
 
 
 class Sink(Protocol):
-    """Names are relative, with slashes. A failure raises SordinoError or OSError."""
+    """A store of named objects. Names are relative, with slashes. A failure raises SordinoError or OSError."""
 
     def create(self, name: str, data: bytes) -> bool:
-        """Stores it whole and durably. False, with nothing changed, if the name is taken."""
+        """Store an object whole and durably. Return False, with nothing changed, if the name is taken."""
 
     def read(self, name: str) -> bytes | None: ...
 
     def names(self, folder: str) -> list[str]:
-        """The last part of each name in it."""
+        """Return the last part of each name in a folder."""
 
     def lock(self, name: str, until: datetime) -> None:
-        """Returns once the store confirms that nobody can remove this before then."""
+        """Return once the store confirms that nobody can remove this object before then."""
 
     def remove(self, name: str) -> None: ...
 
@@ -52,11 +52,13 @@ class Entry:
         return self.profile.document.error(place, message)
 
     def takes(self, needed: str, optional: str = "") -> None:
-        """Refuses a key that this kind would ignore."""
+        """Raise if the sink lacks a key in `needed`, or has one that is in neither list. Spaces separate the keys."""
         given = self.settings.model_dump(exclude={"kind", "path"}, exclude_defaults=True).keys()
-        for key in sorted(set(needed.split()) - given):
+        if missing := set(needed.split()) - given:
+            key = min(missing)
             raise self.error(key, f"a sink of kind {self.settings.kind} needs `{key}`. Add it: see docs/sinks.md.")
-        for key in sorted(given - {*needed.split(), *optional.split()}):
+        if extra := given - {*needed.split(), *optional.split()}:
+            key = min(extra)
             raise self.error(key, f"a sink of kind {self.settings.kind} has no `{key}`. Remove it.")
 
     def destination(self) -> Destination:
@@ -67,12 +69,16 @@ class Entry:
             raise self.error("server", str(error)) from None
 
     def secret(self) -> str:
-        if not (secret := os.environ.get(variable := str(self.settings.secret_env), "").strip()):
+        variable = str(self.settings.secret_env)
+        secret = os.environ.get(variable, "").strip()
+        if not secret:
             raise self.error("secret_env", f"${variable} is not set. Export the sink's secret in it.")
         return secret
 
     def open(self) -> Sink:
-        if (kind := self.settings.kind) not in (kinds := offered("sinks", __name__)):
+        kind = self.settings.kind
+        kinds = offered("sinks", __name__)
+        if kind not in kinds:
             raise self.error("kind", f"there is no kind of sink `{kind}`. {suggest(kind, sorted(kinds))}")
         sink: Sink = kinds[kind](self)
         return sink
@@ -93,8 +99,10 @@ def sordino_sinks() -> dict[str, Callable[[Entry], Sink]]:
 
 
 def entries(profile: Profile, wanted: list[str] | None = None) -> list[Entry]:
+    """Return the sinks of the site's profile, or only those that are `wanted`."""
     known = list(profile.settings.sinks)
-    for name in set(wanted or ()).difference(known):
+    if unknown := set(wanted or ()).difference(known):
+        name = min(unknown)
         remedy = suggest(name, known) if known else "Add `sinks` to it, or name it in SORDINO_PROFILE."
         raise SordinoError(f"the site's profile has no sink `{name}`. {remedy}")
     return [Entry(profile, name) for name in dict.fromkeys(wanted or known)]

@@ -14,20 +14,24 @@ from sordino.log.keys import Signer
 from .shipper import Shipper
 from .sink import Entry, entries
 
-EVERY_SECONDS, AFTER_FAULT_SECONDS, LAST_SECONDS = 2, 15, 10
+EVERY_SECONDS = 2
+AFTER_FAULT_SECONDS = 15
+LAST_SECONDS = 10  # How long a command waits for the sinks when it ends.
 FAULTS = (SordinoError, OSError, sqlite3.Error)
 
 
 class _Stream:
     def __init__(self, entry: Entry, home: Path, signer: Signer | None) -> None:
-        self.entry, self._home, self._signer = entry, home, signer
+        self.entry = entry
+        self._home = home
+        self._signer = signer
         self.withheld: dict[str, list[Withheld]] = {}
         self._shipper: Shipper | None = None
         self._mutex = threading.Lock()
         self.fault: str | None = None
 
     def push(self) -> str | None:
-        """Returns why it could not. Even opening can fail for a while, as when the name server is down."""
+        """Ship, and return why that failed, if it did. Even opening can fail for a while, as when DNS is down."""
         with self._mutex:
             try:
                 self._shipper = self._shipper or Shipper(self.entry, self._home, self._signer)
@@ -38,7 +42,8 @@ class _Stream:
             return None
 
     def follow(self, ending: threading.Event) -> None:
-        self.fault, fault = "it has not answered in time.", None
+        self.fault = "it has not answered in time."  # Until the last push returns.
+        fault = None
         while not ending.wait(AFTER_FAULT_SECONDS if fault else EVERY_SECONDS):
             fault = self.push()
         self.fault = self.push()
@@ -60,7 +65,7 @@ class Streams:
         self.notes: list[str] = []
 
     def require(self) -> None:
-        """For a policy with `require_sinks`: returns only once every sink has the log as it is now."""
+        """Return only once every sink has the log as it is now. A policy with `require_sinks` asks for that."""
         if not self._streams:
             raise SordinoError("the policy has `require_sinks`, and the site's profile names no sink. Add `sinks`.")
         for stream in self._streams:
@@ -73,15 +78,16 @@ class Streams:
             self._threads[-1].start()
 
     def close(self) -> None:
-        """Sends the rest, waits a short while for that, and leaves a note for each sink that is still behind."""
+        """Send the rest, wait a short while for that, and leave a note for each sink that is still behind."""
         if self._ending.is_set():
             return
         self._ending.set()
         deadline = time.monotonic() + LAST_SECONDS
         for thread in self._threads:
             thread.join(max(0, deadline - time.monotonic()))
-        for stream in self._streams if not self._threads else ():
-            stream.close()
+        if not self._threads:  # Otherwise each thread closes its own.
+            for stream in self._streams:
+                stream.close()
         behind = (stream for stream in self._streams if stream.fault)
         self.notes = [f"the sink {each.entry.name} is behind: {each.fault} Then run: sordino ship" for each in behind]
         withheld = {run: texts for stream in self._streams for run, texts in stream.withheld.copy().items()}

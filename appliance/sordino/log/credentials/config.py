@@ -13,12 +13,13 @@ def _entries(value: Any, seen: set[int]) -> Iterator[tuple[str, Any]]:
         seen.add(id(value))
         if isinstance(value, dict):
             yield from value.items()
-        for part in value.values() if isinstance(value, dict) else value:
+        parts = value.values() if isinstance(value, dict) else value
+        for part in parts:
             yield from _entries(part, seen)
 
 
 class ConfigSecrets:
-    """It checks nothing, so that it can read a config that a later release would refuse."""
+    """The secret values in a config's text. It checks nothing, so it can read one that a later release refuses."""
 
     def __init__(self, text: str) -> None:
         self.has_env = False

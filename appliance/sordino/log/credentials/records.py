@@ -1,7 +1,7 @@
 """Keeps credentials out of records, which can never be erased, and masks those that older records hold."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from sordino._verify.records import Record
 from sordino.errors import SordinoError
@@ -11,6 +11,7 @@ from .readings import unescaped
 from .search import credentials_in
 from .values import Values, masked
 
+R = TypeVar("R", bound=Record)
 Place = tuple[str | int, ...]
 # The types of record that hold words of a user's or an agent's choosing.
 WITH_FREE_TEXT = frozenset(
@@ -101,8 +102,9 @@ def masked_value(value: Any, *known: Values) -> Any:
     return value
 
 
-def masked_record(record: Record) -> Record:
+def masked_record(record: R) -> R:
     """Return the record for display. The result is for reading only: its digests and signatures may no longer fit."""
     if record["type"] in WITH_FREE_TEXT and place_of_credential(record) is not None:
-        return dict(masked_value(record))
+        copy: R = masked_value(record)
+        return copy
     return record

@@ -15,7 +15,7 @@ from .consistency import proof_ranges
 
 
 def request(log: Log, more_sizes: Iterable[int]) -> tuple[bytes, int]:
-    """The request, and the size that it is for. It proves growth from each size that a witness is known to hold."""
+    """Return a request to cosign, and its size. It has a proof from each size that a witness may hold."""
     with log.locked():
         checkpoint, index = log.checkpoint(), log.view()
         sizes = {*more_sizes, *(Checkpoint.parse(note).size for note in log.cosigned().values())}
@@ -36,6 +36,7 @@ def request(log: Log, more_sizes: Iterable[int]) -> tuple[bytes, int]:
 
 
 def add(log: Log, cosigned: Checkpoint, witness: VerifierKey) -> None:
+    """Check a witness's reply, and keep it beside the log."""
     with log.locked():
         index, name = log.view(), cosigned_name(witness)
         try:

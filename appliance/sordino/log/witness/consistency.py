@@ -6,7 +6,7 @@ from sordino._verify.core.tree import node_hash
 
 
 def proof_ranges(old: int, new: int) -> list[tuple[int, int]]:
-    """The ranges of leaves whose hashes make up the proof, in its order."""
+    """Return the ranges of leaves whose hashes make up the proof, in its order."""
     start, end, ranges = 0, new, []
     while old != end:
         split = start + (1 << (end - start - 1).bit_length() - 1)
@@ -22,7 +22,11 @@ def proof_ranges(old: int, new: int) -> list[tuple[int, int]]:
 
 
 def is_consistent(old: int, old_root: bytes, new: int, new_root: bytes, proof: Sequence[bytes]) -> bool:
-    if not 0 < old <= new or len(ranges := proof_ranges(old, new)) != len(proof):
+    """Return whether the proof shows that the tree of size `old` is the start of that of size `new`."""
+    if not 0 < old <= new:
+        return False
+    ranges = proof_ranges(old, new)
+    if len(ranges) != len(proof):
         return False
     first = second = old_root
     for (_, end), digest in zip(ranges, proof, strict=True):

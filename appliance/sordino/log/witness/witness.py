@@ -7,36 +7,43 @@ import time
 from collections.abc import Sequence
 from hashlib import sha256
 from pathlib import Path
+from typing import TypedDict
 
 from sordino._verify.core.keys import KeyHistory
 from sordino._verify.core.lines import parse_record, strict_object
 from sordino._verify.core.notes import COSIGNATURE, Checkpoint, Note, VerifierKey, cosigned_text, unb64
 from sordino._verify.errors import Failure
-from sordino._verify.records import check_shape
-from sordino._verify.shapes import TEXT, fields, list_of, map_of
+from sordino._verify.records import Text, check_shape
+from sordino._verify.shapes import has_shape
 from sordino.errors import SordinoError
 from sordino.home import make_folder, store_file
 from sordino.log.keyfile import KeyFile
 
 from .consistency import is_consistent
 
-_REQUEST = fields(checkpoint=TEXT, first_key=TEXT, rotations=list_of(TEXT), proofs=map_of(list_of(TEXT)))
+
+class _RequestFile(TypedDict):
+    checkpoint: Text
+    first_key: Text
+    rotations: list[Text]
+    proofs: dict[str, list[Text]]  # By the earlier size that each starts from.
 
 
 class Fork(SordinoError):
-    """The log's own key has signed a history that does not go on from the one that the witness saw."""
+    """The log's own key has signed a history that does not continue the one that the witness saw."""
 
 
 class Request:
-    """Exists only if its checkpoint is signed by the key that its own rotations lead to."""
+    """A request to cosign, whose checkpoint is signed by the key that its own rotations lead to."""
 
     def __init__(self, text: str, name: str) -> None:
         self.text = text
         try:
-            body = strict_object(text.encode())
-            if not _REQUEST.fits(body):
+            body: object = strict_object(text.encode())
+            if not has_shape(body, _RequestFile):
                 raise ValueError("a field is missing or malformed")
-            self.checkpoint, self.history = Checkpoint.parse(body["checkpoint"].encode()), KeyHistory(body["first_key"])
+            self.checkpoint = Checkpoint.parse(body["checkpoint"].encode())
+            self.history = KeyHistory(body["first_key"])
             for line in body["rotations"]:
                 record = parse_record(line.encode()) | {"type": "key.rotated"}
                 check_shape(record, None)
@@ -50,6 +57,8 @@ class Request:
 
 
 class Witness:
+    """A witness's key and memory, locked while this is open."""
+
     def __init__(self, home: Path) -> None:
         self._folder = home / "witness"
         make_folder(self._folder)
@@ -62,8 +71,12 @@ class Witness:
         self.key = VerifierKey(f"witness/{sha256(self._file.public).hexdigest()[:16]}", self._file.public, COSIGNATURE)
 
     def cosign(self, request: Request, pinned: Sequence[VerifierKey]) -> Note:
+        """Return the request's checkpoint with this witness's signature. `pinned` is used only for a log that is new to
+        it.
+        """
         new = request.checkpoint
-        signer, keys = request.history.at(new.size), request.history.keys
+        signer = request.history.at(new.size)
+        keys = request.history.keys
         path = self._folder / f"{sha256(new.origin.encode()).hexdigest()}.json"
         held = json.loads(path.read_bytes()) if path.exists() else None
         trusted = [VerifierKey.parse(held["key"])] if held else pinned
