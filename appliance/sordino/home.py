@@ -6,9 +6,19 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
+from typing import NotRequired, TypedDict
 
 _NO_LOGIN = (1 << 32) - 1
-_ACTING: ContextVar[dict[str, str] | None] = ContextVar("acting", default=None)
+
+
+class Actor(TypedDict):
+    """The record fields that say who is acting."""
+
+    user: str
+    via: NotRequired[str]  # How a server authenticated the user.
+
+
+_ACTING: ContextVar[Actor | None] = ContextVar("acting", default=None)
 
 
 def state_folder() -> Path:
@@ -29,8 +39,8 @@ def acting_for(user: str, via: str) -> Iterator[None]:
         _ACTING.reset(before)
 
 
-def actor() -> dict[str, str]:
-    """Return the record fields that say who is acting."""
+def actor() -> Actor:
+    """Return who is acting: the user whom a server authenticated, or else the login account."""
     return _ACTING.get() or {"user": user_name()}
 
 

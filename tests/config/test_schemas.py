@@ -18,7 +18,7 @@ SHIPPED = {
     "policy": "policies/*.yaml",
     "profile": "profiles/*.yaml",
     "plan": "examples/**/plan.yaml",
-    "workflow": "appliance/sordino/workflow/shipped/*.yaml",
+    "workflow": "appliance/sordino/engine/workflows/shipped/*.yaml",
     "config": "appliance/sordino/agents/roles.yaml",
 }
 

@@ -409,7 +409,8 @@ def test_a_runner_without_the_extra_says_so_and_can_borrow_another_python(site, 
         assert ran.code == 2 and "sordino[audit]" in ran.err, ran
     call = f"print(audit([('demo', '1')], Path({str(osv)!r}), python={sys.executable!r}).result)"
     assert (
-        site.call(installed / "python", "-c", f"from sordino.advisories.audit import *; {call}").out == "vulnerable\n"
+        site.call(installed / "python", "-c", f"from sordino.ops.advisories.audit import *; {call}").out
+        == "vulnerable\n"
     )
 
 

@@ -137,7 +137,10 @@ def host(tmp_path, key, python):
         return ["sh", bundle / "install.sh", "--key", f"{key}.pub", "--prefix", prefix, "--python", python, *more]
 
     def ask(expression):
-        program = f"import json; from sordino.wheelhouse.installed import *; print(json.dumps({expression}))"
+        imports = (
+            "import json; from sordino.config.release import *; from sordino.ops.wheelhouse.compare import compare"
+        )
+        program = f"{imports}; print(json.dumps({expression}))"
         ran = call(prefix / "current/runner/bin/python", "-IBc", program)
         assert ran.code == 0, ran
         return ran.json
@@ -265,7 +268,7 @@ def test_a_version_without_an_order_and_a_wheel_that_reaches_outside_are_refused
         source.describe(tmp_path)
     with zipfile.ZipFile(tmp_path / "a-1-py3-none-any.whl", "w") as archive:
         archive.writestr("../../LICENSE", "")
-    with pytest.raises(SordinoError, match="outside itself"):
+    with pytest.raises(SordinoError, match="leaves the wheel"):
         wheels._write_licences(Path(archive.filename), tmp_path / "bundle/licenses")
 
 
@@ -489,7 +492,7 @@ def test_within_a_version_the_commit_decides_what_is_older():
 
 
 def test_an_install_that_is_not_from_a_wheelhouse_has_no_manifest():
-    assert (this_install.folder(), this_install.manifest_digest(), this_install.differences()) == (None, None, [])
+    assert (this_install.folder(), this_install.manifest_digest()) == (None, None)
 
 
 def test_each_changed_missing_or_planted_file_is_noticed_and_no_other(used_host):
@@ -510,7 +513,7 @@ def test_each_changed_missing_or_planted_file_is_noticed_and_no_other(used_host)
     (release / "verifier/bin/python").symlink_to("/bin/true")
     changed += ["verifier/bin/python", *(str(path.relative_to(release)) for path in (cache, other))]
     expected = [*(f"changed: {name}" for name in changed), *(f"added: {name}" for name in added)]
-    assert set(used_host.ask("differences()")) == {*expected, f"missing: {runner}/rich/table.py"}
+    assert set(used_host.ask("compare(folder())")) == {*expected, f"missing: {runner}/rich/table.py"}
     doctor = call(used_host.prefix / "bin/sordino", "doctor", env=os.environ | {"SORDINO_HOME": f"{release}.state"})
     assert (doctor.code, f"FAILED  install: {len(expected) + 1} files differ" in doctor.out) == (2, True), doctor
 
@@ -519,11 +522,11 @@ def test_the_lists_cannot_be_edited_along_with_the_files(used_host, tmp_path):
     release = used_host.prefix / "current"
     before = digest(release / "inventory.json")
     append(release / "inventory.json")
-    assert used_host.ask("differences()") == ["unverifiable: inventory.json is changed or missing"]
+    assert used_host.ask("compare(folder())") == ["unverifiable: inventory.json is changed or missing"]
     manifest = release / "SHA256SUMS"
     manifest.write_text(manifest.read_text().replace(before, digest(release / "inventory.json")))
-    assert "does not match" in used_host.ask("differences()")[0]
+    assert "does not match" in used_host.ask("compare(folder())")[0]
     sign(manifest, make_key(tmp_path / "other"))
-    assert "not signed by a key that was pinned" in used_host.ask("differences()")[0]
+    assert "not signed by a key that was pinned" in used_host.ask("compare(folder())")[0]
     manifest.unlink()
-    assert used_host.ask("differences()") == ["unverifiable: SHA256SUMS is missing"]
+    assert used_host.ask("compare(folder())") == ["unverifiable: SHA256SUMS is missing"]

@@ -1,14 +1,13 @@
 """An agent's signed card: what program it is, with what model and rights."""
 
 import re
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 from sordino import __version__
 from sordino._verify.core.lines import JsonObject
 from sordino._verify.policy.cards import EXTENSION, base64url, header, payload, signing_input
 from sordino._verify.policy.decisions import digest
+from sordino._verify.records import Endpoint
 from sordino.log.keys import Signer
 from sordino.sandbox.installed import file_digest_hex, installed_claims
 
@@ -31,7 +30,7 @@ def program_claims(agent: Agent, repo: Path, home: Path, image: str | None = Non
 
 
 def make_card(
-    agent: Agent, program: dict[str, str], endpoint: Mapping[str, Any] | None, rights: list[str], signer: Signer
+    agent: Agent, program: dict[str, str], endpoint: Endpoint | None, rights: list[str], signer: Signer
 ) -> JsonObject:
     """Return the agent's card in the A2A format, signed."""
     settings = digest([agent.recipe.model_dump(exclude_defaults=True), agent.settings.args, agent.settings.env])

@@ -7,7 +7,7 @@ from typing import Annotated, Literal, NamedTuple
 
 from pydantic import Field
 
-from sordino._verify.core.lines import JsonObject
+from sordino._verify.records import GroupDeliver, GroupNeed
 
 from .fields import Name, Text
 from .plan import Plan, Task, check_graph
@@ -31,7 +31,7 @@ class Share(NamedTuple):
     folder: Path
     plan: Plan
     document: Document  # Its task indexes are those of this part, and its line numbers those of the whole file.
-    needs: list[JsonObject]  # What its tasks need in other repositories.
+    needs: list[GroupNeed]  # What its tasks need in other repositories.
 
 
 def is_group(document: Document) -> bool:
@@ -41,7 +41,7 @@ def is_group(document: Document) -> bool:
 def _share(group: Group, document: Document, repo: str, folder: Path) -> Share:
     repo_of = {task.id: task.repo for task in group.tasks}
     tasks: list[Task] = []
-    needs: list[JsonObject] = []
+    needs: list[GroupNeed] = []
     new_index: dict[int | str, int] = {}
     for index, task in enumerate(group.tasks):
         if task.repo != repo:
@@ -64,7 +64,7 @@ def _share(group: Group, document: Document, repo: str, folder: Path) -> Share:
     return Share(path_from(folder, group.repos[repo]), Plan(tasks=tasks), replace(document, lines=lines), needs)
 
 
-def split(document: Document, folder: Path) -> tuple[dict[str, Share], str]:
+def split(document: Document, folder: Path) -> tuple[dict[str, Share], GroupDeliver]:
     """Return each repository's part, in dependency order, and the delivery mode. Paths are relative to `folder`."""
     group = document.parse(Group)
     check_graph(group.tasks, document)

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any
 
 import pluggy
 
-from sordino._verify.core.lines import JsonObject
 from sordino._verify.policy.decisions import digest
+from sordino._verify.records import Plugin
 from sordino.errors import SordinoError
 from sordino.home import state_folder
 
@@ -56,7 +56,7 @@ def installed() -> dict[str, list["EntryPoint"]]:
     return found
 
 
-def facts(point: "EntryPoint") -> JsonObject:
+def facts(point: "EntryPoint") -> Plugin:
     """Return a plugin's package, version and digest, without running any of its code.
 
     The digest is the same wherever the same wheel is installed.
@@ -75,7 +75,7 @@ def facts(point: "EntryPoint") -> JsonObject:
     return {"package": point.dist.name, "version": point.dist.version, "digest": digest([point.value, files])}
 
 
-def _load(manager: pluggy.PluginManager, listed: str, points: list["EntryPoint"]) -> JsonObject:
+def _load(manager: pluggy.PluginManager, listed: str, points: list["EntryPoint"]) -> Plugin:
     written = re.fullmatch(r"([^@]+)(?:@sha256:([0-9a-f]{64}))?", listed)
     if not written:
         raise SordinoError("write a plugin as NAME, or as the NAME@sha256:DIGEST that `sordino plugins` prints.")
@@ -94,7 +94,7 @@ def _load(manager: pluggy.PluginManager, listed: str, points: list["EntryPoint"]
 
 
 @cache
-def _loaded() -> tuple[pluggy.PluginManager, JsonObject]:
+def _loaded() -> tuple[pluggy.PluginManager, dict[str, Plugin]]:
     profile = read_profile(state_folder(), Config(), Document(""))
     found = {}
     manager = pluggy.PluginManager(GROUP)
@@ -109,7 +109,7 @@ def _loaded() -> tuple[pluggy.PluginManager, JsonObject]:
     return manager, found
 
 
-def plugins() -> JsonObject:
+def plugins() -> dict[str, Plugin]:
     """Return the facts of each loaded plugin, for the log."""
     return _loaded()[1]
 

@@ -37,6 +37,11 @@ class Condition(Model):
             raise ValueError("give either `has` or `lacks`")
         return self
 
+    @property
+    def path(self) -> str:
+        """The pattern that the condition tests, whether for presence or for absence."""
+        return self.has or self.lacks or ""
+
 
 class SignOff(Model):
     role: Name | None = None

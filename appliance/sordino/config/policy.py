@@ -4,10 +4,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from decimal import Decimal
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, Self, cast
 
 from pydantic import AfterValidator, Field, model_validator
 
+from sordino._verify import records
 from sordino._verify.core.lines import JsonObject
 from sordino._verify.extensions.anomalies import WINDOW
 from sordino._verify.policy import ssh_signatures
@@ -168,7 +169,9 @@ class Rules(Model):
 
 @dataclass(frozen=True)
 class Policy:
-    rules: JsonObject
+    """A policy that has been read and checked. `rules` is the form that the log records."""
+
+    rules: records.Policy
     files: list[Path]  # Those that it was read from.
     # This only stops a run from starting. It is not part of the digest, since the verifier works out from `people`
     # whether each approval was independent, under any policy.
@@ -218,11 +221,11 @@ def _read(path: Path) -> tuple[JsonObject, Rules, Document]:
     return _overlaid(rules, own.as_json()), own, document
 
 
-def _has_role(person: JsonObject, roles: Iterable[str]) -> bool:
+def _has_role(person: records.Person, roles: Iterable[str]) -> bool:
     return not set(person.get("roles", ())).isdisjoint(roles)
 
 
-def _check_roles(rules: JsonObject, own: Rules, document: Document) -> None:
+def _check_roles(rules: records.Policy, own: Rules, document: Document) -> None:
     """Raise unless every role that is named exists, and every role that must approve is able to."""
     people = rules.get("people", {})
     known = list(rules.get("roles") or {role for person in people.values() for role in person.get("roles", ())})
@@ -243,13 +246,13 @@ def _check_roles(rules: JsonObject, own: Rules, document: Document) -> None:
             raise document.error(place, f"`{role}` may not approve. Add `may: [approve]` to it.")
 
 
-def _check_people(rules: JsonObject, document: Document) -> None:
+def _check_people(rules: records.Policy, document: Document) -> None:
     """Raise if two people share a key or an account, or if nobody may administer."""
     people = rules.get("people", {})
     owners: dict[tuple[str, str], str] = {}
     for name, person in people.items():
-        for field in ("key", "account"):
-            first = owners.setdefault((field, person.get(field, name)), name)
+        for field, value in (("key", person.get("key", name)), ("account", person.get("account", name))):
+            first = owners.setdefault((field, value), name)
             if first != name:
                 raise document.error(("people", name, field), f"{first} has this {field} too. Give each their own.")
     administering = roles_with(rules, "administer")
@@ -257,7 +260,7 @@ def _check_people(rules: JsonObject, document: Document) -> None:
         raise document.error(("roles",), "nobody may administer, so nobody could change this. Give someone that role.")
 
 
-def _check(rules: JsonObject, own: Rules, document: Document) -> None:
+def _check(rules: records.Policy, own: Rules, document: Document) -> None:
     _check_roles(rules, own, document)
     _check_people(rules, document)
     growth = rules.get("growth", {})
@@ -270,7 +273,8 @@ def _check(rules: JsonObject, own: Rules, document: Document) -> None:
 
 def read_policy(path: Path, site: Policy | None = None) -> Policy:
     """Read and check a policy. Under a `site` policy, the file may only make that policy stricter."""
-    rules, own, document = _read(path)
+    dumped, own, document = _read(path)
+    rules = cast(records.Policy, dumped)  # `Rules` has just validated every value.
     if site is None:
         _check(rules, own, document)
         return Policy(rules, [path], own.require_independence)
@@ -280,7 +284,7 @@ def read_policy(path: Path, site: Policy | None = None) -> Policy:
             if not _is_kept(value, merged.get(key), additive=key in (*ADDITIVE, *BOUNDS)):
                 message = f"`{key}` would loosen or replace the site's policy {site.files[0]}. Remove it."
                 raise document.error((key,), message)
-    approvals = [Approval(**rule) for rule in rules.get("approvals", ())]
+    approvals = [Approval.model_validate(rule) for rule in rules.get("approvals", ())]
     _check(merged, own.model_copy(update={"approvals": approvals}), document)
     return Policy(merged, [*site.files, path], site.require_independence or own.require_independence)
 

@@ -8,7 +8,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from sordino._verify.core.lines import JsonObject
+from sordino._verify import records
 from sordino.errors import SordinoError
 
 from .fields import Argument, Command, Name, Pattern, Seconds, Text, Variable
@@ -40,15 +40,24 @@ class Agent(Model):
         return self
 
 
+class RecordedGate(records.Gate):
+    """A gate as the log records it. The verifier ignores `timeout`, but it is part of a policy's digest."""
+
+    timeout: int
+
+
 class Gate(Model):
     name: Name
     run: Command
     timeout: Seconds = 1800
     judged_by: Annotated[list[Pattern], Field(max_length=1000)] = []
 
-    def as_json(self) -> JsonObject:
+    def as_json(self) -> RecordedGate:
         """Return the gate as the log records it. An empty `judged_by` is left out, so that digests stay stable."""
-        return self.model_dump(exclude=None if self.judged_by else {"judged_by"})
+        gate: RecordedGate = {"name": self.name, "run": self.run, "timeout": self.timeout}
+        if self.judged_by:
+            gate["judged_by"] = list(self.judged_by)
+        return gate
 
 
 class OwnGate(Gate):

@@ -10,6 +10,8 @@ from urllib.parse import SplitResult, urlsplit
 
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
+from sordino._verify import records
+
 from .fields import Line, Name, Text, Variable
 from .yamlfile import Model
 
@@ -49,7 +51,7 @@ class Price(Model):
     input: PerMillionTokens
     output: PerMillionTokens
 
-    def in_millionths(self) -> dict[str, int]:
+    def in_millionths(self) -> records.Price:
         return {"input": int(self.input * 1_000_000), "output": int(self.output * 1_000_000)}
 
 

@@ -5,6 +5,8 @@ import re
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
+from sordino._verify.records import RefusalReason
+
 from .allowed import BETAS
 from .allowlist import ObjectWithDuplicateKey, Violation, check_fields
 from .protocols import CHAT, Json, Route, offered_tools
@@ -17,7 +19,7 @@ _DATE_SUFFIX = re.compile(r"-[0-9]{4}-?[0-9]{2}-?[0-9]{2}$")
 class Refused(Exception):
     """The gateway refuses a request. The sandbox gets `status` and the message, and the log gets `reason`."""
 
-    def __init__(self, status: int, reason: str, message: str) -> None:
+    def __init__(self, status: int, reason: RefusalReason, message: str) -> None:
         super().__init__(message)
         self.status, self.reason = status, reason
 

@@ -10,6 +10,8 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any, NamedTuple
 
+from sordino._verify.records import RefusalReason
+
 # Only base64, with or without the head of a data: URL. Servers fetch whatever else they find in such a field.
 _INLINE = re.compile(r"(?:data:[\w.+/-]*(?:;[\w-]+=[\w.-]+)*;base64,)?[A-Za-z0-9+/=_\r\n-]*", re.ASCII)
 
@@ -52,7 +54,7 @@ class ObjectWithDuplicateKey(dict[str, Any]):
 class Violation(NamedTuple):
     """One reason to refuse a request. `name` is what the endpoint's `allow` would need, if that would help."""
 
-    reason: str
+    reason: RefusalReason
     name: str | None
     problem: str
 
@@ -83,7 +85,7 @@ class _Checker:
         self.is_changed = False
         self._allowed = allowed
 
-    def _report(self, reason: str, name: str, problem: str) -> None:
+    def _report(self, reason: RefusalReason, name: str, problem: str) -> None:
         if name not in self._allowed:
             self.violations.append(Violation(reason, name, problem))
 

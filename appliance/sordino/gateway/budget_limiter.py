@@ -1,14 +1,16 @@
-"""Holds a run's calls to its budgets. The rules are the verifier's; this adds what calls under way may yet spend."""
+"""Keeps a run's model calls within its budgets.
+
+The rules are the verifier's. This adds a reservation for what the calls in progress may still spend.
+"""
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import AbstractContextManager, asynccontextmanager, nullcontext
 from dataclasses import dataclass, field
-from typing import Any
 
 from sordino._verify.policy.ledger import Spend
 from sordino._verify.policy.monitor import PolicyMonitor
-from sordino._verify.records import Record
+from sordino._verify.records import Price
 from sordino._verify.usage import price_of
 
 from .protocols import Json
@@ -17,47 +19,56 @@ ASSUMED_REPLY = 32_768  # Tokens, where a request sets no limit on its reply.
 _POLL_SECONDS = 0.01
 
 
-def _strings(value: Any) -> Iterator[str]:
+def _strings(value: object) -> Iterator[str]:
+    """Yield every string in a JSON value."""
     pending = [value]
     while pending:
-        if isinstance(value := pending.pop(), str):
-            yield value
-        elif isinstance(value, list | dict):
-            pending += value.values() if isinstance(value, dict) else value
+        item = pending.pop()
+        if isinstance(item, str):
+            yield item
+        elif isinstance(item, dict):
+            pending += item.values()
+        elif isinstance(item, list):
+            pending += item
 
 
-def worst_case_spend(request: Json, size: int, price: Record | None) -> Spend:
-    """No token is shorter than a byte."""
+def worst_case_spend(request: Json, size: int, price: Price | None) -> Spend:
+    """Return the most that a request of `size` bytes can spend. No token is shorter than a byte."""
     limits = [request.get(name) for name in ("max_tokens", "max_completion_tokens", "max_output_tokens")]
     reply = max((limit for limit in limits if type(limit) is int and limit > 0), default=ASSUMED_REPLY)
-    reply *= max(1, request["n"]) if type(request.get("n")) is int else 1
+    if type(request.get("n")) is int:
+        reply *= max(1, request["n"])
     return Spend(size + reply, price_of(price, size, reply) or 0)
 
 
 @dataclass
 class BudgetLimiter:
+    """The policy checks that all of a run's gateway connections share."""
+
     conduct: PolicyMonitor
-    # While this is held, no other run can spend, and the ledger has all that they have spent.
+    # While this lock is held, no other run can spend, and the ledger has all that they have spent.
     alone: Callable[[], AbstractContextManager[None]] = nullcontext
-    scan: Callable[[str], list[str]] | None = None  # The kinds of secret in a text.
+    scan: Callable[[str], list[str]] | None = None  # Returns the kinds of secret in a text.
     _reserved: list[tuple[str, Spend]] = field(default_factory=list)
 
     def _might_exhaust(self, task: str) -> bool:
+        """Return whether a budget that is not yet used up would be, if every reservation were spent."""
         own = sum((spend for owner, spend in self._reserved if owner == task), Spend())
         others = sum((spend for owner, spend in self._reserved if owner != task), Spend())
         meters = self.conduct.meters
         return bool(meters.exhausted(task, own, others)) and not meters.exhausted(task)
 
     @asynccontextmanager
-    async def reserve(self, task: str, most: Spend) -> AsyncIterator[None]:
-        """Waits while the calls under way could use a budget up, so that only one call can pass it."""
+    async def reserve(self, task: str, reservation: Spend) -> AsyncIterator[None]:
+        """Reserve a call's worst case. Waits while other calls could use up a budget, so only one can overshoot it."""
         while "budgets" in self.conduct.policy and self._might_exhaust(task):
             await asyncio.sleep(_POLL_SECONDS)
-        self._reserved.append((task, most))
+        self._reserved.append((task, reservation))
         try:
             yield
         finally:
-            self._reserved.remove((task, most))
+            self._reserved.remove((task, reservation))
 
     async def secrets_in(self, request: Json) -> list[str]:
+        """Return the kinds of secret in a request, if the policy asks for that scan."""
         return await asyncio.to_thread(self.scan, "\n".join(_strings(request))) if self.scan else []

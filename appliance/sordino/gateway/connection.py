@@ -1,12 +1,26 @@
-"""One attempt's or gate's access to the gateway, and the records of what went through it."""
+"""One sandbox's access to the gateway, and the records of its requests."""
 
 import threading
 from collections import deque
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from typing import TypedDict, TypeGuard
 
 from sordino._verify.content.frames import SALT_LINE
-from sordino._verify.records import Record
+from sordino._verify.records import (
+    CachedReply,
+    Caller,
+    Endpoint,
+    ModelRequestBody,
+    OfAttempt,
+    OfGate,
+    OfReview,
+    Price,
+    RefusalReason,
+    ReplyFields,
+    RequestFields,
+    WarningReason,
+)
 from sordino._verify.usage import price_of
 from sordino.log.recorder import Recorder
 from sordino.log.writer import now
@@ -19,26 +33,37 @@ from .protocols import Route
 from .request_delta import shared_ends
 from .token import Token
 
-MAX_REFUSALS = 1000  # Later ones are refused and counted, so that an agent cannot fill the disk with them.
-MAX_REACHED = 100_000
+MAX_REFUSALS = 1000  # Later refusals are counted but not recorded, so that an agent cannot fill the disk with them.
+MAX_MIRROR_REQUESTS = 100_000
+MAX_FAILURES = 12  # Failed calls in a row, if the policy sets no limit. Some agents retry for ever.
 LOCAL_HOSTS = ("127.0.0.1", "localhost")
-MAX_FAILURES = 12  # In a row, where the policy sets no bound. Some agents retry for ever.
-_REMEMBERED = 4  # An agent may hold several conversations at once.
+_RECENT_REQUESTS = 4  # How many a new request is compared with. An agent may hold several conversations at once.
 
 
 @dataclass(frozen=True)
 class Upstream:
+    """A model endpoint, as the gateway calls it."""
+
     to: Destination
     model: str
-    price: Record | None
+    price: Price | None
     credential: str | None = field(repr=False)
     max_concurrent: int | None = None
-    allow: tuple[str, ...] = ()  # The fields and tools that it takes beyond the gateway's lists.
+    allow: tuple[str, ...] = ()  # Fields and tools that may be sent to it, beyond the gateway's own lists.
 
-    def describe(self) -> Record:
+    def describe(self) -> Endpoint:
         """Return its entry in a run's `endpoints`."""
-        allowance = {"allow": list(self.allow)} if self.allow else {}
-        return {**self.to.describe(), "model": self.model, "price": self.price, **allowance}
+        server = self.to.describe()
+        endpoint: Endpoint = {
+            "url": server["url"],
+            "addresses": server["addresses"],
+            "proxy": server["proxy"],
+            "model": self.model,
+            "price": self.price,
+        }
+        if self.allow:
+            endpoint["allow"] = list(self.allow)
+        return endpoint
 
     @property
     def authorization(self) -> dict[str, str]:
@@ -47,214 +72,300 @@ class Upstream:
 
 @dataclass(frozen=True)
 class Hit:
-    """An earlier exchange. Its texts are as stored, with their salts."""
+    """An exchange of an earlier run, found in the cache. Its texts are as they are stored, with their salts."""
 
-    source: Record
+    source: CachedReply
     identity: str
     shares: list[int] | None
     request: bytes
     reply: bytes
 
 
-# Takes a route, betas, a body, and by identity the number of each call that was answered so.
+# Looks a request up in the cache. It takes the route, the betas, the body, and the attempt's earlier hits as call
+# numbers by identity.
 Recall = Callable[[str, str | None, bytes, Mapping[str, int]], Hit | None]
 
 
-def _as_read(meter: Meter) -> Record:
-    """Return the fields that only some replies' records have."""
-    found = {"named_model": meter.named_model(), "ending": meter.flaw}
-    return {name: value for name, value in found.items() if value}
+class _TimedRequest(ModelRequestBody):
+    """A request with its time already set, so that the rate limit is checked against the time that is recorded."""
+
+    time: str
+
+
+class _CacheSource(TypedDict, total=False):
+    cached: CachedReply
+
+
+def _is_attempt(owner: OfAttempt | OfGate) -> TypeGuard[OfAttempt]:
+    return "attempt" in owner
+
+
+def _is_gate(owner: OfAttempt | OfGate) -> TypeGuard[OfGate]:
+    return "gate" in owner
+
+
+def _add_optional_fields(reply: ReplyFields, meter: Meter) -> None:
+    if named_model := meter.named_model():
+        reply["named_model"] = named_model
+    if flaw := meter.flaw:
+        reply["ending"] = flaw
 
 
 class GatewayConnection:
+    """The gateway's state for one attempt or one gate. `seconds` is the lifetime of its token."""
+
     def __init__(
         self,
         recorder: Recorder,
         limiter: BudgetLimiter,
-        holder: Record,
+        owner: OfAttempt | OfGate,
         upstream: Upstream | None,
         mirrors: Mapping[str, Destination],
         seconds: float,
     ) -> None:
-        """`holder` is a task and its attempt, or a candidate and its gate."""
-        self.recorder, self.limiter, self.upstream, self.mirrors = recorder, limiter, upstream, mirrors
-        self.task: str = holder.get("task", "")
-        scope = {"aud": upstream.to.url, "model": upstream.model} if upstream else {}
-        self.token = Token({"sub": "/".join(map(str, [recorder.run, *holder.values()])), **scope}, seconds)
+        self.recorder = recorder
+        self.limiter = limiter
+        self.upstream = upstream
+        self.mirrors = mirrors
+        self.task = ""  # The task that pays for the model calls. A gate's command makes none.
+        self._attempt: OfAttempt | None = None
+        self._caller: Caller = {"task": None, "attempt": None, "candidate": None, "gate": None}
+        if _is_attempt(owner):
+            self.task = owner["task"]
+            self._attempt = {"task": owner["task"], "attempt": owner["attempt"]}
+            self._caller.update({"task": owner["task"], "attempt": owner["attempt"]})
+        elif _is_gate(owner):
+            self._caller.update({"candidate": owner["candidate"], "gate": owner["gate"]})
+
+        subject = [recorder.run, *(str(value) for value in self._caller.values() if value is not None)]
+        claims = {"sub": "/".join(subject)}
+        if upstream:
+            claims |= {"aud": upstream.to.url, "model": upstream.model}
+        self.token = Token(claims, seconds)
+
         self.refusals = 0
         self.last_error: str | None = None  # Why the latest call failed, if it did.
-        self.halt = threading.Event()
-        self.tripped_by: str | None = None
+        self.halt = threading.Event()  # Set to stop the sandbox.
+        self.tripped_by: str | None = None  # The policy's limit that stopped the sandbox, if one did.
         self.recall: Recall | None = None
-        self._recalled: dict[str, int] = {}
-        self._holder = holder
-        self._calls = self._reached = self._failures = 0
+        self._cache_hits: dict[str, int] = {}
+        self._calls = 0
+        self._mirror_requests = 0
+        self._failures = 0  # In a row.
         self._unfinished: str | None = None  # What was wrong with the latest reply to a request that offered tools.
-        self._concluded = False  # Whether that reply was a final answer.
-        self._takes_tools = False
-        self._warned: set[str] = set()
-        self._recent: deque[tuple[int, bytes]] = deque(maxlen=_REMEMBERED)
+        self._has_final_answer = False  # Whether that reply was a final answer.
+        self._server_takes_tools = False
+        self._warned: set[WarningReason] = set()
+        self._recent: deque[tuple[int, bytes]] = deque(maxlen=_RECENT_REQUESTS)
 
     @property
     def local_mirrors(self) -> dict[int, str]:
-        """By port, those on the host's own loopback, which programs do not ask a proxy for."""
-        return {to.dialled[1]: name for name, to in self.mirrors.items() if to.dialled[0] in LOCAL_HOSTS}
+        """The names of the mirrors on the host's loopback, by port. Programs do not use a proxy for those."""
+        return {mirror.dialled[1]: name for name, mirror in self.mirrors.items() if mirror.dialled[0] in LOCAL_HOSTS}
 
-    def trip(self, rule: str, more: str = "") -> Refused:
-        """Ends the sandbox. Returns what to answer, should the agent still be there to hear it."""
+    def trip(self, rule: str, detail: str = "") -> Refused:
+        """Stop the sandbox because it reached a limit. Return the refusal to send, in case the agent still listens."""
         if self.tripped_by is None:
-            last = f"; {self.last_error}" if rule == "breaker.endpoint_failures" else ""
-            self.tripped_by, self.last_error = rule, f"the limit {rule} was reached{more}{last}"
-            if "attempt" in self._holder:
-                self.recorder.submit({"type": "door.tripped", **self._holder, "rule": rule})
+            if rule == "breaker.endpoint_failures":
+                detail += f"; {self.last_error}"
+            self.tripped_by = rule
+            self.last_error = f"the limit {rule} was reached{detail}"
+            if self._attempt:
+                self.recorder.submit({"type": "door.tripped", **self._attempt, "rule": rule})
             self.halt.set()
         return Refused(403, "stopped", str(self.last_error))
 
     def restart(self, brief: str) -> None:
-        self.recorder.submit({"type": "agent.restarted", **self._holder, "brief": brief})
-        self.tripped_by = self.last_error = self._unfinished = None
-        self._concluded = False
+        """Record that the agent starts again with a new brief, and let it make calls again."""
+        assert self._attempt
+        self.recorder.submit({"type": "agent.restarted", **self._attempt, "brief": brief})
+        self.tripped_by = None
+        self.last_error = None
+        self._unfinished = None
+        self._has_final_answer = False
         self.halt.clear()
 
     def record_mirror_request(self, mirror: str, target: str) -> None:
-        self._reached += 1
-        if self._reached > MAX_REACHED:
-            raise Refused(429, "too_many", f"more than {MAX_REACHED} requests to mirrors")
+        """Record a request to a mirror, or raise `Refused` if there have been too many."""
+        self._mirror_requests += 1
+        if self._mirror_requests > MAX_MIRROR_REQUESTS:
+            raise Refused(429, "too_many", f"more than {MAX_MIRROR_REQUESTS} requests to mirrors")
         stored = self.recorder.content.put(target)
-        self.recorder.submit({"type": "mirror.reached", **self._holder, "mirror": mirror, "target": stored})
+        self.recorder.submit({"type": "mirror.reached", **self._caller, "mirror": mirror, "target": stored})
 
-    def warn(self, call: int, reason: str) -> None:
+    def warn(self, call: int, reason: WarningReason) -> None:
+        """Record a warning, once for each reason."""
+        assert self._attempt
         if reason not in self._warned:
             self._warned.add(reason)
-            self.recorder.submit({"type": "door.warned", **self._holder, "call": call, "reason": reason})
+            self.recorder.submit({"type": "door.warned", **self._attempt, "call": call, "reason": reason})
 
-    def refuse(self, reason: str, target: str) -> None:
+    def refuse(self, reason: RefusalReason, target: str) -> None:
+        """Record a refused request. Too many of them stop an attempt."""
         self.refusals += 1
         if self.refusals <= MAX_REFUSALS:
             stored = self.recorder.content.put(target[:1000])
-            self.recorder.submit({"type": "door.refused", **self._holder, "reason": reason, "target": stored})
-        if "attempt" in self._holder and (rule := self.limiter.conduct.meters.flooded(self.task)):
+            self.recorder.submit({"type": "door.refused", **self._caller, "reason": reason, "target": stored})
+        if self._attempt and (rule := self.limiter.conduct.meters.flooded(self.task)):
             self.trip(rule)
 
-    def note_refused_call(self, why: str, offers_tools: bool) -> None:
+    def note_refused_call(self, cause: str, offers_tools: bool) -> None:
         """Count a refused request as a failed call, since an agent may exit 0 on it with its work half done."""
         if not self.tripped_by:
-            self.last_error, self._concluded = f"the gateway refused the request: {why}", False
+            self.last_error = f"the gateway refused the request: {cause}"
+            self._has_final_answer = False
             if offers_tools:
                 self._unfinished = self.last_error
 
     def _note_outcome(self, meter: Meter) -> None:
-        """Keep `last_error` true of the agent's work.
+        """Update `last_error` and the count of failures from a reply.
 
-        Beside the conversation that has their tools, agents make calls without any, as for a title. A good reply to
-        one of those does not finish the work, and a title that is cut short does not undo finished work.
+        Besides their main conversation, which offers tools, agents make side calls without tools, such as for a title.
+        A good reply to a side call does not finish the work, and a truncated one does not undo finished work.
         """
         complaint = None if meter.ended_well else meter.complaint()
         is_abandoned = meter.outcome == "abandoned"
-        if is_abandoned and complaint and (self._concluded or not meter.tools):
+        if is_abandoned and complaint and (self._has_final_answer or not meter.tools):
             return  # An agent that is done does not wait for a title, or for notes that it has asked for.
         if meter.tools:
-            self._takes_tools |= meter.outcome != "error"  # Where a server has none, an agent may go on without.
-            self._unfinished = complaint if self._takes_tools else None
-            self._concluded = complaint is None and not meter.calls_a_tool
-        if meter.tools or not (meter.flaw and self._concluded):
+            if meter.outcome != "error":
+                self._server_takes_tools = True
+            # If a server refuses tools altogether, the agent may continue without them.
+            self._unfinished = complaint if self._server_takes_tools else None
+            self._has_final_answer = complaint is None and not meter.calls_a_tool
+        if meter.tools or not (meter.flaw and self._has_final_answer):
             self.last_error = complaint or self._unfinished
-        if not is_abandoned:
-            # Some agents run a call that is left as text, so a row of those does not show that the endpoint is down.
-            self._failures = 0 if complaint is None or meter.flaw == "call_as_text" else self._failures + 1
-
-    def _heading(self, kind: str) -> Record:
-        return {"type": f"model.{kind}", **self._holder}
-
-    def _forbids(self, request: Record) -> str | None:
-        failing = self._failures >= self.limiter.conduct.policy.get("breaker", {}).get(
-            "endpoint_failures", MAX_FAILURES
-        )
-        return self.limiter.conduct.meters.forbids(request) or ("breaker.endpoint_failures" if failing else None)
+        if is_abandoned:
+            return
+        # Some agents run a call that is left as text, so a series of those does not show that the endpoint is down.
+        if complaint is None or meter.flaw == "call_as_text":
+            self._failures = 0
+        else:
+            self._failures += 1
 
     def request(self, route: str, betas: str | None, body: bytes, usage_asked: bool) -> int:
-        """Record a request as what it adds to an earlier one, and return its number."""
-        options = ([call, *shared_ends(earlier, body)] for call, earlier in reversed(self._recent))
-        shares = max(options, key=lambda option: option[1] + option[2], default=None)
-        own = body[shares[1] : len(body) - shares[2]] if shares else body
-        fields = {"request": self.recorder.content.put(own), "shares": shares, "usage_asked": usage_asked}
-        return self._ask(fields | {"route": route, "betas": betas}, body)
+        """Record a request as its difference from the closest recent one, and return its call number."""
+        candidates = ([call, *shared_ends(earlier, body)] for call, earlier in reversed(self._recent))
+        shares = max(candidates, key=lambda candidate: candidate[1] + candidate[2], default=None)
+        delta = body[shares[1] : len(body) - shares[2]] if shares else body
+        return self._begin_call(route, betas, body, self.recorder.content.put(delta), shares, usage_asked)
 
     def cached_reply(self, route: Route, betas: str | None, body: bytes, admitted: Admitted) -> bytes | None:
-        """The reply to an identical request of an earlier run, if there is one. Both are on the record by then."""
-        if not (self.upstream and self.recall and (hit := self.recall(route.name, betas, body, self._recalled))):
+        """Return an earlier run's reply to an identical request, after recording both. Return None if there is none."""
+        if not (self._attempt and self.upstream and self.recall):
             return None
-        meter = read_recorded(route, admitted.request, hit.reply[SALT_LINE:])
+        hit = self.recall(route.name, betas, body, self._cache_hits)
+        if hit is None:
+            return None
+        text = hit.reply[SALT_LINE:]
+        meter = read_recorded(route, admitted.request, text)
         if meter.outcome != "complete":  # Earlier versions recorded a reply with a bad ending as complete.
             return None
         content = self.recorder.content
-        fields = {"request": content.put_salted(hit.request), "shares": hit.shares, "usage_asked": admitted.usage_asked}
-        call = self._recalled[hit.identity] = self._ask(fields | {"route": route.name, "betas": betas}, body)
-        usage = {"tokens_in": 0, "tokens_out": 0, "estimated": False, "cost": price_of(self.upstream.price, 0, 0)}
-        answer = {"status": 200, "outcome": "complete", "ms": 0, "waits": 0, "reply": content.put_salted(hit.reply)}
-        answer |= _as_read(meter)
-        self.recorder.submit({**self._heading("reply"), "call": call, **usage, **answer, "cached": hit.source})
+        stored = content.put_salted(hit.request)
+        call = self._begin_call(route.name, betas, body, stored, hit.shares, admitted.usage_asked)
+        self._cache_hits[hit.identity] = call
+        fields: ReplyFields = {
+            "call": call,
+            "status": 200,
+            "outcome": "complete",
+            "tokens_in": 0,
+            "tokens_out": 0,
+            "estimated": False,
+            "cost": price_of(self.upstream.price, 0, 0),
+            "ms": 0,
+            "waits": 0,
+            "reply": content.put_salted(hit.reply),
+        }
+        _add_optional_fields(fields, meter)
+        self._record_reply(fields, {"cached": hit.source})
         if route.generates:
             self._note_outcome(meter)
-        return hit.reply[SALT_LINE:]
+        return text
 
-    def _ask(self, fields: Record, body: bytes) -> int:
+    def _begin_call(
+        self, route: str, betas: str | None, body: bytes, stored: str, shares: list[int] | None, usage_asked: bool
+    ) -> int:
+        """Record a request and return its call number, or raise `Refused` if it would break a limit."""
+        call = self._calls + 1
+        fields: RequestFields = {
+            "call": call,
+            "route": route,
+            "betas": betas,
+            "request": stored,
+            "shares": shares,
+            "usage_asked": usage_asked,
+        }
         with self.limiter.alone():
-            record = {**self._heading("request"), "time": now(), "call": self._calls + 1, **fields}
-            if rule := self._forbids(record):
-                raise self.trip(rule)
-            self.recorder.submit(record)
-        self._calls += 1
-        self._recent.append((self._calls, body))
-        return self._calls
+            self._record_request(fields)
+        self._calls = call
+        self._recent.append((call, body))
+        return call
+
+    def _record_request(self, fields: RequestFields) -> None:
+        assert self._attempt
+        request: _TimedRequest = {"type": "model.request", **self._attempt, "time": now(), **fields}
+        monitor = self.limiter.conduct
+        if rule := monitor.meters.forbids(request):
+            raise self.trip(rule)
+        if self._failures >= monitor.policy.get("breaker", {}).get("endpoint_failures", MAX_FAILURES):
+            raise self.trip("breaker.endpoint_failures")
+        self.recorder.submit(request)
+
+    def _record_reply(self, fields: ReplyFields, source: _CacheSource) -> None:
+        assert self._attempt
+        self.recorder.submit({"type": "model.reply", **self._attempt, **fields, **source})
 
     def reply(self, call: int, meter: Meter) -> None:
+        """Record the reply to a call, and any warnings that it causes."""
         assert self.upstream
-        outcome = meter.outcome
         tokens_in, tokens_out, estimated = meter.usage()
         if meter.route.generates and not self.tripped_by:
             self._note_outcome(meter)
-        self.recorder.submit(
-            {
-                **self._heading("reply"),
-                "call": call,
-                "status": meter.status,
-                "outcome": outcome,
-                "tokens_in": tokens_in,
-                "tokens_out": tokens_out,
-                "estimated": estimated,
-                "cost": price_of(self.upstream.price, tokens_in, tokens_out),
-                "ms": meter.elapsed_ms(),
-                "waits": meter.waits,
-                "reply": self.recorder.content.put(bytes(meter.body) or meter.fault or b""),
-                **_as_read(meter),
-            }
-        )
-        if tokens_in >= self.limiter.conduct.policy.get("growth", {}).get("warn", 1 << 63):
+        fields: ReplyFields = {
+            "call": call,
+            "status": meter.status,
+            "outcome": meter.outcome,
+            "tokens_in": tokens_in,
+            "tokens_out": tokens_out,
+            "estimated": estimated,
+            "cost": price_of(self.upstream.price, tokens_in, tokens_out),
+            "ms": meter.elapsed_ms(),
+            "waits": meter.waits,
+            "reply": self.recorder.content.put(bytes(meter.body) or meter.fault or b""),
+        }
+        _add_optional_fields(fields, meter)
+        self._record_reply(fields, {})
+        monitor = self.limiter.conduct
+        warn_at = monitor.policy.get("growth", {}).get("warn")
+        if warn_at is not None and tokens_in >= warn_at:
             self.warn(call, "growth")
-        if (anomalies := self.limiter.conduct.anomalies) and anomalies.is_burning(self.task):
+        if monitor.anomalies and monitor.anomalies.is_burning(self.task):
             self.warn(call, "burn")
         if meter.prompt_was_cut():
             self.warn(call, "prompt_cut")
 
 
 class ReviewConnection(GatewayConnection):
-    """A gate's door to a model. `review` holds the fields that each of its records starts with."""
+    """The gateway's state for a review gate, whose calls are recorded as `review.request` and `review.reply`."""
 
     def __init__(
-        self, recorder: Recorder, limiter: BudgetLimiter, review: Record, upstream: Upstream, seconds: float
+        self, recorder: Recorder, limiter: BudgetLimiter, review: OfReview, upstream: Upstream, seconds: float
     ) -> None:
-        super().__init__(
-            recorder, limiter, {name: review[name] for name in ("candidate", "gate")}, upstream, {}, seconds
-        )
-        self.task, self._review = review["task"], review
+        gate: OfGate = {"candidate": review["candidate"], "gate": review["gate"]}
+        super().__init__(recorder, limiter, gate, upstream, {}, seconds)
+        self.task = review["task"]
+        self._review = review
 
-    def _heading(self, kind: str) -> Record:
-        return {"type": f"review.{kind}", **self._review}
+    def _record_request(self, fields: RequestFields) -> None:
+        if rule := self.limiter.conduct.meters.stops_review(self.task):
+            raise self.trip(rule)
+        self.recorder.submit({"type": "review.request", **self._review, **fields})
 
-    def _forbids(self, request: Record) -> str | None:
-        return self.limiter.conduct.meters.stops_review(self.task)
+    def _record_reply(self, fields: ReplyFields, source: _CacheSource) -> None:
+        self.recorder.submit({"type": "review.reply", **self._review, **fields})
 
-    def warn(self, call: int, reason: str) -> None:
+    def warn(self, call: int, reason: WarningReason) -> None:
+        """Fail the review if its prompt was truncated. Other warnings apply only to attempts."""
         if reason == "prompt_cut":
             self.last_error = "the server cut the prompt, so the model has not read the whole diff"

@@ -8,7 +8,7 @@ import ssl
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
-from sordino._verify.core.lines import JsonObject
+from sordino._verify import records
 from sordino._verify.rules.isolation import is_inside
 from sordino._verify.text import decode_saved
 from sordino.config.profile import Profile
@@ -40,7 +40,8 @@ class Destination:
         """The host and port that we connect to."""
         return host_and_port(self.proxy or self.url)
 
-    def describe(self) -> JsonObject:
+    def describe(self) -> records.Destination:
+        """Return it as the log records it, without any password of the proxy."""
         proxy = self.proxy and urlsplit(self.proxy).netloc.rpartition("@")[2]
         return {"url": self.url, "addresses": list(self.addresses), "proxy": proxy}
 

@@ -10,6 +10,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from sordino._verify.records import ReplyEnding
+
 # Each protocol's words for a turn that the model itself ended, and those of TGI and Together.
 GOOD_ENDINGS = {"stop", "end_turn", "stop_sequence", "completed", "eos", "eos_token"}
 CALLED = {"tool_calls", "function_call", "tool_use"}
@@ -35,7 +37,7 @@ CALL_AS_TEXT = re.compile(
     re.VERBOSE | re.MULTILINE,
 )
 
-EXPLANATIONS = {
+EXPLANATIONS: dict[ReplyEnding, str] = {
     "length": "it was cut off at its token limit. Raise the agent's limit, or the server's context size",
     "stopped": "the server ended it with `{reason}`",
     "no_reason": "the server did not say why it ended",
@@ -68,7 +70,7 @@ class Answer:
     def bad_reason(self) -> str | None:
         return next((reason for reason in self.reasons if reason.lower() not in GOOD_ENDINGS | CALLED), None)
 
-    def flaw(self, tools: Mapping[str, Any]) -> str | None:
+    def flaw(self, tools: Mapping[str, Any]) -> ReplyEnding | None:
         """Return what is wrong with the ending, or None if it is good. `tools` are those that the request offered."""
         if reason := self.bad_reason:
             return "length" if reason in _TOKEN_LIMIT_REASONS else "stopped"

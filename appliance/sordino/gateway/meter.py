@@ -5,6 +5,7 @@ import math
 import time
 from typing import Any
 
+from sordino._verify.records import ReplyEnding, ReplyOutcome
 from sordino.log.credentials.records import holds_credential
 
 from .endings import EXPLANATIONS
@@ -90,7 +91,7 @@ class Meter:
         return self.status is not None and self.status < 300
 
     @property
-    def flaw(self) -> str | None:
+    def flaw(self) -> ReplyEnding | None:
         """What is wrong with the ending of a reply that arrived without an error, if anything is."""
         parsed = self._parsed
         # An agent may disconnect as soon as it sees the stop reason, so that also counts as the end.
@@ -123,7 +124,7 @@ class Meter:
         return "".join(char if char.isprintable() else "?" for char in named[0][:MAX_MODEL_NAME])
 
     @property
-    def outcome(self) -> str:
+    def outcome(self) -> ReplyOutcome:
         if self.flaw:
             return "incomplete"
         has_no_error = not (self._parsed.error or self.fault)

@@ -1,22 +1,41 @@
-"""Bearer tokens for the server. A record issues each one, and its details hold the hash, the owner and the end."""
+"""Bearer tokens for the server. A record issues each one, and its details file holds the hash, owner and expiry."""
 
-import json
 import secrets
 from datetime import UTC, datetime, timedelta
 from hashlib import sha256
+from typing import Literal, TypedDict
 
-from sordino._verify.records import Record
+from sordino._verify.records import TokenIssued, TokenIssuedBody, TokenRevoked, TokenScope
 from sordino.errors import SordinoError
 from sordino.home import user_name
 from sordino.log.credentials.records import refuse_credentials
 from sordino.log.details import set_aside, with_details
-from sordino.log.index import CONTROL
 from sordino.log.ledger_reader import require
 from sordino.log.writer import Log, now
 
+TokenState = Literal["valid", "expired", "revoked"]
+_ID_LENGTH = 12  # A token's id is the start of its hash.
+
+
+class _TokenFacts(TypedDict):
+    token: str  # Its id.
+    account: str
+    scope: TokenScope
+    expires: str
+    user: str  # Who issued it.
+    time: str
+
+
+class Token(_TokenFacts):
+    revoked: bool
+
+
+class ListedToken(_TokenFacts):
+    state: TokenState
+
 
 def digest_of(secret: str) -> str:
-    """No salt and no stretching: a token has 256 random bits, so its hash gives nothing away."""
+    """Return a token's hash. It needs no salt or stretching, because a token has 256 random bits."""
     return sha256(secret.encode(errors="replace")).hexdigest()
 
 
@@ -25,62 +44,89 @@ def new_secret() -> str:
 
 
 def in_seconds(seconds: int) -> str:
+    """Return the time that many seconds from now, in the log's format."""
     return (datetime.now(UTC) + timedelta(seconds=seconds)).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
-def state_of(token: Record) -> str:
-    return "revoked" if token.get("revoked") else "expired" if token["expires"] <= now() else "valid"
+def state_of(token: Token) -> TokenState:
+    if token["revoked"]:
+        return "revoked"
+    return "expired" if token["expires"] <= now() else "valid"
+
+
+def _facts(source: TokenIssued | Token) -> _TokenFacts:
+    return {
+        "token": source["token"],
+        "account": source["account"],
+        "scope": source["scope"],
+        "expires": source["expires"],
+        "user": source["user"],
+        "time": source["time"],
+    }
 
 
 class Tokens:
-    """A fold over the control records."""
+    """Every token that the log has issued, by its hash."""
 
     def __init__(self) -> None:
-        self.by_digest: dict[str, Record] = {}
-        self._size, self._root = 0, b""
+        self.by_digest: dict[str, Token] = {}
+        self._size = 0
+        self._root = b""
 
     def catch_up(self, log: Log) -> None:
+        """Read the records since the last call. If the log has been replaced, read all of it again."""
         with log.locked():
             index = log.view()
-            goes_on = 0 < self._size <= index.size and index.root(self._size) == self._root
-            found, start = (dict(self.by_digest), self._size) if goes_on else ({}, 0)
-            for seq, line in index.lines_of({CONTROL}, start):
-                if seq >= start and b'"type":"token.' in line[:100]:
-                    record = with_details(log.home, json.loads(line))
-                    if record["type"] == "token.issued":
-                        if "sha256" in record:  # A token whose details are lost opens nothing.
-                            found[record["sha256"]] = record
-                    else:
-                        found |= {
-                            key: t | {"revoked": True} for key, t in found.items() if t["token"] == record["token"]
-                        }
-            self.by_digest, self._size, self._root = found, index.size, index.root(index.size)
+            is_same_log = 0 < self._size <= index.size and index.root(self._size) == self._root
+            # Other threads read `by_digest` without a lock, so a copy is changed and then swapped in.
+            tokens = dict(self.by_digest) if is_same_log else {}
+            for record in index.controls(TokenIssued, TokenRevoked, since=self._size if is_same_log else 0):
+                if record["type"] == "token.issued":
+                    issued = with_details(log.home, record)
+                    if "sha256" in issued:  # A token whose details are lost gives no access.
+                        tokens[issued["sha256"]] = {**_facts(issued), "revoked": False}
+                else:
+                    for digest, token in list(tokens.items()):
+                        if token["token"] == record["token"]:
+                            tokens[digest] = {**token, "revoked": True}
+            self.by_digest = tokens
+            self._size = index.size
+            self._root = index.root(index.size)
 
 
-def listed(log: Log) -> list[Record]:
-    (tokens := Tokens()).catch_up(log)
-    shown = ("token", "account", "scope", "expires", "user", "time")
-    return [{name: each[name] for name in shown} | {"state": state_of(each)} for each in tokens.by_digest.values()]
+def listed(log: Log) -> list[ListedToken]:
+    tokens = Tokens()
+    tokens.catch_up(log)
+    return [{**_facts(token), "state": state_of(token)} for token in tokens.by_digest.values()]
 
 
-def issue(log: Log, account: str, scope: str, seconds: int) -> tuple[str, Record]:
+def issue(log: Log, account: str, scope: TokenScope, seconds: int) -> tuple[str, TokenIssuedBody]:
+    """Issue a token. Return its secret, which is stored nowhere, and its record with all details."""
     require(log, "administer")
     refuse_credentials(account, "the account")
-    digest = digest_of(secret := new_secret())
-    record = {"type": "token.issued", "token": digest[:12], "sha256": digest, "account": account, "scope": scope}
-    record |= {"expires": in_seconds(seconds), "user": user_name()}
+    secret = new_secret()
+    digest = digest_of(secret)
+    record: TokenIssuedBody = {
+        "type": "token.issued",
+        "token": digest[:_ID_LENGTH],
+        "sha256": digest,
+        "account": account,
+        "scope": scope,
+        "expires": in_seconds(seconds),
+        "user": user_name(),
+    }
     log.append(set_aside(log.home, record, "token"))
     log.checkpoint()
     return secret, record
 
 
 def revoke(log: Log, wanted: str) -> str:
-    """`wanted` is an id, or the token itself, which may be all that is known of one that has leaked."""
+    """Revoke a token and return its id. `wanted` is the id or the secret, which may be all that a leak reveals."""
     require(log, "administer")
     for token in listed(log):
-        if token["token"] in (wanted.lower(), digest_of(wanted)[:12]):
+        if token["token"] in (wanted.lower(), digest_of(wanted)[:_ID_LENGTH]):
             if token["state"] != "revoked":
                 log.append({"type": "token.revoked", "token": token["token"], "user": user_name()})
                 log.checkpoint()
-            return str(token["token"])
+            return token["token"]
     raise SordinoError("this appliance has issued no such token. See: sordino tokens list")

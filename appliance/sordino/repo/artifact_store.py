@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from sordino._verify.records import Record
+from sordino._verify.records import FileChange, LandedBody
 from sordino._verify.rules.lifecycle import EMPTY_TREE
 from sordino._verify.text import decode_path
 from sordino.errors import SordinoError
@@ -37,7 +37,7 @@ class ArtifactStore(Checkout):
     def ignore_rules(self) -> bytes:
         return b""
 
-    def put(self, task: str, store: Store, files: list[Record]) -> None:
+    def put(self, task: str, store: Store, files: list[FileChange]) -> None:
         """Write a task's artifact atomically, and sync it, so that it is on the disk before its record is."""
         temporary = self.folder / f".draft-{task}"
         final = self.folder / task
@@ -45,11 +45,13 @@ class ArtifactStore(Checkout):
             if leftover.exists():
                 remove_tree(leftover)
         for file in files:
+            entry = file["new"]
+            assert entry, "an artifact starts empty, so it removes no file"
             path = temporary / os.fsdecode(decode_path(file["path"]))
             path.parent.mkdir(parents=True, exist_ok=True)
             with path.open("xb") as copy:
-                copy.writelines(store.chunks(file["new"]["id"]))
-                os.fchmod(copy.fileno(), int(file["new"]["mode"], 8) & 0o755)
+                copy.writelines(store.chunks(entry["id"]))
+                os.fchmod(copy.fileno(), int(entry["mode"], 8) & 0o755)
                 copy.flush()
                 os.fdatasync(copy.fileno())
         for folder, _, _ in os.walk(temporary):
@@ -57,7 +59,7 @@ class ArtifactStore(Checkout):
         temporary.rename(final)
         sync_folder(self.folder)
 
-    def require_intact(self, landed: Record) -> None:
+    def require_intact(self, landed: LandedBody) -> None:
         """Raise unless the task's folder holds exactly the files that its record lists."""
         folder = self.folder / landed["task"]
         paths = [path for path in folder.rglob("*") if path.is_symlink() or not path.is_dir()]

@@ -10,7 +10,7 @@ from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
-from sordino._verify.records import Record
+from sordino._verify.records import LandingBody
 from sordino.errors import SordinoError
 
 from .git import Git, GitError
@@ -114,7 +114,7 @@ class Checkout:
         """Remove a branch's lock file, which git leaves after a power failure. Only the caller may write the branch."""
         (self.common / f"refs/heads/{branch}.lock").unlink(missing_ok=True)
 
-    def is_commit_of(self, commit: str, intent: Record) -> bool:
+    def is_commit_of(self, commit: str, intent: LandingBody) -> bool:
         """Return whether the commit has the parent and the tree that a `landing` record announced."""
         found = commit and self.git("show", "--no-patch", "--no-show-signature", "--format=%P %T", commit)
         return found == f"{intent['parent']} {intent['tree']}"

@@ -10,8 +10,8 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from sordino._verify.content.git_objects import SUBMODULE, SYMLINK, TooManyChanges, changes, object_id
-from sordino._verify.core.lines import JsonObject
 from sordino._verify.errors import Failure
+from sordino._verify.records import TreeEntry
 from sordino._verify.text import decode_path
 from sordino.home import write_all
 
@@ -192,7 +192,7 @@ class Store:
             budget -= len(tree) + 1000
             return tree
 
-        def entry(side: JsonObject | None) -> Entry:
+        def entry(side: TreeEntry | None) -> Entry:
             return (side["mode"], side["id"]) if side else (ABSENT, "0" * len(new))
 
         with suppress(TooManyChanges, Failure):  # Fall back to git, as also for an obsolete file mode.

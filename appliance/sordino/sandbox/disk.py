@@ -18,10 +18,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
-from sordino._verify.core.lines import JsonObject
-
 from .disk_usage import MIN_FILE_BYTES, deleted_but_open, processes_using, used_in_mount, written_since
-from .launcher import POLL_SECONDS, Job, Launcher, Outcome
+from .launcher import POLL_SECONDS, Job, Launcher, Outcome, SandboxDescription
 from .mounts import HOME, INSIDE
 
 MIB = 1 << 20
@@ -79,7 +77,7 @@ class Bounded:
         self._jobs: set[_JobUsage] = set()
         self._lock = threading.Lock()
 
-    def describe(self) -> JsonObject:
+    def describe(self) -> SandboxDescription:
         return self._launcher.describe()
 
     def run(self, job: Job) -> Outcome:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, Protocol
 
-from sordino._verify.core.lines import JsonObject
+from sordino._verify.records import SandboxSetup
 
 from .guest.output import Output
 
@@ -74,8 +74,19 @@ class Outcome:
     output: Output = field(default_factory=Output)
 
 
+class SandboxDescription(SandboxSetup, total=False):
+    """What the log says about a run's sandboxes. A plugin may add fields of its own."""
+
+    version: str
+    memory: int
+    processes: int | None
+    image: str | None
+    digest: str  # Of the image.
+    runtime: str | None
+
+
 class Launcher(Protocol):
-    def describe(self) -> JsonObject:
+    def describe(self) -> SandboxDescription:
         """Return the sandbox's description for the log: `backend`, `limits`, and anything else that identifies it."""
 
     def run(self, job: Job) -> Outcome:

@@ -8,8 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
-
-from sordino._verify.core.lines import JsonObject
+from typing import TypedDict
 
 
 def _is_delegated(group: Path) -> bool:
@@ -43,7 +42,15 @@ def _delegated_cgroup() -> Path | None:
     return group
 
 
+class LimitsDescription(TypedDict):
+    limits: str  # The mechanism that enforces them.
+    memory: int
+    processes: int | None
+
+
 class Limits:
+    """A sandbox's limits. Memory and disk are in bytes."""
+
     def __init__(self, memory: int, processes: int, disk: int = 10 << 30) -> None:
         self.memory, self.processes, self.disk = memory, processes, disk
 
@@ -56,7 +63,7 @@ class Limits:
     def _cgroup(self) -> Path | None:
         return _delegated_cgroup()
 
-    def describe(self) -> JsonObject:
+    def describe(self) -> LimitsDescription:
         unbounded = self._cgroup is None and os.getuid() == 0  # The kernel exempts root from RLIMIT_NPROC.
         kind = "cgroup" if self._cgroup else "rlimit"
         return {"limits": kind, "memory": self.memory, "processes": None if unbounded else self.processes}

@@ -5,6 +5,7 @@ import select
 import shutil
 import socket
 from pathlib import Path
+from typing import Literal
 
 from sordino._verify.text import printable
 from sordino.errors import SordinoError
@@ -47,7 +48,7 @@ def _remedy() -> str:
     return "Sordino needs unprivileged user, mount, PID and network namespaces, and a fresh /proc. Allow those."
 
 
-def require_isolation(launcher: Launcher, scratch: Path) -> str | None:
+def require_isolation(launcher: Launcher, scratch: Path) -> Literal["blocked"] | None:
     """Check that a test program in a sandbox cannot reach two listeners on the host, and raise if it can.
 
     Returns "blocked" for the log, or None if the backend does not claim to isolate.

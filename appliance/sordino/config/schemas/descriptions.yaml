@@ -1,5 +1,5 @@
 # What an editor shows for each key, under its model's module and class.
-config.Config:
+project.Config:
   profile: Where the appliance may connect. The default is airgap.
   policy: A policy file, or the name of a shipped policy.
   endpoints: Model servers, by name. The first is the default.
@@ -15,12 +15,12 @@ config.Config:
   env: Variables for every agent and gate, as written.
   limits: The bounds on each sandbox.
   cache: What a run may take from this repository's earlier runs.
-config.Cache:
+project.Cache:
   replies: Answer a request from the record, where an identical one led to work that landed.
   model: The folder of an embedding model. With it, planners and agents are told of similar earlier work.
   least: The lowest similarity that is suggested.
   most: The most suggestions for one task.
-config.Agent:
+project.Agent:
   adapter: One that `sordino agents` lists. Give this or `command`.
   command: Any program, as a list of arguments, with {prompt}, {brief}, {prompt_file} or {brief_file}.
   args: More arguments.
@@ -28,42 +28,42 @@ config.Agent:
   protocol: The wire protocol that a `command` speaks.
   env: More variables for this agent.
   effort: How hard its model should think. A `command` finds it in SORDINO_EFFORT.
-config.OwnGate:
+project.OwnGate:
   name: The gate's name.
   run: A shell command, run in a sandbox on the tree that would land.
   uses: Or else a gate that Sordino or a plugin offers, and its arguments.
   timeout: In seconds.
   judged_by: More files that decide what it accepts, beyond the tests, their settings and its scripts.
-config.Gate:
+project.Gate:
   name: The gate's name.
   run: A shell command, run in a sandbox on the tree that would land.
   timeout: In seconds.
   judged_by: More files that decide what it accepts, beyond the tests, their settings and its scripts.
-config.Review:
+project.Review:
   name: The gate's name.
   endpoints: Where the reviewing model may be. It is never the model that wrote the change.
   instructions: What else the reviewer is told.
   max_bytes: The largest diff that can be reviewed.
   timeout: In seconds.
-config.Role:
+project.Role:
   router: What puts `use` in order for each task, such as `bandit`.
   use: Who to try in turn, one for each failed attempt.
   brief: What an agent in this role is told.
   skills: The skills that it is told of.
-config.Rung:
+project.Rung:
   agent: An agent. The default is the first.
   endpoint: An endpoint, in place of the agent's own.
-config.Planner:
+project.Planner:
   endpoint: The endpoint that plans. The default is the first.
   map_bytes: The most of the repository's file list that the model is shown.
   max_tokens: The longest answer.
-config.Impact:
+project.Impact:
   first: For a gate's name, how to try the likeliest tests before it.
-config.First:
+project.First:
   run: A shell command that runs the tests in "$@". If it fails, so does the gate.
   language: Whose tests it is given. TypeScript counts as javascript.
   most: How many test files, or Go packages.
-config.Limits:
+project.Limits:
   memory_mb: Memory, in MiB.
   processes: Processes and threads.
   disk_mb: What one agent or gate may write to its workspace, home and /tmp together, in MiB.
@@ -117,9 +117,9 @@ remotes.Price:
 remotes.Mirror:
   url: The mirror's URL. Sandboxes reach only what is below it.
   address: The IP address to connect to, so that its name is never looked up.
-tasks.Plan:
+plan.Plan:
   tasks: The tasks. Each starts once those that it needs have landed.
-tasks.Task:
+plan.Task:
   id: Unique in the plan, letter case aside.
   changes_tests: The tests, test settings and scripts that it is meant to change, or true for all. It is listed as an exception.
   prompt: What to do.
@@ -135,27 +135,27 @@ tasks.Task:
   timeout: Seconds for each attempt.
   kind: "`code` changes the repository, `artifact` makes files outside it, and `plan` adds tasks to the run."
   done_when: What must be true of the result.
-tasks.Signal:
+plan.Signal:
   exists: A pattern that some file must match. Give this or `run`.
   run: A command that must exit 0.
-tasks.Condition:
+plan.Condition:
   task: A task that makes an artifact.
   has: A pattern that one of its files must match. Give this or `lacks`.
   lacks: A pattern that none of its files may match.
-tasks.SignOff:
+plan.SignOff:
   role: The policy's role that the signers must have.
   count: How many must sign.
-format.Workflow:
+workflow.Workflow:
   description: One line, for `sordino workflow list`.
   inputs: Values that are given with --input NAME=VALUE. `goal` comes from -g.
   keep: Leave the work on the run's own branch.
   steps: The steps. Each follows the one above, unless it has `needs`.
-format.Input:
+workflow.Input:
   description: One line, for `sordino workflow show`.
   kind: The programs of a `command` are mounted, and a `commit` is resolved to its id.
   gate: The gate whose command is the default.
   default: With no default and no gate, the input is required.
-format.Step:
+workflow.Step:
   id: Unique in the workflow, letter case aside.
   changes_tests: The tests, test settings and scripts that it is meant to change, or true for all. It is listed as an exception.
   needs: The steps to wait for. The default is the one above.
@@ -177,9 +177,9 @@ format.Step:
   approval: Who must sign this step's files.
   attempts: How often it is tried. The default is 2, or 1 for a command.
   timeout: Seconds for each attempt. The default is 1800.
-format.OuterStep:
+workflow.OuterStep:
   loop: Steps that repeat until a condition holds.
-format.Loop:
+workflow.Loop:
   max: The most rounds. The run fails if `until` does not hold in the last.
   until: A condition on one of these steps. The loop ends as soon as it holds.
   steps: The steps of one round.

@@ -1,86 +1,154 @@
-"""Answers a request with the reply that an identical one got, if the last attempt to make it landed."""
+"""Answers a request with the reply that an identical one got, if the last attempt that made it landed."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 from functools import partial
 from hashlib import sha256
+from typing import TypedDict
 
 from sordino._verify.extensions.cache import Exchange, Exchanges, asking
 from sordino._verify.policy.decisions import digest
-from sordino._verify.records import Record
+from sordino._verify.records import ModelReply, ModelRequest, RunRecord
 from sordino.gateway.connection import Hit
 from sordino.gateway.request_delta import rebuilt
 
 from .previous_runs import Place, PreviousRuns
 
-MAX_REQUESTS = 50_000  # No older run is looked at once this many are known.
-_Entries = dict[str, list[Record]]  # By key. One with no exchange is not to be answered.
+MAX_REQUESTS = 50_000  # Once this many are known, no older run is read.
+
+
+class _Entry(TypedDict):
+    """An `Exchange` as the index stores it."""
+
+    task: str
+    step: int
+    identity: str
+    base: str | None
+    request: Place
+    reply: Place
+    lengths: list[int]  # Of the prefix and the suffix that the request shares with its base.
+
+
+_Entries = dict[str, list[_Entry]]  # By the request's key. An empty list means that the request must not be answered.
+
+
+@dataclass
+class _AttemptCalls:
+    """The model calls of one attempt."""
+
+    task: str
+    agent: str
+    requests: list[ModelRequest] = field(default_factory=list)
+    replies: dict[int, ModelReply] = field(default_factory=dict)  # By call number.
+    landed: bool = False
 
 
 def _key(context: list[str], route: str, betas: str | None, body: bytes) -> str:
-    """Unsalted, so it stays out of the log."""
+    """Return a request's cache key. It has no salt, so it must stay out of the log."""
     return digest([context, route, betas, sha256(body).hexdigest()])
 
 
-def _attempts(records: list[Record]) -> Iterator[list[Record]]:
-    """The records of each attempt that ended, in the order in which they ended."""
-    going: dict[str, list[Record]] = {}
+def _ended_attempts(records: list[RunRecord]) -> Iterator[_AttemptCalls]:
+    """Yield the calls of each attempt that ended, in the order in which they ended."""
+    running: dict[str, _AttemptCalls] = {}
     for record in records:
-        if record["type"] in ("attempt.started", "model.request", "model.reply", "attempt.failed", "landed"):
-            going.setdefault(record["task"], []).append(record)
-            if record["type"] in ("attempt.failed", "landed"):
-                yield going.pop(record["task"])
+        match record["type"]:
+            case "attempt.started":
+                running[record["task"]] = _AttemptCalls(record["task"], record["agent"])
+            case "model.request":
+                running[record["task"]].requests.append(record)
+            case "model.reply":
+                running[record["task"]].replies[record["call"]] = record
+            case "attempt.failed" | "landed":
+                attempt = running.pop(record["task"])
+                attempt.landed = record["type"] == "landed"
+                yield attempt
 
 
 def _entries(
-    past: PreviousRuns, own: list[Record], places: dict[str, Place], sound: dict[int, Exchange] | None
+    previous: PreviousRuns, attempt: _AttemptCalls, places: dict[str, Place], reusable: dict[int, Exchange] | None
 ) -> _Entries:
-    """`sound` is None for an attempt that came to nothing. One with a call erased gives no reply at all."""
-    context, bodies, found = asking(past.started, own[0]["agent"]), dict[int, bytes](), _Entries()
-    replies = {record["call"]: record for record in own if record["type"] == "model.reply"}
-    for asked in (record for record in own if record["type"] == "model.request"):
-        reply, piece = replies[asked["call"]], past.text(places.get(asked["request"]))
-        if piece is None or reply["reply"] not in places:
-            return {key: [] for key in found}
-        body = bodies[asked["call"]] = rebuilt(piece, asked["shares"], bodies)
-        key = _key(context, asked["route"], asked["betas"], body)
-        if sound is None:
-            found[key] = []
-        elif each := sound.get(reply["step"]):
-            texts = {"request": places[each.request], "reply": places[each.reply]}
-            found.setdefault(key, []).append(each._asdict() | texts | {"lengths": (asked["shares"] or [])[1:]})
-    return found
+    """Return an attempt's entries. `reusable` is None if the attempt failed.
+
+    An attempt that failed, or that had a call erased, blocks its requests and gives no reply.
+    """
+    context = asking(previous.started, attempt.agent)
+    bodies: dict[int, bytes] = {}
+    entries: _Entries = {}
+    for request in attempt.requests:
+        reply = attempt.replies[request["call"]]
+        delta = previous.text(places.get(request["request"]))
+        if delta is None or reply["reply"] not in places:
+            return {key: [] for key in entries}
+        body = rebuilt(delta, request["shares"], bodies)
+        bodies[request["call"]] = body
+        key = _key(context, request["route"], request["betas"], body)
+        if reusable is None:
+            entries[key] = []
+        elif exchange := reusable.get(reply["step"]):
+            entry: _Entry = {
+                "task": exchange.task,
+                "step": exchange.step,
+                "identity": exchange.identity,
+                "base": exchange.base,
+                "request": places[exchange.request],
+                "reply": places[exchange.reply],
+                "lengths": (request["shares"] or [])[1:],
+            }
+            entries.setdefault(key, []).append(entry)
+    return entries
 
 
-def _build(past: PreviousRuns, records: list[Record], places: dict[str, Place]) -> list[tuple[str, list[Record]]]:
-    exchanges, found = Exchanges(past.started), _Entries()
+def _build_index(
+    previous: PreviousRuns, records: list[RunRecord], places: dict[str, Place]
+) -> list[tuple[str, list[_Entry]]]:
+    exchanges = Exchanges(previous.started)
     for record in records:
         exchanges.feed(record)
-    planners = {record["task"]: record["by"] for record in records if record["type"] == "task.planned"}
-    bad_plans = {planners[record["task"]] for record in records if record["type"] == "task.failed"}
-    for own in _attempts(records):
-        good = own[-1]["type"] == "landed" and own[-1]["task"] not in bad_plans
-        found |= _entries(past, own, places, exchanges.sound if good else None)
-    return list(found.items())
+    planner_of = {record["task"]: record["by"] for record in records if record["type"] == "task.planned"}
+    failed_planners = {planner_of[record["task"]] for record in records if record["type"] == "task.failed"}
+    entries: _Entries = {}
+    for attempt in _ended_attempts(records):
+        succeeded = attempt.landed and attempt.task not in failed_planners
+        entries |= _entries(previous, attempt, places, exchanges.sound if succeeded else None)
+    return list(entries.items())
 
 
 class Replies:
+    """The reusable replies of these runs. For each request, the newest run that made it decides."""
+
     def __init__(self, runs: Iterable[PreviousRuns]) -> None:
-        self._known: dict[str, tuple[PreviousRuns, list[Record]]] = {}
-        for past in runs:
-            if past.started.get("cache", {}).get("replies") and len(self._known) < MAX_REQUESTS:
-                for key, exchanges in past.index("replies", partial(_build, past)):
-                    self._known.setdefault(key, (past, exchanges))
+        self._known: dict[str, tuple[PreviousRuns, list[_Entry]]] = {}
+        for previous in runs:
+            settings = previous.started.get("cache")
+            if settings and settings["replies"] and len(self._known) < MAX_REQUESTS:
+                for key, entries in previous.index("replies", partial(_build_index, previous)):
+                    self._known.setdefault(key, (previous, entries))
 
     def find(
-        self, context: list[str], route: str, betas: str | None, body: bytes, taken: Mapping[str, int]
+        self, context: list[str], route: str, betas: str | None, body: bytes, used: Mapping[str, int]
     ) -> Hit | None:
-        """Each exchange answers once in an attempt, and only after the one that its request is stored against."""
-        past, exchanges = self._known.get(_key(context, route, betas, body), (None, []))
-        for each in exchanges:
-            if past and each["identity"] not in taken and (each["base"] is None or each["base"] in taken):
-                request, reply = past.read(each["request"]), past.read(each["reply"])
-                if request and reply:
-                    shares = [taken[each["base"]], *each["lengths"]] if each["base"] else None
-                    source = {"run": past.run, "task": each["task"], "step": each["step"]}
-                    return Hit(source, each["identity"], shares, request, reply)
+        """Return a cached exchange for this request, or None.
+
+        `used` has the attempt's earlier hits. An exchange answers only once in an attempt, and only after the exchange
+        that its request is stored as a difference from.
+        """
+        known = self._known.get(_key(context, route, betas, body))
+        if known is None:
+            return None
+        previous, entries = known
+        for entry in entries:
+            base = entry["base"]
+            if entry["identity"] in used or (base is not None and base not in used):
+                continue
+            request = previous.read(entry["request"])
+            reply = previous.read(entry["reply"])
+            if request and reply:
+                return Hit(
+                    source={"run": previous.run, "task": entry["task"], "step": entry["step"]},
+                    identity=entry["identity"],
+                    shares=[used[base], *entry["lengths"]] if base else None,
+                    request=request,
+                    reply=reply,
+                )
         return None

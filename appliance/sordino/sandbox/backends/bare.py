@@ -8,9 +8,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from sordino._verify.core.lines import JsonObject
 from sordino.sandbox.guest.shim import JobSpec
-from sordino.sandbox.launcher import DOOR_PORT, Job
+from sordino.sandbox.launcher import DOOR_PORT, Job, SandboxDescription
 from sordino.sandbox.mounts import INSIDE
 from sordino.sandbox.programs import PYTHON
 from sordino.sandbox.remote import encode_files
@@ -19,7 +18,7 @@ from .shim_launcher import SHIM_COMMAND, Pipes, ShimLauncher, spawned
 
 
 class Bare(ShimLauncher):
-    def describe(self) -> JsonObject:
+    def describe(self) -> SandboxDescription:
         return {"backend": "none", "limits": "none"}
 
     @contextmanager

@@ -13,12 +13,21 @@ import time
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
-from sordino._verify.core.lines import JsonObject
 from sordino.errors import SordinoError
 from sordino.home import nameless_file
 from sordino.sandbox import seccomp
 from sordino.sandbox.guest.output import Output, OutputTail
-from sordino.sandbox.launcher import DOOR_PORT, POLL_SECONDS, PROXIES, START_SECONDS, Choice, Ending, Job, Outcome
+from sordino.sandbox.launcher import (
+    DOOR_PORT,
+    POLL_SECONDS,
+    PROXIES,
+    START_SECONDS,
+    Choice,
+    Ending,
+    Job,
+    Outcome,
+    SandboxDescription,
+)
 from sordino.sandbox.limits import Limits
 from sordino.sandbox.mounts import ARTIFACT, HOME, UID, MountPlan
 from sordino.sandbox.programs import PYTHON
@@ -64,8 +73,15 @@ class Bubblewrap:
         self._env = mount_plan.environment()
         self._filter = seccomp.program()
 
-    def describe(self) -> JsonObject:
-        return {"backend": "bubblewrap", "version": ".".join(map(str, self._version)), **self._limits.describe()}
+    def describe(self) -> SandboxDescription:
+        limits = self._limits.describe()
+        return {
+            "backend": "bubblewrap",
+            "version": ".".join(map(str, self._version)),
+            "limits": limits["limits"],
+            "memory": limits["memory"],
+            "processes": limits["processes"],
+        }
 
     def run(self, job: Job) -> Outcome:
         outcome, started = job.begin()

@@ -9,12 +9,11 @@ from base64 import b64encode
 from contextlib import AbstractContextManager
 from pathlib import Path
 
-from sordino._verify.core.lines import JsonObject
 from sordino._verify.text import printable
 from sordino.errors import SordinoError
 from sordino.sandbox import seccomp
 from sordino.sandbox.guest.shim import JobSpec
-from sordino.sandbox.launcher import START_SECONDS, Choice, Job
+from sordino.sandbox.launcher import START_SECONDS, Choice, Job, SandboxDescription
 from sordino.sandbox.limits import Limits
 from sordino.sandbox.mounts import INSIDE, MountPlan
 
@@ -82,11 +81,17 @@ class Container(ShimLauncher):
         listed = self._call_engine("info", "--format={{.Host.CgroupControllers}}").stdout
         return {"memory", "pids"} <= set(re.findall(r"\w+", listed))
 
-    def describe(self) -> JsonObject:
-        choice, limits = self.choice, self.limits
-        image = {"image": choice.image, "digest": self._digest, "runtime": choice.runtime}
-        bounds = {"limits": self._limited_by, "memory": limits.memory, "processes": limits.processes}
-        return {"backend": choice.backend, "version": self._version, **image, **bounds}
+    def describe(self) -> SandboxDescription:
+        return {
+            "backend": self.choice.backend,
+            "version": self._version,
+            "image": self.choice.image,
+            "digest": self._digest,
+            "runtime": self.choice.runtime,
+            "limits": self._limited_by,
+            "memory": self.limits.memory,
+            "processes": self.limits.processes,
+        }
 
     def start(self, job: Job, spec: JobSpec) -> AbstractContextManager[Pipes]:
         spec["filter"] = b64encode(seccomp.program()).decode()

@@ -8,10 +8,9 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
-from sordino._verify.core.lines import JsonObject
 from sordino.errors import SordinoError, needing_extra
 from sordino.sandbox.guest.shim import JobSpec
-from sordino.sandbox.launcher import START_SECONDS, Choice, Job
+from sordino.sandbox.launcher import START_SECONDS, Choice, Job, SandboxDescription
 from sordino.sandbox.limits import Limits
 from sordino.sandbox.mounts import UID, MountPlan
 
@@ -29,7 +28,7 @@ class _Hosted(ShimLauncher):
         if mounts := [*mount_plan.mounts(in_repo=False), *mount_plan.mounts(in_repo=True)]:
             raise SordinoError(f"a sandbox at {choice.backend} cannot mount {mounts[0]}. Put it in the image.")
 
-    def describe(self) -> JsonObject:
+    def describe(self) -> SandboxDescription:
         return {"backend": self.choice.backend, "image": self.choice.image, "limits": "vendor"}
 
     @abstractmethod
