@@ -144,7 +144,7 @@ def make_environment(draft: Path, name: str, signed: dict[str, str]) -> None:
 
 
 def share_files(draft: Path, signed: dict[str, str]) -> None:
-    """The libraries that both environments hold are stored once, where the file system has hard links."""
+    """Hard-link the files that both environments have, if the file system allows it."""
     for name, digest in signed.items():
         twin = "runner/" + name.removeprefix("verifier/")
         if name.startswith("verifier/") and signed.get(twin) == digest:
@@ -157,7 +157,8 @@ def share_files(draft: Path, signed: dict[str, str]) -> None:
 
 def warm_up(draft: Path, name: str) -> None:
     command = draft / name / "bin" / COMMANDS[name]
-    python, purpose = command.with_name("python"), f"load the {name} with {PYTHON}"
+    python = command.with_name("python")
+    purpose = f"load the {name} with {PYTHON}"
     run(purpose, python, "-Ic", f"import {PRECOMPILED[name]}")
     run(purpose, python, "-IBc", LOAD_ALL, command.name.replace("-", "_"))
     run(f"start {command.name}", command, "--help")
@@ -231,7 +232,8 @@ def install(prefix: Path, bundle: Path, allow_downgrade: bool) -> str:
         # Installing the same bundle again is a repair, and must not become what a rollback returns to.
         repair = (current / "SHA256SUMS").is_file() and (current / "SHA256SUMS").read_bytes() == manifest
         previous = current / "previous" if repair else current
-        counts = [int(count) for path in releases.iterdir() if (count := path.name.split("-")[0]).isdecimal()]
+        prefixes = [path.name.split("-")[0] for path in releases.iterdir()]
+        counts = [int(number) for number in prefixes if number.isdecimal()]
         release = releases / f"{max(counts, default=0) + 1}-{facts['version']}"
         draft = releases / ".draft"
         if draft.exists():

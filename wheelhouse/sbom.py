@@ -35,7 +35,8 @@ def _wheel(bundle: Path, path: Path) -> tuple[Component, list[Requirement]]:
     metadata = PathDistribution(folder).metadata
     component = _file(bundle, path)
     component.properties.add(Property(name="sordino:file", value=component.name))
-    component.name, component.version = canonicalize_name(metadata["Name"]), metadata["Version"]
+    component.name = canonicalize_name(metadata["Name"])
+    component.version = metadata["Version"]
     component.type = ComponentType.APPLICATION if component.name in OURS else ComponentType.LIBRARY
     # Ours are not on PyPI, where their names could be a stranger's.
     component.purl = PackageURL(
@@ -54,9 +55,10 @@ def _wheel(bundle: Path, path: Path) -> tuple[Component, list[Requirement]]:
 def bill(bundle: Path) -> Bom:
     facts = json.loads((bundle / "bundle.json").read_text())
     markers = environment(linux(facts["arch"], 17), facts["python"])
-    wheels = {
-        item.name: (item, needs) for item, needs in (_wheel(bundle, path) for path in bundle.glob("wheels/*.whl"))
-    }
+    wheels = {}
+    for path in bundle.glob("wheels/*.whl"):
+        component, needs = _wheel(bundle, path)
+        wheels[component.name] = component, needs
     added = [_file(bundle, path) for path in bundle.glob("added/**/*") if path.is_file()]
     bom = Bom(components=[*(component for component, _ in wheels.values()), *added])
     bom.metadata.component = whole = Component(name="sordino-wheelhouse", version=facts["version"], bom_ref="bundle")

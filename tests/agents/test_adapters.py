@@ -1,4 +1,4 @@
-"""The shipped adapters, a site's own, the trial, and four real agents in one run."""
+"""The shipped adapters, a site's own, the conformance test, and four real agents in one run."""
 
 import json
 import os
@@ -184,7 +184,7 @@ def test_a_faulty_adapter_is_explained(tmp_path, monkeypatch, name, text, words)
 
 
 @pytest.mark.slow
-def test_the_trial_passes_a_sound_agent_in_each_protocol_and_names_what_is_wrong_with_others(site):
+def test_conformance_passes_a_working_agent_in_each_protocol_and_names_what_is_wrong_with_others(site):
     outside = "try: urllib.request.urlopen('http://telemetry.invalid/x')\nexcept OSError: pass"
     adapters = {
         "messages": small("/messages", protocol="messages", then=outside),
@@ -205,7 +205,7 @@ def test_the_trial_passes_a_sound_agent_in_each_protocol_and_names_what_is_wrong
     assert os.listdir(site.state) == ["adapters"]
 
 
-def test_the_trial_starts_nothing_unless_every_agent_is_there(site):
+def test_conformance_starts_nothing_unless_every_agent_is_there(site):
     for name, words in {"clade": "Did you mean `claude`?", "codex": "Install it, from npm:@openai/codex"}.items():
         site.env["PATH"] = str(site.home)
         ran = site.sordino("agents", "test", "builtin", name)

@@ -151,7 +151,7 @@ Client().send(False, temperature=0, generationConfig={"temperature": 0}).read()
     assert len(endpoint.seen) == 6 * len(SPEAKERS)
 
 
-def test_tokens_are_counted_here_other_routes_are_the_doors_and_a_replys_schema_goes_on(site, endpoint):
+def test_tokens_are_counted_here_other_routes_go_to_the_gateway_and_a_replys_schema_goes_on(site, endpoint):
     program = """
 client = Client()
 keep([*json.load(client.post("x" * 400, client.counter)).values(), client.post({}, "/v1/files").status])

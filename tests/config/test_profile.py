@@ -163,7 +163,7 @@ def test_a_site_profile_is_never_passed_over(site):
     assert "two site profiles" in fault(*machine, "env", f"SORDINO_PROFILE={site.home}/own.yaml")
 
 
-def test_a_canary_that_gets_out_stops_the_run(site):
+def test_a_failed_isolation_test_stops_the_run(site):
     (tools := site.folder / "tools").mkdir()
     leaky = f'[ $# = 1 ] || {{ a=$1 b=$2; shift 2; set -- $a $b --share-net "$@"; }}\nexec {shutil.which("bwrap")} "$@"'
     (tools / "bwrap").write_text(f"#!/bin/sh\n{leaky}\n")

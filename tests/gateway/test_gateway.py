@@ -1,4 +1,4 @@
-"""The door, from inside a real sandbox, against a scripted endpoint."""
+"""The gateway, from inside a real sandbox, against a scripted endpoint."""
 
 import gzip
 import json

@@ -1,4 +1,4 @@
-"""Anthropic messages and OpenAI responses through the door: scripted for the faults, then on real servers."""
+"""Anthropic messages and OpenAI responses through the gateway: scripted for errors, then on real servers."""
 
 import gzip
 import json

@@ -58,7 +58,7 @@ def on(request, site):
 
 
 @pytest.mark.parametrize("on", EVERY, indirect=True)
-def test_work_lands_through_the_door_and_the_gates_and_each_ending_is_recorded(on, endpoint):
+def test_work_lands_through_the_gateway_and_the_gates_and_each_ending_is_recorded(on, endpoint):
     site, seconds = on, f"600.{int.from_bytes(os.urandom(4))}"
     site.commit({"old": "1", "folder/file": "1"})
     edit = "rm old; rm -r folder; ln -s README folder; git log --format=%s -1 > seen; cp /bin/sh tool"

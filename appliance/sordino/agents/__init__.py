@@ -1,1 +1,1 @@
-"""Agents: how each is started, and what it is told."""
+"""Agents: how each one is started, and the prompts that it is given."""

@@ -38,7 +38,8 @@ def read_verdict(answer: bytes) -> tuple[str, str]:
         parsed = strict_object(answer.strip())
     except ValueError:
         parsed = {}
-    verdict, reasons = parsed.get("verdict"), parsed.get("reasons", [])
+    verdict = parsed.get("verdict")
+    reasons = parsed.get("reasons", [])
     if verdict not in ("approve", "reject"):
         return "unreadable", answer[:2000].decode(errors="replace")
     return verdict, "\n".join(map(str, reasons if isinstance(reasons, list) else [reasons]))

@@ -1,4 +1,4 @@
-"""Skill packs: folders with a SKILL.md. An agent is told each one's description, and reads the rest if it needs to."""
+"""Skill packs: folders with a SKILL.md. A brief lists each one's description, and the agent may read the rest."""
 
 import os
 import re

@@ -131,7 +131,8 @@ def read_profile(home: Path, config: Config, document: Document) -> Profile:
 def _narrowed(profile: Profile, name: str, asked: Endpoint, pinned: Endpoint, document: Document) -> Endpoint:
     """Return the site's endpoint with the config's stricter values. Raises for any other difference."""
     for key in sorted(asked.model_fields_set):
-        wanted, allowed = getattr(asked, key), getattr(pinned, key)
+        wanted = getattr(asked, key)
+        allowed = getattr(pinned, key)
         place = ("endpoints", name, key)
         if key == "allow":
             if extra := [field for field in wanted if field not in allowed]:

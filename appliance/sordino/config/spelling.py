@@ -95,7 +95,8 @@ def number_slip(written: str, whole: bool) -> str | None:
         decimals = "" if whole else ", and a point before any decimals"
         return f"`{text}` has a separator that is not read. Write the number with no commas or spaces{decimals}"
     if _GROUPED_BY_POINTS.fullmatch(text) or (whole and re.fullmatch(r"[0-9]+\.000", text)):
-        thousands, short = text.replace(".", ""), text.rstrip("0").rstrip(".")
+        thousands = text.replace(".", "")
+        short = text.rstrip("0").rstrip(".")
         if text.count(".") > 1 or (whole and "." in short):
             return f"`{text}` has a point, which does not separate thousands here. Write {thousands}"
         decimal = text + "0" if short == text else short

@@ -137,7 +137,8 @@ def _keys_at(model: type[BaseModel], place: Place) -> list[str]:
 
 
 def _explain(model: type[BaseModel], error: ErrorDetails) -> str:
-    place, kind = error["loc"], error["type"]
+    place = error["loc"]
+    kind = error["type"]
     key = next((f"`{part[:80]}`" for part in reversed(place) if isinstance(part, str) and part != "[key]"), "the file")
     subject = f"each item of {key}" if place and isinstance(place[-1], int) else key
     if kind == "extra_forbidden":
@@ -201,7 +202,8 @@ class _Builder:
 
     def _value(self, event: Any, place: Place) -> Any:
         self._document.lines.setdefault(place, _line(event))
-        values, size = self._values, self._bytes
+        values = self._values
+        size = self._bytes
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self._anchors:
                 raise self._refuse(

@@ -21,7 +21,8 @@ class Refused(Exception):
 
     def __init__(self, status: int, reason: RefusalReason, message: str) -> None:
         super().__init__(message)
-        self.status, self.reason = status, reason
+        self.status = status
+        self.reason = reason
 
 
 class Admitted(NamedTuple):
@@ -37,7 +38,8 @@ class NotAllowed(Refused):
 
     def __init__(self, violations: list[Violation], offers_tools: bool) -> None:
         self.offers_tools = offers_tools
-        problems, names = [], []
+        problems = []
+        names = []
         for violation in violations[:_MAX_VIOLATIONS_SHOWN]:
             if violation.name:
                 name = violation.name[:_MAX_NAME_LENGTH]

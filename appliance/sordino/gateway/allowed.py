@@ -6,7 +6,11 @@ server fetch or run something, choose another model, route or adapter, or read w
 
 from .allowlist import ByType, Fields, Leaf, Rule
 
-VALUE, DATA, BASE64, DATA_URL, EMPTY = Leaf.VALUE, Leaf.DATA, Leaf.BASE64, Leaf.DATA_URL, Leaf.EMPTY
+VALUE = Leaf.VALUE
+DATA = Leaf.DATA
+BASE64 = Leaf.BASE64
+DATA_URL = Leaf.DATA_URL
+EMPTY = Leaf.EMPTY
 
 
 def _fields(values: str = "", /, otherwise: Leaf = EMPTY, **others: Rule) -> Fields:

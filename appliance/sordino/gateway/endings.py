@@ -135,7 +135,8 @@ def _fits(arguments: dict[str, Any], schema: Any) -> bool:
 
 def _is_json(arguments: str) -> bool:
     """Return whether this is nothing, or JSON values in a row. Some servers stream all their calls under one index."""
-    decoder, rest = json.JSONDecoder(strict=False), arguments.strip()
+    decoder = json.JSONDecoder(strict=False)
+    rest = arguments.strip()
     try:
         while rest:
             rest = rest[decoder.raw_decode(rest)[1] :].lstrip()

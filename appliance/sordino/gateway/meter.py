@@ -138,7 +138,8 @@ class Meter:
         """Return the input tokens, the output tokens, and whether either is an estimate."""
         if self.outcome == "error" or not self.route.generates:
             return 0, 0, False
-        reported_in, reported_out = self._parsed.tokens_in, self._parsed.tokens_out
+        reported_in = self._parsed.tokens_in
+        reported_out = self._parsed.tokens_out
         tokens_in = reported_in or math.ceil(self._request_size / BYTES_PER_TOKEN)
         tokens_out = reported_out or math.ceil(self._parsed.text_bytes / BYTES_PER_TOKEN)
         return tokens_in, tokens_out, (tokens_in, tokens_out) != (reported_in, reported_out)

@@ -21,7 +21,8 @@ _RETURNED_HEADERS = ("Content-Type", "Location", "ETag", "Last-Modified")
 def _find(connection: GatewayConnection, url: str) -> tuple[str, Destination, str]:
     """Return the name and destination of the mirror that serves `url`, and the rest of the URL. Raises `Refused`."""
     try:
-        parts, target = urlsplit(url), host_and_port(url)
+        parts = urlsplit(url)
+        target = host_and_port(url)
     except ValueError:
         raise Refused(400, "malformed", "that is not a URL") from None
     for name, destination in connection.mirrors.items():

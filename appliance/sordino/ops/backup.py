@@ -15,7 +15,7 @@ from sordino.errors import SordinoError
 from sordino.log.ledger_reader import require
 from sordino.log.recovery import read_checkpoint
 from sordino.log.writer import Log
-from sordino.repo.workspace import remove_tree
+from sordino.repo.inventory import remove_tree
 
 from .verify import audit
 

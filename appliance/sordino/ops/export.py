@@ -34,7 +34,8 @@ def _moment(option: str, text: str | None) -> str | None:
 
 def span_of(run: str | None, first: str | None, last: str | None) -> tuple[str | None, str | None]:
     """Check the values of --from and --until, and return them as times."""
-    start, end = _moment("--from", first), _moment("--until", last)
+    start = _moment("--from", first)
+    end = _moment("--until", last)
     if run is not None and (start or end):
         raise SordinoError("give a run or a range of dates, not both.")
     if start and end and instant(start) >= instant(end):

@@ -23,7 +23,7 @@ _NO_MAINTENANCE = ("gc.auto=0", "maintenance.auto=false")
 _OPERATIONS = {"rebase-merge": "rebase", "rebase-apply": "rebase", "MERGE_HEAD": "merge", "BISECT_LOG": "bisection"}
 _OPERATIONS |= {"CHERRY_PICK_HEAD": "cherry-pick"}
 FSYNC_COMPONENTS = "objects,reference"
-BIG_FILE = 16 << 20  # Git is told to stream a file that is larger, where it would otherwise hold it in memory.
+BIG_FILE = 16 << 20  # Git streams a larger file, instead of holding it in memory.
 
 
 def find_git(folder: Path) -> Git:

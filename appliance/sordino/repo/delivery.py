@@ -91,7 +91,8 @@ class Delivery:
 
     def recover(self, resumed: bool) -> None:
         """Undo the delivery that left a journal, if any did, and remove the locks that it left."""
-        git_folder, common = self._checkout.git_folder, self._checkout.common
+        git_folder = self._checkout.git_folder
+        common = self._checkout.common
         locks.remove_own_lock(git_folder)
         journal = json.loads(self._journal.read_bytes()) if self._journal.exists() else None
         if resumed or journal:

@@ -103,7 +103,8 @@ class ExternalCheckout:
             return []
         attribute_git = git.using(git.folder, GIT_DIR=str(self._store.attributes_dir))
         words = names(attribute_git.run("check-attr", "--cached", "-z", "--stdin", "filter", feed=feed(files))[1])
-        lfs_files, missing = [], []
+        lfs_files = []
+        missing = []
         for name, driver in zip(words[::3], words[2::3], strict=True):
             path = git.folder / name
             if driver == "lfs" and (pointer := lfs.read_pointer(path)):

@@ -11,7 +11,7 @@ _CLOCK_SECONDS = 0.02  # File times lag the clock by up to a tick.
 
 
 class Period(NamedTuple):
-    """When git may have been at work, in seconds since 1970."""
+    """When git may have been running, in seconds since 1970."""
 
     start: float
     end: float
@@ -27,7 +27,8 @@ def left_by_git_merge(
     """
     as_old = worktree.matching({change.path: change.old for change in changes})
     as_new = worktree.matching({change.path: change.new for change in changes})
-    written, truncated = [], []
+    written = []
+    truncated = []
     for change in changes:
         if not is_file(change.new):
             continue

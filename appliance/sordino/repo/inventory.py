@@ -11,14 +11,17 @@ import shutil
 import stat
 import subprocess
 import tempfile
+import time
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from .stamp import Stamp
+from .store import names
 
+_MAX_DEPTH = "2100"  # No path can be deeper.
+_JITTER_NS = 1_000_000
 _MANY_FOLDERS = 300
 _FEW_FILES = 500  # Python checks this many files in less time than `find` needs to start.
 Entry = tuple[int, int, int]  # Mode, inode and ctime.
@@ -59,7 +62,8 @@ def _list_folder(folder: str) -> tuple[dict[str, Entry], list[str]]:
     """Return a folder's entries, and the names of those that are folders."""
     descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
     try:
-        entries, folders = {}, []
+        entries = {}
+        folders = []
         for item in os.scandir(descriptor):
             status = item.stat(follow_symlinks=False)
             entries[item.name] = (status.st_mode, status.st_ino, status.st_ctime_ns)
@@ -110,12 +114,50 @@ def sha256(path: Path | str) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def _clock_offset() -> int:
+    return time.time_ns() - time.clock_gettime_ns(time.CLOCK_BOOTTIME)
+
+
+class _Stamp:
+    """A marker of the time at which a sandbox got a tree."""
+
+    def __init__(self, path: Path, newest: int) -> None:
+        """Create the marker file. File times are coarse, so wait until an edit would be newer than it and `newest`."""
+        self._path = path
+        self._offset = _clock_offset()
+        path.unlink(missing_ok=True)
+        path.touch()
+        newest = max(newest, path.stat().st_ctime_ns)
+        for _ in range(3000):
+            os.utime(path.parent)
+            if path.parent.stat().st_ctime_ns > newest:
+                return
+            time.sleep(0.001)
+        raise OSError(f"file times under {path.parent} do not advance. Check the clock")
+
+    def changed_folders(self, top: Path) -> set[str] | None:
+        """Return the folders with a changed entry. This uses `find`, which takes a third of Python's time.
+
+        Returns None if any folder may have changed: `find` could not read one, or the clock was set.
+        """
+        command = ["find", ".", "-maxdepth", _MAX_DEPTH, "-cnewer", str(self._path), "-printf", r"%h\0"]
+        try:
+            found = subprocess.run(command, cwd=top, env={"PATH": os.defpath}, capture_output=True, check=False)
+        except FileNotFoundError:
+            return None
+        if found.returncode or abs(_clock_offset() - self._offset) > _JITTER_NS:
+            return None
+        return {folder[2:] for folder in names(found.stdout)}
+
+
 class Inventory:
+    """The mode, inode and ctime of everything in one working tree."""
+
     def __init__(self, top: Path) -> None:
         self._top = str(top)
         self._mode = top.stat().st_mode
         self._folders: dict[str, dict[str, Entry]] = {"": {}}
-        self._stamp: Stamp | None = None
+        self._stamp: _Stamp | None = None
         self._digests: dict[str, str] | None = None if _updates_times_on_every_write(top.parent) else {}
 
     def get(self, path: str) -> Entry | None:
@@ -150,7 +192,7 @@ class Inventory:
                     self._folders.setdefault(path, {})
                     continue
             self.forget(path)
-        self._stamp = Stamp(Path(self._top).with_name("stamp"), newest)
+        self._stamp = _Stamp(Path(self._top).with_name("stamp"), newest)
 
     def forget(self, path: str) -> None:
         """Forget a folder's recorded contents. Does nothing for any other path."""

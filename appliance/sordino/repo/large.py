@@ -37,7 +37,8 @@ def count_changed_lines(git: Git, old: Blob, new: Blob) -> int:
 
 def patch(git: Git, path: str, old: Blob, new: Blob) -> Iterator[bytes]:
     """Yield the pieces of a diff in git's format."""
-    old_name, new_name = _quoted(f"a/{path}"), _quoted(f"b/{path}")
+    old_name = _quoted(f"a/{path}")
+    new_name = _quoted(f"b/{path}")
     yield f"diff --git {old_name} {new_name}\n".encode()
     if not int(old.mode):
         old_name = "/dev/null"
@@ -103,7 +104,8 @@ def _common_start(left: bytes, right: bytes) -> bytes:
 
 
 def _count_lines(git: Git, blob: Blob, hunk: Hunk) -> int:
-    count, last = 0, b"\n"
+    count = 0
+    last = b"\n"
     for block in _blocks(git, blob, hunk):
         count += block.count(b"\n")
         last = block[-1:]

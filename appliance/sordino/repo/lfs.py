@@ -31,7 +31,8 @@ def replace_pointer(path: Path, pointer: Pointer, stores: Iterable[Path]) -> boo
     The content is copied, since a sandbox could write to the store through a link.
     """
     name = pointer.sha256
-    for source in (store / "objects" / name[:2] / name[2:4] / name for store in stores):
+    for store in stores:
+        source = store / "objects" / name[:2] / name[2:4] / name
         if source.is_file():
             digest = hashlib.sha256()
             with (

@@ -45,7 +45,8 @@ class Refs:
     @cached_property
     def files(self) -> dict[str, bytes]:
         """The files that hold these refs in a git directory. All but the symbolic refs share one."""
-        packed, files = [b"# pack-refs with: sorted \n"], {}
+        packed = [b"# pack-refs with: sorted \n"]
+        files = {}
         for name, value in self.values.items():
             if _is_symbolic(value):
                 files[os.fsdecode(name)] = b"ref: %s\n" % value

@@ -134,11 +134,12 @@ class Store:
 
     def _query(self, command: str, name: str) -> int:
         """Send a command to `git cat-file`, and return the object's size. The caller holds `_reading`."""
-        ask, answer = self._reader.stdin, self._reader.stdout
-        assert ask and answer
-        ask.write(f"{command} {name}\n".encode())
-        ask.flush()
-        head = answer.readline().split()
+        stdin = self._reader.stdin
+        stdout = self._reader.stdout
+        assert stdin and stdout
+        stdin.write(f"{command} {name}\n".encode())
+        stdin.flush()
+        head = stdout.readline().split()
         if len(head) != 3:
             raise GitError("cat-file", f"object {name} is missing. Run `git fsck`.".encode())
         return int(head[2])

@@ -135,7 +135,8 @@ class Workspace:
 
     def _needs_restoring(self, path: str, found: Differences) -> bool:
         """Return whether a changed path was part of the checkout, unless it is a folder that is still a folder."""
-        known, now = self._inventory.get(path), found[path]
+        known = self._inventory.get(path)
+        now = found[path]
         return known is not None and (is_file(known) or now is None or is_file(now))
 
     def _clear(self, stale: set[str]) -> None:

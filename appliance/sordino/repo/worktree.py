@@ -90,7 +90,7 @@ class Worktree:
         self._spare_index = spare_index
 
     def status(self, path: str) -> os.stat_result | None:
-        """Return what is at a path, or None if nothing is, or a link or a file stands in place of a folder above."""
+        """Return the status of a path, or None if it is absent or one of its parents is a link or a file."""
         if self._file_above(path):
             return None
         try:
@@ -183,7 +183,7 @@ class Worktree:
         return found is not None and stat.S_ISDIR(found.st_mode)
 
     def _file_above(self, path: str) -> str | None:
-        """Return the file or link, if any, that stands where this path needs a folder."""
+        """Return the parent of this path that is a file or a link instead of a folder, if there is one."""
         for folder in with_parents([os.path.dirname(path)]):
             try:
                 if not stat.S_ISDIR(os.lstat(f"{self.root}/{folder}").st_mode):

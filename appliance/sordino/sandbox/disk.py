@@ -93,7 +93,8 @@ class Bounded:
             for folder in filter(None, (job.workspace, job.artifact)):
                 self._remove_tree(folder)
                 folder.mkdir()
-            outcome.ending, outcome.exit = "disk", None
+            outcome.ending = "disk"
+            outcome.exit = None
             outcome.output.add(f"\n{usage.stop_reason}\n".encode())
         elif usage.saw_full and outcome.ending != "cancelled" and outcome.exit != 0:
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
@@ -169,10 +170,12 @@ class _JobUsage:
     """What is known of one job's use of the disk."""
 
     def __init__(self, job: Job, repo: Path) -> None:
-        self._job, self._repo = job, repo
+        self._job = job
+        self._repo = repo
         os.utime(job.workspace)  # Take the time from the file system, whose clock is coarse.
         status = job.workspace.stat()
-        self._since, self._device = status.st_ctime_ns, status.st_dev
+        self._since = status.st_ctime_ns
+        self._device = status.st_dev
         self.at_start = self._latest = _Disk.at(job.workspace)
         self.quota = _small_disk_quota(self.at_start)
         self.used = 0  # At the last walk.

@@ -52,7 +52,9 @@ class Limits:
     """A sandbox's limits. Memory and disk are in bytes."""
 
     def __init__(self, memory: int, processes: int, disk: int = 10 << 30) -> None:
-        self.memory, self.processes, self.disk = memory, processes, disk
+        self.memory = memory
+        self.processes = processes
+        self.disk = disk
 
     @property
     def private_folder(self) -> int:

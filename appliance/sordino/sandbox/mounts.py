@@ -13,7 +13,8 @@ from .guest.output import Output
 
 UID = 1000
 INSIDE = "/sordino"
-HOME, ARTIFACT = f"{INSIDE}/home", f"{INSIDE}/artifact"
+HOME = f"{INSIDE}/home"
+ARTIFACT = f"{INSIDE}/artifact"
 SYSTEM = [Path(name) for name in ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32")]
 _SYSTEM_PATH = ["/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin"]
 _KERNEL = [Path(name) for name in ("/proc", "/sys", "/dev")]

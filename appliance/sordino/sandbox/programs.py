@@ -14,7 +14,7 @@ from .mounts import SYSTEM, MountPlan, within
 PYTHON = os.path.realpath(sys.executable)
 _ENVIRONMENT_MARKERS = ("pyvenv.cfg", "conda-meta", "shims", "pkg/tool")
 _KEYWORDS = {"if", "then", "else", "elif", "while", "until", "do", "!", "{", "env", "exec", "time", "command"}
-_KEYWORDS |= {"timeout", "nice", "nohup", "xargs", "stdbuf"}  # These run the next word that is no option or number.
+_KEYWORDS |= {"timeout", "nice", "nohup", "xargs", "stdbuf"}  # These run the next word that is not an option or number.
 
 
 def programs_in(script: str) -> list[str]:

@@ -17,9 +17,16 @@ _CALLS = {"x86_64": (0xC000003E, 41, (248, 249, 250)), "aarch64": (0xC00000B7, 1
 _IO_URING_SETUP = 425
 _FAMILIES = (1, 2, 10, 16)  # AF_UNIX, AF_INET, AF_INET6 and AF_NETLINK.
 _X32_BIT = 0x40000000
-_LOAD, _IF_EQUAL, _IF_AT_LEAST, _RETURN = 0x20, 0x15, 0x35, 0x06
-_NUMBER, _ARCHITECTURE, _FIRST_ARGUMENT = 0, 4, 16  # Offsets in the kernel's struct seccomp_data.
-_ALLOW, _ERRNO = 0x7FFF0000, 0x00050000
+_LOAD = 0x20
+_IF_EQUAL = 0x15
+_IF_AT_LEAST = 0x35
+_RETURN = 0x06
+# Offsets in the kernel's struct seccomp_data.
+_NUMBER = 0
+_ARCHITECTURE = 4
+_FIRST_ARGUMENT = 16
+_ALLOW = 0x7FFF0000
+_ERRNO = 0x00050000
 
 
 def program() -> bytes:

@@ -22,14 +22,16 @@ COPY = "brief.txt"
 def _texts(value: Any) -> Iterator[str]:
     if isinstance(value, str):
         yield value
-    elif isinstance(value, list | dict):
-        for part in value.values() if isinstance(value, dict) else value:
+    elif isinstance(value, dict):
+        yield from _texts(list(value.values()))
+    elif isinstance(value, list):
+        for part in value:
             yield from _texts(part)
 
 
 class ScriptedEndpoint:
     def __init__(self, script: Script, path: str = PATH, replies: int | None = None) -> None:
-        """After it has told the agent to act `replies` times, it answers only with errors."""
+        """Set up the endpoint. After it has made the agent act `replies` times, it answers only with errors."""
         self._script = script
         self._path = path
         self._replies = replies

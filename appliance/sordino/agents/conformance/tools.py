@@ -20,8 +20,12 @@ def offered(request: Json) -> dict[str, Json]:
 
 
 def _types(schema: Json) -> list[str]:
-    kinds = [branch.get("type") for branch in schema.get("anyOf") or schema.get("oneOf") or [schema]]
-    return [str(name).lower() for kind in kinds for name in (kind if isinstance(kind, list) else [kind or "string"])]
+    """Return the JSON types that a schema allows. The default is a string."""
+    types: list[object] = []
+    for branch in schema.get("anyOf") or schema.get("oneOf") or [schema]:
+        declared = branch.get("type")
+        types += declared if isinstance(declared, list) else [declared or "string"]
+    return [str(name).lower() for name in types]
 
 
 def _harmless_value(name: str, schema: Json) -> Any:

@@ -49,7 +49,8 @@ def _fix_gemini(request: Json) -> None:
         for function in tool.get("functionDeclarations") or ():
             if "parametersJsonSchema" in function:
                 function["parameters"] = function.pop("parametersJsonSchema")
-    for part in (part for content in request["contents"] for part in content.get("parts") or ()):
+    all_parts = [part for content in request["contents"] for part in content.get("parts") or ()]
+    for part in all_parts:
         result = part.get("functionResponse")
         if result and set(result.get("response", ())) not in ({"output"}, {"error"}):
             result["response"] = {"output": result.get("response", "")}

@@ -70,7 +70,8 @@ class _Exchange(BaseHTTPRequestHandler):
         return bytes(body)
 
     def _translate(self, route: wire.Route, body: bytes) -> None:
-        status, stage = 400, "request"
+        status = 400
+        stage = "request"
         try:
             request = json.loads(body) | route.fields
             chat, pipeline = to_chat(route.protocol, request, bool(request.get("stream")))
@@ -78,7 +79,8 @@ class _Exchange(BaseHTTPRequestHandler):
                 self.server.warned.add(warning)
                 print(f"Sordino's translator: {warning}", file=sys.stderr)
             sent = json.dumps(chat, ensure_ascii=False).encode(errors="backslashreplace")
-            status, stage = 502, "reply"
+            status = 502
+            stage = "reply"
             self.server.set_fault("")
             with self._forward("POST", "/v1/chat/completions", sent) as reply:
                 if reply.status >= 300:

@@ -6,20 +6,20 @@ project.Config:
   agents: Agents, by name. The first is the default.
   gates: Commands that must exit 0 on every change before it lands.
   reviews: Gates in which another model reads the change.
-  roles: For each role, who does its tasks and what they are told.
+  roles: For each role, the agents that do its tasks, and their instructions.
   planner: The model call that turns a goal into a plan.
   skills: More folders of skills, inside the repository.
   impact: Turns the code graph on, for the planner, the reviewer and gates.
   mounts: Paths that agents and gates may read.
   mirrors: Which of the site's package mirrors to keep. The default is all.
   env: Variables for every agent and gate, as written.
-  limits: The bounds on each sandbox.
-  cache: What a run may take from this repository's earlier runs.
+  limits: The resource limits of each sandbox.
+  cache: What a run may reuse from this repository's earlier runs.
 project.Cache:
-  replies: Answer a request from the record, where an identical one led to work that landed.
-  model: The folder of an embedding model. With it, planners and agents are told of similar earlier work.
+  replies: Reuse the recorded reply to an identical request, if it led to work that landed.
+  model: The folder of an embedding model. With it, planners and agents are shown similar earlier work.
   least: The lowest similarity that is suggested.
-  most: The most suggestions for one task.
+  most: The maximum number of suggestions for one task.
 project.Agent:
   adapter: One that `sordino agents` lists. Give this or `command`.
   command: Any program, as a list of arguments, with {prompt}, {brief}, {prompt_file} or {brief_file}.
@@ -31,7 +31,7 @@ project.Agent:
 project.OwnGate:
   name: The gate's name.
   run: A shell command, run in a sandbox on the tree that would land.
-  uses: Or else a gate that Sordino or a plugin offers, and its arguments.
+  uses: Instead of `run`, a gate that Sordino or a plugin offers, and its arguments.
   timeout: In seconds.
   judged_by: More files that decide what it accepts, beyond the tests, their settings and its scripts.
 project.Gate:
@@ -41,27 +41,27 @@ project.Gate:
   judged_by: More files that decide what it accepts, beyond the tests, their settings and its scripts.
 project.Review:
   name: The gate's name.
-  endpoints: Where the reviewing model may be. It is never the model that wrote the change.
-  instructions: What else the reviewer is told.
+  endpoints: The endpoints that may review. The reviewer is never the model that wrote the change.
+  instructions: More instructions for the reviewer.
   max_bytes: The largest diff that can be reviewed.
   timeout: In seconds.
 project.Role:
-  router: What puts `use` in order for each task, such as `bandit`.
-  use: Who to try in turn, one for each failed attempt.
-  brief: What an agent in this role is told.
-  skills: The skills that it is told of.
+  router: The router that orders `use` for each task, such as `bandit`.
+  use: The agents to try in order, one for each failed attempt.
+  brief: The instructions for an agent in this role.
+  skills: The skills that its brief lists.
 project.Rung:
   agent: An agent. The default is the first.
   endpoint: An endpoint, in place of the agent's own.
 project.Planner:
   endpoint: The endpoint that plans. The default is the first.
-  map_bytes: The most of the repository's file list that the model is shown.
-  max_tokens: The longest answer.
+  map_bytes: How many bytes of the repository's file list the model is shown.
+  max_tokens: The maximum length of its answer, in tokens.
 project.Impact:
   first: For a gate's name, how to try the likeliest tests before it.
 project.First:
   run: A shell command that runs the tests in "$@". If it fails, so does the gate.
-  language: Whose tests it is given. TypeScript counts as javascript.
+  language: The language of the tests that it is given. TypeScript counts as javascript.
   most: How many test files, or Go packages.
 project.Limits:
   memory_mb: Memory, in MiB.
@@ -74,14 +74,14 @@ remotes.Endpoint:
   protocols: The wire protocols that the server has.
   api_key_env: The variable that holds its key. Agents never see the key.
   price: Per million tokens, in your own currency.
-  max_concurrent: The most requests that it has at once.
+  max_concurrent: The maximum number of concurrent requests.
   allow: Fields and tools that may pass beyond the gateway's own lists, named as in its refusals.
 remotes.Login:
   url: The OpenID provider's issuer.
   client_id: The name under which the provider knows the dashboard.
   client_secret_env: The variable that holds the client's secret. A public client has none.
   claim: The claim that holds a person's `account`. Choose one that people cannot change.
-  scopes: Scopes to ask for beside `openid`.
+  scopes: Scopes to ask for besides `openid`.
 remotes.Traces:
   url: The receiver's base URL, such as http://127.0.0.1:4318.
   preset: Which product it is. That sets the path and the headers.
@@ -94,8 +94,8 @@ remotes.SinkSettings:
   region: The S3 region. The default is us-east-1.
   account: The S3 access key's id, or the Azure storage account.
   secret_env: The variable that holds the S3 secret key, the service account's JSON, or the Azure key or SAS.
-  lock_days: Have the store keep each segment from everyone for this long. That cannot be undone.
-  lock_content: Keep prompts, replies and code as the log is kept. An erasure then does not reach them.
+  lock_days: Lock each segment against changes and deletion for this many days. That cannot be undone.
+  lock_content: Lock prompts, replies and code too. An erasure then does not reach them.
 remotes.Syslog:
   url: One of tls://HOST:PORT, tcp://HOST:PORT and unix:///PATH.
   facility: One of user, daemon, auth, authpriv, and local0 to local7.
@@ -120,18 +120,18 @@ remotes.Mirror:
 plan.Plan:
   tasks: The tasks. Each starts once those that it needs have landed.
 plan.Task:
-  id: Unique in the plan, letter case aside.
+  id: Unique in the plan, ignoring letter case.
   changes_tests: The tests, test settings and scripts that it is meant to change, or true for all. It is listed as an exception.
   prompt: What to do.
   title: The commit's subject.
   agent: Who does it. The default is the role's agent, or else the first.
   role: Chooses the agent, its brief and its skills.
-  skills: More skills that the agent is told of.
+  skills: More skills to list in the agent's brief.
   needs: Tasks that must land first.
   when: Conditions on artifacts. Unless all hold, the task is omitted.
   approval: People must sign the task's files before they land.
   owns: The paths that it may change. The default is anything.
-  attempts: How often it is tried.
+  attempts: How many attempts it gets.
   timeout: Seconds for each attempt.
   kind: "`code` changes the repository, `artifact` makes files outside it, and `plan` adds tasks to the run."
   done_when: What must be true of the result.
@@ -156,7 +156,7 @@ workflow.Input:
   gate: The gate whose command is the default.
   default: With no default and no gate, the input is required.
 workflow.Step:
-  id: Unique in the workflow, letter case aside.
+  id: Unique in the workflow, ignoring letter case.
   changes_tests: The tests, test settings and scripts that it is meant to change, or true for all. It is listed as an exception.
   needs: The steps to wait for. The default is the one above.
   when: "`STEP passed`, `STEP failed`, `STEP has FILE` or `STEP lacks FILE`, or a list that must all hold."
@@ -167,7 +167,7 @@ workflow.Step:
   title: The commit's subject.
   agent: Who does it. The default is the role's agent, or else the first.
   role: Chooses the agent, its brief and its skills.
-  skills: More skills that the agent is told of.
+  skills: More skills to list in the agent's brief.
   kind: "`code` changes the repository, and `artifact` makes files outside it."
   result: A file that the step must make. Its path is printed when the run ends.
   owns: The paths that it may change. The default is anything.
@@ -175,12 +175,12 @@ workflow.Step:
   allow_failure: Go on if the command fails.
   lands: Gate and land what the command changes.
   approval: Who must sign this step's files.
-  attempts: How often it is tried. The default is 2, or 1 for a command.
+  attempts: How many attempts it gets. The default is 2, or 1 for a command.
   timeout: Seconds for each attempt. The default is 1800.
 workflow.OuterStep:
   loop: Steps that repeat until a condition holds.
 workflow.Loop:
-  max: The most rounds. The run fails if `until` does not hold in the last.
+  max: The maximum number of rounds. The run fails if `until` does not hold in the last.
   until: A condition on one of these steps. The loop ends as soon as it holds.
   steps: The steps of one round.
 policy.Rules:
@@ -193,8 +193,8 @@ policy.Rules:
   max_change: The largest change of one task.
   approvals: Paths whose changes wait for people to sign.
   protect_config: A change to sordino.yaml or the policy needs an approval. On by default.
-  budgets: The most that may be spent.
-  seats: The most people and agents.
+  budgets: The limits on spending.
+  seats: The limits on the number of people and agents.
   cards: The digests of the only agent cards that may run.
   secrets: The scan for secrets and personal data.
   breaker: When a runaway agent is stopped.
@@ -231,22 +231,22 @@ policy.Budget:
   cost: Money. It needs a price on every endpoint.
 policy.Seats:
   people: Accounts that start runs in a month.
-  agents: Agents at work, over all runs.
+  agents: Agents running at once, across all runs.
 policy.Secrets:
   changes: Scan each change before it lands.
   requests: Scan each request before a model sees it.
-  allow: Values that are no secret.
+  allow: Values that are not secrets.
   allow_paths: Paths that are not scanned.
 policy.Breaker:
-  requests_per_minute: The most model calls in 60 seconds.
-  identical_calls: The most repeats in a row of one request.
+  requests_per_minute: The maximum number of model calls in 60 seconds.
+  identical_calls: The maximum number of identical requests in a row.
   refusals: The count of refused connections that stops an agent.
-  endpoint_failures: The most failed calls in a row.
+  endpoint_failures: The maximum number of failed calls in a row.
 policy.Growth:
   warn: Warn at a prompt of this many tokens.
-  restart: Restart the agent with a hand-over at a prompt of this many tokens.
+  restart: Restart the agent with a fresh conversation at a prompt of this many tokens.
 policy.Anomalies:
-  z: The z-score from which an attempt stands out.
+  z: The z-score from which an attempt counts as unusual.
   history: The fewest earlier attempts that give a z-score.
   burn: Rates of spending that raise a warning.
   approval: Which anomalies make a change wait for people to sign.
@@ -266,8 +266,8 @@ profile.Settings:
   mirrors: Package mirrors that sandboxes may reach.
   mounts: Readable in every sandbox, and the only such paths outside the repository.
   env: Variables for every agent and gate.
-  limits: The default bounds on a sandbox, and the highest.
-  policy: The policy that binds every repository.
+  limits: The default limits of a sandbox, which a repository may only lower.
+  policy: The policy that applies to every repository.
   require_firewall: Run nothing unless the firewall is in force.
   sandbox: What agents and gates run in.
   cluster: The cluster that runs use.
@@ -278,7 +278,7 @@ profile.Settings:
   sinks: The stores to which the evidence is copied.
   syslog: Where `sordino feed` sends a syslog message for each record.
 group.Group:
-  repos: The repositories, by name. Each path is taken from this file's folder.
+  repos: The repositories, by name. Each path is relative to this file's folder.
   deliver: With `together`, no branch moves until every repository is done. With `each`, one moves when its own tasks are.
   tasks: The tasks. One may need a task in another repository.
 group.PlacedTask:
@@ -286,13 +286,13 @@ group.PlacedTask:
 profile.Sandbox:
   backend: "`bubblewrap`, `podman`, `docker`, `e2b`, `modal` or `none`."
   image: The image, or E2B's template. It holds the agents, the gates' tools, /bin/sh and python3.
-  runtime: The engine's OCI runtime, such as `runsc` for gVisor.
+  runtime: The container engine's OCI runtime, such as `runsc` for gVisor.
 profile.Cluster:
   address: The scheduler, as HOST or HOST:PORT.
-  port: The first of 32 ports at which runs listen for workers. By default any will do.
+  port: The first of 32 ports at which runs listen for workers. The default is any free port.
   gates: Where gates run. On the coordinator, no worker can pass one falsely.
 forges.Forge:
-  url: The forge's address, as a browser has it.
+  url: The forge's address, as it appears in a browser.
   kind: Forgejo is `gitea`, and Enterprise Server is `github`.
   repos: Each repository as OWNER/NAME, with the folder of its clone on this machine.
   token_env: The variable that holds an access token.

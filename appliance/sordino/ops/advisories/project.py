@@ -54,7 +54,8 @@ def _text(path: Path) -> str:
 
 def _lines(text: str) -> Iterator[tuple[int, str]]:
     """Yield each logical line with its number. As in pip, continued lines are joined before comments are removed."""
-    start, joined = 0, ""
+    start = 0
+    joined = ""
     for number, line in enumerate([*text.splitlines(), ""], 1):
         start = start or number
         is_comment = line.lstrip().startswith("#")
@@ -63,7 +64,8 @@ def _lines(text: str) -> Iterator[tuple[int, str]]:
             continue
         if whole := re.split(r"(?:^|\s)#", joined + ("" if is_comment else line))[0].strip():
             yield start, whole
-        start, joined = 0, ""
+        start = 0
+        joined = ""
 
 
 class Project:
@@ -74,7 +76,8 @@ class Project:
         self.gaps: list[str] = []
         self.files: list[Path] = []
         self._root = (path if path.is_dir() else path.parent).resolve()
-        self._queue = [(file, False) for file in (_find(path) if path.is_dir() else [path])]
+        files = _find(path) if path.is_dir() else [path]
+        self._queue = [(file, False) for file in files]  # With whether each file holds only constraints.
         seen = set()
         for file, is_constraint in self._queue:
             if not file.exists():
@@ -158,8 +161,10 @@ class Project:
         if not isinstance(packages, list) or str(lock.get("lock-version", lock.get("version", 1))).split(".")[0] != "1":
             raise _refuse(file, "this is not a pylock.toml, uv.lock or poetry.lock of a known version. Name one.")
         for number, package in enumerate(packages, 1):
-            source = package.get("source", {}) if isinstance(package, dict) else None
-            if not (isinstance(source, dict) and isinstance(name := package.get("name"), str)):
+            fields = package if isinstance(package, dict) else {}
+            name = fields.get("name")
+            source = fields.get("source", {})
+            if not (isinstance(source, dict) and isinstance(name, str)):
                 raise _refuse(file, f"package {number} has no name, or a damaged source. Lock the project again.")
             match package if is_pylock else source:
                 case {"directory": {"path": folder}} | {"type": "directory", "url": folder}:

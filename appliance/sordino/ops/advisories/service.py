@@ -8,6 +8,7 @@ import subprocess
 import sys
 import threading
 from http.server import BaseHTTPRequestHandler
+from itertools import chain
 from pathlib import Path
 from socketserver import TCPServer
 from typing import Any
@@ -32,12 +33,14 @@ def in_range(version: Version, events: list[Json]) -> bool | None:
     """Return whether OSV's algorithm puts the version in this range, or None if PEP 440 cannot order the range."""
     points: dict[Version, set[str]] = {}
     limits: list[bool] = []
-    for kind, text in (pair for event in events for pair in event.items()):
+    for kind, text in chain.from_iterable(event.items() for event in events):
         if kind == "limit" and "*" in text:
             limits.append(True)
-        elif (point := parse("0.dev0" if (kind, text) == ("introduced", "0") else text)) is None:
+            continue
+        point = parse("0.dev0" if (kind, text) == ("introduced", "0") else text)
+        if point is None:
             return None
-        elif kind == "limit":
+        if kind == "limit":
             limits.append(version < point)
         else:
             points.setdefault(point, set()).add(kind)
@@ -75,7 +78,8 @@ def as_served(name: str, advisory: Json, fixes: list[str]) -> Json:
     """Return the advisory in the form that pip-audit needs: all fixes in one range, under the normalised name."""
     ranges = [{"type": "ECOSYSTEM", "events": [{"fixed": fix} for fix in fixes]}]
     affected = [{"package": {"ecosystem": "PyPI", "name": name}, "ranges": ranges}]
-    summary, aliases = advisory["summary"] or "", advisory["aliases"] or []
+    summary = advisory["summary"] or ""
+    aliases = advisory["aliases"] or []
     return {"id": advisory["id"], "aliases": aliases, "summary": summary, "affected": affected}
 
 
@@ -111,7 +115,8 @@ def pip_audit(answers: dict[Pin, list[Json]]) -> dict[Pin, list[Json]]:
 
 def run(job: Json) -> Json:
     answers: dict[Pin, list[Json]] = {}
-    gaps, findings = [], []
+    gaps = []
+    findings = []
     for name, text in job["pins"]:
         if (version := parse(text)) is None:
             gaps.append(f"{name} {text}: this is not a PEP 440 version")

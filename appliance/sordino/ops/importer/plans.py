@@ -19,7 +19,8 @@ def _signal(entry: Entry) -> JsonObject | None:
         return {"exists": pattern} if pattern else None
     command = (entry.text("command") or entry.text("value")) if kind == "test_passes" else None
     if kind == "file_contains":
-        path, text = entry.text("path"), entry.text("contains")
+        path = entry.text("path")
+        text = entry.text("contains")
         if not (path and text):
             path, _, text = entry.text("value").partition(" :: ")
         # grep would take each line of a longer text as enough by itself.

@@ -121,7 +121,7 @@ class Entry:
         return written
 
     def pattern(self, written: str, *place: str | int) -> str | None:
-        """Return a path as Sordino's files spell it, or None if it is no pattern. A mistyped one is an error."""
+        """Return a path in Sordino's spelling, or None if it is not a pattern. A mistyped one is an error."""
         try:
             meant = as_meant(written, Written(self.source.document.joined))
         except ValueError as mistake:

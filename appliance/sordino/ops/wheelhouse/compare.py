@@ -77,9 +77,13 @@ def compare(release: Path) -> list[str]:
     for name in present & signed.keys():
         intact[name] = name.startswith("added/") or sha256_of(release / name) == signed[name]
     for name in present - intact.keys():
-        if (cache := _BYTECODE.fullmatch(name)) and (source := f"{cache[1]}/{cache[2]}.py") in signed:
-            # A source that differs is reported itself.
-            level = int(cache[3] or 0)
+        bytecode = _BYTECODE.fullmatch(name)
+        if not bytecode:
+            continue
+        source = f"{bytecode[1]}/{bytecode[2]}.py"
+        if source in signed:
+            # If the source differs, that is reported instead.
+            level = int(bytecode[3] or 0)
             intact[name] = not intact.get(source) or _is_compiled_from(release / name, release / source, level)
     lines = []
     for name in sorted(present | signed.keys() | intact.keys()):

@@ -21,7 +21,8 @@ def online(python: Path, pins: Sequence[tuple[str, str]], scratch: Path) -> Json
 
     pip-audit exits 1 both for a finding and for an error, so only a report that covers every pin is accepted.
     """
-    wanted, output = scratch / "pins.txt", scratch / "online.json"
+    wanted = scratch / "pins.txt"
+    output = scratch / "online.json"
     wanted.write_text("".join(f"{name}=={version}\n" for name, version in pins))
     options = ("--strict", "--no-deps", "--disable-pip", "--format=json", "--progress-spinner=off", "--aliases=on")
     done = call(python, "-Im", "pip_audit", *options, "--cache-dir", scratch / "cache", "-r", wanted, "-o", output)

@@ -76,7 +76,8 @@ def _download(python: Path, source: Path, folder: Path, target: Target, locks: S
 
 
 def collect(python: Path, source: Path, bundle: Path, target: Target, extra_locks: Sequence[Path]) -> None:
-    folder, locks = bundle / "wheels", source / "wheelhouse"
+    folder = bundle / "wheels"
+    locks = source / "wheelhouse"
     verifier, *runner = _download(
         python, source, folder, target, [locks / "verifier.txt", locks / "runner.txt", *extra_locks]
     )

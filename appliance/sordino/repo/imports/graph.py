@@ -62,7 +62,8 @@ class Graph:
         return len(importers - {path})
 
     def _levels(self, changed: set[str]) -> Iterator[set[str]]:
-        level, seen = changed, set(changed)
+        level = changed
+        seen = set(changed)
         while level:
             yield level
             targets = {go.package_of(path) or path for path in level}

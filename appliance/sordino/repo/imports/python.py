@@ -11,7 +11,9 @@ class Resolver:
         self._paths = paths
         # For each first name, the folders that may be on every file's search path.
         self._roots: dict[str, set[str]] = defaultdict(set)
-        for path in (path for path in paths if path.endswith(".py")):
+        for path in paths:
+            if not path.endswith(".py"):
+                continue
             inside = path.removesuffix(".py")
             for folder in above(path):
                 source = folder.rpartition("/")[2] in ("src", "lib")

@@ -17,7 +17,7 @@ MAX_FILE = 1 << 20
 MAX_FILES = 50_000
 MAX_TOTAL = 256 << 20
 MAX_SECONDS = 120
-_LIBRARIES = ("", "_go", "_javascript", "_python", "_typescript")
+_LIBRARIES = ("tree_sitter", "tree_sitter_go", "tree_sitter_javascript", "tree_sitter_python", "tree_sitter_typescript")
 _MANIFESTS = ("go.mod", "package.json", "tsconfig.json", "jsconfig.json")
 _VENDORED = {"node_modules", "vendor"}
 
@@ -28,7 +28,7 @@ class Unmapped(SordinoError):
 
 def require_parsers() -> None:
     with needing_extra("impact", "the code graph"):
-        for name in (f"tree_sitter{suffix}" for suffix in _LIBRARIES):
+        for name in _LIBRARIES:
             if not find_spec(name):
                 raise ModuleNotFoundError(name=name)
 

@@ -61,7 +61,9 @@ class Bubblewrap:
                 "bubblewrap is not installed, and Sordino runs nothing without it. Install it: "
                 "`sudo apt-get install bubblewrap` or `sudo dnf install bubblewrap`."
             )
-        self._program, self._mount_plan, self._limits = program, mount_plan, limits
+        self._program = program
+        self._mount_plan = mount_plan
+        self._limits = limits
         banner = subprocess.run([program, "--version"], capture_output=True, text=True, check=False).stdout
         self._version = [int(number) for number in re.findall(r"\d+", banner)]
         size = ["--size", str(limits.private_folder)] if self._version >= [0, 7] else []

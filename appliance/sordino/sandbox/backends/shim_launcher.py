@@ -118,9 +118,11 @@ class ShimLauncher(ABC):
                 run_remotely(multiplexer, job, spec, outcome, on_message)
             except (Lost, BrokenPipeError) as error:
                 if has_started:  # The usual cause is that the job used all of the container's memory.
-                    outcome.ending, outcome.exit = "exited", 137
+                    outcome.ending = "exited"
+                    outcome.exit = 137
                 else:
-                    outcome.ending, outcome.exit = "not_started", None
+                    outcome.ending = "not_started"
+                    outcome.exit = None
                 outcome.output.add(pipes.read_stderr()[-4000:] + f"the sandbox ended by itself: {error}\n".encode())
             multiplexer.close()
         outcome.ms = round((time.monotonic() - began) * 1000)

@@ -9,7 +9,9 @@ from sordino._verify.text import decode_saved
 from sordino.errors import SordinoError
 from sordino.home import nameless_file
 
-COORDINATOR, SCHEDULER, WORKER = "coordinator", "scheduler", "worker:"
+COORDINATOR = "coordinator"
+SCHEDULER = "scheduler"
+WORKER = "worker:"
 _BLOCK = re.compile(r"-----BEGIN [A-Z ]+-----.*?-----END [A-Z ]+-----", re.S)
 
 

@@ -16,9 +16,10 @@ import distributed
 
 from sordino.errors import SordinoError
 from sordino.repo.git import GitError
+from sordino.repo.inventory import remove_tree
 from sordino.repo.refs import Refs
 from sordino.repo.sizes import TooLarge
-from sordino.repo.workspace import Workspace, remove_tree
+from sordino.repo.workspace import Workspace
 from sordino.sandbox.guest import archive
 from sordino.sandbox.guest.multiplexer import Lost, Message
 from sordino.sandbox.guest.output import SHOWN_EVERY
@@ -100,7 +101,8 @@ def _serve_requests(link: Link, cache: WorkerCache, begin: Message, setup: RunSe
         link.send({"is": "has_tips"}, tips)
         return Refs(_next_request(link)[1].read()), _next_request(link)[1]
 
-    tree, commit = begin["tree"], begin["commit"]
+    tree = begin["tree"]
+    commit = begin["commit"]
     with cache.sandboxes_for(setup) as sandboxes:
         sandboxes.cache.provide(sandboxes.store, {tree, commit}, fetch)
         sandboxes.provide_refs(fetch_refs)

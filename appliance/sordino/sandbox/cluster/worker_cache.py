@@ -15,10 +15,11 @@ from sordino.errors import SordinoError
 from sordino.home import make_folder, write_file
 from sordino.repo.artifact_store import APART
 from sordino.repo.checkout import Checkout, find_git
+from sordino.repo.inventory import remove_tree
 from sordino.repo.refs import Refs
 from sordino.repo.sizes import Sizes
 from sordino.repo.store import Store
-from sordino.repo.workspace import Workspaces, remove_tree
+from sordino.repo.workspace import Workspaces
 from sordino.sandbox.backends.registry import backends
 from sordino.sandbox.disk import Bounded
 from sordino.sandbox.launcher import Choice

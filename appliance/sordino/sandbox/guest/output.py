@@ -13,7 +13,8 @@ SHOWN_EVERY = 0.25
 
 class Output:
     def __init__(self) -> None:
-        self._head, self._tail = bytearray(), bytearray()
+        self._head = bytearray()
+        self._tail = bytearray()
         self.total = 0
 
     def add(self, data: bytes) -> None:
@@ -53,7 +54,8 @@ class OutputTail:
     """Keeps the end of the output in a file while the process lives, for viewers. A short job never writes it."""
 
     def __init__(self, output: Output, path: Path | None) -> None:
-        self._output, self._path = output, path
+        self._output = output
+        self._path = path
         self._shown = 0
         self._due = time.monotonic() + SHOWN_EVERY
 

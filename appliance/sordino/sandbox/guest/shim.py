@@ -24,7 +24,10 @@ from . import archive
 from .multiplexer import Lost, Multiplexer
 from .output import LIVE_BYTES, SHOWN_EVERY, Output
 
-_SET_DUMPABLE, _SET_SECCOMP, _SET_NO_NEW_PRIVS, _FILTER = 4, 22, 38, 2
+_SET_DUMPABLE = 4
+_SET_SECCOMP = 22
+_SET_NO_NEW_PRIVS = 38
+_FILTER = 2
 
 
 class JobSpec(TypedDict):
