@@ -51,7 +51,7 @@ def test_a_checkpoint_inside_a_stub_is_not_passed_over(site):
     old = site.folder / "old"
     old.write_bytes(forger.checkpoint(forger.lines_of(site.state)[:5], forger.secret(site.state, "signing")))
     site.run(task("b", "touch b"))
-    assert "inside a stub" in failure(site.verify(export(site, "latest"), "--since", old))
+    assert "among records that this pack leaves out" in failure(site.verify(export(site, "latest"), "--since", old))
     assert site.verify(export(site, "latest", "--since", old), "--since", old).code == 0
 
 
@@ -83,7 +83,9 @@ def test_a_landed_commit_must_be_in_the_repository(site):
     assert "holds no commit" in failure(site.verify(site.state, "--repo", other.repo))
     other.env["SORDINO_HOME"], other.state = str(site.state), site.state
     other.run(task("b", "touch b"))
-    assert "1 run of other repositories" in site.verify(site.state, "--repo", site.repo).json["checks"]["repo"]["detail"]
+    assert (
+        "1 run of other repositories" in site.verify(site.state, "--repo", site.repo).json["checks"]["repo"]["detail"]
+    )
     site.git("commit", "-q", "--amend", "--allow-empty", "-m", "rewritten")
     site.git("clone", "-q", "--single-branch", site.repo.as_uri(), "../clone")
     assert f"sordino/{run}" in failure(site.verify(site.state, "--repo", site.folder / "clone"))
@@ -137,7 +139,7 @@ def test_a_witness_cosigns_growth_through_a_rotation(site):
     stale = shutil.copy(first.reply, site.folder / "stale")
     site.sordino("keys", "rotate")
     run = site.run(task("b", "touch b")).json["run"]
-    assert "runs go on after" in failure(site.verify(export(site), "--witness", first.key))
+    assert "runs have later records" in failure(site.verify(export(site), "--witness", first.key))
     site.run(task("c", "touch c"))
     first.visit(pin=False)
     assert "later checkpoint" in site.sordino("witness", "add", stale, "--witness", first.key).err

@@ -340,7 +340,7 @@ def leave_its_own_group(records):
         ("frozen", leave_a_review_open, "ends with a call unanswered"),
         ("frozen", resume_with_a_review_open, "resumes with a call unanswered"),
         ("frozen", leave_its_own_group, "not in its own group"),
-        ("informal", setting("attempt.started", similar={"model": "0" * 64, "found": []}), "no suggestion"),
+        ("informal", setting("attempt.started", similar={"model": "0" * 64, "found": []}), "was given suggestions"),
         ("informal", setting("run.started", policy_digest="f" * 64), "another digest"),
         ("informal", setting("policy.decided", policy_digest="f" * 64), "names another policy"),
         ("informal", bound_the_cost_of_an_unpriced_model, "has no price"),

@@ -148,4 +148,4 @@ def test_the_summary_shows_each_landings_record_whole(sample):
 def test_a_genuine_receipt_under_another_checkpoint_is_out_of_place(sample, tmp_path):
     state, name = sample.state_copy(tmp_path), f"receipts/{sample.run}.a.cose"
     (state / name).write_bytes(forger.members_of(sample.pack)[name])
-    assert "has a checkpoint that is not" in sample.verify(state).failure.reason
+    assert "has another checkpoint than this log" in sample.verify(state).failure.reason

@@ -1,6 +1,8 @@
 """The verifier's exceptions. A failed check raises, so that no caller can overlook it."""
 
-CRLF = "its lines end in CRLF. A transfer or an editor has likely changed them: copy the original again, as binary"
+CRLF = (
+    "its lines end in CRLF. A transfer or an editor has probably changed them. Copy the original again, in binary mode"
+)
 
 
 class Failure(Exception):

@@ -1,4 +1,4 @@
-"""The optional fast path: checks runs of ordinary lines together, about three times as fast as core/chain.py.
+"""The optional fast path: checks ordinary lines in batches, which about halves the time for a long log.
 
 An auditor need not read this file. The verifier works without it, `--no-fast-path` turns it off, and a property test
 holds it equal to the plain path. It can only accept lines: any line that it does not accept goes to the plain path,

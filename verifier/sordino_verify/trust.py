@@ -44,7 +44,9 @@ def check_signer(history: KeyHistory, size: int, roots: Mapping[int, bytes], tru
     result.facts["key"] = str(signer)
     keys = history.keys[: history.keys.index(signer) + 1]
     if (trust.keys or trust.revoked) and not {*trust.keys, *trust.revoked}.intersection(keys):
-        raise Failure("signature", f"the evidence is signed by {signer}, which no pinned key leads to")
+        raise Failure(
+            "signature", f"the evidence is signed by {signer}, which is neither a pinned key nor a successor of one"
+        )
     doubt: str | None = "No key was pinned, so anyone could have made this. Pass the appliance's key with --key."
     for key in keys:
         if key in trust.revoked:
@@ -117,17 +119,17 @@ class Anchors:
         cosigned.note.cosigned_at(witness)
         self._require_extends(cosigned, "witness", f"the checkpoint that {witness.name} cosigned")
         if cosigned.size <= last_of_a_run:
-            reason = f"the witness {witness.name} has seen only the first {cosigned.size} records, and runs go on after"
-            raise Failure("witness", reason, cosigned.size)
+            reason = f"the witness {witness.name} has seen only the first {cosigned.size} records"
+            raise Failure("witness", f"{reason}, and runs have later records", cosigned.size)
 
     def _require_extends(self, old: Checkpoint, check: str, what: str) -> None:
         chain = self._chain
         if old.origin != chain.keys.origin:
-            raise Failure(check, f"{what} is of another log, {old.origin}")
+            raise Failure(check, f"{what} belongs to another log, {old.origin}")
         if old.size > chain.tree.size:
             raise Failure(check, f"{what} covers {old.size} records, and this log is shorter", chain.tree.size)
         if old.size not in chain.roots:
             remedy = "Ask for a pack exported with --since and that checkpoint"
-            raise Failure(check, f"{what} falls inside a stub. {remedy}")
+            raise Failure(check, f"{what} ends among records that this pack leaves out. {remedy}")
         if chain.roots[old.size] != old.root:
             raise Failure(check, f"{what} has another root: history was rewritten here or before", old.size - 1)

@@ -65,7 +65,7 @@ def _check_log(source: Source, trust: Trust, asked: Questions, result: Result) -
             check_pack_seal(runs.seal, chain, set(runs.steps))
             findings.of_seal(runs, result)
         elif chain.hidden:
-            raise Failure("chain", "the log holds stubs, which only a pack may")
+            raise Failure("chain", "the log leaves out records (it has stubs), which only a pack may do")
         runs.finish()
         findings.of_meaning(runs, trust, result)
 

@@ -99,7 +99,7 @@ class ContentChecks:
         if (receipt.line, receipt.seq, receipt.keys.keys[0]) != (line, seq, run.keys[0]):
             raise Failure("receipts", f"{name} is not a receipt for this record of this log", seq)
         if (receipt.checkpoint.size, receipt.checkpoint.root) != run.receipts_at:
-            raise Failure("receipts", f"{name} has a checkpoint that is not this log's, where it belongs", seq)
+            raise Failure("receipts", f"{name} has another checkpoint than this log has at that place", seq)
         self.receipts += 1
 
     def finish(self, seal: Seal | None, keys: list[VerifierKey]) -> None:

@@ -153,7 +153,9 @@ def _check_landing(landing: Landing, body: bytes, trees: dict[str, bytes], keys:
         for file in record["files"]:
             has_bytes = file["new"] is not None and file["new"]["mode"] != SUBMODULE
             if has_bytes != (file["sha256"] is not None):
-                raise Failure("lineage", f"{file['path']} lacks its SHA-256, or has one and no bytes")
+                raise Failure(
+                    "lineage", f"{file['path']} lacks its SHA-256, or has one although it was removed or is a submodule"
+                )
         listed: list[ChangedPath] = [
             {"path": file["path"], "old": file["old"], "new": file["new"]} for file in record["files"]
         ]
@@ -171,7 +173,7 @@ def _check_trailers(commit: Commit, landing: Landing, keys: list[VerifierKey]) -
     # --repo relies on the signature and the time, if this landing is ever dropped from the log.
     is_the_intent = (trailers.get("Time"), named.size, named.root) == (intent.time, intent.size, intent.root)
     if not is_the_intent or not signed_by_any(named, keys):
-        raise Failure("lineage", "the checkpoint in the commit is not this log's, at its intent")
+        raise Failure("lineage", "the checkpoint in the commit is not this log's checkpoint at the `landing` record")
     for name, recorded in (("Agent", record["agent"]), ("Model", record["model"])):
         if trailers.get(name, recorded) != recorded:
             raise Failure("lineage", f"the commit names another {name.lower()} than the record")

@@ -96,12 +96,12 @@ class Chain(Generic[R]):
         seq = self.tree.size
         fields = parse_record(line, seq)
         if fields["seq"] != seq:
-            reason = f"record {fields['seq']} stands in its place: records were removed, added or moved"
+            reason = f"record {fields['seq']} is in its place, so records were removed, added or moved"
             raise Failure("chain", reason, seq)
         if self._last_leaf is None:
             raise Failure("chain", "the stub before this record must hide a single record", seq)
         if self.mac and self.mac.of(self._last_leaf, line[:-MAC_SUFFIX]) != fields["mac"]:
-            raise Failure("mac", "the MAC is wrong: the record was changed, or the HMAC key is another", seq)
+            raise Failure("mac", "the MAC is wrong: the record was changed, or you gave the wrong HMAC key", seq)
         if "prev" in fields and fields["prev"] != self._last_leaf[:LINK_BYTES].hex():
             raise _broken_link(seq, line, next(later_lines, b""))
         if (seq == 0) != (fields["type"] == "genesis"):
@@ -117,7 +117,7 @@ class Chain(Generic[R]):
         if fields["type"] == "genesis":
             self.keys = KeyHistory(fields["key"])
             if fields["origin"] != self.keys.origin:
-                raise Failure("chain", "the log's key is not named for the log's origin", 0)
+                raise Failure("chain", "the name of the log's key is not the log's origin", 0)
         elif fields["type"] == "key.rotated":
             if fields["root"] != self.tree.root().hex():
                 raise Failure("signature", "the key rotation was signed for another history", fields["seq"])
@@ -134,10 +134,8 @@ class Chain(Generic[R]):
             raise Failure("tree", reason, size)
         self.keys.check(self.checkpoint)
         if self.roots.get(signed) != self.checkpoint.root:
-            reason = (
-                f"the first {signed} records do not give the checkpoint's root: this one, or one before, was changed"
-            )
-            raise Failure("tree", reason, max(signed - 1, 0))
+            reason = f"the first {signed} records do not match the checkpoint's root"
+            raise Failure("tree", f"{reason}: this record, or an earlier one, was changed", max(signed - 1, 0))
 
 
 def _broken_link(seq: int, line: bytes, following: bytes) -> Failure:
@@ -148,4 +146,4 @@ def _broken_link(seq: int, line: bytes, following: bytes) -> Failure:
     link_to_this = b'"prev":"%s"' % leaf_hash(line)[:LINK_BYTES].hex().encode()
     this_was_changed = seq == 0 or (b'"prev":"' in following and link_to_this not in following)
     changed = seq if this_was_changed else seq - 1
-    return Failure("chain", "the record was changed: the next one links to other bytes", changed)
+    return Failure("chain", "the record was changed: its hash is not the one that the next record has for it", changed)

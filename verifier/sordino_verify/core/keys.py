@@ -54,7 +54,7 @@ class KeyHistory:
         try:
             new = VerifierKey.parse(record["key"])
             if new.name != self.origin or new in self.keys or seq <= last_rotation:
-                raise ValueError("its key is of another log or was used before, or it is out of order")
+                raise ValueError("its key belongs to another log or was used before, or the rotation is out of order")
             text = rotation_text(self.current, new, seq, record["root"])
             self.current.check(text, unb64(record["old_signature"]), "signature", "it")
             new.check(text, unb64(record["new_signature"]), "signature", "it")
@@ -66,5 +66,5 @@ class KeyHistory:
     def check(self, checkpoint: Checkpoint) -> None:
         """Raise unless the checkpoint is this log's, and is signed by the key that was in force at its size."""
         if checkpoint.origin != self.origin:
-            raise Failure("signature", f"the checkpoint is of another log, {checkpoint.origin}")
+            raise Failure("signature", f"the checkpoint belongs to another log, {checkpoint.origin}")
         checkpoint.note.check(self.at(checkpoint.size))

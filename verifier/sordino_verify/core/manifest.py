@@ -43,7 +43,7 @@ def _signed_digests(data: bytes, key: VerifierKey) -> dict[str, str]:
     """Return the SHA-256 of each member that the manifest lists. Raises ValueError if it is malformed."""
     found = _ENVELOPE.fullmatch(data)
     if not found:
-        raise ValueError("it is not a DSSE envelope as the appliance spells one")
+        raise ValueError("it is not a DSSE envelope in the form that the appliance writes")
     payload = unb64(found[1].decode())
     signature = unb64(found[2].decode())
     key.check(pae(PAYLOAD_TYPE, payload), signature, "manifest", "the manifest")

@@ -188,7 +188,9 @@ class Anomalies:
                 if record["reason"] == BURN:
                     attempt = self._attempts[record["task"]]
                     if not attempt.burned:
-                        raise broken("anomalies", "a warning of spending too fast has no ground")
+                        raise broken(
+                            "anomalies", "there is a warning of spending too fast, but no `burn` limit was reached"
+                        )
                     attempt.warned = True
 
     def _spends_too_fast(self, reply: r.ModelReply | r.ReviewReply) -> bool:

@@ -135,14 +135,17 @@ class CacheHits:
             self._unchecked += 1
             return False
         if self._repos.get(source) != self._repos[run]:
-            raise broken("cache", f"run {source} is no earlier run of this repository")
+            raise broken("cache", f"run {source} is not an earlier run of this repository")
         return True
 
     def _check_reply(self, own: Exchanges, reply: r.ModelReply) -> None:
         hit = reply["cached"]
         source = self._runs[hit["run"]].sound.get(hit["step"]) if hit["run"] in self._runs else None
         if source is None or source.task != hit["task"]:
-            raise broken("cache", "the reply is from no whole exchange of an attempt that landed, free of secrets")
+            raise broken(
+                "cache",
+                "the cached reply's source is not a complete reply in an attempt that landed and held no secret",
+            )
         if (source.identity, source.reply) != (own.asked(reply).identity, reply["reply"]):
             raise broken("cache", "the reply's source has another endpoint, model, request or reply")
         for seq, digests in self._erasures.get(hit["run"], ()):

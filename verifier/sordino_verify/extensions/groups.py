@@ -42,9 +42,9 @@ class Groups:
             if (known["runs"], known["deliver"]) != (group["runs"], group["deliver"]):
                 raise broken("group", f"two runs disagree on the group of run {name}")
         if any(group["runs"].get(need["repo"], run) == run for need in group["needs"]):
-            raise broken("group", "a task needs a repository that is not another of the group's")
+            raise broken("group", "a task needs its own repository, or one that is not in the group")
         if started["deliver"] != ("done" if group["deliver"] == "each" else "never"):
-            raise broken("group", "the run is delivered otherwise than its group says")
+            raise broken("group", "the run's `deliver` setting does not match its group's")
         self._members[run] = _Member(group, started["base"])
         return self._follow
 

@@ -229,7 +229,7 @@ class Approvals:
         try:
             key = ssh_signatures.verify(signed["signature"].encode(), message, NAMESPACE)
         except ValueError as error:
-            raise ValueError(f"it is no Ed25519 signature for this log, run, task and policy: {error}") from None
+            raise ValueError(f"it is not an Ed25519 signature for this log, run, task and policy: {error}") from None
         signer: Identity = {"person": self._owner_of(key), "key": ssh_signatures.fingerprint(key)}
         self._require_open(signed["change"], asked)
         if signer["person"] is None and not any(self.qualifies(None, rule) for rule in asked["rules"]):
@@ -253,7 +253,7 @@ class Approvals:
         person = signer["person"]
         if signed["decision"] == "override":
             if not (may(self._policy, person, "override") and (signed["reason"] or "").strip()):
-                raise ValueError("an override takes a reason, and a role that may override")
+                raise ValueError("an override needs a reason, and a role that may override")
             return
         approves = signed["decision"] == "approve"
         if approves and any(_same_signer(each, signer) for each in self.standing_rejections(asked, now)):

@@ -60,7 +60,7 @@ def timestamp(time: str) -> float:
     try:
         return datetime.fromisoformat(time).timestamp()
     except (ValueError, OverflowError):
-        raise broken("breaker", "the record's time is no date") from None
+        raise broken("breaker", "the record's time is not a valid date") from None
 
 
 def _first_part(rule: str) -> str:
@@ -163,7 +163,7 @@ class Meters:
             case "agent.finished":
                 rule = self._attempts[record["task"]].tripped or self.flooded(record["task"])
                 if rule and record["cause"] is None:
-                    raise broken(_first_part(rule), f"the agent's work was taken after {rule} had stopped it")
+                    raise broken(_first_part(rule), f"the agent's work was accepted after {rule} had stopped it")
 
     def _request(self, request: r.ModelRequest) -> None:
         if rule := self.forbids(request):

@@ -237,7 +237,10 @@ def objection(policy: Policy, started: RunStartedBody, user: str, setup: Setup |
             return "roles", f"no role of {person} may use the agent {name}{with_model}"
         if endpoint and not endpoint["price"]:
             if _has_cost_budget(policy):
-                return "budgets", f"the endpoint {agent['endpoint']} has no price, so a budget in money could not bind"
+                return (
+                    "budgets",
+                    f"the endpoint {agent['endpoint']} has no price, so a cost budget could not be enforced",
+                )
             if "anomalies" in policy and policy["anomalies"]["burn"]:
                 return "anomalies", f"the endpoint {agent['endpoint']} has no price, so `burn` could never warn"
     gates = {gate["name"]: gate for gate in started["gates"]}

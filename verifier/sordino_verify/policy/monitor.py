@@ -288,7 +288,7 @@ class PolicyMonitor:
         asked = self.asked[confirmation["task"]]
         approvals = self.approvals(confirmation["task"])
         if not self.version.rechecks:
-            raise ValueError("the run began under rules that take only signed decisions. Give --key")
+            raise ValueError("the run began under rules that accept only signed decisions. Give --key")
         approvals.check_confirmation(confirmation, asked)
         if confirmation["decision"] == "decline":
             return False

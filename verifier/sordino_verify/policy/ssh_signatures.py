@@ -10,12 +10,13 @@ from nacl.exceptions import BadSignatureError
 from ..core.notes import b64, unb64
 
 _ARMOR = re.compile(rb"-----BEGIN SSH SIGNATURE-----\n([A-Za-z0-9+/=\n]+)\n-----END SSH SIGNATURE-----\n?")
-_MAGIC = b"SSHSIG"
-_VERSION = b"\0\0\0\1"
-_KIND = b"ssh-ed25519"
+MAGIC = b"SSHSIG"
+VERSION = b"\0\0\0\1"
+KEY_TYPE = b"ssh-ed25519"
 
 
-def _pack(*strings: bytes) -> bytes:
+def pack(*strings: bytes) -> bytes:
+    """Return the strings in SSH's wire format, each after its length."""
     return b"".join(len(string).to_bytes(4, "big") + string for string in strings)
 
 
@@ -25,13 +26,13 @@ def _unpack(data: bytes, count: int) -> list[bytes]:
         end = 4 + int.from_bytes(rest[:4], "big")
         strings.append(rest[4:end])
         rest = rest[end:]
-    if _pack(*strings) != data:
-        raise ValueError("it is cut short, or has bytes to spare")
+    if pack(*strings) != data:
+        raise ValueError("it is cut short, or has extra bytes")
     return strings
 
 
 def _ed25519(blob: bytes, size: int) -> bytes:
-    if blob != _pack(_KIND, blob[-size:]) or len(blob) < size:
+    if blob != pack(KEY_TYPE, blob[-size:]) or len(blob) < size:
         raise ValueError("its key is not of the type ssh-ed25519")
     return blob[-size:]
 
@@ -45,7 +46,7 @@ def parse_public_key(line: str) -> bytes:
 
 def fingerprint(key: bytes) -> str:
     """Return a key's fingerprint, as `ssh-keygen -l` prints it."""
-    return "SHA256:" + b64(hashlib.sha256(_pack(_KIND, key)).digest()).rstrip("=")
+    return "SHA256:" + b64(hashlib.sha256(pack(KEY_TYPE, key)).digest()).rstrip("=")
 
 
 def verify(armored: bytes, message: bytes, namespace: str) -> bytes:
@@ -54,29 +55,31 @@ def verify(armored: bytes, message: bytes, namespace: str) -> bytes:
     """
     found = _ARMOR.fullmatch(armored)
     blob = unb64(found[1].decode().replace("\n", "")) if found else b""
-    if not blob.startswith(_MAGIC + _VERSION):
+    if not blob.startswith(MAGIC + VERSION):
         raise ValueError("it is not a signature from `ssh-keygen -Y sign`")
-    public, purpose, reserved, algorithm, signature = _unpack(blob[len(_MAGIC + _VERSION) :], 5)
+    public, purpose, reserved, algorithm, signature = _unpack(blob[len(MAGIC + VERSION) :], 5)
     if purpose != namespace.encode():
         raise ValueError(f"it was made for another purpose than {namespace}")
     if reserved or algorithm not in (b"sha256", b"sha512"):
         raise ValueError("it uses an unknown hash or extension")
     key = _ed25519(public, 32)
-    signed = _pack(purpose, b"", algorithm, hashlib.new(algorithm.decode(), message).digest())
+    signed = pack(purpose, b"", algorithm, hashlib.new(algorithm.decode(), message).digest())
     try:
-        crypto_sign_open(_ed25519(signature, 64) + _MAGIC + signed, key)
+        crypto_sign_open(_ed25519(signature, 64) + MAGIC + signed, key)
     except BadSignatureError:
         raise ValueError("it does not match the signed text") from None
     return key
 
 
 def public_key_line(key: bytes) -> str:
-    return f"ssh-ed25519 {b64(_pack(_KIND, key))}"
+    """Return an Ed25519 key as OpenSSH writes it."""
+    return f"ssh-ed25519 {b64(pack(KEY_TYPE, key))}"
 
 
 def sign(key: bytes, signer: Callable[[bytes], bytes], message: bytes, namespace: str) -> bytes:
-    purpose = _pack(namespace.encode(), b"", b"sha512")
-    signature = signer(_MAGIC + purpose + _pack(hashlib.sha512(message).digest()))
-    text = b64(_MAGIC + _VERSION + _pack(_pack(_KIND, key)) + purpose + _pack(_pack(_KIND, signature)))
+    """Return an armored signature of a message, as `ssh-keygen -Y sign` would make it."""
+    purpose = pack(namespace.encode(), b"", b"sha512")
+    signature = signer(MAGIC + purpose + pack(hashlib.sha512(message).digest()))
+    text = b64(MAGIC + VERSION + pack(pack(KEY_TYPE, key)) + purpose + pack(pack(KEY_TYPE, signature)))
     lines = ["-----BEGIN SSH SIGNATURE-----", *re.findall(".{1,70}", text), "-----END SSH SIGNATURE-----", ""]
     return "\n".join(lines).encode()

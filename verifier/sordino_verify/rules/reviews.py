@@ -65,7 +65,9 @@ class Reviews:
         else:
             in_turn = review.answered and record["model"] == endpoint["model"]
         if review.verdict or not in_turn:
-            raise broken("review", f"{record['type']} is out of turn, or names another model")
+            raise broken(
+                "review", f"{record['type']} is not allowed at this point in the review, or names another model"
+            )
         if record["type"] == "review.opinion":
             review.verdict = record["verdict"]
 

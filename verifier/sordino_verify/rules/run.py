@@ -190,7 +190,7 @@ class RunRules:
         """The plan's own tasks come first, and almost nothing comes while the run is paused."""
         from_the_plan = record["type"] == "task.planned" and not record["by"]
         if from_the_plan != (self._unplanned > 0) and record["type"] != "run.stopped":
-            raise broken("plan", "the plan is not whole")
+            raise broken("plan", "the number of planned tasks is not the one in `run.started`")
         if self._paused and record["type"] not in _WHILE_PAUSED:
             raise broken("lifecycle", "the run goes on without being resumed")
 
@@ -224,7 +224,7 @@ class RunRules:
         task = self._move(kind, name) if kind in TASK_EVENTS else self._task(name)
         following = ATTEMPT.get((task.attempt_state, kind))
         if following is None or attempt != task.attempt:
-            raise broken("lifecycle", f"{kind} is out of turn for attempt {attempt} of task {name}")
+            raise broken("lifecycle", f"{kind} is not allowed at this point in attempt {attempt} of task {name}")
         task.attempt_state = following
         return task
 
@@ -240,14 +240,16 @@ class RunRules:
     def _task_planned(self, record: r.TaskPlanned) -> None:
         name = record["task"]
         agents_are_known = {record["agent"], *record["escalation"]} <= self.started["agents"].keys()
-        _require(agents_are_known and name not in self._tasks, "plan", "a repeated task, or an unknown agent")
+        _require(
+            agents_are_known and name not in self._tasks, "plan", "the task is planned twice, or names an unknown agent"
+        )
         gates = self._gates + self._reviews.names + [check["name"] for check in record["checks"]]
         _require(len(set(gates)) == len(gates), "plan", "two gates share a name")
         if by := record["by"]:
             planner = self._task(by)
             plan_is_landing = planner.plan["kind"] == "plan" and planner.attempt_state == "landing"
             allowed = plan_is_landing and by in record["needs"] and record["kind"] != "plan"
-            _require(allowed, "plan", "a task is added, and not by a plan that is landing")
+            _require(allowed, "plan", "a task was added, but not by a planning task that is landing")
             self._added.setdefault(by, []).append(name)
         else:
             self._unplanned -= 1
@@ -276,12 +278,20 @@ class RunRules:
         agent = before.tries.agent
         endpoint = endpoint_of(self.started, agent)
         self._tasks[name] = _Task(plan, before.tries, before.state, before.attempt + 1, agent, endpoint, record)
-        _require("similar" not in record or "cache" in self.started, "cache", "the run was to take no suggestion")
+        _require(
+            "similar" not in record or "cache" in self.started,
+            "cache",
+            "the attempt was given suggestions, but the run's cache is off",
+        )
         task = self._step(record["type"], record)
         _require(task.tries.left, "attempts", f"task {name} has no attempt left")
-        _require(record["agent"] == agent, "attempts", f"it is the turn of the agent {agent}")
+        _require(record["agent"] == agent, "attempts", f"the escalation order gives this attempt to the agent {agent}")
         _require(self._is_due(plan), "when", f"task {name} starts, and its conditions do not hold")
-        _require((record["base"], record["tree"]) == (self.tip, self.tree), "history", "a base off the branch")
+        _require(
+            (record["base"], record["tree"]) == (self.tip, self.tree),
+            "history",
+            "the attempt does not start from the last change that landed",
+        )
         working = [other for other in self._active.values() if other.attempt_state == "working"]
         _require(len(working) < self._setup["jobs"], "jobs", "more agents work at once than the run allows")
         for other_name, other in self._active.items():
@@ -317,9 +327,9 @@ class RunRules:
         if "cached" in record:
             cache_is_on = "cache" in self.started and self.started["cache"]["replies"]
             allowed = cache_is_on and not self.started["retries"] and task.attempt == 1
-            _require(allowed, "cache", "a reply is taken from the record in a retry, or with the cache off")
+            _require(allowed, "cache", "a cached reply is used in a retry, or with the cache off")
             is_free = (record["outcome"], record["tokens_in"], record["tokens_out"]) == ("complete", 0, 0)
-            _require(is_free, "cache", "a reply from the record is not whole, or counts tokens")
+            _require(is_free, "cache", "a cached reply is incomplete, or counts tokens")
         task.usage.add(record)
 
     def _count_calls(self, task: _Task) -> None:
@@ -359,7 +369,7 @@ class RunRules:
     def _candidate_dropped(self, record: r.CandidateDropped) -> None:
         candidate = self._candidate(record["candidate"])
         if not candidate.task or candidate.dropped:
-            raise broken("lifecycle", "the candidate is no task's, or is dropped twice")
+            raise broken("lifecycle", "the candidate belongs to no task, or is dropped twice")
         self._step_attempt(record["type"], candidate.task, candidate.attempt)
         candidate.dropped = True
 
@@ -374,15 +384,27 @@ class RunRules:
         self._require_version_with_rechecks()
         candidate = self._candidate(record["candidate"])
         running = candidate.task and candidate.results.get(record["gate"]) == "running"
-        _require(running and record["tree"] != candidate.tree, "rechecks", "the gate is not running, or has that tree")
-        _require(record["result"] != "passed" or record["exit"] == 0, "gates", "a pass without exit status 0")
+        _require(
+            running and record["tree"] != candidate.tree,
+            "rechecks",
+            "the gate is not running, or the recheck uses the candidate's own tree",
+        )
+        _require(
+            record["result"] != "passed" or record["exit"] == 0,
+            "gates",
+            "the gate passed, but its exit status is not 0",
+        )
 
     def _gate_finished(self, record: r.GateFinished) -> None:
         candidate = self._candidate(record["candidate"])
         if record["result"] != "passed" and candidate.task and not candidate.dropped:
             self._tasks[candidate.task].failed_trees.add(candidate.tree)
         _require(candidate.results.get(record["gate"]) == "running", "gates", "the gate was not running")
-        _require(record["result"] != "passed" or record["exit"] == 0, "gates", "a pass without exit status 0")
+        _require(
+            record["result"] != "passed" or record["exit"] == 0,
+            "gates",
+            "the gate passed, but its exit status is not 0",
+        )
         candidate.results[record["gate"]] = record["result"]
         if record["gate"] in self._reviews.names:
             self._reviews.finish(record)
@@ -408,7 +430,11 @@ class RunRules:
         """Return the record's candidate, which must build on the tip, and the gates that it has to have passed."""
         task = self._step(record["type"], record)
         candidate = self._candidate(record["candidate"])
-        _require((candidate.task, candidate.attempt) == (record["task"], task.attempt), "gates", "another's gates")
+        _require(
+            (candidate.task, candidate.attempt) == (record["task"], task.attempt),
+            "gates",
+            "the candidate belongs to another attempt",
+        )
         gates = [check["name"] for check in task.plan["checks"]]
         if task.plan["kind"] == "code":
             parent, onto = self.tip, self.tree
@@ -434,7 +460,7 @@ class RunRules:
         task = self._step(record["type"], record)
         intent = self._intent
         same = intent and all(intent[name] == record[name] for name in ("task", "parent", "tree", "gates", "approvals"))
-        _require(same, "history", "what landed is not what the intent named")
+        _require(same, "history", "what landed is not what its `landing` record named")
         _require(record["files"], "change", "the change is empty")
         if task.plan["owns"] is not None:
             for file in record["files"]:
@@ -474,10 +500,14 @@ class RunRules:
         return self._delivery is None and all(task.state == "waiting" for task in self._active.values())
 
     def _delivery_started(self, record: r.DeliveryStarted) -> None:
-        _require(self._is_idle() and not self._forwarded, "lifecycle", "a delivery starts out of turn")
+        _require(
+            self._is_idle() and not self._forwarded,
+            "lifecycle",
+            "a delivery starts while work or another delivery is under way, or after the work was delivered",
+        )
         wanted = self.started["deliver"]
         done = wanted == "done" and all(task.state in SETTLED for task in self._tasks.values())
-        _require(wanted == "always" or done, "outcome", "the work is delivered, and was to stay on the run's branch")
+        _require(wanted == "always" or done, "outcome", "the work is delivered, but it had to stay on the run's branch")
         if record["candidate"] is None:
             _require(record["tree"] == self.tree, "gates", "this tree was not the one gated")
         else:
@@ -499,7 +529,9 @@ class RunRules:
         _require((record["delivery"] == "forwarded") == self._forwarded, "outcome", "the delivery is misreported")
 
     def _run_paused(self, record: r.RunPaused) -> None:
-        _require(self._active and self._is_idle(), "lifecycle", "the run pauses with work left, or none waiting")
+        _require(
+            self._active and self._is_idle(), "lifecycle", "the run pauses with work left, or with no task waiting"
+        )
         self._require_true_delivery(record)
         self._paused = True
 
@@ -512,6 +544,8 @@ class RunRules:
     def _run_finished(self, record: r.RunFinished) -> None:
         states = {task.state for task in self._tasks.values()}
         if not states <= ENDED or self._delivery:
-            raise broken("lifecycle", "the run finishes before its tasks do, or its delivery")
-        _require(record["status"] != "done" or states <= SETTLED, "outcome", "done, but not all landed")
+            raise broken("lifecycle", "the run finishes before its tasks or its delivery have ended")
+        _require(
+            record["status"] != "done" or states <= SETTLED, "outcome", "the run is done, but not all of it landed"
+        )
         self._require_true_delivery(record)

@@ -39,7 +39,7 @@ def _check_commit(folder: Path, commit: str, body: bytes, trust: Trust, result: 
     data = _stored_receipt(folder, commit, body)
     if not data:
         remedy = f"It was made elsewhere, or was rebased or amended, or {RECEIPTS}* was not pushed and fetched"
-        raise Failure("commits", f"commit {commit} is an agent's, and has no receipt. {remedy}")
+        raise Failure("commits", f"commit {commit} was made by an agent, and has no receipt. {remedy}")
     try:
         landed, _ = check_receipt(data, trust, result)
         result.require(["signature"])

@@ -90,7 +90,7 @@ class Repository:
             if kind != "blob":
                 body += block
         if answer.read(1) != b"\n" or git_id.hexdigest() != name:
-            raise Failure("repo", f"the repository's object {name} is not the {kind} that its name promises")
+            raise Failure("repo", f"the repository's object {name} is not a {kind} with that id")
         return _GitObject(body, plain.hexdigest())
 
     def _body(self, name: str, kind: str = "tree") -> bytes:
