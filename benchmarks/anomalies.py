@@ -15,13 +15,14 @@ from pathlib import Path
 
 from common import report
 
-from sordino._verify.extensions.anomalies import OFFSETS, WINDOW, Sample, baseline, findings
+from sordino._verify.extensions.anomalies import OFFSETS, WINDOW, Signal, baseline, findings
+from sordino._verify.records import AgentFinishedBody, AnomalyRules, ModelReplyBody, Sample
 from sordino.engine.jobs.anomalies import usual_for
 from sordino.log.writer import Log
 
-RULES = {"z": 300, "history": 20, "approval": None}
+RULES: AnomalyRules = {"z": 300, "history": 20, "burn": [], "approval": None}
 SPREADS = {"steady": 0.3, "varied": 0.8}  # The standard deviation of the natural logarithm of a task's size.
-FAULTS: dict[str, tuple[str, Callable[[int], int]]] = {
+FAULTS: dict[str, tuple[Signal, Callable[[int], int]]] = {
     "tokens x3": ("tokens", lambda n: 3 * n),
     "tokens x10": ("tokens", lambda n: 10 * n),
     "time x10": ("time", lambda n: 10 * n),
@@ -54,12 +55,16 @@ def simulate(spread: float, agents: int) -> None:
         for _ in range(200):
             sample, kind, wanted = ordinary(chance, spread, bool(agent % 2)), "false alarms", set(OFFSETS)
             if chance.random() < 0.02:
-                signal, worsen = FAULTS[kind := chance.choice(list(FAULTS))]
-                sample[signal], wanted = worsen(sample[signal]), {signal}
+                kind = chance.choice(list(FAULTS))
+                signal, worsen = FAULTS[kind]
+                sample[signal] = worsen(sample[signal])
+                wanted = {signal}
             if len(history) >= 20:
                 tried[kind] += 1
-                flagged["Sordino"][kind] += bool(wanted & set(findings(RULES, baseline(history), sample, False)))
-                flagged["raw values"][kind] += bool(wanted & set(on_raw_values(history, sample)))
+                if wanted.intersection(findings(RULES, baseline(history), sample, False)):
+                    flagged["Sordino"][kind] += 1
+                if wanted.intersection(on_raw_values(history, sample)):
+                    flagged["raw values"][kind] += 1
             history.append(sample)
     for kind in ("false alarms", *FAULTS):
         rates = ", ".join(f"{name} {counts[kind] / tried[kind]:.1%}" for name, counts in flagged.items())
@@ -67,11 +72,41 @@ def simulate(spread: float, agents: int) -> None:
 
 
 def filled(home: Path, records: int, apart: int) -> Log:
-    """Only the shape matters here: a measured attempt every so many records."""
-    log, measured = Log(home), {"of": OF, "learned": True, "sample": dict.fromkeys(OFFSETS, 5)}
+    """Return a log of well-formed replies, with a measured attempt every so many records. It keeps no rule."""
+    sample: Sample = {"tokens": 5, "time": 5, "files": 5, "refused": 5}
+    reply: ModelReplyBody = {
+        "type": "model.reply",
+        "task": "a",
+        "attempt": 1,
+        "call": 1,
+        "status": 200,
+        "outcome": "complete",
+        "tokens_in": 1,
+        "tokens_out": 1,
+        "estimated": False,
+        "cost": None,
+        "ms": 1,
+        "waits": 0,
+        "reply": OF,
+    }
+    finished: AgentFinishedBody = {
+        "type": "agent.finished",
+        "task": "a",
+        "attempt": 1,
+        "exit": 0,
+        "ms": 1,
+        "output": OF,
+        "output_bytes": 0,
+        "cut": False,
+        "refused": 0,
+        "tree": None,
+        "cause": None,
+        "detail": None,
+        "measured": {"of": OF, "learned": True, "sample": sample, "usual": baseline([]), "z": None, "found": []},
+    }
+    log = Log(home)
     for at in range(records):
-        own = {"type": "model.reply"} if at % apart else {"type": "agent.finished", "measured": measured}
-        log.submit(own | {"run": f"r{at // 5000}"})
+        log.submit(reply.copy() if at % apart else finished.copy(), f"r{at // 5000}")
         if at % 10_000 == 0:
             log.sync()
     log.sync()

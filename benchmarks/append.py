@@ -24,7 +24,7 @@ TASKS = (1000, 200, 20)
 async def ours(folder: Path, tasks: int) -> float:
     async def task() -> None:
         for number in range(RECORDS // tasks):
-            log.submit({"type": "gate.started", "run": "bench", "candidate": number, "gate": "tests", "tree": "0" * 40})
+            log.submit({"type": "gate.started", "candidate": number, "gate": "tests", "tree": "0" * 40}, "bench")
             await durable.wait()
 
     with Log(folder) as log:

@@ -31,7 +31,7 @@ def read_chain(chain_class, log, checkpoint, keys, watched):
             seen.append((record | ignored, line, root))
     except Failure as failure:
         return failure.check, failure.seq, failure.reason, seen
-    return "passed", seen, chain.roots, chain.tree.root(), chain.hidden, chain.torn, chain.last_time, chain.mac
+    return "passed", seen, chain.roots, chain.tree.root(), chain.hidden, chain.torn, chain.last_time, not chain.mac
 
 
 def test_valid_and_damaged_logs_read_the_same_on_both_paths(sample, monkeypatch):

@@ -1,6 +1,5 @@
 """Converts text: files that people save, paths in records, and words for a terminal."""
 
-import io
 import json
 import re
 from collections.abc import Sequence
@@ -11,7 +10,7 @@ _NEEDS_ESCAPE = re.compile("[%\udc80-\udcff]")
 
 def decode_saved(data: bytes) -> str:
     """Decode a text file as editors save it, with LF line ends. Raises UnicodeDecodeError."""
-    return io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data)).read()
+    return data.decode(json.detect_encoding(data)).replace("\r\n", "\n").replace("\r", "\n")
 
 
 def encode_path(path: bytes) -> str:

@@ -3,7 +3,7 @@
 import hmac
 import json
 import re
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NoReturn
 
 from ..errors import CRLF, Failure
 
@@ -22,14 +22,18 @@ _STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 _END = re.compile(rb',"mac":"[0-9a-f]{64}"\}')
 
 
-class Mac(NamedTuple):
+class Mac:
     """One of the log's HMAC keys."""
 
-    key: bytes
+    def __init__(self, key: bytes) -> None:
+        self.key = key
+        self._keyed = hmac.new(key, digestmod="sha256")
 
     def of(self, previous_leaf: bytes, body: bytes) -> str:
         """Return the MAC of a line, in hex. `body` is the line without its last MAC_SUFFIX bytes."""
-        return hmac.digest(self.key, previous_leaf + body, "sha256").hex()
+        mac = self._keyed.copy()
+        mac.update(previous_leaf + body)
+        return mac.hexdigest()
 
 
 def _refuse_number(text: str) -> NoReturn:

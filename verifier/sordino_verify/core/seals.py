@@ -38,12 +38,6 @@ class Activity:
         return any(in_range(time, seal["from"], seal["until"]) for time in times)
 
 
-def range_in_words(seal: SealFields) -> str:
-    """Return which runs a seal of a range selects, such as "active from ... until ..."."""
-    verb = "active" if seal.get("selects") == "active" else "begun"
-    return f"{verb} from {seal['from'] or 'the start'} until {seal['until'] or 'the export'}"
-
-
 def check_seal(seal: SealFields, controls: int, steps: dict[str, int], activity: Activity, whole: bool) -> None:
     """Check a seal against the log before it: its count of control records, and each run's last step.
 

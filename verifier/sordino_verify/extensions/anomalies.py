@@ -24,7 +24,6 @@ BURN: Final = "burn"
 NEW: Final = "new"
 STEPS = 64  # Levels to each doubling.
 _LEAST_SPREAD = 16  # About 19%, for a history that has never varied.
-_NOUNS = {"tokens": "token", "time": "second", "files": "file", "refused": "refused connection"}
 
 
 def level(signal: Signal, value: int) -> int:
@@ -90,6 +89,7 @@ def described(finished: r.AgentFinishedBody) -> Iterator[str]:
         return
     measured = finished["measured"]
     history = plural(measured["usual"]["attempts"], "attempt")
+    nouns = {"tokens": "token", "time": "second", "files": "file", "refused": "refused connection"}
     signals: dict[str, Signal] = {signal: signal for signal in OFFSETS}
     for found in measured["found"]:
         if found == NEW:
@@ -98,7 +98,7 @@ def described(finished: r.AgentFinishedBody) -> Iterator[str]:
             unit = 1000 if signal == "time" else 1  # Time is measured in milliseconds.
             mean_level = min(measured["usual"][signal][0] + 0.5, 4096)
             usual = round(max(0, 2 ** (mean_level / STEPS) - OFFSETS[signal]) / unit)
-            now = plural(round(measured["sample"][signal] / unit), _NOUNS[signal])
+            now = plural(round(measured["sample"][signal] / unit), nouns[signal])
             yield f"{now}, where about {usual:,} is usual (z = {measured['z'][signal] / 100:.1f} over {history})"
 
 

@@ -2,7 +2,6 @@
 
 from ..core.chain import Chain
 from ..core.notes import Checkpoint
-from ..core.seals import range_in_words
 from ..records import Landed, Record
 from ..result import Result
 from ..runs import LandingCounts, Runs
@@ -69,7 +68,10 @@ def of_seal(runs: Runs, result: Result) -> None:
         return
     claim = "the records that are left out belong to other runs"
     if seal["scope"] == "range":
-        claim = f"these are all the runs {range_in_words(seal)}"
+        verb = "active" if seal.get("selects") == "active" else "begun"
+        claim = (
+            f"these are all the runs {verb} from {seal['from'] or 'the start'} until {seal['until'] or 'the export'}"
+        )
     result.not_checkable("scope", f"The appliance says that {claim}. To check that, ask for a pack of the whole log.")
 
 
