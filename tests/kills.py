@@ -77,4 +77,4 @@ def sweep(kills, seed=0):
 if __name__ == "__main__":
     os.environ["SORDINO_TEST_COLD"] = "1"
     found = sweep(int(sys.argv[1]))
-    print(f"{found.total()} kills, and every run ended whole. The last record before each: {dict(found)}")
+    print(f"{found.total()} kills, and every run ended correctly. The last record before each: {dict(found)}")

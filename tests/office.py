@@ -41,10 +41,12 @@ def resume(site):
 def forged_failure(site, edit=None, **policy):
     """What the verifier says once someone with the keys has edited the records, and added these rules to the policy."""
     saved, records = {name: (site.state / name).read_bytes() for name in ("log.jsonl", "checkpoint")}, site.records()
-    for record in records if policy else ():
-        if record["type"] == "run.started":
-            rules = record["policy"] = record["policy"] | policy
-        record |= {"policy_digest": digest(rules)} if "policy_digest" in record and "run" in record else {}
+    if policy:
+        for record in records:
+            if record["type"] == "run.started":
+                rules = record["policy"] = record["policy"] | policy
+            if "policy_digest" in record and "run" in record:
+                record["policy_digest"] = digest(rules)
     if edit:
         edit(records)
     forger.rewrite(site.state, records)

@@ -39,7 +39,7 @@ def replayed(name, folder):
 if __name__ == "__main__":
     results = []
     for agent in sys.argv[1:] or AGENTS:
-        with tempfile.TemporaryDirectory() as scratch:
-            results.append(finding := replayed(agent, Path(scratch)))
+        with tempfile.TemporaryDirectory() as folder:
+            results.append(finding := replayed(agent, Path(folder)))
         print(agent, "tree:", finding["result"], "first request that differs:", finding["request"], flush=True)
     sys.exit(any(finding["result"] != "same" for finding in results))

@@ -1,4 +1,4 @@
-"""Drives the real scheduler, conductor, door, policy and log through seeded faults, then asks the real verifier.
+"""Drives the real scheduler, journal writer, gateway, policy and log through seeded faults, then asks the verifier.
 
 Agents, gates, git and people are simulated. Run a sweep as: python tests/simulation.py FIRST_SEED COUNT
 """
@@ -21,9 +21,10 @@ from nacl.signing import SigningKey
 
 from sordino._verify.content.git_objects import changes, checkpoint_trailer, object_id
 from sordino._verify.core.notes import VerifierKey, b64
+from sordino._verify.model import RunStatus
 from sordino._verify.policy import approvals, ssh_signatures
 from sordino._verify.policy.decisions import change_digest, digest
-from sordino._verify.records import CAVEATS
+from sordino._verify.records import CAVEATS, content_digests
 from sordino._verify.rules.lifecycle import EMPTY_TREE
 from sordino._verify.rules.versions import RULES
 from sordino._verify.trust import Trust
@@ -31,10 +32,8 @@ from sordino._verify.verify import verify
 from sordino.agents.cards import make_card
 from sordino.agents.catalog import Adapter, Agent
 from sordino.config.project import Agent as Settings
-from sordino.engine.approvals import earlier_runs
 from sordino.engine.journal_writer import JournalWriter
-from sordino.evidence.erase import referred_to
-from sordino.evidence.status import RunStatus
+from sordino.evidence import earlier_runs
 from sordino.gateway.admission import Refused
 from sordino.gateway.budget_limiter import BudgetLimiter
 from sordino.gateway.connection import GatewayConnection
@@ -93,7 +92,8 @@ class World:
     def note_signature(self, task, person, decision):
         if decision == "approve":
             self.approved.add((task, person))
-            self.looked_at |= set() if person == "author" else {task}
+            if person != "author":
+                self.looked_at.add(task)
 
     def check_landing(self, task):
         assert task not in self.guarded - self.looked_at, "a change lands unapproved, or by its author's approval"
@@ -173,7 +173,7 @@ class Process:
         records, policy = list(self.log.view().records_of(run)), self.world.policy()
         started = records[0] if records else {"type": "run.started", "run": run, "time": now(), **self.setup()}
         if records:
-            content.mend(self.log.home, run, {name for record in records for name in referred_to(record)})
+            content.mend(self.log.home, run, {name for record in records for name in content_digests(record).values()})
         else:
             started |= {
                 "rules": self.world.rules,
@@ -190,7 +190,7 @@ class Process:
             if run == RETRY:
                 index = self.log.view()
                 started["requesters"] = earlier_runs.all_requesters(index, next(index.records_of(FIRST_RUN)))
-        self.conduct = LedgerReader(self.log, run).conduct(started, records)
+        self.monitor = LedgerReader(self.log, run).conduct(started, records)
         self.rejections = earlier_runs.EarlierRejections(self.log, started)
         for record in records:
             self.note(record)
@@ -201,9 +201,10 @@ class Process:
             for record in opening:
                 self.recorder.submit(record)
             self.recorder.sync()
-        self.armed, self.conductor = True, JournalWriter(self.recorder, records or opening, self.prepare)
+        self.armed = True
+        self.writer = JournalWriter(self.recorder, records or opening, self.complete_attempt, self.complete_landing)
         if records:
-            self.conductor.resume(records, {"type": "run.resumed", **self.setup()})
+            self.writer.resume(self.status, {"type": "run.resumed", **self.setup()})
 
     def maybe(self, odds):
         if happens := self.armed and self.world.faults and self.chance.random() < odds:
@@ -213,18 +214,18 @@ class Process:
     def check(self, record):
         if self.maybe(0.025):
             raise Crash
-        self.conduct.feed(record)
+        self.monitor.feed(record)
 
     def note(self, record):
         self.status.feed(record)
         if record["type"] == "candidate.proposed":
             self.proposed[record["candidate"]] = record
 
-    def prepare(self, command):
-        if command["type"] == "attempt.started":
-            command |= {"brief": self.recorder.content.put("brief"), "card": self.conduct.cards[command["agent"]]}
-        elif command["type"] == "landing":
-            command |= self.conduct.clearance(command["candidate"])
+    def complete_attempt(self, command):
+        return command | {"brief": self.recorder.content.put("brief"), "card": self.monitor.cards[command["agent"]]}
+
+    def complete_landing(self, command):
+        return command | self.monitor.clearance(command["candidate"])
 
     def process(self, status):
         output = self.recorder.content.put(str(self.chance.random()))
@@ -238,10 +239,10 @@ class Process:
         holder, world = {"task": job["task"], "attempt": job["attempt"]}, self.world
         assert tuple(holder.values()) not in world.worked, "an attempt is paid for twice"
         world.worked.add(tuple(holder.values()))
-        door, cause = GatewayConnection(self.recorder, BudgetLimiter(self.conduct), holder, UPSTREAM, {}, 9), None
+        connection, cause = GatewayConnection(self.recorder, BudgetLimiter(self.monitor), holder, UPSTREAM, {}, 9), None
         for _ in range(self.chance.randint(0, 2)):
             try:
-                call = door.request("chat", None, b"{ }", False)
+                call = connection.request("chat", None, b"{ }", False)
             except Refused:
                 cause = "budget"
                 break
@@ -249,7 +250,7 @@ class Process:
             world.served += CALL
             (meter := Meter(CHAT, {}, 3)).status = 200
             meter.whole(REPLY)
-            door.reply(call, meter)
+            connection.reply(call, meter)
             yield
         cause = cause or ("agent_exit" if self.chance.random() < 0.1 else None)
         result = {"refused": 0, "tree": world.tree([job["task"]]), "cause": cause, **self.process(int(bool(cause)))}
@@ -258,11 +259,11 @@ class Process:
     def candidate_proposed(self, job):
         world, number, task = self.world, job["candidate"], job["task"]
         built = {"type": "candidate.built", "candidate": number, "tree": None, "waits": False, "cause": "conflict"}
-        if number in self.conduct.decided or self.chance.random() > 0.1:
+        if number in self.monitor.decided or self.chance.random() > 0.1:
             tree = world.tree(world.trees[job["onto"]] | ({task} if task else world.trees[self.status.tip["tree"]]))
             files = self.files(job["onto"], tree, world.objects.get) if task else []
             rejections = self.rejections.bearing_on(task, files) if task and world.run == RETRY else []
-            verdict, rules = self.conduct.decide(number, files, [], None, rejections)
+            verdict, rules = self.monitor.decide(number, files, [], None, rejections)
             decided = {
                 "type": "policy.decided",
                 "candidate": number,
@@ -271,17 +272,19 @@ class Process:
                 "aliases": [],
             }
             decided |= {"policy_digest": self.status.started["policy_digest"], "files": files, "lines": None}
-            decided |= {"rejections": rejections} if rejections else {}
-            if number not in self.conduct.decided:
+            if rejections:
+                decided["rejections"] = rejections
+            if number not in self.monitor.decided:
                 self.recorder.submit(decided | {"change": change_digest(files)})
             yield
-            built |= {"tree": tree, "cause": None, "waits": self.conduct.grounds(number) is None}
+            built |= {"tree": tree, "cause": None, "waits": self.monitor.grounds(number) is None}
         yield built
 
     def gate_started(self, job):
         yield
         failed = self.world.poisoned(job["tree"]) if job["gate"] == "tests" else self.chance.random() < 0.1
-        self.world.gated |= {job["tree"]} if job["gate"] == "tests" and not failed else set()
+        if job["gate"] == "tests" and not failed:
+            self.world.gated.add(job["tree"])
         result = {"result": "failed" if failed else "passed", **self.process(int(failed))}
         named, task = {"candidate": job["candidate"], "gate": job["gate"]}, self.proposed.get(job["candidate"], {})
         touches_tests = task.get("task") and (task["task"] in self.world.cheats or self.chance.random() < 0.2)
@@ -291,7 +294,7 @@ class Process:
             self.recorder.submit({"type": "gate.rechecked", **named, "tree": task["onto"], "files": files, **again})
             yield
             result["recheck"] = {"files": files, "passed": passed, "decisive": []}
-            result["waits"] = not passed and self.conduct.grounds(job["candidate"], recheck_failed=True) is None
+            result["waits"] = not passed and self.monitor.grounds(job["candidate"], recheck_failed=True) is None
         yield {"type": "gate.finished", **named, **result}
 
     def landing(self, job):
@@ -315,8 +318,8 @@ class Process:
             world.check_landing(job["task"])
             world.branch.append((job["task"], commit))
         yield
-        lineage = {"agent": task.agent, "model": "simulated" if task.attempt_usage.calls else None, "skills": []}
-        lineage |= {"prompt": task.plan["prompt"], **task.attempt_usage.fields(), "diff": stored.put("diff")}
+        lineage = {"agent": task.agent, "model": "simulated" if task.attempt.agent_usage.calls else None, "skills": []}
+        lineage |= {"prompt": task.plan["prompt"], **task.attempt.agent_usage.fields(), "diff": stored.put("diff")}
         same = {
             name: job[name]
             for name in ("task", "attempt", "parent", "tree", "gates", "approvals", *CAVEATS)
@@ -338,17 +341,18 @@ class Process:
         """Somebody decides on a task that waits. A person whose decision is refused leaves it to another."""
         world, turns_down = self.world, self.chance.random() < 0.2
         record = {"run": world.run, "task": task.id, "attempt": task.attempt, "time": now()}
-        record["change"] = self.conduct.asked[task.id]["change"]
+        record["change"] = self.monitor.asked[task.id]["change"]
         if not world.guarded:
             record |= {"type": "confirmation.given", "user": "u", "decision": "decline" if turns_down else "confirm"}
-            world.looked_at |= set() if turns_down else {task.id}
-            return record | {"enough": self.conduct.is_enough(record)}
+            if not turns_down:
+                world.looked_at.add(task.id)
+            return record | {"enough": self.monitor.is_enough(record)}
         record |= {"type": "approval.signed", "signed": now(), "reason": None}
         for decision in ("reject",) if turns_down else ("approve", "reject"):
             for person in self.chance.sample(list(PEOPLE), len(PEOPLE)):
                 signed = self.signed(record | {"decision": decision}, PEOPLE[person])
                 with suppress(ValueError):
-                    signed |= self.conduct.witness(signed)
+                    signed |= self.monitor.witness(signed)
                     world.note_signature(task.id, person, decision)
                     return signed
         raise AssertionError("nobody can decide")
@@ -362,10 +366,10 @@ class Process:
 
     def live(self):
         self.open()
-        conductor, state, results = self.conductor, self.conductor.journal.state, []
-        conductor.record_decisions()
-        while not conductor.ended:
-            for job in conductor.jobs():
+        writer, state, results = self.writer, self.writer.journal.state, []
+        writer.record_decisions()
+        while not writer.ended:
+            for job in writer.jobs():
                 assert "seq" in job, "a job starts before its record is durable"
                 self.jobs.append(getattr(self, job["type"].replace(".", "_"))(job))
             assert self.jobs, "the run neither ends nor has anything to wait for"
@@ -375,16 +379,18 @@ class Process:
                     self.jobs.remove(job)
                     results.append(event)
             if self.maybe(0.01):
-                conductor.drain()
+                writer.drain()
             elif self.maybe(0.01):
-                return conductor.stop(results, "signal", None)
+                writer.stop(results, "signal", None)
+                return
             while results:
-                conductor.take(results.pop(0))
-            if not conductor.ended and state.may_settle and self.chance.random() < 0.2:
-                conductor.take(self.decision(self.chance.choice(list(state.waiting.values()))))
-        for task in list(state.waiting.values()) if conductor.ended == "run.paused" else ():
-            conductor.take(self.decision(task))
-        return self.recorder.sync()
+                writer.take(results.pop(0))
+            if not writer.ended and state.may_settle and self.chance.random() < 0.2:
+                writer.take(self.decision(self.chance.choice(list(state.waiting.values()))))
+        if writer.ended["type"] == "run.paused":
+            for task in list(state.waiting.values()):
+                writer.take(self.decision(task))
+        self.recorder.sync()
 
     def lose_power(self):
         """The disk keeps any part of what was being written, but never a record before its content."""
@@ -409,7 +415,7 @@ def run_to_its_end(world, home):
             finally:
                 if process.recorder:
                     process.recorder.close()
-        if process.conductor.ended == "run.finished":
+        if process.writer.finished:
             break
     log = [json.loads(line) for line in (home / "log.jsonl").read_bytes().splitlines()]
     assert log[-1]["type"] == "run.finished", "the run never ends"

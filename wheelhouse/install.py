@@ -23,7 +23,10 @@ VERIFIED = Path(__file__).parent
 COMMANDS = {"runner": "sordino", "verifier": "sordino-verify"}
 PYTHON = os.path.realpath(sys.executable)
 # What every run or verification loads gets bytecode. The rest is compiled on use, which keeps the install small.
-PRECOMPILED = {"runner": "sordino.cli.run, sordino.cli.board, sordino.gateway.server", "verifier": "sordino_verify.cli"}
+PRECOMPILED = {
+    "runner": "sordino.cli.commands.run, sordino.cli.board, sordino.gateway.server",
+    "verifier": "sordino_verify.cli",
+}
 # Importing all but the scripts proves that it loads here.
 LOAD_ALL = """
 import importlib.util, pkgutil, sys

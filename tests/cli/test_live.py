@@ -9,7 +9,7 @@ import pytest
 
 from harness import Site, task, wait_for
 from office import govern, people
-from sordino.cli.live import live
+from sordino.cli.commands.live import live
 from sordino.errors import SordinoError
 
 

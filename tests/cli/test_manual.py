@@ -8,20 +8,26 @@ import socket
 import subprocess
 import threading
 from dataclasses import dataclass, field
+from importlib import import_module
+from pkgutil import iter_modules
 
 import pytest
 import typer
 
 from harness import BIN, ROOT, SHELL, task, vectors
 from office import govern, people
+from sordino.cli import commands
+from sordino.cli.command_table import SECTIONS
 from sordino.cli.main import app
-from sordino.cli.overview import JOBS
 from sordino_verify.cli import _parser
 
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("*/*.md")]
 # What cannot run here as it is written, and where it is run instead.
 ELSEWHERE = {
     "scripts/": "this is one of them; test_install.py runs the demonstration",
+    "sudo apt install": "scripts/test installs these",
+    "python3 -m venv ~/sordino-env": "test_install.py installs both distributions",
+    "~/sordino-env/bin/pip": "the same",
     "curl ": "it needs the internet",
     "sha256sum all.zip": "it follows that",
     "sudo nft": "test_firewall.py loads the rules in a namespace of its own",
@@ -142,6 +148,10 @@ class Reader:
         self.site.write({"appliance.trust": self.site.key})
         self.means = {"-o restored": "-o ../restored"}
 
+    def tutorial(self):
+        """The two commands that end in `|| echo` must fail, as the page says."""
+        self.means = {'|| echo "exit status $?"': "&& exit 9 || test $? = 1"}
+
     def verifier(self):
         self.ran_once()
         self.site.write({"key.txt": self.site.key})
@@ -231,10 +241,20 @@ def test_every_command_and_link_that_the_manual_names_exists():
             )
 
 
+def test_a_command_loads_only_its_own_module(site):
+    program = "import atexit, sys, sordino.cli.main as m; atexit.register(lambda: print(*sys.modules)); m.main()"
+    for arguments, expected in ((["--help"], []), (["status"], ["sordino.cli.commands.status"])):
+        loaded = site.call(BIN / "python", "-c", program, *arguments).out.split()
+        assert [name for name in loaded if name.startswith("sordino.cli.commands.")] == expected
+        assert "sordino.engine" not in loaded
+
+
 def test_the_help_fits_one_screen_and_bash_completes(site):
     shown = site.sordino("--help").out.splitlines()
     assert (len(shown) <= 24, max(map(len, shown)) <= 80) == (True, True)
-    assert set(" ".join(JOBS.values()).split()) >= set(typer.main.get_command(app).commands)
+    modules = (import_module(each.name) for each in iter_modules(commands.__path__, f"{commands.__name__}."))
+    written = [name for module in modules for name in typer.main.get_group(module.app).commands]
+    assert sorted(name for names in SECTIONS.values() for name in names) == sorted(written)
     site.env["PATH"] = f"{BIN}:{site.env['PATH']}"
     script = 'eval "$(sordino --show-completion)"; COMP_WORDS=(sordino backlog pro); COMP_CWORD=2'
     assert (

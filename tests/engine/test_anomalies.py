@@ -24,10 +24,10 @@ MANY = "for n in $(seq 30); do echo $n > many-$n; done"
 
 
 def test_a_score_is_that_of_the_logarithms():
-    past = [USUAL | {"tokens": 10_000 * n} for n in range(1, 31)]
-    logs = [math.log(each["tokens"] + 1000) for each in past]
+    earlier = [USUAL | {"tokens": 10_000 * n} for n in range(1, 31)]
+    logs = [math.log(each["tokens"] + 1000) for each in earlier]
     expected = (math.log(5_001_000) - statistics.mean(logs)) / statistics.stdev(logs)
-    found = scores(RULES, baseline(past), USUAL | {"tokens": 5_000_000})
+    found = scores(RULES, baseline(earlier), USUAL | {"tokens": 5_000_000})
     assert found == {"tokens": pytest.approx(100 * expected, rel=0.02), "time": 0, "files": 0, "refused": 0}
 
 

@@ -11,7 +11,7 @@ from itertools import count
 
 import pytest
 
-from engine.test_groups import LIB, Fleet
+from engine.test_groups import LIB, GroupSite
 from harness import Site, task, wait_for
 from repo.test_workspaces import LOCAL, use_lfs
 from sordino.errors import SordinoError
@@ -279,14 +279,14 @@ def test_a_signal_while_a_thousand_files_change_is_followed_by_a_whole_delivery(
 
 
 def test_a_plan_across_repositories_is_delivered_after_a_kill_among_its_files(tmp_path):
-    fleet = Fleet(tmp_path / "fleet")
-    app = fleet.sites["app"]
-    (git := fleet.home / "git").write_text(
+    group = GroupSite(tmp_path / "group")
+    app = group.sites["app"]
+    (git := group.home / "git").write_text(
         f'#!/bin/sh\ncase "$PWD $*" in */app/*--refresh*) kill -9 $PPID; exit;; esac\nexec {shutil.which("git")} "$@"\n'
     )
     git.chmod(0o755)
-    path, fleet.env["PATH"] = fleet.env["PATH"], f"{fleet.home}:{fleet.env['PATH']}"
-    killed = fleet.finish(fleet.begin(LIB, task("use", "echo new > README", repo="app", needs=["api"])))
-    fleet.env["PATH"] = path
-    assert (killed.code, fleet.moved(), app.read("README")) == (-signal.SIGKILL, {"lib"}, "new\n")
-    assert (fleet.again().code, fleet.moved(), app.git("status", "--porcelain", "-uno")) == (0, {"lib", "app"}, "")
+    path, group.env["PATH"] = group.env["PATH"], f"{group.home}:{group.env['PATH']}"
+    killed = group.finish(group.begin(LIB, task("use", "echo new > README", repo="app", needs=["api"])))
+    group.env["PATH"] = path
+    assert (killed.code, group.moved(), app.read("README")) == (-signal.SIGKILL, {"lib"}, "new\n")
+    assert (group.again().code, group.moved(), app.git("status", "--porcelain", "-uno")) == (0, {"lib", "app"}, "")

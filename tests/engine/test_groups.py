@@ -14,7 +14,7 @@ APP = task("use", "cp /sordino/repos/lib/api seen", repo="app", needs=["api"])
 DOCS = task("page", "echo x > page", repo="docs")
 
 
-class Fleet(Site):
+class GroupSite(Site):
     """The site's own repository is `lib`."""
 
     def __init__(self, folder):
@@ -34,7 +34,9 @@ class Fleet(Site):
         return self.checked(self.start(self.bin / "sordino", "resume", "--json", cwd=self.home))
 
     def as_the_server_resumes(self, run):
-        order = json.dumps([{"action": "resume", "run": run}, {}])
+        order = json.dumps(
+            {"order": {"action": "resume", "run": run}, "actor": {}, "folder": str(self.repo), "home": str(self.state)}
+        )
         return self.call("sh", "-c", 'echo "$1" | "$0" -m sordino.server.run_process', self.bin / "python", order)
 
     def moved(self):
@@ -42,39 +44,39 @@ class Fleet(Site):
 
 
 @pytest.fixture
-def fleet(tmp_path):
-    return Fleet(tmp_path)
+def group(tmp_path):
+    return GroupSite(tmp_path)
 
 
-def test_a_plan_lands_in_order_under_each_repositorys_own_gates_and_makes_one_pack(fleet):
-    app = fleet.sites["app"]
+def test_a_plan_lands_in_order_under_each_repositorys_own_gates_and_makes_one_pack(group):
+    app = group.sites["app"]
     app.configure({"fits": "cmp seen /sordino/repos/lib/api && ! touch /sordino/repos/lib/api"})
-    fleet.write({"uncommitted": "private"})
-    assert fleet.run(task("earlier", "echo x > earlier")).code == 0
-    ran = fleet.go(APP | {"prompt": APP["prompt"] + "; ls -A /sordino/repos/lib > listed"}, LIB)
-    assert (ran.code, ran.states, fleet.moved()) == (0, {"api": "landed", "use": "landed"}, {"lib", "app"}), ran
+    group.write({"uncommitted": "private"})
+    assert group.run(task("earlier", "echo x > earlier")).code == 0
+    ran = group.go(APP | {"prompt": APP["prompt"] + "; ls -A /sordino/repos/lib > listed"}, LIB)
+    assert (ran.code, ran.states, group.moved()) == (0, {"api": "landed", "use": "landed"}, {"lib", "app"}), ran
     assert (app.read("seen"), app.read("listed").split()) == ("v2\n", [".git", "README", "api", "earlier"])
-    assert [(r["task"], r["attempt"], r["gates"]) for r in fleet.records("landed")[1:]] == [
+    assert [(r["task"], r["attempt"], r["gates"]) for r in group.records("landed")[1:]] == [
         ("api", 1, []),
         ("use", 1, ["fits"]),
     ]
-    assert b"/sordino/repos/lib" in fleet.content(fleet.records("attempt.started", task="use")[0], "brief")
-    assert fleet.sordino("status", "--json").json == ran.json == fleet.again().json
+    assert b"/sordino/repos/lib" in group.content(group.records("attempt.started", task="use")[0], "brief")
+    assert group.sordino("status", "--json").json == ran.json == group.again().json
     runs = [each["run"] for each in ran.json["repos"].values()]
-    assert fleet.sordino("export", runs[1], "-o", pack := fleet.folder / "pack.zip", "--json").json["runs"] == runs
-    assert fleet.verify(pack, "--require", "groups", "--repo", app.repo).code == 0
-    assert fleet.sordino("replay", runs[1], "--gates").code == 0
+    assert group.sordino("export", runs[1], "-o", pack := group.folder / "pack.zip", "--json").json["runs"] == runs
+    assert group.verify(pack, "--require", "groups", "--repo", app.repo).code == 0
+    assert group.sordino("replay", runs[1], "--gates").code == 0
 
-    later = fleet.records("attempt.started", run=runs[1])[0]["time"]  # The first run has finished by then.
-    assert fleet.sordino("export", "--from", later, "-o", pack).code == 0
-    assert fleet.verify(pack).json["checks"]["groups"]["result"] == "not checkable"
+    later = group.records("attempt.started", run=runs[1])[0]["time"]  # The first run has finished by then.
+    assert group.sordino("export", "--from", later, "-o", pack).code == 0
+    assert group.verify(pack).json["checks"]["groups"]["result"] == "not checkable"
 
 
-def test_the_verifier_holds_a_group_to_its_order(fleet):
-    first, second = (each["run"] for each in fleet.go(LIB, APP).json["repos"].values())
-    honest = fleet.records()
-    finished, delivered = fleet.records("run.finished", run=first)[0], fleet.records("group.delivered")[0]
-    started, last = fleet.records("run.started", run=second)[0], fleet.records("run.finished", run=second)[0]
+def test_the_verifier_checks_the_order_of_a_group(group):
+    first, second = (each["run"] for each in group.go(LIB, APP).json["repos"].values())
+    honest = group.records()
+    finished, delivered = group.records("run.finished", run=first)[0], group.records("group.delivered")[0]
+    started, last = group.records("run.started", run=second)[0], group.records("run.finished", run=second)[0]
 
     def changed(record, **fields):
         return [each | fields if each == record else each for each in honest]
@@ -95,79 +97,79 @@ def test_the_verifier_holds_a_group_to_its_order(fleet):
     for said, need in (("did not land in lib", {"on": "ghost"}), ("not another of the group's", {"repo": "app"})):
         lies[said] = changed(started, group=started["group"] | {"needs": [started["group"]["needs"][0] | need]})
     for said, records in lies.items():
-        forger.rewrite(fleet.state, records)
-        assert said in fleet.verify(fleet.state).json["failure"]["reason"]
+        forger.rewrite(group.state, records)
+        assert said in group.verify(group.state).json["failure"]["reason"]
 
 
 @pytest.mark.parametrize(
     ("deliver", "moved"), [("together", set()), pytest.param("each", {"docs"}, marks=pytest.mark.slow)]
 )
-def test_one_repository_lands_and_another_fails(fleet, deliver, moved):
-    ran = fleet.go(LIB, task("bad", "false", repo="lib"), APP, DOCS, deliver=deliver)
+def test_one_repository_lands_and_another_fails(group, deliver, moved):
+    ran = group.go(LIB, task("bad", "false", repo="lib"), APP, DOCS, deliver=deliver)
     assert ran.states == {"api": "landed", "bad": "failed", "use": "skipped", "page": "landed"}
-    assert (ran.code, ran.json["status"], fleet.moved()) == (1, "failed", moved)
-    assert "page" in fleet.sites["docs"].tracked(ran.json["repos"]["docs"]["branch"])
-    assert (fleet.again().code, fleet.records("attempt.started", task="use")) == (1, [])
-    assert "app: skipped, because lib failed" in fleet.sordino("status").out
+    assert (ran.code, ran.json["status"], group.moved()) == (1, "failed", moved)
+    assert "page" in group.sites["docs"].tracked(ran.json["repos"]["docs"]["branch"])
+    assert (group.again().code, group.records("attempt.started", task="use")) == (1, [])
+    assert "app: skipped, because lib failed" in group.sordino("status").out
     skipped = ran.json["repos"]["app"]["run"]
-    assert "Run that plan again" in fleet.sordino("retry", skipped).err
-    assert "needs lib, which is not done" in fleet.as_the_server_resumes(skipped).json["error"]
+    assert "Run that plan again" in group.sordino("retry", skipped).err
+    assert "needs lib, which is not done" in group.as_the_server_resumes(skipped).json["error"]
 
 
-def test_kills_in_a_task_and_between_two_deliveries_are_finished_by_resume(fleet):
-    app = fleet.sites["app"]
-    app.configure(mounts=[str(fleet.signals)], trust=False)
-    assert fleet.sordino("init", "--trust", cwd=app.repo).code == 0
-    process = fleet.begin(LIB, APP | {"prompt": f"{fleet.until('go')}; {APP['prompt']}"})
-    wait_for(lambda: fleet.records("attempt.started", task="use"))
-    assert fleet.sordino("status", "--json").json["status"] == "running"
+def test_kills_in_a_task_and_between_two_deliveries_are_finished_by_resume(group):
+    app = group.sites["app"]
+    app.configure(mounts=[str(group.signals)], trust=False)
+    assert group.sordino("init", "--trust", cwd=app.repo).code == 0
+    process = group.begin(LIB, APP | {"prompt": f"{group.until('go')}; {APP['prompt']}"})
+    wait_for(lambda: group.records("attempt.started", task="use"))
+    assert group.sordino("status", "--json").json["status"] == "running"
     process.kill()
-    assert (fleet.finish(process).code, fleet.moved()) == (-signal.SIGKILL, set())
-    fleet.signal("go")
+    assert (group.finish(process).code, group.moved()) == (-signal.SIGKILL, set())
+    group.signal("go")
 
     # This git kills its caller when the first branch has just moved, before there is a record of that.
-    (git := fleet.home / "git").write_text(
+    (git := group.home / "git").write_text(
         f'#!/bin/sh\ncase "$*" in *fast-forward*) {shutil.which("git")} "$@"; kill -9 $PPID; exit;; esac\n'
         f'exec {shutil.which("git")} "$@"\n'
     )
     git.chmod(0o755)
-    killed = fleet.call("env", f"PATH={fleet.home}:{fleet.env['PATH']}", fleet.bin / "sordino", "resume")
-    assert (killed.code, fleet.moved(), fleet.records("group.delivered")) == (-signal.SIGKILL, {"lib"}, [])
-    assert fleet.sordino("status", "--json").json["status"] == "stopped"
-    assert (fleet.again().code, fleet.moved(), app.read("seen")) == (0, {"lib", "app"}, "v2\n")
-    assert (len(fleet.records("landed")), len(fleet.records("group.delivered"))) == (2, 2)
+    killed = group.call("env", f"PATH={group.home}:{group.env['PATH']}", group.bin / "sordino", "resume")
+    assert (killed.code, group.moved(), group.records("group.delivered")) == (-signal.SIGKILL, {"lib"}, [])
+    assert group.sordino("status", "--json").json["status"] == "stopped"
+    assert (group.again().code, group.moved(), app.read("seen")) == (0, {"lib", "app"}, "v2\n")
+    assert (len(group.records("landed")), len(group.records("group.delivered"))) == (2, 2)
 
 
-def test_no_branch_moves_until_all_can(fleet):
-    app = fleet.sites["app"]
+def test_no_branch_moves_until_all_can(group):
+    app = group.sites["app"]
     app.write({"seen/mine": "x", ".gitignore": "seen\n"})
-    ran = fleet.go(LIB, APP)
-    assert (ran.code, fleet.moved()) == (1, set())
+    ran = group.go(LIB, APP)
+    assert (ran.code, group.moved()) == (1, set())
     assert "in `app`, uncommitted files are in the way: seen/mine" in ran.err
     shutil.rmtree(app.repo / "seen")
     app.git("switch", "-qc", "other")
-    assert "Switch back" in fleet.again().err
+    assert "Switch back" in group.again().err
     app.git("switch", "-q", "main")
     app.commit({"newer": "x"})
-    assert ("your branch has moved" in fleet.again().err, fleet.moved()) == (True, set())
+    assert ("your branch has moved" in group.again().err, group.moved()) == (True, set())
     app.git("merge", "-q", "--no-edit", ran.json["repos"]["app"]["branch"])
-    assert (fleet.again().code, fleet.moved()) == (0, {"lib"})
+    assert (group.again().code, group.moved()) == (0, {"lib"})
 
 
 @pytest.mark.slow
-def test_an_approval_holds_back_what_needs_it_and_keep_moves_nothing(fleet):
-    ran = fleet.go(LIB | {"approval": {}}, APP, DOCS, options=["--keep"])
+def test_an_approval_holds_back_what_needs_it_and_keep_moves_nothing(group):
+    ran = group.go(LIB | {"approval": {}}, APP, DOCS, options=["--keep"])
     assert (ran.code, ran.states) == (3, {"api": "waiting", "use": "waiting", "page": "landed"})
-    assert fleet.call("ssh-keygen", "-qt", "ed25519", "-N", "", "-f", key := fleet.home / "key").code == 0
-    assert fleet.sordino("approve", ran.json["repos"]["lib"]["run"], "api", "--key", key).code == 0
-    assert fleet.as_the_server_resumes(ran.json["repos"]["lib"]["run"]).code == 0
-    assert (len(fleet.records("landed")), fleet.again().code, fleet.moved()) == (3, 0, set())
+    assert group.call("ssh-keygen", "-qt", "ed25519", "-N", "", "-f", key := group.home / "key").code == 0
+    assert group.sordino("approve", ran.json["repos"]["lib"]["run"], "api", "--key", key).code == 0
+    assert group.as_the_server_resumes(ran.json["repos"]["lib"]["run"]).code == 0
+    assert (len(group.records("landed")), group.again().code, group.moved()) == (3, 0, set())
 
 
-def test_a_fault_in_any_repository_is_named_before_anything_is_on_the_record(fleet):
+def test_a_fault_in_any_repository_is_named_before_anything_is_on_the_record(group):
     def refused(said, *tasks, **more):
-        ran = fleet.go(*tasks, **more)
-        assert (ran.code, said in ran.err, fleet.records("run.started")) == (2, True, []), ran
+        ran = group.go(*tasks, **more)
+        assert (ran.code, said in ran.err, group.records("run.started")) == (2, True, []), ran
 
     refused("Did you mean `app`?", LIB, APP, DOCS | {"repo": "apps"})
     refused("needs app needs", LIB, APP, task("back", "x", repo="lib", needs=["use"]))
@@ -176,7 +178,7 @@ def test_a_fault_in_any_repository_is_named_before_anything_is_on_the_record(fle
     refused("are one repository", LIB, APP, repos={"lib": "repo", "app": "repo"})
     refused("artifacts stay", LIB | {"kind": "artifact"}, APP | {"when": [{"task": "api", "has": "x"}]})
     refused("plan.yaml, line 21", LIB, APP | {"agent": "ghost"})
-    fleet.sites["app"].configure(mounts=[str(fleet.signals)], trust=False, agents={"shell": SHELL})
+    group.sites["app"].configure(mounts=[str(group.signals)], trust=False, agents={"shell": SHELL})
     refused("init --trust", LIB, APP)
-    fleet.profile(mounts=[str(fleet.signals)])
+    group.profile(mounts=[str(group.signals)])
     refused("lists no mount that lets", LIB, APP)

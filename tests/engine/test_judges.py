@@ -5,8 +5,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from sordino.engine.gates.additions import only_adds_tests
-from sordino.engine.gates.judges import Check, find_judges
+from sordino.engine.gates.rechecks.additions import only_adds_tests
+from sordino.engine.gates.rechecks.judging_files import GateCommand, find_judging_files
 
 SCRIPTS = {"test": "jest -c ci/jest.json", "pretest": "sh ci/prepare.sh", "lint": "eslint .", "start": "node app.js"}
 BASE = {
@@ -29,7 +29,9 @@ BASE = {
 def judges(command, path, new=False, content=b"", old=b"", has_tests=True, **more):
     files = [{"path": path, "old": None if new else {"data": old}, "new": {"data": content}}]
     base = SimpleNamespace(text=BASE.get, has_tests=lambda: has_tests)
-    return find_judges(Check(command, **more), files, base, lambda side: side["data"] if side else b"").files == [path]
+    return find_judging_files(
+        GateCommand(command, **more), files, base, lambda side: side["data"] if side else b""
+    ).files == [path]
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ import yaml
 from harness import task
 from office import first, forged_failure, govern, resume, sign
 from sordino.agents.planning import repository_map
-from sordino.cli.graph import draw
+from sordino.cli.narrate import draw_plan
 
 AWKWARD = "-x \"quoted\" 'single' $(touch hacked) `id` {brief} {0} %s \\n é"
 TASKS = [
@@ -156,5 +156,5 @@ def test_the_map_is_bounded_and_opens_the_small_folders_first():
 def test_a_graph_shows_what_each_task_needs():
     needs = {"a": [], "b": ["a"], "c": ["a"], "d": ["b", "c"]}
     plain = {"agent": "x", "escalation": [], "role": None, "kind": "code", "when": [], "approval": None, "owns": None}
-    rows = draw([plain | {"task": name, "needs": after} for name, after in needs.items()])
+    rows = draw_plan([plain | {"task": name, "needs": after} for name, after in needs.items()])
     assert rows == ["  ●   a  x", "  ├─● b  x", "  ● │ c  x", "  └─● d  x"]

@@ -5,7 +5,7 @@ import zipfile
 
 import pytest
 
-from engine.test_groups import APP, LIB, fleet  # noqa: F401 - a fixture
+from engine.test_groups import APP, LIB, group  # noqa: F401 - a fixture
 from engine.test_independence import DEPLOY, as_nobody, office
 from freeze import PLACE
 from harness import task
@@ -115,9 +115,9 @@ def test_a_run_under_the_first_rules_shows_a_rejection_that_it_does_not_list(tha
     assert (words in out, "and took that back by approving it" in out) == (True, True), out
 
 
-def test_latest_finds_a_task_in_any_repository_of_the_plan(fleet):  # noqa: F811
-    fleet.commit(JUDGED)
-    fleet.configure(gates={"tests": "sh check.sh"})
-    assert fleet.go(LIB | {"prompt": f"{LIB['prompt']}; {CHEAT['prompt']}"}, APP).code == 3
-    assert [fleet.sordino(command, "latest", "api").code for command in ("review", "show", "confirm")] == [0, 0, 0]
-    assert fleet.again().states == {"api": "landed", "use": "landed"}
+def test_latest_finds_a_task_in_any_repository_of_the_plan(group):  # noqa: F811
+    group.commit(JUDGED)
+    group.configure(gates={"tests": "sh check.sh"})
+    assert group.go(LIB | {"prompt": f"{LIB['prompt']}; {CHEAT['prompt']}"}, APP).code == 3
+    assert [group.sordino(command, "latest", "api").code for command in ("review", "show", "confirm")] == [0, 0, 0]
+    assert group.again().states == {"api": "landed", "use": "landed"}

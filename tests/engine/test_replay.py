@@ -6,7 +6,7 @@ import forger
 from caller import PRELUDE, PYTHON
 from harness import SHELL, task
 from office import first
-from sordino.engine.replay.calls import Request
+from sordino.evidence.calls import RequestBody
 
 
 def replay(site, *more):
@@ -113,7 +113,7 @@ def test_the_first_file_request_and_gate_that_differ_are_named(site, endpoint):
     ],
 )
 def test_requests_are_compared_without_their_dates_and_timings(then, now, same):
-    first, second = (Request("chat", b'{"messages": ["%s"]}' % text.encode()).normal for text in (then, now))
+    first, second = (RequestBody("chat", b'{"messages": ["%s"]}' % text.encode()).normal for text in (then, now))
     assert (first == second) is same
 
 

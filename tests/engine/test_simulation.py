@@ -6,12 +6,12 @@ from simulation import sweep
 from sordino._verify.policy.budgets import Meters
 from sordino._verify.policy.monitor import PolicyMonitor
 from sordino._verify.rules.rechecks import Rechecks
-from sordino.engine import interrupted
-from sordino.engine.approvals import earlier_runs
+from sordino.engine import journal_writer
 from sordino.engine.journal_writer import JournalWriter
 from sordino.engine.scheduler import journal, train
 from sordino.engine.scheduler.state import Candidate
 from sordino.errors import SordinoError
+from sordino.evidence import earlier_runs
 from sordino.log import content
 
 
@@ -22,14 +22,14 @@ def test_seeded_runs_keep_every_invariant_through_every_kind_of_fault():
     assert seen.keys() >= {"gate.rechecked", "confirmation.given", "rejected before"}
 
 
-def jobs_before_the_sync(conductor):
-    jobs, conductor._jobs = conductor._jobs, []
+def jobs_before_the_sync(writer):
+    jobs, writer._jobs = writer._jobs, []
     return jobs
 
 
-def forgetting_jobs(conductor, *arguments, resume=JournalWriter.resume):
-    resume(conductor, *arguments)
-    conductor._jobs = []
+def forgetting_jobs(writer, *arguments, resume=JournalWriter.resume):
+    resume(writer, *arguments)
+    writer._jobs = []
 
 
 def keeping_a_stale_candidate(state, task, onto, propose=train._propose):
@@ -60,8 +60,8 @@ PLANTED = {
     "a stale candidate is kept": (train, "_propose", keeping_a_stale_candidate, "the verifier says|does not build"),
     "budgets are ignored": (Meters, "exhausted", lambda *_: None, "a budget is passed"),
     "acting before recording": (JournalWriter, "jobs", jobs_before_the_sync, "before its record is durable"),
-    "resume repeats an attempt": (interrupted, "answer", lambda *_: None, "paid for twice|KeyError"),
-    "resume forgets a lost call": (interrupted, "replies", lambda *_: [], "not counted|no recorded reply"),
+    "resume repeats an attempt": (journal_writer, "interrupted_result", lambda *_: None, "paid for twice|KeyError"),
+    "resume forgets a lost call": (journal_writer, "lost_replies", lambda *_: [], "not counted|no recorded reply"),
     "resume forgets its jobs": (JournalWriter, "resume", forgetting_jobs, "neither ends"),
     "torn content stays": (content, "mend", lambda *_: None, "is damaged"),
 }

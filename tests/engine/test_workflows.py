@@ -7,7 +7,7 @@ import pytest
 
 from engine.test_workflow_files import AWKWARD
 from office import govern, people, resume, sign
-from sordino.cli import workflow
+from sordino.cli.commands import workflow
 from sordino.errors import SordinoError
 
 PLAN = json.dumps({"tasks": [{"id": "one", "prompt": "Write the feature", "role": "developer"}]})

@@ -10,7 +10,7 @@ import pytest
 
 from harness import ROOT, vectors
 from parts.trestle import schema_errors, trestle_validate
-from sordino._verify.records import SHAPES
+from sordino._verify.records import RECORD_TYPES
 from sordino._verify.report.summary import Summary
 from sordino.errors import SordinoError
 from sordino.evidence import controls, oscal
@@ -75,7 +75,7 @@ def documents(records):
 
 
 def test_every_record_type_in_a_map_exists():
-    assert {kind for control in CONTROLS for kind in control.records} - set(SHAPES) == set()
+    assert {kind for control in CONTROLS for kind in control.records} - set(RECORD_TYPES) == set()
 
 
 def test_six_frameworks_each_name_their_controls_once():

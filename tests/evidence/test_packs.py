@@ -14,7 +14,8 @@ import pytest
 
 import forger
 from harness import BIN, ROOT, Site, task, wait_for
-from sordino_verify.records import CONTROL, OF_A_RUN, split_lines
+from sordino_verify.fast import split_lines
+from sordino_verify.records import RECORD_TYPES, RUN_TYPES, layout_of
 
 
 @pytest.fixture
@@ -177,7 +178,7 @@ def test_the_output_says_what_was_not_proven_and_why(sample):
 
 
 def test_real_records_take_the_verifiers_quick_path(sample):
-    lines = [line for line in forger.lines_of(sample.site.state) if json.loads(line)["type"] in OF_A_RUN]
+    lines = [line for line in forger.lines_of(sample.site.state) if json.loads(line)["type"] in RUN_TYPES]
     assert {json.loads(line)["type"] for line in lines if not split_lines(line + b"\n")[0][2]} == {"run.started"}
 
 
@@ -203,7 +204,7 @@ def test_a_frozen_pack_of_each_format_still_verifies(tmp_path):
 def test_the_specification_lists_every_record_with_its_fields():
     spec = (ROOT / "verifier/SPEC.md").read_text()
     groups = dict(re.findall(r"\*(\w+)\*\s+stands\s+for\s(.*?)\.\s", spec, re.S))
-    for kind, shapes in (CONTROL | OF_A_RUN).items():
+    for kind in RECORD_TYPES:
         row = re.search(rf"^\| `{kind}` \| (.*) \|$", spec, re.M)[1]
         row = re.sub(r"(?<!\*)\*(\w+)\*", lambda found: groups[found[1]], row)
-        assert [name for name in shapes if f"`{name}`" not in row] == [], kind
+        assert [name for name in layout_of(kind).required if f"`{name}`" not in row] == [], kind

@@ -26,7 +26,7 @@ def facts_from(records, texts=()):
         summary.feed(record)
     summary.texts.update(texts)
     seal = {"seq": len(records), "time": records[-1]["time"], "scope": "all", "withheld": False}
-    return Facts("sordino/origin", "the-key", "the-root", seal, 0, summary.as_json())
+    return Facts("sordino/origin", "the-key", "the-root", seal, 0, summary.as_json(), summary.exceptions.found)
 
 
 def sample_facts(sample):

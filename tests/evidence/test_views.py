@@ -1,4 +1,4 @@
-"""The folds that every viewer shares, their catalog, and `sordino log`, `show` and `cost`."""
+"""The views that every viewer shares, their catalog, and `sordino log`, `show` and `cost`."""
 
 import csv
 import fcntl
@@ -10,10 +10,10 @@ import pytest
 
 from office import ME
 from scripted import event
-from sordino.engine.replay.calls import Call, Request
 from sordino.errors import SordinoError
-from sordino.evidence.views import catalog, reading, runs, tasks, wire
-from sordino.evidence.views.cost import cost
+from sordino.evidence.calls import Call, RequestBody
+from sordino.evidence.views import catalog, messages, reading, run_list, runs, tasks
+from sordino.evidence.views.cost import cost_report
 from sordino.evidence.views.turns import turns_of
 from sordino.log.writer import Log
 from sordino.sandbox.guest import output
@@ -72,7 +72,7 @@ def test_a_run_shows_its_tasks_budgets_waits_and_attempts(seen, log):
 def test_what_does_not_exist_is_an_error(seen, log):
     run = seen[1]
     for name in ("nope", "", "#control", "\udc80", "../keys"):
-        for view in (runs.overview, runs.records, lambda log, name: runs.listing(log, 5, name)):
+        for view in (runs.overview, runs.records, lambda log, name: run_list.list_runs(log, 5, name)):
             with pytest.raises(SordinoError, match="no run"):
                 view(log, name)
         for view in (tasks.detail, tasks.conversation, tasks.live_output):
@@ -82,25 +82,29 @@ def test_what_does_not_exist_is_an_error(seen, log):
         tasks.conversation(log, run, "bad", 3)
     for arguments in (["colour"], ["day", "yesterday"], ["day", "2031-01-02", "2031-01-01"]):
         with pytest.raises(SordinoError):
-            cost(log, *arguments)
+            cost_report(log, *arguments)
 
 
 def test_runs_are_paged_followed_and_summed_by_day(seen, log):
     site, run = seen
     add_run(log, site, "long", 2500)
     add_run(log, site, "short", 300, day="2031-02-01")
-    assert [(row["run"], row["state"]) for row in runs.listing(log, 2)] == [("short", "stopped"), ("long", "stopped")]
-    [row] = runs.listing(log, 2, before="long")
+    assert [(row["run"], row["state"]) for row in run_list.list_runs(log, 2)] == [
+        ("short", "stopped"),
+        ("long", "stopped"),
+    ]
+    [row] = run_list.list_runs(log, 2, before="long")
     assert (row["run"], row["state"], row["tasks"]["waiting"], row["usage"]["unpriced"]) == (run, "waiting", 1, 2)
     assert row.keys() - {"tasks"} <= {key for key, value in runs.overview(log, run).items() if row.get(key) == value}
     for after in (-1, 0, 255, 1023, 2400, 2501, 2502, 9999):
         assert [record["step"] for record in runs.records(log, "long", after)] == list(range(after + 1, 2503))
-    days = cost(log, "day", "2031-01-31", "2031-02-01")["rows"]
+    days = cost_report(log, "day", "2031-01-31", "2031-02-01").as_json()["rows"]
     assert [(row["day"], row["cost"]) for row in days] == [("2031-01-31", 2500 * CALL), ("2031-02-01", 300 * CALL)]
     for by in ("model", "agent", "task", "run", "person", "day"):
-        total = cost(log, by)["total"]
+        total = cost_report(log, by).as_json()["total"]
         assert (total["cost"], total["known_cost"], total["unpriced"], total["calls"]) == (None, 2802 * CALL, 2, 2804)
-    counts = {(row["type"], row["label"]): row["count"] for row in catalog.counters(log)}
+    [rows] = catalog.query(log, ("SELECT type, label, sum(count) FROM counters GROUP BY type, label", ()))
+    counts = {(kind, label): count for kind, label, count in rows}
     assert (counts["attempt.failed", "gate_failed"], counts["model.reply", "complete"]) == (2, 2804)
 
 
@@ -109,10 +113,10 @@ def test_the_catalog_follows_the_log_whatever_befalls_either(seen, log, monkeypa
 
     def calls():
         with Log(log.home) as own:
-            return {row["run"]: row["calls"] for row in cost(own, "run", since="2031-01-01")["rows"]}
+            return {row["run"]: row["calls"] for row in cost_report(own, "run", since="2031-01-01").as_json()["rows"]}
 
-    fed, feed = [], catalog.Rollup.feed
-    monkeypatch.setattr(catalog.Rollup, "feed", lambda self, record: (fed.append(record), feed(self, record)))
+    fed, feed = [], catalog.Batch.feed
+    monkeypatch.setattr(catalog.Batch, "feed", lambda self, record: (fed.append(record), feed(self, record)))
     monkeypatch.setattr(catalog, "_BATCH", 4000)
     add_run(log, site, "first", 40)
     assert (calls(), len(fed)) == ({"first": 40}, 43)  # The real run brought it up to date as it ended.
@@ -131,7 +135,7 @@ def test_the_catalog_follows_the_log_whatever_befalls_either(seen, log, monkeypa
     assert calls() == {"other": 39}
     with file.open("rb") as held:  # The end of a run does not wait for a viewer's rebuild.
         fcntl.flock(held, fcntl.LOCK_EX)
-        catalog.keep_up(log)
+        catalog.catch_up(log)
 
 
 def test_a_viewer_does_not_hold_the_lock_while_it_works(seen, log):
@@ -238,35 +242,36 @@ def test_each_protocol_gives_the_same_turns_and_repeats_nothing(route):
     )
     record["estimated"] = False
     exchanges = ((first, streamed), (first | {key: first[key] + added}, json.dumps(whole).encode()))
-    calls = [Call(record, Request(route, json.dumps(body).encode()), record, reply) for body, reply in exchanges]
+    calls = [Call(record, RequestBody(route, json.dumps(body).encode()), record, reply) for body, reply in exchanges]
     reply = ("assistant", "Look.", "Hm.", [{"id": "c1", "name": "read", "arguments": ARGUMENTS}], [])
-    assert [tuple(turn[name] for name in wire.message("")) for turn in turns_of(calls)] == [
+    assert [tuple(turn[name] for name in messages.message("")) for turn in turns_of(calls)] == [
         ("system", "Rules.", "", [], []),
         ("user", "Go.", "", [], []),
         reply,
         ("tool", "", "", [], [{"id": "c1", "text": "A"}]),
         reply,
     ]
-    assert wire.answered(route, b"<html>502").items() >= {"text": "<html>502"}.items()
-    assert "too long" in wire.answered(route, b'{"error": {"message": "too long"}}')["text"]
+    assert messages.of_reply(route, b"<html>502").items() >= {"text": "<html>502"}.items()
+    assert "too long" in messages.of_reply(route, b'{"error": {"message": "too long"}}')["text"]
     for odd in (None, 7, "\ud800", [[]], {"a": []}):
         inner = dict.fromkeys(("role", "type", "content", "text", "tool_calls", "delta", "message", "output"), odd)
         for value in (odd, inner, [inner | {"content": [inner]}]):
             body = dict.fromkeys((*inner, "messages", "system", "choices", "index", "item", "response"), value)
             replies = (
-                wire.answered(route, data) for data in (json.dumps(body).encode(), b"data:" + json.dumps(body).encode())
+                messages.of_reply(route, data)
+                for data in (json.dumps(body).encode(), b"data:" + json.dumps(body).encode())
             )
-            assert json.dumps([*wire.asked(body), *replies], ensure_ascii=False).encode()
+            assert json.dumps([*messages.of_request(body), *replies], ensure_ascii=False).encode()
 
 
 def test_the_window_on_output_is_bounded_and_costs_a_short_job_nothing(tmp_path, monkeypatch):
     printed, file = output.Output(), tmp_path / "output/a"
     printed.add(b"x" * (2 << 20) + b"end")
     monkeypatch.setattr(output, "SHOWN_EVERY", 1000)
-    output.Window(printed, file).refresh()
+    output.OutputTail(printed, file).refresh()
     assert not file.parent.exists()
     monkeypatch.setattr(output, "SHOWN_EVERY", 0)
-    (window := output.Window(printed, file)).refresh()
+    (window := output.OutputTail(printed, file)).refresh()
     assert file.read_bytes() == b"x" * (16384 - 3) + b"end"
     window.close()
     assert not list(file.parent.iterdir())

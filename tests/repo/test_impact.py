@@ -4,14 +4,13 @@ import json
 import subprocess
 import sys
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 
 from engine.test_planner import PLAN, answering, asked, goal
 from engine.test_routing import models, verdict
 from harness import task
-from sordino.engine import impact as uses
+from sordino.engine.context.code_graph import CodeGraph
 from sordino.engine.project import Project
 from sordino.errors import SordinoError
 from sordino.repo.checkout import Checkout
@@ -137,15 +136,13 @@ def test_a_run_says_so_where_a_tree_has_no_graph(site, monkeypatch):
     site.commit(GO)
     site.configure(gates={"g": "true"}, impact={"first": {"g": {"run": "go test $@", "language": "go"}}})
     monkeypatch.setenv("SORDINO_HOME", str(site.state))
-    run, started = SimpleNamespace(project=Project(site.repo)), {"gate": "g", "tree": "HEAD"}
-    built = SimpleNamespace(task="a", files=[{"path": "svc/money/money.go"}])
-    assert uses.likeliest(run, built, started)[0][-3:] == ["sh", "./svc/money", "./svc"]
+    project, files = Project(site.repo), [{"path": "svc/money/money.go"}]
+    uses = CodeGraph(project.code, project.config)
+    assert uses.likeliest_tests("g", files, "HEAD")[0][-3:] == ["sh", "./svc/money", "./svc"]
     monkeypatch.setattr(reader, "MAX_FILES", 3)
-    first, said = uses.likeliest(run, built, started)
+    first, said = uses.likeliest_tests("g", files, "HEAD")
     assert first is None
-    assert all(
-        "up to 3" in text for text in (said, uses.for_planner(run, "HEAD"), uses.for_reviewer(run, built, "HEAD"))
-    )
+    assert all("up to 3" in text for text in (said, uses.for_planner("HEAD"), uses.for_reviewer(files, "HEAD")))
 
 
 def test_the_planner_is_shown_the_most_imported_files(site, endpoint):

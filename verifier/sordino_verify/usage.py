@@ -1,46 +1,134 @@
-"""Tokens, and what they cost."""
+"""Tokens, and what they cost. Money is in millionths of the operator's currency."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import NamedTuple, Self, TypedDict
 
-from .records import Record
-
-USAGE_FIELDS = ("tokens_in", "tokens_out", "estimated", "cost")
+from .records import AttemptStartedBody, CachedCalls, ModelReplyBody, Price, ReviewReplyBody, Similar, UsageFields
 
 
-def price_of(price: Record | None, tokens_in: int, tokens_out: int) -> int | None:
-    """A call's cost in millionths, rounded up. Prices are millionths per million tokens."""
+def price_of(price: Price | None, tokens_in: int, tokens_out: int) -> int | None:
+    """Return a call's cost, rounded up to a millionth. This is the only place where money is rounded."""
     if price is None:
         return None
-    total: int = tokens_in * price["input"] + tokens_out * price["output"]
-    return -(-total // 1_000_000)
+    millionths, remainder = divmod(tokens_in * price["input"] + tokens_out * price["output"], 1_000_000)
+    return millionths + 1 if remainder else millionths
+
+
+def usage_fields(record: UsageFields) -> UsageFields:
+    """Return only the tokens and the cost of a reply or a landing."""
+    return {
+        "tokens_in": record["tokens_in"],
+        "tokens_out": record["tokens_out"],
+        "estimated": record["estimated"],
+        "cost": record["cost"],
+    }
+
+
+class CountedUsage(UsageFields):
+    """Tokens and cost, with the number of calls."""
+
+    calls: int
+
+
+class UsageJson(CountedUsage):
+    """Usage as the views give it: also the part of the cost that is known, and how many calls had no price."""
+
+    known_cost: int
+    unpriced: int
+
+
+class Totals(NamedTuple):
+    """The numbers of a `Usage`, which a database can store and add up."""
+
+    calls: int
+    tokens_in: int
+    tokens_out: int
+    estimates: int
+    known_cost: int
+    unpriced: int
 
 
 @dataclass(slots=True)
 class Usage:
-    """The sum of some model replies. One unknown cost makes the sum's cost unknown."""
+    """The sum of some model replies. Its first fields are those of `Totals`, in the same order."""
 
     calls: int = 0
     tokens_in: int = 0
     tokens_out: int = 0
-    estimated: bool = False
-    cost: int | None = 0
-    cached: dict[tuple[str, str], int] = field(default_factory=dict)  # How many came from each earlier run and task.
+    estimates: int = 0  # Calls whose tokens the server did not count.
+    known_cost: int = 0
+    unpriced: int = 0  # Calls to an endpoint with no price.
+    cached: dict[tuple[str, str], int] = field(default_factory=dict)  # Calls that each earlier run and task answered.
 
-    def add(self, reply: Record) -> None:
+    @classmethod
+    def sum_of(cls, parts: Iterable[Totals]) -> Self:
+        """Return the sum of several totals."""
+        total = cls()
+        for part in parts:
+            total.calls += part.calls
+            total.tokens_in += part.tokens_in
+            total.tokens_out += part.tokens_out
+            total.estimates += part.estimates
+            total.known_cost += part.known_cost
+            total.unpriced += part.unpriced
+        return total
+
+    def add(self, reply: ModelReplyBody | ReviewReplyBody) -> None:
+        """Count one more reply."""
         self.calls += 1
         self.tokens_in += reply["tokens_in"]
         self.tokens_out += reply["tokens_out"]
-        self.estimated |= reply["estimated"]
-        self.cost = None if self.cost is None or reply["cost"] is None else self.cost + reply["cost"]
-        if "cached" in reply:
+        if reply["estimated"]:
+            self.estimates += 1
+        if reply["cost"] is None:
+            self.unpriced += 1
+        else:
+            self.known_cost += reply["cost"]
+        if reply["type"] == "model.reply" and "cached" in reply:
             source = reply["cached"]["run"], reply["cached"]["task"]
             self.cached[source] = self.cached.get(source, 0) + 1
 
-    def fields(self) -> Record:
-        return {name: getattr(self, name) for name in USAGE_FIELDS}
+    @property
+    def estimated(self) -> bool:
+        return self.estimates > 0
+
+    @property
+    def cost(self) -> int | None:
+        """The cost, or None if any call had no price. Such a call is never counted as free."""
+        return None if self.unpriced else self.known_cost
+
+    def totals(self) -> Totals:
+        return Totals(self.calls, self.tokens_in, self.tokens_out, self.estimates, self.known_cost, self.unpriced)
+
+    def fields(self) -> UsageFields:
+        """Return the sum as a `landed` record states it."""
+        return {
+            "tokens_in": self.tokens_in,
+            "tokens_out": self.tokens_out,
+            "estimated": self.estimated,
+            "cost": self.cost,
+        }
+
+    def as_json(self) -> UsageJson:
+        return {"calls": self.calls, **self.fields(), "known_cost": self.known_cost, "unpriced": self.unpriced}
 
 
-def borrowed(usage: Usage, started: Record) -> Record:
+class FromEarlierRuns(TypedDict, total=False):
     """The fields of `landed` that say what its attempt took from earlier runs."""
-    cached = [{"run": run, "task": task, "calls": calls} for (run, task), calls in usage.cached.items()]
-    return ({"cached": cached} if cached else {}) | ({"similar": started["similar"]} if "similar" in started else {})
+
+    cached: list[CachedCalls]
+    similar: Similar
+
+
+def from_earlier_runs(usage: Usage, started: AttemptStartedBody) -> FromEarlierRuns:
+    """Return the cached replies and the suggestions that an attempt had, given its agent's usage."""
+    found: FromEarlierRuns = {}
+    if usage.cached:
+        found["cached"] = [{"run": run, "task": task, "calls": calls} for (run, task), calls in usage.cached.items()]
+    if "similar" in started:
+        found["similar"] = started["similar"]
+    return found
+
+
+borrowed = from_earlier_runs

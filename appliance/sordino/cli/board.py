@@ -9,9 +9,10 @@ from rich.spinner import Spinner
 from rich.table import Table
 from rich.text import Text
 
-from sordino._verify.records import Record
+from sordino._verify.model import RunStatus
+from sordino._verify.records import RunRecord
 from sordino._verify.text import printable
-from sordino.evidence.status import RunStatus, spend
+from sordino.evidence.task_notes import describe_activity, describe_usage
 
 from .narrate import tally
 from .output import Progress
@@ -27,7 +28,7 @@ class Board:
         self._console = Console(file=cast(IO[str], stream), highlight=False)
         self._live = Live(get_renderable=self._draw, console=self._console, transient=True, refresh_per_second=8)
 
-    def show(self, record: Record, lines: list[str]) -> None:
+    def show(self, record: RunRecord, lines: list[str]) -> None:
         if record["type"] in ("attempt.started", "approval.settled"):
             self._since[record["task"]] = time.monotonic()
             self._live.start()
@@ -41,9 +42,14 @@ class Board:
         table = Table.grid(padding=(0, 2))
         for name, since in list(self._since.items())[: max(1, self._console.height - 4)]:
             task, seconds = self._status.tasks[name], int(time.monotonic() - since)
-            cells = (task.agent, task.doing, f"{seconds // 60}:{seconds % 60:02}", spend(task.usage))
+            cells = (
+                task.agent,
+                describe_activity(task),
+                f"{seconds // 60}:{seconds % 60:02}",
+                describe_usage(task.usage),
+            )
             table.add_row(self._spinner, Text(name, "bold"), *(Text(cell, no_wrap=True) for cell in cells))
-        return Group(Text(), table, Text(tally(self._status), "dim"))
+        return Group(Text(), table, Text(tally(self._status, live=True), "dim"))
 
     def close(self) -> None:
         self._live.stop()

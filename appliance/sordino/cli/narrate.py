@@ -1,173 +1,230 @@
-"""A run in words: a line for what has just happened, and a summary of how it stands."""
+"""A run in words: a line for what has just happened, and a summary of its state."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from sordino._verify.extensions.anomalies import described
-from sordino._verify.records import Record
+from sordino._verify.model import Fault, RunStatus, ShownTaskState, TaskStatus, decider
+from sordino._verify.records import AttemptFailed, DoorRefused, Landed, RunRecord, TaskPlannedBody
 from sordino._verify.report.describe import borrowings, signers
-from sordino._verify.report.summary import WARNINGS
+from sordino._verify.report.wording import describe_warning
 from sordino._verify.rules.lifecycle import BASELINE
 from sordino._verify.text import plural, some
-from sordino.evidence.ignored import describe_ignored, ignored_files
-from sordino.evidence.status import Fault, Read, RunStatus, spend
+from sordino.evidence import task_notes
+from sordino.evidence.causes import CAUSES, ReadText, describe_fault, fault_output
+from sordino.evidence.task_graph import MAX_DRAWN, graph_rows
+from sordino.evidence.views.status import artifact_folder
+from sordino.home import state_folder
 
-from .graph import draw
-
-_KEPT = {
-    "blocked": "your uncommitted files are in the way, and were left untouched. Commit or move them",
-    "switched": "the checkout is no longer where the run began. Switch back",
-    "rewritten": "your branch's history was rewritten during the run. Check that the work still fits",
-    "moved": "your branch kept moving. Let it settle",
-}
+_MAX_REFUSALS = 5  # That are printed for each task, and for the gates together.
+_TALLY: Sequence[ShownTaskState] = ("landed", "omitted", "failed", "skipped", "waiting", "running", "queued", "stopped")
 
 
-def _explain(lead: str, fault: Fault, read: Read) -> list[str]:
-    return [f"{lead}: {fault.summary(read)}", *(f"    | {line}" for line in fault.tail(read))]
-
-
-def _on_base(gate: str) -> str:
-    return f"note: gate {gate} also fails on the base commit, so only a change that mends it can land"
-
-
-def news(status: RunStatus, record: Record, read: Read) -> list[str]:
-    kind, name = record["type"], record.get("task")
-    task = status.tasks.get(name or "")
-    if kind == "run.started":
-        gates = (
-            ", ".join(gate["name"] for gate in record["gates"] + record["reviews"])
-            or "none, so nothing checks the work"
-        )
-        return [f"run {record['run']}: {plural(record['tasks'], 'task')}; gates: {gates}"]
-    if kind == "gate.finished" and record["candidate"] == BASELINE and record["gate"] in status.failing_on_base:
-        return [_on_base(record["gate"])]
-    if kind == "run.stopping":
-        return ["stopping: no new attempt starts. A second Ctrl-C or `sordino stop` ends those under way"]
-    if kind == "delivery.finished" and record["outcome"] == "moved":
-        return ["your branch has moved: merging, and gating the result"]
-    if kind == "door.refused" and task is None and status.refused_to_gates <= 5:
-        return [f"gate {record['gate']}: refused {read(record['target']).decode(errors='replace')}"]
-    if task is None:
-        return []
-    if kind == "door.warned":
-        return [f"{name}: warning: {WARNINGS[record['reason']]}"]
-    if kind == "agent.finished":
-        lines = [f"{name}: anomaly: {words}" for words in described(record)]
-        if ignored := ignored_files(record, read):
-            lines.append(f"{name}: warning: {describe_ignored(ignored)}")
-        return lines
-    if kind == "attempt.started":
-        of = f" of {task.plan['attempts']}" if record["attempt"] <= task.plan["attempts"] else ""
-        return [f"{name}: attempt {record['attempt']}{of} by {task.agent}"]
-    if kind == "task.omitted":
-        return [f"{name}: omitted, since its condition does not hold"]
-    if kind == "review.opinion":
-        return [f"{name}: the opinion of the model {record['model']}: {record['verdict']}"]
-    if kind == "landed" and task.added:
-        return [f"{name}: planned {plural(len(task.added), 'task')}", *draw([status.tasks[n].plan for n in task.added])]
-    if kind == "landed" and not record["parent"]:
-        return [f"{name}: made {plural(len(record['files']), 'file')} in {status.artifact(str(name))}{signers(record)}"]
-    if kind == "door.refused" and task.refused <= 5:
-        return [f"{name}: refused {read(record['target']).decode(errors='replace')}"]
-    if kind == "attempt.failed" and record["cause"] == "stopped":
-        return [f"{name}: attempt {record['attempt']} was cut off, and does not count"]
-    if kind == "attempt.failed" and task.fault:
-        return _explain(f"{name}: attempt {record['attempt']} failed", task.fault, read)
-    if kind == "approval.requested":
-        gated = task.plan["checks"] or (
-            task.plan["kind"] == "code" and status.started["gates"] + status.started["reviews"]
-        )
-        passed = "passed its gates, and " if gated and not task.changed_tests else ""
-        what = "confirmation" if task.needs_only_confirmation else "approval"
-        return [f"{name}: {passed}waits for {what}", *(f"    {words}" for words in task.cautions)]
-    if kind == "confirmation.given":
-        return [f"{name}: {record['user']} chose to {record['decision']} it, with no key"]
-    if kind == "approval.signed":
-        return [f"{name}: {record['person'] or record['key']} signed to {record['decision']}"]
-    if kind == "agent.restarted":
-        return [f"{name}: restarted with a hand-over, since its conversation had grown too long"]
-    if kind == "task.failed":
-        return [f"{name}: failed"]
-    if kind == "task.skipped":
-        return [f"{name}: skipped, because {record['because']} did not land"]
-    if kind == "landed":
-        line = f"{name}: landed as {record['commit'][:10]}, {plural(len(record['files']), 'file')}{signers(record)}"
-        return [line, *(f"    {words}" for words in task.unlisted_in_words)]
+def news(run: RunStatus, record: RunRecord, read: ReadText) -> list[str]:
+    """Return the lines for a record that `run` has just been fed. Most records have none."""
+    match record["type"]:
+        case "run.started":
+            gates = ", ".join(run.gate_names) or "none, so nothing checks the work"
+            return [f"run {run.name}: {plural(record['tasks'], 'task')}; gates: {gates}"]
+        case "run.stopping":
+            return ["stopping: no new attempt starts. A second Ctrl-C or `sordino stop` ends those under way"]
+        case "attempt.started":
+            allowed = run.tasks[record["task"]].plan["attempts"]
+            of = f" of {allowed}" if record["attempt"] <= allowed else ""
+            return [f"{record['task']}: attempt {record['attempt']}{of} by {record['agent']}"]
+        case "door.refused":
+            return _refusal(run, record, read)
+        case "door.warned":
+            return [f"{record['task']}: warning: {describe_warning(record['reason'])}"]
+        case "agent.restarted":
+            return [f"{record['task']}: restarted with a hand-over, since its conversation had grown too long"]
+        case "agent.finished":
+            lines = [f"{record['task']}: anomaly: {words}" for words in described(record)]
+            if ignored := task_notes.ignored_files(record, read):
+                lines.append(f"{record['task']}: warning: {task_notes.describe_ignored(ignored)}")
+            return lines
+        case "gate.finished":
+            if record["candidate"] == BASELINE and record["gate"] in run.failing_on_base:
+                return [_fails_on_base(record["gate"])]
+        case "review.opinion":
+            return [f"{record['task']}: the opinion of the model {record['model']}: {record['verdict']}"]
+        case "approval.requested":
+            return _wait(run, run.tasks[record["task"]])
+        case "confirmation.given":
+            return [f"{record['task']}: {record['user']} chose to {record['decision']} it, with no key"]
+        case "approval.signed":
+            return [f"{record['task']}: {decider(record)} signed to {record['decision']}"]
+        case "attempt.failed":
+            return _failed_attempt(run.tasks[record["task"]], record, read)
+        case "task.failed":
+            return [f"{record['task']}: failed"]
+        case "task.skipped":
+            return [f"{record['task']}: skipped, because {record['because']} did not land"]
+        case "task.omitted":
+            return [f"{record['task']}: omitted, since its condition does not hold"]
+        case "landed":
+            return _landing(run, record)
+        case "delivery.finished":
+            if record["outcome"] == "moved":
+                return ["your branch has moved: merging, and gating the result"]
     return []
 
 
-def tally(status: RunStatus) -> str:
-    counts = Counter(task.state for task in list(status.tasks.values()))
-    states = ("landed", "omitted", "failed", "skipped", "waiting", "running", "queued", "stopped")
-    return ", ".join(f"{counts[state]} {state}" for state in states if counts[state])
+def _explain(lead: str, fault: Fault, read: ReadText) -> list[str]:
+    return [f"{lead}: {describe_fault(fault, read)}", *(f"    | {line}" for line in fault_output(fault, read))]
 
 
-def closing(status: RunStatus, read: Read, live: bool = False) -> Iterator[str]:
-    run, ended = status.started["run"], status.ended or {}
-    yield f"run {run} {status.state(live)}: {tally(status)}; {spend(status.usage)}"
-    delivery = ended.get("delivery") or ("forwarded" if (status.delivery or {}).get("outcome") == "forwarded" else None)
+def _fails_on_base(gate: str) -> str:
+    return f"note: gate {gate} also fails on the base commit, so only a change that fixes it can land"
+
+
+def _refusal(run: RunStatus, record: DoorRefused, read: ReadText) -> list[str]:
+    so_far = run.tasks[record["task"]].refused if record["task"] else run.refused_to_gates
+    if so_far > _MAX_REFUSALS:
+        return []
+    who = record["task"] or f"gate {record['gate']}"
+    return [f"{who}: refused {read(record['target']).decode(errors='replace')}"]
+
+
+def _wait(run: RunStatus, task: TaskStatus) -> list[str]:
+    has_gates = task.plan["checks"] or (task.plan["kind"] == "code" and run.gate_names)
+    passed = "passed its gates, and " if has_gates and not task.changed_tests else ""
+    what = "confirmation" if task.activity == "needs_confirmation" else "approval"
+    return [f"{task.name}: {passed}waits for {what}", *(f"    {words}" for words in task_notes.cautions(task))]
+
+
+def _failed_attempt(task: TaskStatus, record: AttemptFailed, read: ReadText) -> list[str]:
+    lead = f"{task.name}: attempt {record['attempt']}"
+    if task.attempt.fault is None:
+        return [f"{lead} was cut off, and does not count"]
+    return _explain(f"{lead} failed", task.attempt.fault, read)
+
+
+def _landing(run: RunStatus, landed: Landed) -> list[str]:
+    task, files = run.tasks[landed["task"]], plural(len(landed["files"]), "file")
+    if task.added:
+        planned = [run.tasks[name].plan for name in task.added]
+        return [f"{task.name}: planned {plural(len(planned), 'task')}", *draw_plan(planned)]
+    if landed["parent"] is None:
+        return [f"{task.name}: made {files} in {artifact_folder(state_folder(), run.name, task.name)}{signers(landed)}"]
+    line = f"{task.name}: landed as {landed['commit'][:10]}, {files}{signers(landed)}"
+    return [line, *(f"    {words}" for words in task_notes.outside_rejections(task))]
+
+
+def tally(run: RunStatus, live: bool) -> str:
+    """Count the tasks in each state."""
+    tasks = list(run.tasks.values())  # A copy, since another thread may add to them.
+    counts = Counter(run.task_state(task, live) for task in tasks)
+    return ", ".join(f"{counts[state]} {state}" for state in _TALLY if counts[state])
+
+
+def closing(run: RunStatus, read: ReadText, live: bool = False) -> Iterator[str]:
+    """Yield the run's state, where its work is, and what to do next."""
+    yield f"run {run.name} {run.state(live)}: {tally(run, live)}; {task_notes.describe_usage(run.usage)}"
+    yield from _where_the_work_is(run, read, live)
+    if run.state(live) == "stopped":
+        yield f"to continue, run: sordino resume {run.name}"
+    if run.paused:
+        yield from _what_waits(run)
+
+
+def _where_the_work_is(run: RunStatus, read: ReadText, live: bool) -> Iterator[str]:
+    delivery = run.delivery_state
+    if delivery is None and run.delivery and run.delivery["outcome"] == "forwarded":
+        delivery = "forwarded"
     if delivery == "forwarded":
-        yield f"{status.started['branch'] or 'HEAD'} now has the work"
+        yield f"{run.started['branch'] or 'HEAD'} now has the work"
     elif delivery == "kept":
-        yield f"the work is on the branch sordino/{run}"
-    elif not live and status.delivering:
-        yield f"the work is on sordino/{run}. Its delivery was cut off: resume before you commit in this checkout"
-    elif not live and status.has_commits:
-        if delivery and status.merge_fault:
-            yield from _explain("the work does not go with your new commits", status.merge_fault, read)
-        elif status.delivery and status.delivery["detail"]:
-            yield from (
-                f"    | {line}" for line in read(status.delivery["detail"]).decode(errors="replace").split("\n")
+        yield f"the work is on the branch {run.branch}"
+    elif not live and run.delivering:
+        yield f"the work is on {run.branch}. Its delivery was cut off: resume before you commit in this checkout"
+    elif not live and run.has_commits:
+        if delivery and run.merge_fault:
+            yield from _explain(
+                "the result could not be merged with commits made during the run", run.merge_fault, read
             )
-        why = _KEPT.get(delivery or "", "it did not reach your branch. Look it over")
-        yield f"the work stays on sordino/{run}: {why}, then run: git merge sordino/{run}"
-    if status.state(live) == "stopped":
-        yield f"to go on, run: sordino resume {run}"
-    if status.paused:
-        yield from _what_waits(status)
+        elif run.delivery and run.delivery["detail"]:
+            yield from (f"    | {line}" for line in read(run.delivery["detail"]).decode(errors="replace").split("\n"))
+        why: str | None = "it did not reach your branch. Review it"
+        if delivery in ("blocked", "switched", "rewritten", "moved"):
+            why = CAUSES[delivery].specific
+        yield f"the work stays on {run.branch}: {why}, then run: git merge {run.branch}"
 
 
-def _what_waits(status: RunStatus) -> Iterator[str]:
-    run = status.started["run"]
-    asking = {name: task for name, task in status.tasks.items() if task.needs_approval}
-    yield from (f"{name} was {task.progress}" for name, task in status.tasks.items() if task.decision)
-    for name, task in asking.items():
+def _what_waits(run: RunStatus) -> Iterator[str]:
+    for task in run.tasks.values():
+        if task.decision:
+            yield f"{task.name} was {task_notes.describe_activity(task)}"
+    undecided = [task for task in run.tasks.values() if task.needs_decision]
+    for task in undecided:
         if task.rejecters:
-            yield f"{name} still needs the approval of {some(task.rejecters)}, who rejected it before, or an override"
-        yield f"to see what waits, run: sordino review {run} {name}"
-    if not asking:
-        yield f"to go on, run: sordino resume {run}"
+            who = some(task.rejecters)
+            yield f"{task.name} still needs the approval of {who}, who rejected it before, or an override"
+        yield f"to see the change, run: sordino review {run.name} {task.name}"
+    if undecided:
+        accepted = "confirmed" if all(task.activity == "needs_confirmation" for task in undecided) else "approved"
+        yield f"once it is {accepted} or rejected, run: sordino resume {run.name}"
     else:
-        settled = "confirmed" if all(task.needs_only_confirmation for task in asking.values()) else "approved"
-        yield f"once it is {settled} or rejected, run: sordino resume {run}"
+        yield f"to continue, run: sordino resume {run.name}"
 
 
-def failures(status: RunStatus, read: Read) -> Iterator[str]:
-    for name, task in status.tasks.items():
+def failures(run: RunStatus, read: ReadText) -> Iterator[str]:
+    """Yield the reason for each task that has failed."""
+    for task in run.tasks.values():
         if task.state == "failed" and task.fault:
-            yield f"{name} failed: {task.fault.summary(read)}"
+            yield f"{task.name} failed: {describe_fault(task.fault, read)}"
 
 
-def details(status: RunStatus, read: Read) -> Iterator[str]:
-    """Every task, with the lineage of what it landed."""
-    for name, task in status.tasks.items():
+def details(run: RunStatus, read: ReadText, live: bool, shown_as: ShownTaskState | None = None) -> Iterator[str]:
+    """Yield every task, with the lineage of what it landed. `shown_as` replaces the state of them all."""
+    for task in run.tasks.values():
         if task.skipped_for:
-            yield f"{name}: skipped, because {task.skipped_for} did not land"
-            continue
-        refused = f"; {plural(task.refused, 'request')} refused" if task.refused else ""
-        state = task.progress if task.state == "running" or task.decision else task.state
-        yield f"{name}: {state}; {plural(task.attempts, 'attempt')}; {spend(task.usage)}{refused}"
-        yield from (f"  anomaly in {words}" for words in task.anomalies)
-        yield from (f"  {words}" for words in task.cautions)
-        if ignored := ignored_files(task.agent_finished, read):
-            yield f"  warning: {describe_ignored(ignored)}"
-        yield from (f"  in {words}" for words in task.other_models)
-        if landed := task.landed:
-            by = landed["agent"] + (f" with {landed['model']}" if landed["model"] else "")
-            made = f"commit {landed['commit'][:10]}" if landed["parent"] else status.artifact(name)
-            yield f"  {made} by {by}, prompt {landed['prompt'][:12]}{signers(landed)}"
-            yield from (f"  {words}" for words in borrowings(landed))
-            yield from (f"  {(file['sha256'] or 'removed')[:12]:<12}  {file['path']}" for file in landed["files"])
-        elif task.fault:
-            yield from _explain("  last failure", task.fault, read)
-    yield from map(_on_base, status.failing_on_base)
+            yield f"{task.name}: skipped, because {task.skipped_for} did not land"
+        else:
+            yield from _task_details(run, task, shown_as or run.task_state(task, live), read)
+    yield from map(_fails_on_base, run.failing_on_base)
+
+
+def _task_details(run: RunStatus, task: TaskStatus, state: ShownTaskState, read: ReadText) -> Iterator[str]:
+    doing = task_notes.describe_activity(task) if state == "running" or task.decision else state
+    refused = f"; {plural(task.refused, 'request')} refused" if task.refused else ""
+    usage = task_notes.describe_usage(task.usage)
+    yield f"{task.name}: {doing}; {plural(len(task.attempts), 'attempt')}; {usage}{refused}"
+    yield from (f"  anomaly in {words}" for words in task_notes.anomalies(task))
+    yield from (f"  {words}" for words in task_notes.cautions(task))
+    if ignored := task_notes.ignored_files(task.last_finished, read):
+        yield f"  warning: {task_notes.describe_ignored(ignored)}"
+    yield from (f"  in {words}" for words in task_notes.other_models(task))
+    if landed := task.landed:
+        by = f"{landed['agent']} with {landed['model']}" if landed["model"] else landed["agent"]
+        folder = artifact_folder(state_folder(), run.name, task.name) if landed["parent"] is None else None
+        made = folder or f"commit {landed['commit'][:10]}"
+        yield f"  {made} by {by}, prompt {landed['prompt'][:12]}{signers(landed)}"
+        yield from (f"  {words}" for words in borrowings(landed))
+        yield from (f"  {(file['sha256'] or 'removed')[:12]:<12}  {file['path']}" for file in landed["files"])
+    elif task.fault:
+        yield from _explain("  last failure", task.fault, read)
+
+
+def draw_plan(planned: Sequence[TaskPlannedBody]) -> list[str]:
+    """Return the tasks as a graph, with what each one is."""
+    if len(planned) > MAX_DRAWN:
+        return [f"  {len(planned):,} tasks, which are too many to draw"]
+    plans = {plan["task"]: plan for plan in planned}
+    rows = graph_rows({name: [need for need in plan["needs"] if need in plans] for name, plan in plans.items()})
+    width, name_width = max(len(row) for row, _ in rows), max(map(len, plans))
+    return [f"  {row:<{width}} {name:<{name_width}}  {_about(plans[name])}".rstrip() for row, name in rows]
+
+
+def _about(plan: TaskPlannedBody) -> str:
+    agents = " then ".join([plan["agent"], *plan["escalation"]])
+    facts = [f"{plan['role']}: {agents}" if plan["role"] else agents]
+    if plan["kind"] != "code":
+        facts.append(plan["kind"])
+    if plan["when"]:
+        facts.append("on a condition")
+    if plan["approval"]:
+        facts.append("needs approval")
+    if plan["owns"]:
+        facts.append(", ".join(plan["owns"]))
+    return "; ".join(facts)[:120]

@@ -1,6 +1,5 @@
-"""What the command groups share."""
+"""The arguments and options that several commands share."""
 
-import os
 from pathlib import Path
 from typing import Annotated
 
@@ -8,21 +7,25 @@ import typer
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object; progress goes to standard error.")]
 Output = Annotated[Path, typer.Option("-o", "--output", metavar="FILE", help="The file to write.")]
-Goal = Annotated[str | None, typer.Option("--goal", "-g", metavar="TEXT", help="What you want done; - reads it in.")]
-Jobs = Annotated[int, typer.Option("--jobs", "-j", min=1, max=1024, help="Agents at work at once.")]
-Keep = Annotated[bool, typer.Option("--keep", help="Leave the work on the run's own branch.")]
-RunName = Annotated[str | None, typer.Argument(metavar="[RUN]", help="Default: the latest.")]
-
-
-def group(summary: str) -> typer.Typer:
-    return typer.Typer(no_args_is_help=True, help=summary, rich_markup_mode=None)
-
-
-def _use_cluster(address: str | None) -> None:
-    if address is not None:
-        os.environ["SORDINO_CLUSTER"] = address
-
-
-Cluster = Annotated[
-    str | None, typer.Option(metavar="ADDRESS", callback=_use_cluster, help="A cluster's scheduler, or `none`.")
+Goal = Annotated[
+    str | None, typer.Option("--goal", "-g", metavar="TEXT", help="What you want done. - reads standard input.")
 ]
+Jobs = Annotated[int, typer.Option("--jobs", "-j", min=1, max=1024, help="How many agents work at once.")]
+Keep = Annotated[bool, typer.Option("--keep", help="Leave the work on the run's own branch.")]
+Cluster = Annotated[str | None, typer.Option(metavar="ADDRESS", help="A cluster's scheduler, or `none`.")]
+PlanFile = Annotated[Path | None, typer.Argument(metavar="[PLAN]", help="A plan file.")]
+RunName = Annotated[str | None, typer.Argument(metavar="[RUN]", help="Default: the latest.")]
+RequiredRun = Annotated[str, typer.Argument(metavar="RUN")]
+RequiredTask = Annotated[str, typer.Argument(metavar="TASK")]
+
+
+def command_set() -> typer.Typer:
+    """Return the `app` of a module in `commands/`. A command that returns a number exits with that status."""
+    return typer.Typer(rich_markup_mode=None)
+
+
+def command_group(app: typer.Typer, name: str, summary: str) -> typer.Typer:
+    """Add a command that has subcommands, and return it."""
+    group = typer.Typer(no_args_is_help=True, help=summary, rich_markup_mode=None)
+    app.add_typer(group, name=name)
+    return group

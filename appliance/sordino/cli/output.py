@@ -1,4 +1,4 @@
-"""Writing to the terminal. Whatever came from a user or an agent stays text."""
+"""Writes to the terminal. Whatever came from a user or an agent stays text."""
 
 import errno
 import io
@@ -6,12 +6,11 @@ import json
 import os
 import shutil
 import sys
-from collections.abc import Iterable
+from collections.abc import Container, Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import TextIO
 
-from sordino._verify.records import Record
 from sordino._verify.text import printable
 from sordino.home import state_folder
 
@@ -19,7 +18,7 @@ _FULL = 1 << 20
 
 
 class Progress(io.TextIOBase):
-    """A stream that may go away, as a terminal or `head` does. A run must not die of that: the log has it all."""
+    """A stream whose reader may go away, as a terminal or `head` does. A run must survive that: the log has it all."""
 
     def __init__(self, stream: TextIO, survives: type[OSError] = OSError) -> None:
         self._stream, self._survives = stream, survives
@@ -40,17 +39,35 @@ class Progress(io.TextIOBase):
 
 
 def say(lines: Iterable[str], stream: TextIO | Progress | None = None) -> None:
-    """A command's answer goes to standard output, where only the reader's leaving is no fault."""
-    target = Progress(stream) if stream is sys.stderr else stream or Progress(sys.stdout, BrokenPipeError)
-    target.write("".join(printable(line) + "\n" for line in lines))
+    """Print lines, by default to standard output."""
+    if stream is None:
+        stream = Progress(sys.stdout, BrokenPipeError)  # An answer that cannot be written is a fault, unless unread.
+    elif not isinstance(stream, Progress) and stream is sys.stderr:
+        stream = Progress(stream)
+    stream.write("".join(printable(line) + "\n" for line in lines))
 
 
-def answer(as_json: bool, facts: Record, lines: Iterable[str]) -> None:
+def answer(as_json: bool, facts: Mapping[str, object], lines: Iterable[str]) -> None:
+    """Print a command's result: the facts as one JSON object, or else the lines."""
     say([json.dumps(facts)] if as_json else lines)
 
 
+def table(rows: Sequence[Sequence[str]], right: Container[int] = ()) -> list[str]:
+    """Return the rows as lines with aligned columns. `right` has the numbers of those to align on the right."""
+    from rich.cells import cell_len  # Most commands print no table, and need not load this.
+
+    cells = [list(map(printable, row)) for row in rows]
+    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+
+    def padded(at: int, cell: str) -> str:
+        room = " " * (widths[at] - cell_len(cell))
+        return room + cell if at in right else cell + room
+
+    return ["  ".join(padded(at, cell) for at, cell in enumerate(row)).rstrip() for row in cells]
+
+
 def _where_room_is_lacking(error: OSError) -> str:
-    """A failed write names no file, so then look for the disk that is full."""
+    """Say which disk is full. A failed write names no file, so then this looks for it."""
     if isinstance(error.filename, str | Path):
         return f"on the disk that holds {error.filename}"
     for folder in (state_folder(), Path()):
@@ -61,6 +78,7 @@ def _where_room_is_lacking(error: OSError) -> str:
 
 
 def describe(error: Exception) -> str:
+    """Return the message for an error, with a remedy for one from the operating system."""
     if isinstance(error, OSError) and error.strerror:
         if error.errno in (errno.ENOSPC, errno.EDQUOT):
             return f"{error.strerror}. Make room {_where_room_is_lacking(error)}."
@@ -70,13 +88,14 @@ def describe(error: Exception) -> str:
 
 
 def complain(error: Exception) -> str:
+    """Print an error to standard error, and return its message."""
     message = describe(error)
     say(f"sordino: {message}".split("\n"), sys.stderr)
     return message
 
 
 def confirm(question: str) -> bool:
-    """Nothing prompts off a terminal."""
+    """Ask the user a question, and return whether they agreed. With no terminal, the answer is no."""
     if not (sys.stdin and sys.stdin.isatty() and sys.stderr.isatty()):
         return False
     say(question.split("\n"), sys.stderr)

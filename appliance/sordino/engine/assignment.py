@@ -1,12 +1,13 @@
-"""Gives a plan's tasks their agents. A model's plan comes through here just as a person's does."""
+"""Gives a plan's tasks their agents, and checks each task. A model's plan gets the same checks as a person's."""
 
+import typing
 from collections.abc import Collection
 from functools import cache, partial
 from typing import NamedTuple
 
 from sordino._verify.policy.decisions import may_use
-from sordino._verify.records import Record
-from sordino._verify.rules.reviews import model_of, reviewer_for
+from sordino._verify.records import Policy, RunStartedBody, TaskPlannedBody
+from sordino._verify.rules.reviews import endpoint_of, model_of, reviewer_for
 from sordino.agents.brief import MAX_FAILURE, Setting, brief
 from sordino.agents.invocation import invocation
 from sordino.agents.roles import PLANNER, REVIEWER
@@ -14,98 +15,118 @@ from sordino.config.plan import Plan, Task
 from sordino.config.yamlfile import Document, Place, suggest
 from sordino.home import user_name
 
-from . import routing, unerasable
-from .project import Project
+from . import routing
+from .project import Project, credentials
+from .scheduler.bandit import Arms
 
 
-class Part(NamedTuple):
+class Assignment(NamedTuple):
+    """A task with its agents."""
+
     task: Task
-    record: Record  # Its `task.planned`, but for the prompt.
+    record: TaskPlannedBody  # Its `prompt` is filled in when it is written.
 
 
-def ladder_of(planned: Record) -> list[str]:
+def ladder_of(planned: TaskPlannedBody) -> list[str]:
+    """Return a task's agents, in the order in which they are tried."""
     return [planned["agent"], *planned["escalation"]]
 
 
-def _lineup(project: Project, names: Collection[str]) -> Record:
-    """As much of a `run.started` as it takes to ask who may review whom."""
-    reviews = project.crew.reviews()
+def _draft_setup(project: Project, names: Collection[str]) -> RunStartedBody:
+    """Return as much of a `run.started` as is needed to ask who may use these agents, and who may review them.
+
+    The rules that answer this read only the names of reviews, agents and endpoints, and each endpoint's model.
+    """
+    reviews = project.roles.reviews()
     agents = map(project.agent, [*names, *(name for review in reviews for name in review["agents"])])
-    return {
+    draft = {
         "reviews": reviews,
         "agents": {agent.name: {"adapter": agent.adapter, "endpoint": agent.endpoint} for agent in agents},
-        "endpoints": {name: {"model": to.model, "url": to.url} for name, to in project.config.endpoints.items()},
+        "endpoints": {name: {"model": each.model, "url": each.url} for name, each in project.config.endpoints.items()},
     }
+    return typing.cast(RunStartedBody, draft)
 
 
-def _may_use(policy: Record, lineup: Record, name: str) -> bool:
-    agent = lineup["agents"][name]
-    return may_use(policy, user_name(), name, agent, lineup["endpoints"].get(agent["endpoint"]))
+def _may_use(policy: Policy, setup: RunStartedBody, name: str) -> bool:
+    return may_use(policy, user_name(), name, setup["agents"][name], endpoint_of(setup, name))
 
 
 def _check_agent(project: Project, task: Task, name: str, document: Document, place: Place) -> None:
+    """Raise unless this agent can do the task, and its work can be reviewed."""
     agent = project.agent(name)
     if agent.adapter == REVIEWER or (agent.adapter == PLANNER and task.kind == "code"):
         raise document.error((*place, "agent"), f"the agent `{name}` changes no code. Choose another.")
-    told = brief(task, project.config.gates, "x" * MAX_FAILURE, Setting())
-    if not invocation(agent, task, told, "", "").fits:
+    longest_brief = brief(task, project.config.gates, "x" * MAX_FAILURE, Setting())
+    if not invocation(agent, task, longest_brief, "", "").fits:
         remedy = f"Give the agent `{name}` {{prompt_file}} or {{brief_file}} instead."
         raise document.error((*place, "prompt"), f"Linux allows 128 KiB in one argument. {remedy}")
-    for review in project.config.reviews if task.kind == "code" else ():
-        if reviewer_for(lineup := _lineup(project, [name]), review.name, name) is None:
-            clash = f"the agent `{name}` uses {model_of(lineup, name)}, and no model reviews its own work"
-            raise document.error(place, f"{clash}. Add an endpoint with another model to the review `{review.name}`.")
+    if task.kind != "code":
+        return
+    for review in project.config.reviews:
+        setup = _draft_setup(project, [name])
+        if reviewer_for(setup, review.name, name) is None:
+            problem = f"the agent `{name}` uses {model_of(setup, name)}, and no model reviews its own work"
+            raise document.error(place, f"{problem}. Add an endpoint with another model to the review `{review.name}`.")
 
 
-def _check_approval(task: Task, policy: Record, document: Document, place: Place) -> None:
+def _check_approval(task: Task, policy: Policy, document: Document, place: Place) -> None:
+    """Raise if the task asks for approval by a role that nobody has."""
     known = sorted({role for person in policy.get("people", {}).values() for role in person.get("roles", ())})
     if task.approval and task.approval.role and task.approval.role not in known:
         remedy = suggest(task.approval.role, known) if known else "Give it to someone under the policy's `people`."
         raise document.error((*place, "approval"), f"nobody has the role `{task.approval.role}`. {remedy}")
 
 
+def _check_added_task(task: Task, among: list[str], document: Document, place: Place) -> None:
+    """Raise if a model's task asks for more than a model may."""
+    if task.agent and task.agent not in among:
+        raise document.error((*place, "agent"), f"this run has no agent `{task.agent}`. Leave `agent` out.")
+    if task.changes_tests:
+        raise document.error((*place, "changes_tests"), "only a person can declare that. Leave `changes_tests` out.")
+
+
 def cast(
-    project: Project, policy: Record, plan: Plan, document: Document, among: list[str] | None = None
-) -> list[Part]:
-    """A run that is under way has its agents fixed, so what it adds must choose from `among` those."""
-    parts, past = [], cache(partial(routing.history, project))
+    project: Project, policy: Policy, plan: Plan, document: Document, among: list[str] | None = None
+) -> list[Assignment]:
+    """Return each task with its agents. Tasks that are added to a live run must choose from `among` its agents."""
+    history = cache(partial(routing.history, project))
 
     @cache
-    def inputs(names: tuple[str, ...], context: str) -> Record:
-        lineup = _lineup(project, names)
-        allowed = [name for name in names if _may_use(policy, lineup, name) and (among is None or name in among)]
-        return routing.arms(past(), [(name, model_of(lineup, name)) for name in allowed or names], context)
+    def arms_for(names: tuple[str, ...], context: str) -> Arms:
+        setup = _draft_setup(project, names)
+        allowed = [name for name in names if _may_use(policy, setup, name) and (among is None or name in among)]
+        return routing.arms(history(), [(name, model_of(setup, name)) for name in allowed or names], context)
 
+    assignments = []
     for at, task in enumerate(plan.tasks):
         place = ("tasks", at)
-        if among is not None and task.agent and task.agent not in among:
-            raise document.error((*place, "agent"), f"this run has no agent `{task.agent}`. Leave `agent` out.")
-        if among is not None and task.changes_tests:
-            raise document.error(
-                (*place, "changes_tests"), "only a person can declare that. Leave `changes_tests` out."
-            )
-        parts.append(Part(task, project.crew.assign(task, document, place)))
+        if among is not None:
+            _check_added_task(task, among, document, place)
+        record = project.roles.assign(task, document, place)
         if task.changes_tests:
-            parts[-1].record["changes_tests"] = task.changes_tests
-        if task.agent is None and task.kind != "plan" and (router := project.crew.router(task.role)):
-            given = inputs(tuple(ladder_of(parts[-1].record)), routing.context_of(task))
-            parts[-1].record.update(routing.route(project, router, given))
-        for name in ladder_of(parts[-1].record):
+            record["changes_tests"] = task.changes_tests
+        if task.agent is None and task.kind != "plan" and (router := project.roles.router(task.role)):
+            routing.route(project, router, arms_for(tuple(ladder_of(record)), routing.context_of(task)), record)
+        for name in ladder_of(record):
             if among is not None and name not in among:
                 raise document.error((*place, "role"), f"the policy forbids the agent `{name}`. Choose another role.")
             _check_agent(project, task, name, document, place)
         _check_approval(task, policy, document, place)
-        unerasable.check_task(project, parts[-1].record, document, place)
-    return parts
+        credentials.check_task(project, record, document, place)
+        assignments.append(Assignment(task, record))
+    return assignments
 
 
-def agents_for(project: Project, policy: Record, parts: list[Part]) -> list[str]:
-    """All that the run may come to use. For a plan that is yet to be made, that is all that the user may."""
-    crew = project.crew
-    names = [name for part in parts for name in ladder_of(part.record)]
-    if any(project.agent(name).adapter == PLANNER for name in names) or any(p.task.kind == "plan" for p in parts):
-        possible = [*project.config.agents, *(name for role in project.config.roles for name in crew.ladder(role))]
-        lineup = _lineup(project, possible)
-        names += [name for name in possible if _may_use(policy, lineup, name)]
-        names += [] if crew.router(None) else crew.ladder(None)
-    return list(dict.fromkeys([*names, *(name for review in crew.reviews() for name in review["agents"])]))
+def agents_for(project: Project, policy: Policy, assignments: list[Assignment]) -> list[str]:
+    """Return every agent that the run may use. If a model is to add tasks, that is all that the user may use."""
+    roles = project.roles
+    names = [name for each in assignments for name in ladder_of(each.record)]
+    has_planner = any(project.agent(name).adapter == PLANNER for name in names)
+    if has_planner or any(each.task.kind == "plan" for each in assignments):
+        possible = [*project.config.agents, *(name for role in project.config.roles for name in roles.ladder(role))]
+        setup = _draft_setup(project, possible)
+        names += [name for name in possible if _may_use(policy, setup, name)]
+        if not roles.router(None):
+            names += roles.ladder(None)
+    names += [name for review in roles.reviews() for name in review["agents"]]
+    return list(dict.fromkeys(names))

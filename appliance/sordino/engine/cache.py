@@ -1,10 +1,10 @@
-"""What a run takes from its repository's earlier ones, where the config asks for that."""
+"""What a run reuses from the repository's earlier runs, if the config asks for that."""
 
 from functools import partial
 from typing import TYPE_CHECKING
 
 from sordino._verify.extensions.cache import asking
-from sordino._verify.records import Record
+from sordino._verify.records import AttemptStartedBody, CacheSettings, RunStarted, Similar
 from sordino._verify.text import encode_path
 from sordino.config.remotes import path_from
 from sordino.gateway.cache.previous_runs import PreviousRuns, earlier_runs
@@ -15,44 +15,51 @@ from sordino.log.writer import Log
 from .project import Project
 
 if TYPE_CHECKING:
-    from sordino.agents.similar_work import Similar
+    from sordino.agents import similar_work
 
 
 def runs_of(log: Log, project: Project) -> list[PreviousRuns]:
+    """Return the earlier runs in this project's repository."""
     return earlier_runs(log, encode_path(bytes(project.folder)), project.repository)
 
 
 class RunCache:
-    """With the cache off, it reads nothing."""
+    """Finds cached model replies, and earlier tasks that resemble a new one. With the cache off, it reads nothing."""
 
     def __init__(self, log: Log, project: Project, run: str) -> None:
-        self._settings = settings = project.config.cache
-        self.fields = {"cache": {"replies": settings.replies}} if settings.replies or settings.model else {}
-        runs = [past for past in runs_of(log, project) if past.run != run] if self.fields else []
-        self._replies = Replies(runs) if settings.replies else None
-        self._similar: Similar | None = None
-        if settings.model:
-            from sordino.agents import similar_work
+        self._config = project.config.cache
+        self.settings: CacheSettings | None = None  # For `run.started`.
+        self._replies: Replies | None = None
+        self._similar: similar_work.Similar | None = None
+        if not (self._config.replies or self._config.model):
+            return
+        self.settings = {"replies": self._config.replies}
+        runs = [earlier for earlier in runs_of(log, project) if earlier.run != run]
+        if self._config.replies:
+            self._replies = Replies(runs)
+        if self._config.model:
+            from sordino.agents import similar_work as module
 
-            self._similar = similar_work.Similar(path_from(project.folder, settings.model), runs)
+            self._similar = module.Similar(path_from(project.folder, self._config.model), runs)
 
-    def recall(self, started: Record, attempt: Record) -> Recall | None:
-        """A retry always asks the model."""
+    def reply_finder(self, started: RunStarted, attempt: AttemptStartedBody) -> Recall | None:
+        """Return the function that looks up this attempt's requests. A second attempt or a retry always asks anew."""
         if self._replies is None or started["retries"] or attempt["attempt"] > 1:
             return None
         return partial(self._replies.find, asking(started, attempt["agent"]))
 
-    def look_for(self, prompt: str, planning: bool) -> Record:
-        """The field that an `attempt.started` gains."""
+    def find_similar(self, prompt: str, is_planning: bool) -> Similar | None:
+        """Return the `similar` of an `attempt.started`, or None if the config names no embedding model."""
         if self._similar is None:
-            return {}
-        least, most = int(100 * self._settings.least), self._settings.most
-        found = self._similar.find(prompt, least, most, planning, as_at_first=self._settings.replies)
-        return {"similar": {"model": self._similar.model, "found": found}}
+            return None
+        least_percent = int(100 * self._config.least)
+        found = self._similar.find(prompt, least_percent, self._config.most, is_planning, self._config.replies)
+        return {"model": self._similar.model, "found": found}
 
-    def suggestions(self, attempt: Record) -> str:
-        if self._similar is None or "similar" not in attempt:
+    def suggestions(self, similar: Similar | None) -> str:
+        """Return the part of a brief that describes those earlier tasks."""
+        if self._similar is None or similar is None:
             return ""
         from sordino.agents.similar_work import suggestions
 
-        return suggestions(self._similar.described(attempt["similar"]["found"]))
+        return suggestions(self._similar.described(similar["found"]))

@@ -1,102 +1,259 @@
-"""Keeps the scheduler and the log in step: each event, and then all that it decides, is recorded before anything acts.
+"""Keeps the scheduler and the log in step. Each event, and then each decision on it, is recorded before anything acts.
 
-It starts no thread and no process, so the simulation drives this very code.
+It starts no thread and no process, so the simulation can drive this same code.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from copy import copy
+from typing import Never, NotRequired
 
-from sordino._verify.extensions.groups import HELD
-from sordino._verify.records import Record
+from sordino._verify.model import OpenCall, RunEnding, RunStatus
+from sordino._verify.records import (
+    AttemptStartedBody,
+    Landed,
+    LandingBody,
+    ModelReplyBody,
+    OfAttempt,
+    ReplyFields,
+    ReviewReplyBody,
+    RunFinishedBody,
+    RunPausedBody,
+    RunRecord,
+    RunResumedBody,
+    RunStoppedBody,
+    StopCause,
+    StoppedBy,
+)
+from sordino._verify.rules.lifecycle import BASELINE
+from sordino._verify.usage import price_of
 from sordino.errors import SordinoError
 from sordino.evidence.receipts import store_receipts
+from sordino.gateway.meter import BYTES_PER_TOKEN
+from sordino.log.content import Content
 from sordino.log.recorder import Recorder
 
-from . import interrupted
-from .scheduler.journal import Divergence, Journal
-from .scheduler.state import JOBS
+from .scheduler.commands import Command, Event, JobResult, Land, StartAttempt
+from .scheduler.journal import Divergence, JobRecord, Journal
+from .scheduler.state import State
 
-_ENDINGS = ("run.finished", "run.paused", "run.stopped")
+
+class _NotCached(OfAttempt):
+    """The attempt of a `model.reply` that no cache answered."""
+
+    cached: NotRequired[Never]
 
 
 class JournalWriter:
-    def __init__(self, recorder: Recorder, records: list[Record], prepare: Callable[[Record], None]) -> None:
-        """`records` are the run's so far. `prepare` may add fields to a decision before it is written."""
-        self._recorder, self._prepare = recorder, prepare
-        self._landings = [record for record in records if record["type"] == "landed"]
-        self._jobs: list[Record] = []
-        self._asker: Record = {}  # Whoever last asked the run to stop.
+    """Records a run's events and the scheduler's decisions, and hands out the jobs that are safe to start."""
+
+    def __init__(
+        self,
+        recorder: Recorder,
+        records: Sequence[RunRecord],
+        complete_attempt: Callable[[StartAttempt], AttemptStartedBody],
+        complete_landing: Callable[[Land], LandingBody],
+        on_command: Callable[[Command], None] = lambda _: None,
+    ) -> None:
+        """`records` are the run's so far.
+
+        The two `complete` functions add the fields that the scheduler cannot know. `on_command` sees each command just
+        before it is recorded.
+        """
+        self._recorder = recorder
+        self._complete_attempt = complete_attempt
+        self._complete_landing = complete_landing
+        self._on_command = on_command
+        self._landings: list[Landed] = [record for record in records if record["type"] == "landed"]
+        self._jobs: list[JobRecord] = []
+        self._stopped_by: StoppedBy = {}
         self.journal = Journal()
-        self.ended: str | None = None
+        self.ended: RunEnding | None = None  # The record with which this process ended the run.
         try:
             for record in records:
                 self.journal.feed(record)
         except Divergence:
             raise SordinoError(
-                f"this version would have decided otherwise. See: sordino replay {recorder.run}"
+                f"this version of Sordino would have made other decisions than the log shows. "
+                f"See: sordino replay {recorder.run}"
             ) from None
 
-    def take(self, event: Record) -> None:
-        self._recorder.submit(event)
-        self.journal.feed(event)
-        self._landings += [event] if event["type"] == "landed" else []
+    def take(self, event: Event) -> None:
+        """Record an event, and then all that the scheduler decides because of it."""
+        record = self._recorder.submit(event)
+        self.journal.feed(record)
+        if record["type"] == "landed":
+            self._landings.append(record)
         self.record_decisions()
 
     def record_decisions(self) -> None:
-        while self.journal.owed:
-            command = dict(self.journal.owed[0])
-            if command["type"] in _ENDINGS:
-                self._end(command)
-            else:
-                self._prepare(command)
-                self._recorder.submit(command)
-                self._jobs += [command] if command["type"] in JOBS else []
-            self.journal.feed(command)
+        """Record each command that the scheduler has issued, and keep the jobs among them."""
+        while self.journal.unrecorded:
+            command = self.journal.unrecorded[0]
+            self._on_command(command)
+            record = self._record(command)
+            match record["type"]:
+                case "attempt.started" | "candidate.proposed" | "gate.started" | "landing" | "delivery.started":
+                    self._jobs.append(record)
+            self.journal.feed(record)
 
-    def jobs(self) -> list[Record]:
-        """What may now be done, since it is durable."""
+    def _record(self, command: Command) -> RunRecord:
+        # The recorder adds to the dict that it is given, and the journal compares the record with the command.
+        match command["type"]:
+            case "attempt.started":
+                return self._recorder.submit(self._complete_attempt(command))
+            case "landing":
+                return self._recorder.submit(self._complete_landing(command))
+            case "run.stopped":
+                return self._end({"type": "run.stopped", "cause": command["cause"], "detail": None, **self._stopped_by})
+            case "run.finished" | "run.paused":
+                return self._end(copy(command))
+            case _:
+                return self._recorder.submit(copy(command))
+
+    def jobs(self) -> list[JobRecord]:
+        """Make the records durable, and return the jobs that may therefore start."""
         self._recorder.sync()
-        jobs, self._jobs = self._jobs, []
+        jobs = self._jobs
+        self._jobs = []
         return jobs
 
-    def _end(self, record: Record) -> None:
+    def _end(self, body: RunFinishedBody | RunPausedBody | RunStoppedBody) -> RunRecord:
+        """Record the end of the run, and sign a checkpoint."""
         recorder = self._recorder
-        record |= self._asker if record["type"] == "run.stopped" else {}
         recorder.sync()
         with recorder.log.locked():  # The receipts prove the log as it is just before this record.
-            if record["type"] == "run.finished":
+            if body["type"] == "run.finished":
                 store_receipts(recorder.log, self._landings)
-            recorder.submit(record)
+            record = recorder.submit(body)
             recorder.sync()
             recorder.log.checkpoint()
-        self.ended = record["type"]
+        assert record["type"] == "run.finished" or record["type"] == "run.paused" or record["type"] == "run.stopped"
+        self.ended = record
+        return record
 
-    def drain(self, asker: Record | None = None) -> None:
-        self._asker = asker or {}
-        if not (self.ended or self.journal.owed or self.journal.state.draining):
-            self.take({"type": "run.stopping", **self._asker})
+    @property
+    def finished(self) -> bool:
+        """Whether the run has ended for good."""
+        return self.ended is not None and self.ended["type"] == "run.finished"
 
-    def stop(self, events: Iterable[Record], cause: str, detail: str | None, asker: Record | None = None) -> None:
-        """Records the results that were in, and carries out nothing more. A cancelled gate has no result."""
-        self.drain(asker)
-        for event in events if not self.journal.owed else ():  # No event may come between one and its decisions.
-            if event.get("result") != "cancelled":
-                self.take(event)
-        if not self.ended or (self.ended == "run.stopped" and detail):
-            self._end({"type": "run.stopped", "cause": cause, "detail": detail})
+    def drain(self, stopped_by: StoppedBy | None = None) -> None:
+        """Tell the scheduler to start no more attempts."""
+        self._stopped_by = stopped_by or {}
+        if not (self.ended or self.journal.unrecorded or self.journal.state.draining):
+            self.take({"type": "run.stopping", **self._stopped_by})
 
-    def resume(self, records: list[Record], resumed: Record) -> None:
-        """An agent that was cut off starts again at no cost in attempts. Every other job is done again as it stands."""
+    def stop(
+        self, events: Iterable[Event], cause: StopCause, detail: str | None, stopped_by: StoppedBy | None = None
+    ) -> None:
+        """Record the results that have come in, and stop the run. A cancelled gate has no result."""
+        self.drain(stopped_by)
+        if not self.journal.unrecorded:  # No event may come between another event and its decisions.
+            for event in events:
+                if not (event["type"] == "gate.finished" and event["result"] == "cancelled"):
+                    self.take(event)
+        if not self.ended or (self.ended["type"] == "run.stopped" and detail):
+            self._end({"type": "run.stopped", "cause": cause, "detail": detail, **self._stopped_by})
+
+    def resume(self, status: RunStatus, resumed: RunResumedBody) -> None:
+        """Close what a stop or a crash left open, and record that the run continues.
+
+        An agent that was interrupted starts again, at no cost in attempts. Every other job is simply done again.
+        """
+        # A group's runs are held before any job has begun.
+        was_held = status.last["type"] == "run.stopped" and status.last["cause"] == "held"
         self.record_decisions()
-        if self.ended == "run.finished":
+        if self.finished:
             return
-        self.ended, content = None, self._recorder.content
-        for reply in interrupted.replies(records, content):
+        self.ended = None
+        content = self._recorder.content
+        for reply in lost_replies(status, content):
             self._recorder.submit(reply)
-        left, self._jobs = list(self.journal.under_way.values()), []
-        held = records[-1].get("cause") == HELD  # Then these jobs have only just been decided on.
+        interrupted = list(self.journal.open_jobs.values())
+        self._jobs = []
         self.take(resumed)
-        for job in left:
-            if not held and (answer := interrupted.answer(job, self.journal.state, content)):
-                self.take(answer)
+        for job in interrupted:
+            result = None if was_held else interrupted_result(job, self.journal.state, content)
+            if result:
+                self.take(result)
             else:
                 self._jobs.append(job)
+
+
+def lost_replies(status: RunStatus, content: Content) -> list[ModelReplyBody | ReviewReplyBody]:
+    """Return a reply for each model call that has none."""
+    return [_lost_reply(call, content) for call in status.open_calls.values()]
+
+
+def _lost_reply(call: OpenCall, content: Content) -> ModelReplyBody | ReviewReplyBody:
+    """Return the record of a lost reply. The server may have been paid, so the prompt's tokens are estimated."""
+    request = call.request
+    size = len(content.get(request["request"])) + sum((request["shares"] or [])[1:])
+    tokens = 0 if request["route"] == "count_tokens" else (size + BYTES_PER_TOKEN - 1) // BYTES_PER_TOKEN
+    reply: ReplyFields = {
+        "call": request["call"],
+        "status": None,
+        "outcome": "abandoned",
+        "tokens_in": tokens,
+        "tokens_out": 0,
+        "estimated": True,
+        "cost": price_of(call.endpoint["price"] if call.endpoint else None, tokens, 0),
+        "ms": 0,
+        "waits": 0,
+        "reply": content.put(b""),
+    }
+    if request["type"] == "model.request":
+        attempt: _NotCached = {"task": request["task"], "attempt": request["attempt"]}
+        return {"type": "model.reply", **attempt, **reply}
+    return {
+        "type": "review.reply",
+        "task": request["task"],
+        "candidate": request["candidate"],
+        "gate": request["gate"],
+        "agent": request["agent"],
+        **reply,
+    }
+
+
+def interrupted_result(job: JobRecord, state: State, content: Content) -> JobResult | None:
+    """Return the record that closes an interrupted job, or None if the job is to be done again."""
+    if job["type"] == "attempt.started":
+        return {
+            "type": "agent.finished",
+            "task": job["task"],
+            "attempt": job["attempt"],
+            "exit": None,
+            "ms": 0,
+            "output": content.put(b""),
+            "output_bytes": 0,
+            "cut": False,
+            "refused": 0,
+            "tree": None,
+            "cause": "stopped",
+            "detail": None,
+        }
+    if job["type"] == "landing" or job["type"] == "delivery.started":
+        return None
+    number = job["candidate"]
+    if number == BASELINE or number in state.candidates:
+        return None
+    # The candidate was dropped while this job was running.
+    if job["type"] == "gate.started":
+        return {
+            "type": "gate.finished",
+            "candidate": number,
+            "gate": job["gate"],
+            "result": "cancelled",
+            "exit": None,
+            "ms": 0,
+            "output": content.put(b""),
+            "output_bytes": 0,
+            "cut": False,
+        }
+    return {
+        "type": "candidate.built",
+        "candidate": number,
+        "tree": None,
+        "waits": False,
+        "cause": "stopped",
+        "detail": None,
+    }

@@ -1,68 +1,93 @@
-"""A run's project and tasks, as its records and its content give them."""
+"""Rebuilds a run's project and tasks from its records and its content."""
 
 import os
 from collections.abc import Callable
 from pathlib import Path
 
 from sordino._verify.content.frames import SALT_LINE
-from sordino._verify.records import Record
+from sordino._verify.model import RunStatus
+from sordino._verify.records import RunStarted, TaskPlannedBody
 from sordino._verify.text import decode_path
 from sordino.agents.skills import SHIPPED, kept
-from sordino.config.plan import Condition, Signal, Task
+from sordino.config.plan import Condition, Signal, SignOff, Task
 from sordino.errors import SordinoError
 from sordino.log.content import whole_frames
 
 from .project import Project
 
-Text = Callable[[str], str]
+Texts = Callable[[str], str]  # Returns a stored text by its digest.
 
 
-def texts(home: Path, records: list[Record]) -> Text:
-    """The config and the prompts."""
-    run = records[0]["run"]
-    wanted = {records[0]["config"], *(record["prompt"] for record in records if record["type"] == "task.planned")}
-    frames = whole_frames(home, run, finished=False)
+def texts(home: Path, status: RunStatus) -> Texts:
+    """Read a run's config and its prompts. Raises if one is gone."""
+    wanted = {status.started["config"], *(task.plan["prompt"] for task in status.tasks.values())}
+    frames = whole_frames(home, status.name, finished=False)
     found = {name: body[SALT_LINE:].decode() for kind, name, body in frames if kind == "text" and name in wanted}
     if wanted - found.keys():
-        gone = "was erased, or was withheld from the sink that this folder came from"
-        raise SordinoError(f"a prompt or the config of run {run} {gone}, so it cannot go on. Start a new run.")
+        raise SordinoError(
+            f"a prompt or the config of run {status.name} was erased, or was withheld from the sink that this folder "
+            "came from, so the run cannot continue. Start a new run."
+        )
     return found.__getitem__
 
 
-def folder_of(started: Record) -> Path:
-    if not (folder := Path(os.fsdecode(decode_path(started["repo"])))).is_dir():
+def folder_of(started: RunStarted) -> Path:
+    """Return a run's repository. Raises if it is gone."""
+    folder = Path(os.fsdecode(decode_path(started["repo"])))
+    if not folder.is_dir():
         raise SordinoError(f"the repository {folder} is gone. Put it back.")
     return folder
 
 
-def project_of(records: list[Record], text: Text) -> Project:
-    started = records[0]
-    project = Project(folder_of(started), text(started["config"]), started["plain"])
+def project_of(status: RunStatus, text: Texts, home: Path) -> Project:
+    """Return a run's project, with the config, the gates and the skills that the run began with."""
+    started = status.started
+    project = Project(folder_of(started), text(started["config"]), started["plain"], home)
     project.add_gates(started["policy"])
-    plans = (record for record in records if record["type"] == "task.planned")
-    for name, digest in {skill["name"]: skill["digest"] for plan in plans for skill in plan["skills"]}.items():
-        skill = kept(digest, project.home) or project.crew.skills.get(name)
+    digests = {skill["name"]: skill["digest"] for task in status.tasks.values() for skill in task.plan["skills"]}
+    for name, digest in digests.items():
+        skill = kept(digest, home) or project.roles.skills.get(name)
         if skill is None or skill.digest != digest:
-            raise SordinoError(
-                f"the skill `{name}` has changed, and its copy is gone. Put it back, or start a new run."
-            )
-        project.crew.pinned[name] = skill
+            remedy = "Put it back, or start a new run."
+            raise SordinoError(f"the skill `{name}` has changed, and its copy is gone. {remedy}")
+        project.roles.pinned[name] = skill
     return project
 
 
-def task_of(planned: Record, text: Text) -> Task:
-    checks, exists = {check["name"]: check["run"] for check in planned["checks"]}, iter(planned["exists"])
-    commands = (checks.get(f"done_when.{at + 1}") for at in range(len(checks) + len(planned["exists"])))
-    same = ("title", "kind", "role", "needs", "owns", "attempts", "timeout", "approval")
+def _done_when(planned: TaskPlannedBody) -> list[Signal]:
+    """Return a task's `done_when` in its first order. A command's name has its position, and `exists` fill the gaps."""
+    commands = {check["name"]: check["run"] for check in planned["checks"]}
+    patterns = iter(planned["exists"])
+    signals = []
+    for position in range(1, len(commands) + len(planned["exists"]) + 1):
+        command = commands.get(f"done_when.{position}")
+        signals.append(Signal(run=command) if command else Signal(exists=next(patterns)))
+    return signals
+
+
+def task_of(planned: TaskPlannedBody, text: Texts) -> Task:
+    """Return the task that a `task.planned` describes."""
+    conditions = [
+        Condition(task=each["task"], has=each["path"])
+        if each["present"]
+        else Condition(task=each["task"], lacks=each["path"])
+        for each in planned["when"]
+    ]
     return Task(
         id=planned["task"],
         prompt=text(planned["prompt"]),
+        title=planned["title"],
+        kind=planned["kind"],
+        role=planned["role"],
         agent=None if planned["routed"] else planned["agent"],
-        skills=[
-            skill["name"] for skill in planned["skills"] if (SHIPPED / skill["name"]).is_dir()
-        ],  # All get the rest.
-        when=[Condition(task=c["task"], **{"has" if c["present"] else "lacks": c["path"]}) for c in planned["when"]],
-        done_when=[Signal(run=command) if command else Signal(exists=next(exists)) for command in commands],
+        # Only a shipped skill has to be named. Every task gets the others.
+        skills=[skill["name"] for skill in planned["skills"] if (SHIPPED / skill["name"]).is_dir()],
+        needs=planned["needs"],
+        when=conditions,
+        owns=planned["owns"],
+        attempts=planned["attempts"],
+        timeout=planned["timeout"],
+        approval=SignOff(**planned["approval"]) if planned["approval"] else None,
+        done_when=_done_when(planned),
         changes_tests=planned.get("changes_tests", []),
-        **{name: planned[name] for name in same},
     )

@@ -1,4 +1,4 @@
-"""Turns the servers that are named into destinations, and says which line is at fault where one is refused."""
+"""Checks each server that the config or the profile names. An error points to the line that names it."""
 
 import os
 import re
@@ -17,29 +17,34 @@ SCHEDULER_PORT = 8786
 
 
 def destination(profile: Profile, endpoint: Endpoint, document: Document, name: str) -> Destination:
+    """Return the address of a model endpoint, if the profile allows it."""
     try:
         return admit_endpoint(profile, endpoint)
     except SordinoError as error:
-        raise _fault(profile, endpoint, document, name, "url", str(error)) from None
+        raise _endpoint_error(profile, endpoint, document, name, "url", str(error)) from None
 
 
-def _fault(profile: Profile, endpoint: Endpoint, document: Document, name: str, key: str, message: str) -> SordinoError:
+def _endpoint_error(
+    profile: Profile, endpoint: Endpoint, document: Document, name: str, key: str, message: str
+) -> SordinoError:
+    """Return an error at the endpoint's line: in the profile if it is pinned there, and otherwise in the config."""
     pinned = profile.pinned_name(endpoint)
     return (profile.document if pinned else document).error(("endpoints", pinned or name, key), message)
 
 
 def upstream(profile: Profile, endpoint: Endpoint, document: Document, name: str) -> Upstream:
-    to = destination(profile, endpoint, document, name)
+    """Return a model endpoint with its credential and price, for the gateway."""
+    target = destination(profile, endpoint, document, name)
     credential = os.environ.get(endpoint.api_key_env, "").strip() if endpoint.api_key_env else None
     if credential is not None and not (credential and credential.isascii() and credential.isprintable()):
         message = f"${endpoint.api_key_env} is not set to one line of ASCII. Export the endpoint's key in it."
-        raise _fault(profile, endpoint, document, name, "api_key_env", message)
+        raise _endpoint_error(profile, endpoint, document, name, "api_key_env", message)
     price = endpoint.price.in_millionths() if endpoint.price else None
-    return Upstream(to, endpoint.model, price, credential, endpoint.max_concurrent, tuple(endpoint.allow))
+    return Upstream(target, endpoint.model, price, credential, endpoint.max_concurrent, tuple(endpoint.allow))
 
 
 def own(profile: Profile, place: Place, remote: Remote) -> Destination:
-    """A server that the site's profile names, at that place in the file, for the appliance's own use."""
+    """Return the address of a server that Sordino itself calls. `place` is where the site's profile names it."""
     try:
         return admit_endpoint(profile, remote.anchored(profile.folder))
     except SordinoError as error:
@@ -47,37 +52,46 @@ def own(profile: Profile, place: Place, remote: Remote) -> Destination:
 
 
 def mirror(profile: Profile, name: str) -> Destination:
+    """Return the address of a package mirror."""
     try:
-        to = admit_mirror(profile, profile.settings.mirrors[name])
-        host, port = to.dialled
+        target = admit_mirror(profile, profile.settings.mirrors[name])
+        host, port = target.dialled
         if host == "::1" or (host in LOCAL_HOSTS and (port < 1024 or port in (DOOR_PORT, translation.PORT))):
-            raise SordinoError("a sandbox cannot offer that place on its own loopback. Use this machine's name.")
+            raise SordinoError("a sandbox cannot use that loopback address and port. Use this machine's host name.")
     except SordinoError as error:
         raise profile.document.error(("mirrors", name, "url"), str(error)) from None
-    return to
+    return target
 
 
 def scheduler(profile: Profile, address: str) -> Destination:
-    """A cluster's, which lies inside the site under every profile."""
+    """Return the address of a cluster's scheduler, which must be inside the site under every profile."""
     found = re.fullmatch(r"(?:tls://)?([A-Za-z0-9.-]+|\[[0-9A-Fa-f:.]+\])(?::([0-9]{1,5}))?", address)
-    if not (found and 0 < int(port := found[2] or SCHEDULER_PORT) < 1 << 16):
-        raise SordinoError(f"{address} is not a cluster's address. Write HOST or HOST:PORT. It always speaks TLS.")
-    return admit_inside(profile, f"tls://{found[1]}:{port}")
+    if not (found and 0 < int(found[2] or SCHEDULER_PORT) < 1 << 16):
+        raise SordinoError(f"{address} is not a cluster's address. Write HOST or HOST:PORT. TLS is always used.")
+    return admit_inside(profile, f"tls://{found[1]}:{found[2] or SCHEDULER_PORT}")
 
 
-def cluster(profile: Profile, earlier: str | None) -> Destination | None:
-    """The one that is asked for, or else the site's, or else the one that the run has had."""
+def cluster(profile: Profile, earlier: str | None, requested: str | None = None) -> Destination | None:
+    """Return the cluster to use, or None to run on this machine.
+
+    The order of precedence is `requested`, the user's $SORDINO_CLUSTER, the profile, and the run's `earlier` cluster.
+    """
     listed = profile.settings.cluster and profile.settings.cluster.address
-    if (address := os.environ.get("SORDINO_CLUSTER") or listed or earlier or "none") == "none":
+    if requested is None:
+        requested = os.environ.get("SORDINO_CLUSTER")
+    address = requested or listed or earlier or "none"
+    if address == "none":
         return None
-    to = scheduler(profile, address)
-    if listed and to.url != scheduler(profile, listed).url:
+    target = scheduler(profile, address)
+    if listed and target.url != scheduler(profile, listed).url:
         raise profile.document.error(("cluster",), f"the site allows no other cluster than {listed}. Use that.")
-    return to
+    return target
 
 
 def confined(profile: Profile) -> bool:
-    if not (in_force := firewall.in_force()) and profile.settings.require_firewall:
+    """Return whether a firewall confines this process. Raises if the profile requires one and there is none."""
+    in_force = firewall.in_force()
+    if not in_force and profile.settings.require_firewall:
         remedy = "Run `sordino profile firewall`, and load the rules that it writes."
         raise profile.document.error(("require_firewall",), f"no firewall confines this process. {remedy}")
     return in_force

@@ -10,12 +10,13 @@ import re
 from collections.abc import Iterator
 from unicodedata import normalize
 
-from sordino._verify.records import Record
+from sordino._verify.model import decider
 from sordino._verify.report.describe import caveats
 from sordino._verify.text import printable
 
-from .facts import Facts
-from .report.words import cautions, kind_of_change
+from .facts import Change, Facts
+from .report.words import cautions
+from .task_notes import kind_of_change
 
 COLUMNS = (
     *("time", "run", "task", "title", "commit", "path", "change", "sha256", "agent", "model", "prompt_digest", "gates"),
@@ -36,7 +37,9 @@ _PART_OF_A_VALUE = re.compile(
 
 
 def cell(value: str | None) -> str:
-    """An apostrophe goes before whatever a spreadsheet would run or convert, such as `=1+1`, `007` or `12e34`."""
+    """Return a value as a cell, with an apostrophe before what a spreadsheet would run or convert: `=1+1`, `007`,
+    `12e34`.
+    """
     if not value:
         return ""
     text = _INNER_FORMULA.sub(";'", printable(value))  # No tab or line end is left.
@@ -46,18 +49,18 @@ def cell(value: str | None) -> str:
     return f"'{text}" if is_value or _FORMULA.match(text) or text.startswith(("'", "#")) else text
 
 
-def _rows(run: Record, task: Record) -> Iterator[list[str | int]]:
-    landed, usage = task["landed"], task["usage"]
-    commit = landed["parent"] and landed["commit"]  # An artifact has none in the repository.
+def _rows(made: Change) -> Iterator[list[str | int]]:
+    run, task, landed = made
+    usage = task["usage"]
+    commit = landed["commit"] if landed["parent"] else None  # An artifact has none in the repository.
     change = [cell(value) for value in (landed["time"], run["run"], task["task"], task["title"], commit)]
     maker = [cell(value) for value in (landed["agent"], landed["model"], landed["prompt"], " ".join(landed["gates"]))]
-    cost = "unknown" if usage["cost"] is None else usage["cost"]
-    spent = [usage["tokens_in"], usage["tokens_out"], "yes" if usage["estimated"] else "no", cost]
+    cost: str | int = "unknown" if usage["cost"] is None else usage["cost"]
+    spent: list[str | int] = [usage["tokens_in"], usage["tokens_out"], "yes" if usage["estimated"] else "no", cost]
     files = [(cell(file["path"]), kind_of_change(file), cell(file["sha256"])) for file in landed["files"]]
-    signers = (
-        [s["person"] or s["key"] for s in landed["approvals"] if s["decision"] == d] for d in ("approve", "override")
-    )
-    people = [cell(run["user"]), *(cell(" ".join(names)) for names in signers)]
+    people = [cell(run["user"])]
+    for decision in ("approve", "override"):
+        people.append(cell(" ".join(decider(each) for each in landed["approvals"] if each["decision"] == decision)))
     notes = cell("; ".join([*caveats(landed), *cautions(task)]))
     for file in files or [("", "", "")]:  # A commit that changed no file still has its row.
         yield [*change, *file, *maker, *spent, *people, notes]
@@ -68,6 +71,6 @@ def render(facts: Facts) -> bytes:
     out = io.StringIO()
     writer = csv.writer(out, quoting=csv.QUOTE_NONNUMERIC)
     writer.writerow(COLUMNS)
-    for run, task in facts.changes():
-        writer.writerows(_rows(run, task))
+    for change in facts.changes():
+        writer.writerows(_rows(change))
     return out.getvalue().encode("utf-8-sig")  # Without the mark, Excel assumes a legacy code page.

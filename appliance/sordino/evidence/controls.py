@@ -53,6 +53,7 @@ def frameworks() -> tuple[Framework, ...]:
 
 
 def supported(facts: Facts) -> list[Support]:
+    """Return the controls for which the pack has at least one record."""
     present = facts.summary["record_types"]
     return [
         Support(framework, control, counts)
@@ -63,7 +64,7 @@ def supported(facts: Facts) -> list[Support]:
 
 
 def rows(facts: Facts) -> list[tuple[str, str, str, str, int]]:
-    """The framework, the control, what the evidence shows, the record types in this pack, and how many records."""
+    """Return the report's rows: framework, control, what the evidence shows, its record types here, and their count."""
     return [
         (
             found.framework.name,

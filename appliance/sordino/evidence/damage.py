@@ -8,25 +8,22 @@ from pathlib import Path
 from sordino._verify.content.frames import Frame, TornFrame, read_frames
 from sordino._verify.content.git_objects import object_id
 from sordino._verify.core.receipts import receipt_name
-from sordino._verify.records import Record
+from sordino._verify.records import Landed, RunRecord, content_digests
 from sordino._verify.text import plural
 from sordino.log.content import content_path
-from sordino.log.index import STARTS, run_and_step
 from sordino.log.writer import Log
-
-from .erase import referred_to
 
 ABSENT = ("erased", "withheld")  # The kinds of frame that stand for something that is not there.
 
 
 @dataclass(frozen=True)
 class Damage:
-    """Of one run."""
+    """What one run lacks."""
 
     run: str
     texts: set[str]
     commits: set[str]
-    receipts: list[Record]  # The landings that have none.
+    receipts: list[Landed]  # The landings that have none.
     is_garbled: bool  # Its content has a frame that is changed or cut short.
 
     @property
@@ -40,6 +37,7 @@ class Damage:
 
 
 def is_intact(frame: Frame) -> bool:
+    """Return whether a frame's bytes match its id."""
     kind, name, body = frame
     if kind == "text":
         return sha256(body).hexdigest() == name
@@ -65,10 +63,12 @@ def _stored(path: Path, is_finished: bool) -> tuple[set[str], bool]:
     return names, is_garbled
 
 
-def damage_of(home: Path, records: list[Record]) -> Damage | None:
-    run, is_finished = records[0]["run"], records[-1]["type"] == "run.finished"
+def damage_of(home: Path, records: list[RunRecord]) -> Damage | None:
+    """Return what the run with these records lacks, or None if it is whole."""
+    run = records[0]["run"]
+    is_finished = records[-1]["type"] == "run.finished"
     stored, is_garbled = _stored(content_path(home, run), is_finished)
-    texts = {digest for record in records for digest in referred_to(record)} - stored
+    texts = {digest for record in records for digest in content_digests(record).values()} - stored
     landings = [record for record in records if record["type"] == "landed"]
     commits = {landed["commit"] for landed in landings} - stored
     receipts = [landed for landed in landings if is_finished and not (home / receipt_name(landed)).is_file()]
@@ -77,8 +77,8 @@ def damage_of(home: Path, records: list[Record]) -> Damage | None:
 
 
 def find_damage(log: Log) -> Iterator[Damage]:
-    """Reads every run's records and content."""
+    """Yield what each damaged run lacks. This reads every run's records and content."""
     index = log.view()
-    for run in [run_and_step(line)[0] for _, line in index.lines_of({STARTS})]:
+    for run in index.runs():
         if damage := damage_of(log.home, list(index.records_of(run))):
             yield damage

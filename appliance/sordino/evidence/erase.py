@@ -1,17 +1,20 @@
-"""Removes stored text, on the record. Its digests stay, so the chain, the receipts and the rules still hold."""
+"""Removes stored text, and records that it did.
+
+The digests stay, so the chain, the receipts and the rules still hold.
+"""
 
 import os
-from collections import deque
 from collections.abc import Iterable
 from hashlib import sha256
 
 from sordino._verify.content.frames import encode_frame
-from sordino._verify.records import CONTENT_FIELDS, Record
+from sordino._verify.model import RunStatus
+from sordino._verify.records import ContentErasedBody, RunRecord, content_digests
+from sordino.errors import SordinoError
 from sordino.home import user_name
 from sordino.log import erasure
 from sordino.log.content import whole_frames
 from sordino.log.details import set_aside
-from sordino.log.index import COPIES, run_and_step
 from sordino.log.screen import memo
 from sordino.log.writer import Log
 
@@ -20,23 +23,23 @@ from .withholding import Withholding
 _PER_RECORD = 20_000
 
 
-def referred_to(record: Record) -> set[str]:
-    return {record[name] for name in CONTENT_FIELDS.get(record["type"], ()) if record.get(name)}
+def chosen_digests(records: list[RunRecord], tasks: list[str], digests: list[str]) -> set[str]:
+    """Return the texts of a run that the user names, by digest or by task. A task's include its gates' output."""
+    run = RunStatus.of(records, keep_records_of=tasks)
+    chosen = {digest.lower() for digest in digests}
+    if unknown := chosen - _referred_to(records):
+        raise SordinoError(f"no record of run {run.name} refers to {min(unknown)}. Give a whole digest from the log.")
+    for name in tasks:
+        if name not in run.tasks:
+            raise SordinoError(f"run {run.name} has no task `{name}`. See: sordino status {run.name}")
+        chosen.add(run.tasks[name].plan["prompt"])
+        for attempt in run.tasks[name].attempts:
+            chosen |= _referred_to(attempt.records)
+    return chosen
 
 
-def digests_of(records: Iterable[Record], task: str) -> set[str]:
-    """All that a task's records refer to, with the output of the gates that judged it."""
-    digests, candidates = set(), set()
-    for record in records:
-        if record.get("task") == task or ("candidate" in record and record["candidate"] in candidates):
-            candidates |= {record["candidate"]} if record["type"] == "candidate.proposed" else set()
-            digests |= referred_to(record)
-    return digests
-
-
-def copiers(log: Log, run: str) -> list[str]:
-    """The runs that took a reply or a suggestion from this one, and so hold a copy of some of its text."""
-    return sorted({run_and_step(line)[0] for _, line in log.view().lines_of({COPIES + run})})
+def _referred_to(records: Iterable[RunRecord]) -> set[str]:
+    return {digest for record in records for digest in content_digests(record).values()}
 
 
 def _remember_copies(log: Log, run: str, digests: set[str]) -> None:
@@ -63,17 +66,25 @@ def _remember_copies(log: Log, run: str, digests: set[str]) -> None:
 def erase(log: Log, run: str, digests: set[str] | None, reference: str | None) -> int:
     """Erase these texts of a run, or with no digests all of them, and return how many. The run must not be live."""
     with log.locked():
-        if any(record["type"] == "run.finished" for record in log.view().records_of(run)):
-            deque(whole_frames(log.home, run, finished=True), 0)  # Raises if the content is damaged.
+        last = log.view().last_record(run)
+        if last and last["type"] == "run.finished":
+            for _ in whole_frames(log.home, run, finished=True):
+                pass  # Reading them raises if the content is damaged.
         if digests is not None:
             _remember_copies(log, run, digests)
-        # The draft comes before the record, so that a full disk leaves nothing on the record.
+        # The draft comes before the record, so that a full disk leaves nothing in the log.
         if not (count := erasure.write_draft(log.home, run, digests)):
             return 0
         listed = sorted(digests or ())
         parts: list[list[str] | None] = [listed[at : at + _PER_RECORD] for at in range(0, len(listed), _PER_RECORD)]
         for part in parts or [None]:
-            record = {"type": "content.erased", "of": run, "digests": part, "reference": reference, "user": user_name()}
+            record: ContentErasedBody = {
+                "type": "content.erased",
+                "of": run,
+                "digests": part,
+                "reference": reference,
+                "user": user_name(),
+            }
             log.submit(set_aside(log.home, record, "of", "digests"))
         log.sync()
         log.checkpoint()

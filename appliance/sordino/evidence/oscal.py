@@ -10,9 +10,11 @@ from datetime import datetime
 from urllib.parse import quote
 from uuid import NAMESPACE_URL, UUID, uuid5
 
+from sordino._verify.core.lines import JsonObject
 from sordino._verify.core.receipts import receipt_name
 from sordino._verify.io.sources import LOG
-from sordino._verify.records import Record
+from sordino._verify.model import decider
+from sordino._verify.records import Landed
 from sordino._verify.report.describe import caveats
 from sordino._verify.text import printable
 
@@ -26,7 +28,7 @@ MAX_VALUE = 1000
 NO_TIME = "1970-01-01T00:00:00Z"
 
 _CAUTION = (
-    "Sordino drew this document from its own log. It holds observations and no findings: evidence supports a control, "
+    "Sordino made this document from its own log. It holds observations and no findings: evidence supports a control, "
     "and satisfies none alone. The control maps are model-written, and no assessor has reviewed them. Times come from "
     "the appliance's clock. Check the pack with `sordino-verify` before you rely on it."
 )
@@ -37,23 +39,23 @@ def _quote(text: str, safe: str = "") -> str:
 
 
 def _code(name: object) -> str:
-    """A name that the log's schema allows comes through unchanged. An empty span would pair with the next one."""
+    """Return a name as a Markdown code span, which is never empty. A name that the log's format allows is unchanged."""
     return f"`{_quote(str(name)) or '~'}`"
 
 
 def _value(value: object) -> str:
-    """OSCAL's strings are one line, not empty, with no space at either end."""
+    """Return a value as an OSCAL string: one line, not empty, with no space at either end."""
     text = str(value)
     text = printable(text[:MAX_VALUE]) + ("…" if len(text) > MAX_VALUE else "")
     return re.sub("^ | $", r"\\x20", text) or '""'
 
 
-def _props(*pairs: tuple[str, object]) -> list[Record]:
+def _props(*pairs: tuple[str, object]) -> list[JsonObject]:
     return [{"name": name, "ns": NAMESPACE, "value": _value(value)} for name, value in pairs if value is not None]
 
 
 def _time(text: str) -> str:
-    """OSCAL takes only real dates from 1900 to 2999, and the log's schema asks only for digits."""
+    """Return a time that OSCAL accepts. It takes only real dates from 1900 to 2999."""
     if not re.fullmatch(r"(19|2\d)\d\d-\d\d-\d\dT([01]\d|2[0-3]):\d\d:\d\d(\.\d{1,9})?Z", text, re.ASCII):
         return NO_TIME
     try:
@@ -64,11 +66,11 @@ def _time(text: str) -> str:
 
 
 def _control_id(found: Support) -> str:
-    """`CM-3(2)` becomes `cm-3.2`, as in NIST's catalogue."""
+    """Return a control's id in the form of NIST's catalogue: `CM-3(2)` becomes `cm-3.2`."""
     return found.framework.oscal_prefix + re.sub("[^a-z0-9-]+", ".", found.control.id.lower()).strip(".")
 
 
-def _control(document: UUID, found: Support, sealed: str) -> Record:
+def _control(document: UUID, found: Support, sealed: str) -> JsonObject:
     framework, control = found.framework, found.control
     counts = ", ".join(f"{count} of type {_code(kind)}" for kind, count in found.counts.items())
     return {
@@ -90,10 +92,10 @@ def _control(document: UUID, found: Support, sealed: str) -> Record:
     }
 
 
-def _change(document: UUID, landed: Record) -> Record:
+def _change(document: UUID, landed: Landed) -> JsonObject:
     task = f"Task {_code(landed['task'])} of run {_code(landed['run'])}"
     words = {"approve": "Approved by", "override": "EMERGENCY OVERRIDE by"}
-    signers = [(words[signed["decision"]], signed["person"] or signed["key"]) for signed in landed["approvals"]]
+    signers = [(words[signed["decision"]], decider(signed)) for signed in landed["approvals"]]
     gates = ", ".join(map(_code, landed["gates"]))
     return {
         "uuid": str(uuid5(document, f"change {landed['seq']}")),
@@ -104,7 +106,12 @@ def _change(document: UUID, landed: Record) -> Record:
         + "".join(f" Caution: {words}." for words in caveats(landed, _code)),
         "props": _props(
             ("kind", "change"),
-            *((name, landed[name]) for name in ("run", "task", "commit", "tree", "agent", "model")),
+            ("run", landed["run"]),
+            ("task", landed["task"]),
+            ("commit", landed["commit"]),
+            ("tree", landed["tree"]),
+            ("agent", landed["agent"]),
+            ("model", landed["model"]),
             ("files", len(landed["files"])),
             *(("gate", gate) for gate in landed["gates"]),
         ),
@@ -134,8 +141,8 @@ def _coverage(facts: Facts, changes: int, listed: int) -> str:
     return " ".join(sentences)
 
 
-def _reviewed(controls: list[Support]) -> Record:
-    by_framework: dict[str, list[Record]] = {}
+def _reviewed(controls: list[Support]) -> JsonObject:
+    by_framework: dict[str, list[JsonObject]] = {}
     for found in controls:
         by_framework.setdefault(found.framework.name, []).append({"control-id": _control_id(found)})
     return {
@@ -146,11 +153,13 @@ def _reviewed(controls: list[Support]) -> Record:
 
 
 def render(facts: Facts) -> bytes:
-    """The same facts give the same bytes."""
+    """Return the document. The same facts give the same bytes."""
     document = uuid5(NAMESPACE_URL, json.dumps([NAMESPACE, facts.origin, facts.seal], sort_keys=True))
-    plan, sealed, runs = uuid5(document, "plan"), _time(facts.seal["time"]), facts.summary["runs"]
+    plan = uuid5(document, "plan")
+    sealed = _time(facts.seal["time"])
+    runs = facts.summary["runs"]
     controls = supported(facts)
-    changes = [task["landed"] for _, task in facts.changes()]
+    changes = [change.landed for change in facts.changes()]
     listed = changes[-MAX_CHANGES:]
     result = {
         "uuid": str(uuid5(document, "result")),

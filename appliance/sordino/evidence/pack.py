@@ -15,14 +15,14 @@ from sordino._verify.core.notes import Checkpoint, b64
 from sordino._verify.core.receipts import receipt_name
 from sordino._verify.core.tree import subtrees
 from sordino._verify.io import sources
-from sordino._verify.records import Record
+from sordino._verify.records import ContentErased, ControlRecord, Record, is_run_record
 from sordino._verify.report.summary import Summary
 from sordino.errors import SordinoError
 from sordino.log import details
 from sordino.log.content import whole_frames
 from sordino.log.credentials.records import masked_record
 from sordino.log.erasure import erased_by_run
-from sordino.log.index import CONTROL
+from sordino.log.scan import CONTROL, parse_line
 from sordino.log.writer import Log
 
 from . import changes_csv, controls, oscal, report
@@ -32,6 +32,8 @@ from .seal import Actor, Scope, Sealed, seal
 
 
 class _Members:
+    """Adds files to a zip, and notes the digest of each for the manifest."""
+
     def __init__(self, archive: zipfile.ZipFile) -> None:
         self._archive = archive
         self.digests: dict[str, str] = {}
@@ -48,21 +50,23 @@ class _Members:
 
 
 class _Pack:
-    """The log's member is written first, and what it turns out to hold decides the others."""
+    """Writes one pack. The log is written first, and what it turns out to hold decides the other members."""
 
     def __init__(self, log: Log, sealed: Sealed, scope: Scope) -> None:
         self._log, self._sealed = log, sealed
         anchors = [*map(Checkpoint.parse, sealed.cosigned.values()), *filter(None, [scope.since])]
         self._cuts = sorted({anchor.size for anchor in anchors})
-        self._summary, self._hidden = Summary(), 0
+        self._summary = Summary()
+        self._hidden = 0
         self._finished: list[str] = []
         self._unfinished: dict[str, None] = {}
         self._receipts: dict[str, int] = {}
-        self._erasures: list[Record] = []
+        self._erasures: list[ContentErased] = []
         self._details: dict[str, None] = {}
         self.disclosure = Disclosure(sealed.record["runs"], sealed.record["scope"] == "all")
 
     def _log_lines(self) -> Iterator[bytes]:
+        """Yield the pack's log: the lines that it shows, and stubs for those between them."""
         index, position = self._log.view(), 0
         for seq, line in index.lines_of({CONTROL, *self._sealed.record["runs"]}):
             if seq >= self._sealed.checkpoint.size:
@@ -75,14 +79,15 @@ class _Pack:
                     yield b'{"skip":%d,"hash":"%s"}\n' % (width, index.subtree(start, width).hex().encode())
                 self._hidden += seq - position
             position = seq + 1
-            self._note(json.loads(line))
+            self._note(parse_line(line))
             yield line + b"\n"
 
     def _note(self, record: Record) -> None:
         holds_credential = self.disclosure.feed(record)
         self._summary.feed(masked_record(record) if holds_credential else record)
-        if "details" in record and self._is_own(record):
-            self._details[record["details"]] = None
+        digest = record.get("details")
+        if isinstance(digest, str) and not is_run_record(record) and self._is_own(record):
+            self._details[digest] = None
         if record["type"] == "content.erased":
             self._erasures.append(record)
         elif record["type"] == "run.started":
@@ -93,12 +98,13 @@ class _Pack:
         elif record["type"] == "landed":
             self._receipts[receipt_name(record)] = record["seq"]
 
-    def _is_own(self, control: Record) -> bool:
+    def _is_own(self, control: ControlRecord) -> bool:
         """Return whether a control record is about this pack or its runs, so that the reader may have its details."""
         seal = self._sealed.record
         return bool(seal["scope"] == "all" or control["seq"] == seal["seq"] or control.get("of") in seal["runs"])
 
     def _content(self) -> Iterator[bytes]:
+        """Yield the frames of each run's content, without the texts that are withheld or erased."""
         texts, erasures = self._summary.texts, erased_by_run(self._erasures)
         for run in [*self._finished, *self._unfinished]:
             yield encode_frame("run", run)
@@ -116,7 +122,7 @@ class _Pack:
                 yield encode_frame(kind, name, body)
 
     def write(self, path: Path, compression: int) -> int:
-        """Returns the size of the members, unpacked."""
+        """Write the pack, and return the size of its members when unpacked."""
         sealed, checkpoint = self._sealed, self._sealed.checkpoint
         with zipfile.ZipFile(path, "w", compression) as archive:
             members = _Members(archive)
@@ -131,9 +137,16 @@ class _Pack:
                 if body := details.stored_details(self._log.home, digest):
                     members.add(f"{details.FOLDER}/{digest}", body)
             if withheld := sealed.withheld:
-                members.add("withheld.json", json.dumps([each._asdict() for each in withheld], indent=1).encode())
-            key, summary = str(sealed.signer.public), self._summary.as_json()
-            facts = Facts(checkpoint.origin, key, b64(checkpoint.root), sealed.record, self._hidden, summary)
+                members.add("withheld.json", json.dumps([each.as_json() for each in withheld], indent=1).encode())
+            facts = Facts(
+                checkpoint.origin,
+                str(sealed.signer.public),
+                b64(checkpoint.root),
+                sealed.record,
+                self._hidden,
+                self._summary.as_json(),
+                self._summary.exceptions.found,
+            )
             members.add("report.html", report.render(facts, controls.rows(facts)).encode())
             members.add("changes.csv", changes_csv.render(facts))
             members.add("oscal.json", oscal.render(facts))
@@ -163,7 +176,9 @@ def _is_pack_or_empty(path: Path) -> bool:
 
 
 def export(log: Log, scope: Scope, path: Path, actor: Actor) -> Sealed:
-    """The file appears whole or not at all, and for its owner alone, since it holds prompts and code."""
+    """Write a pack. The file appears whole or not at all, and only its owner can read it, since it holds prompts and
+    code.
+    """
     if path.is_dir() or path.resolve().is_relative_to(log.home):
         raise SordinoError(f"{path} is a folder, or lies in the state folder. Name a file elsewhere.")
     if path.is_symlink() or (path.exists() and not _is_pack_or_empty(path)):
@@ -178,7 +193,7 @@ def export(log: Log, scope: Scope, path: Path, actor: Actor) -> Sealed:
         pack = _Pack(log, sealed, scope)
         unpacked = pack.write(draft, zipfile.ZIP_DEFLATED)
         sealed.warnings.extend(pack.disclosure.warnings())
-        if sources.too_compressed(unpacked, draft.stat().st_size):  # Or the verifier would take it for a bomb.
+        if sources.too_compressed(unpacked, draft.stat().st_size):  # Or the verifier would take it for a zip bomb.
             _Pack(log, sealed, scope).write(draft, zipfile.ZIP_STORED)
         with draft.open("rb") as file:
             os.fsync(file.fileno())

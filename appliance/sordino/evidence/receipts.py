@@ -8,7 +8,7 @@ import cbor2
 from sordino._verify.core import cose
 from sordino._verify.core.notes import Checkpoint
 from sordino._verify.core.receipts import CHECKPOINT, FIRST_KEY, ROTATIONS, receipt_name
-from sordino._verify.records import Record
+from sordino._verify.records import Landed
 from sordino.home import make_folder, sync_folder, write_all
 from sordino.log.writer import Log
 
@@ -20,7 +20,10 @@ def _sign1(protected: bytes, unprotected: dict[int, object], payload: bytes | No
 
 
 def receipt_maker(log: Log, checkpoint: Checkpoint) -> Callable[[int], bytes]:
-    """Gives the receipt for a record's number. Call this under the lock that the checkpoint was made under."""
+    """Return a function that makes the receipt for a record's number.
+
+    Hold the lock that the checkpoint was made under.
+    """
     signer, index = log.signer, log.view()
     claims = {
         FIRST_KEY: str(log.keys.history.keys[0]),
@@ -32,14 +35,16 @@ def receipt_maker(log: Log, checkpoint: Checkpoint) -> Callable[[int], bytes]:
     root_signature = signer.sign(cose.to_be_signed(inner, checkpoint.root))
 
     def receipt(seq: int) -> bytes:
-        line, proof = index.line(seq), cbor2.dumps([checkpoint.size, seq, index.proof(seq, checkpoint.size)])
+        line = index.line(seq)
+        proof = cbor2.dumps([checkpoint.size, seq, index.proof(seq, checkpoint.size)])
         inclusion = _sign1(inner, {cose.PROOFS: {cose.INCLUSION: [proof]}}, None, root_signature)
         return _sign1(outer, {cose.RECEIPTS: [inclusion]}, line, signer.sign(cose.to_be_signed(outer, line)))
 
     return receipt
 
 
-def store_receipts(log: Log, landings: Iterable[Record]) -> None:
+def store_receipts(log: Log, landings: Iterable[Landed]) -> None:
+    """Write a receipt for each of these landings into the state folder."""
     folder = log.home / "receipts"
     make_folder(folder)
     with log.locked():

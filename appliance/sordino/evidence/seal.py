@@ -1,16 +1,16 @@
-"""Says on the record what a pack will show, and fixes all that the pack will be made from."""
+"""Records what a pack will show, and fixes all that the pack will be made from."""
 
-import json
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from sordino._verify.core.notes import Checkpoint
-from sordino._verify.records import Record
+from sordino._verify.records import Seal, SealBody, SealScope
 from sordino.errors import SordinoError
-from sordino.log.details import set_aside
-from sordino.log.index import CONTROL, STARTS, Index, run_and_step
+from sordino.log.actors import RecordedActor
+from sordino.log.details import set_aside, with_details
+from sordino.log.index import Index
 from sordino.log.keys import Signer
 from sordino.log.writer import Log
 
@@ -18,12 +18,12 @@ from .group import with_members
 from .receipts import receipt_maker
 from .withholding import Withheld, Withholding
 
-Actor = Callable[[list[str]], dict[str, str]]  # Gives the fields that say who exports these runs.
+Actor = Callable[[list[str]], RecordedActor]  # Gives the fields that say who exports these runs.
 
 
 @dataclass(frozen=True)
 class Scope:
-    """One run with its group, the runs that have a record in a span of time, or with neither the whole log."""
+    """What a pack shows: one run with its group, the runs that have a record in a span of time, or the whole log."""
 
     run: str | None = None
     start: str | None = None
@@ -32,10 +32,16 @@ class Scope:
     since: Checkpoint | None = None  # An auditor's earlier checkpoint, which no stub may span.
     with_secrets: bool = False
 
+    @property
+    def kind(self) -> SealScope:
+        if self.run:
+            return "runs"
+        return "range" if self.start or self.end else "all"
+
     def runs(self, index: Index) -> list[str]:
         if self.run:
             return with_members(index, self.run)
-        runs = [run_and_step(line)[0] for _, line in index.lines_of({STARTS})]
+        runs = index.runs()
         if self.start or self.end:
             active = index.runs_active(self.start, self.end)
             return [run for run in runs if run in active]
@@ -52,9 +58,9 @@ class Selection(NamedTuple):
 
 @dataclass(frozen=True)
 class Sealed:
-    """Other processes may go on to add records, and even to rotate the key."""
+    """All that a pack is made from. It is a copy, since other processes may add records, and even rotate the key."""
 
-    record: Record
+    record: Seal  # With the fields that the log keeps in its details.
     checkpoint: Checkpoint
     signer: Signer
     receipt: Callable[[int], bytes]
@@ -80,10 +86,9 @@ class _Selector:
             return self._finished[run]
         withholding, start = self._open.get(run) or (Withholding(self._log.home, run, self._with_secrets), 0)
         finished = False
-        for seq, line in index.lines_of({run}, start):
-            if seq >= start:
-                withholding.feed(record := json.loads(line))
-                finished = record["type"] == "run.finished"
+        for record in index.records_of(run, start):
+            withholding.feed(record)
+            finished = record["type"] == "run.finished"
         reasons: dict[str, str] = {}
         with suppress(FileNotFoundError), withholding.screen.path.open("rb") as file:  # The pack reports that.
             reasons = withholding.update(file)
@@ -97,30 +102,36 @@ class _Selector:
 
 
 def seal(log: Log, scope: Scope, actor: Actor) -> Sealed:
+    """Record what a pack will show, sign a checkpoint, and return all that the pack is to be made from."""
     selector = _Selector(log, scope.with_secrets)
     if not scope.withhold:
-        for run in scope.runs(index := log.view()):  # The long part comes before the lock, which would hold up runs.
+        index = log.view()
+        for run in scope.runs(index):  # The long part comes before the lock, which would hold up runs.
             selector.select(index, run)
     with log.locked():
         index, since = log.view(), scope.since
         if since and (since.size > index.size or index.root(since.size) != since.root):
             raise SordinoError("this log does not go on from the checkpoint given to --since. Check whose it is.")
-        kind, runs = "runs" if scope.run else "range" if scope.start or scope.end else "all", scope.runs(index)
+        runs = scope.runs(index)
         selections = {} if scope.withhold else {run: selector.select(index, run) for run in runs}
         flagged = sum(len(selection.withheld) for selection in selections.values())
-        who = actor(runs)  # Before the count of control records, since it may put a new site policy on the record.
-        public = {
-            "scope": kind,
+        who = actor(runs)  # This may record a new site policy, so it comes before the count of control records.
+        whole: SealBody = {
+            "type": "seal",
+            "scope": scope.kind,
             "from": scope.start,
             "until": scope.end,
-            **({"selects": "active"} if kind == "range" else {}),
-            "withheld": scope.withhold or bool(flagged),
-            "controls": sum(1 for _ in log.view().lines_of({CONTROL})),
-            "runs": {run: index.last_step(run) for run in runs},
+            "withheld": scope.withhold or flagged > 0,
+            "controls": log.view().count_controls(),
+            "runs": {run: index.last_step(run) or 0 for run in runs},
+            "flagged": flagged,
+            **who,
         }
-        whole = {"type": "seal", **public, "flagged": flagged, **who}
-        log.append(record := set_aside(log.home, whole, *public))
+        if scope.kind == "range":
+            whole["selects"] = "active"
+        log.append(set_aside(log.home, whole, "scope", "from", "until", "selects", "withheld", "controls", "runs"))
         checkpoint = log.checkpoint()
-        return Sealed(
-            whole | record, checkpoint, log.signer, receipt_maker(log, checkpoint), log.cosigned(), selections
-        )
+        record = log.view().record(checkpoint.size - 1)
+        assert record["type"] == "seal"
+        receipt = receipt_maker(log, checkpoint)
+        return Sealed(with_details(log.home, record), checkpoint, log.signer, receipt, log.cosigned(), selections)

@@ -6,34 +6,48 @@ from pathlib import Path
 from typing import IO, NamedTuple
 
 from sordino._verify.extensions.cache import Flagged
-from sordino._verify.records import CONTENT_FIELDS, Record
+from sordino._verify.model import Request, RunStatus
+from sordino._verify.records import AgentFinished, ReviewOpinion, RunRecord, content_digests
 from sordino._verify.text import plural
 from sordino.log.credentials.readings import reading
 from sordino.log.credentials.search import credentials_in
 from sordino.log.credentials.values import Values
 from sordino.log.screen import CREDENTIAL, ENV, Screen, Stored
 
-TRIPPED, ABSENT = "the task tripped the secret gate", "this folder was restored without it"
+# With ENV and CREDENTIAL, these are all the reasons. Packs and memos store them, so their words cannot change.
+TRIPPED = "the task tripped the secret gate"
+ABSENT = "this folder was restored without it"
 _MARGIN = 1024  # Bytes that are searched on each side of the place where two parts of a request meet.
 _RECENT = 8  # The gateway stores a request as a change to one of the last four.
 _MAX_LISTED = 40
 
 
 class Withheld(NamedTuple):
+    """One text that is left out, and why."""
+
     run: str
     task: str | None
     text: str  # The field that refers to it, such as `prompt`.
     reason: str
 
+    @property
+    def is_optional(self) -> bool:
+        """Whether `--with-secrets` would include it."""
+        return self.reason in (CREDENTIAL, TRIPPED)
 
-class _Seam(NamedTuple):
-    """Where a request's own text meets what it shares with an earlier one."""
+    def as_json(self) -> dict[str, str | None]:
+        return self._asdict()
+
+
+class _Join(NamedTuple):
+    """Where a request's own text meets what it shares with an earlier one. A credential may lie across it."""
 
     left: bytes
     right: bytes
     texts: tuple[str, str]  # The digests of both requests' own texts.
 
     def is_crossed_by(self, values: Values) -> bool:
+        """Return whether one of these values begins on the left and ends on the right."""
         whole, left, right = (
             sum(1 for _ in values.spans(reading(part))) for part in (self.left + self.right, self.left, self.right)
         )
@@ -41,15 +55,19 @@ class _Seam(NamedTuple):
 
 
 class Withholding:
-    """Follows one run. Each `update` reads only what is new, unless that brings a new value to look for."""
+    """Finds the texts of one run to withhold. Each `update` reads only what is new, unless that has a new value to look
+    for.
+    """
 
     def __init__(self, home: Path, run: str, with_secrets: bool = False, ignored: Container[str] = ()) -> None:
         """With `with_secrets`, only values of `env` count. Texts that are `ignored` are taken to be absent."""
-        self.run, self.screen, self._with_secrets = run, Screen(home, run, ignored), with_secrets
-        self._requests: list[Record] = []
+        self.run = run
+        self.screen = Screen(home, run, ignored)
+        self._with_secrets = with_secrets
+        self._requests: list[Request | AgentFinished | ReviewOpinion] = []  # The last two end a conversation.
         self._places: dict[str, tuple[str | None, str]] = {}  # The first task and field that refer to each text.
         self._of_task: defaultdict[str | None, set[str]] = defaultdict(set)
-        self._owners: dict[int, str | None] = {}
+        self._status = RunStatus()
         self._flagged = Flagged()
         self._restart()
 
@@ -57,27 +75,27 @@ class Withholding:
         self._frames: list[Stored] = self.screen.frames
         self._found: dict[str, str] = {}
         self._searched = {ENV: Values(), CREDENTIAL: Values()}  # What the texts so far were searched for.
-        self._seams: list[_Seam] = []
+        self._joins: list[_Join] = []
         self._recent: defaultdict[object, dict[int, tuple[str, bytes]]] = defaultdict(dict)
-        self._frames_done = self._requests_done = self._seams_done = 0
+        self._frames_done = self._requests_done = self._joins_done = 0
 
-    def feed(self, record: Record) -> None:
-        kind = record["type"]
+    def feed(self, record: RunRecord) -> None:
+        """Take in the run's next record."""
         self._flagged.feed(record)
-        if kind == "candidate.proposed":
-            self._owners[record["candidate"]] = record["task"]
-        elif kind in ("model.request", "review.request", "agent.finished", "review.opinion"):
-            self._requests.append(record)
-        task = record.get("task") or self._owners.get(record.get("candidate", -1))
-        for field in CONTENT_FIELDS.get(kind, ()):
-            if digest := record.get(field):
-                self._places.setdefault(digest, (task, field))
-                if kind != "candidate.built":  # That names the places of the gate's findings, and never a value.
-                    self._of_task[task].add(digest)
+        self._status.feed(record)
+        match record["type"]:
+            case "model.request" | "review.request" | "agent.finished" | "review.opinion":
+                self._requests.append(record)
+        task = self._status.task_of(record)
+        for field, digest in content_digests(record).items():
+            self._places.setdefault(digest, (task, field))
+            if record["type"] != "candidate.built":  # That names the places of the gate's findings, and never a value.
+                self._of_task[task].add(digest)
 
-    def _add_seams(self, file: IO[bytes], record: Record) -> None:
+    def _add_joins(self, file: IO[bytes], record: Request | AgentFinished | ReviewOpinion) -> None:
+        """Note where a request joins an earlier one, and learn any credential that lies across the join."""
         holder = (record["task"], record.get("gate"))
-        if "request" not in record:  # The conversation has ended.
+        if record["type"] == "agent.finished" or record["type"] == "review.opinion":
             self._recent.pop(holder, None)
             return
         recent, own = self._recent[holder], self.screen.text(file, record["request"]) or b""
@@ -87,12 +105,12 @@ class Withholding:
             source, earlier = recent[call]
             head, tail = earlier[:head_size], earlier[max(0, len(earlier) - tail_size) :]
             texts = (record["request"], source)
-            for seam in (
-                _Seam(head[-_MARGIN:], (own[:_MARGIN] + tail[:_MARGIN])[:_MARGIN], texts),
-                _Seam((head[-_MARGIN:] + own[-_MARGIN:])[-_MARGIN:], tail[:_MARGIN], texts),
+            for join in (
+                _Join(head[-_MARGIN:], (own[:_MARGIN] + tail[:_MARGIN])[:_MARGIN], texts),
+                _Join((head[-_MARGIN:] + own[-_MARGIN:])[-_MARGIN:], tail[:_MARGIN], texts),
             ):
-                self._seams.append(seam)
-                whole = reading(seam.left + seam.right)
+                self._joins.append(join)
+                whole = reading(join.left + join.right)
                 # One that reaches the margin's end may be the start of an ordinary word.
                 self.screen.credentials.add(v for v in credentials_in(whole) if not whole.rstrip().endswith(v))
         recent.pop(record["call"], None)
@@ -100,15 +118,15 @@ class Withholding:
         if len(recent) > _RECENT:
             del recent[next(iter(recent))]
 
-    def _search(self, file: IO[bytes], reason: str, values: Values, frames: list[Stored], seams: list[_Seam]) -> None:
+    def _search(self, file: IO[bytes], reason: str, values: Values, frames: list[Stored], joins: list[_Join]) -> None:
         if not values:
             return
         for name in (frame.name for frame in frames if self._found.get(frame.name) not in (ENV, reason)):
             if (text := self.screen.text(file, name)) and values.occur_in(reading(text)):
                 self._found[name] = reason
-        for seam in seams:
-            if seam.is_crossed_by(values):
-                self._found |= {name: reason for name in seam.texts if self._found.get(name) != ENV}
+        for join in joins:
+            if join.is_crossed_by(values):
+                self._found |= {name: reason for name in join.texts if self._found.get(name) != ENV}
 
     def update(self, file: IO[bytes]) -> dict[str, str]:
         """Return the reason for each text to withhold. `file` is the run's content, opened after the last `feed`."""
@@ -117,13 +135,13 @@ class Withholding:
         if screen.frames is not self._frames:
             self._restart()
         for record in self._requests[self._requests_done :]:
-            self._add_seams(file, record)
-        frames, seams = self._frames_done, self._seams_done
+            self._add_joins(file, record)
+        frames, joins = self._frames_done, self._joins_done
         for reason, values in ((ENV, screen.env), (CREDENTIAL, screen.credentials)):
             new = Values(self._searched[reason].add(values))
-            self._search(file, reason, new, self._frames[:frames], self._seams[:seams])
-            self._search(file, reason, values, self._frames[frames:], self._seams[seams:])
-        self._frames_done, self._seams_done = len(self._frames), len(self._seams)
+            self._search(file, reason, new, self._frames[:frames], self._joins[:joins])
+            self._search(file, reason, values, self._frames[frames:], self._joins[joins:])
+        self._frames_done, self._joins_done = len(self._frames), len(self._joins)
         self._requests_done = len(self._requests)
         return self._reasons()
 

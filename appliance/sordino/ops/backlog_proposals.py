@@ -9,9 +9,10 @@ from hashlib import sha256
 
 from sordino._verify.records import Record
 from sordino._verify.text import printable
+from sordino.engine.gates.interface import is_command
 from sordino.engine.gates.run import gate_result
 from sordino.engine.project import Project
-from sordino.engine.staging import set_stage, view_for
+from sordino.engine.project.sandboxes import mount_plan, open_sandboxes, run_plan
 from sordino.log.writer import Log
 from sordino.repo.refs import read_refs
 from sordino.repo.run_directory import new_run_name, scratch_folder
@@ -32,13 +33,18 @@ def failing_gates(project: Project, log: Log) -> Iterator[tuple[str, Record]]:
     """Each gate runs in a sandbox on HEAD, with no door."""
     with ExitStack() as stack:
         scratch = stack.enter_context(scratch_folder(log, new_run_name()))
-        stage = set_stage(stack, project, view_for(project, [], []), scratch, scratch.name, [], {})
-        require_isolation(stage.launcher, scratch)
+        plan, mounts = run_plan(project, [], {}), mount_plan(project, [], [])
+        sandboxes = open_sandboxes(stack, project, plan, mounts, scratch, scratch.name)
+        require_isolation(sandboxes.launcher, scratch)
         _, commit, tree = project.checkout.head()
-        workspaces = Workspaces(stage.store, scratch, partial(read_refs, project.checkout.git))  # No run keeps them.
+        workspaces = Workspaces(
+            sandboxes.repositories.store, scratch, partial(read_refs, project.checkout.git)
+        )  # No run keeps them.
         for gate in project.config.gates:
+            if not is_command(gate.run):
+                continue
             with workspaces.lease(tree, commit) as work:
-                outcome = stage.launcher.run(
+                outcome = sandboxes.launcher.run(
                     Job(["/bin/sh", "-c", gate.run], work.path, gate.timeout, binds=work.binds())
                 )
             if gate_result(outcome) != "passed":

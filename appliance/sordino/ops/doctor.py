@@ -1,7 +1,6 @@
-"""What `doctor` checks. Each says what it found, or raises with the remedy."""
+"""The checks of `sordino doctor`. Each returns what it found, or raises an error that gives the remedy."""
 
 import asyncio
-import json
 import os
 import shutil
 import tempfile
@@ -16,9 +15,10 @@ from sordino.config.profile import Profile, read_profile
 from sordino.config.project import Config
 from sordino.config.project import Limits as LimitSettings
 from sordino.config.yamlfile import Document
-from sordino.engine import remotes, sandboxes
-from sordino.engine.project import Project
-from sordino.engine.protocols import wires
+from sordino.engine import remotes
+from sordino.engine.gates.interface import is_command
+from sordino.engine.project import Project, backend
+from sordino.engine.project.protocols import translations
 from sordino.errors import SordinoError
 from sordino.evidence.damage import find_damage
 from sordino.evidence.sinks.shipper import Shipper
@@ -36,70 +36,83 @@ _SHELL_WORDS = {"cd", "export", "set", "exit", ":", ".", "for", "case", "ulimit"
 
 
 class Caution(str):
-    """A finding that stops no run."""
+    """A finding that is worth a warning, but does not prevent a run."""
 
 
 def isolation() -> str:
-    choice = sandboxes.chosen(read_profile(state_folder(), Config(), Document("")))
+    """Check that a sandbox starts, and cannot reach the network."""
+    choice = backend.chosen(read_profile(state_folder(), Config(), Document("")))
     with tempfile.TemporaryDirectory() as name:
-        scratch = Path(name).resolve()
-        view = MountPlan(scratch / "repo", state_folder(), lambda _: False, choice.image)
-        provide(view, PYTHON)
-        launcher = sandboxes.launcher(choice, view, LimitSettings(), scratch)
-        canary = require_isolation(launcher, scratch)
+        directory = Path(name).resolve()
+        mounts = MountPlan(directory / "repo", state_folder(), lambda _: False, choice.image)
+        provide(mounts, PYTHON)
+        launcher = backend.launcher(choice, mounts, LimitSettings(), directory)
+        canary = require_isolation(launcher, directory)
     facts = launcher.describe()
     if canary is None:
         return Caution(f"the backend is {choice.backend}, so the verifier will report runs as not isolated")
     if choice.backend != "bubblewrap":
-        rest = f"Limits are by {facts['limits']}. The image is {facts.get('digest')}"
-        return f"a canary in {choice.backend} was {canary}. {rest}"
-    root = "" if facts["processes"] else "; the number of processes is not bounded for root"
-    hint = "\nFor limits on a whole sandbox, start with: systemd-run --user --scope -p Delegate=yes sordino ..."
-    found = f"a canary in bubblewrap {facts['version']} was {canary}. Limits are by {facts['limits']}{root}"
-    return found if facts["limits"] == "cgroup" else found + hint
+        rest = f"Limits are enforced by {facts['limits']}. The image is {facts.get('digest')}"
+        return f"{choice.backend} passed the network isolation test. {rest}"
+    found = f"bubblewrap {facts['version']} passed the network isolation test. Limits are enforced by {facts['limits']}"
+    if not facts["processes"]:
+        found += "; the number of processes is not limited for root"
+    if facts["limits"] != "cgroup":
+        found += "\nFor limits on a whole sandbox, start with: systemd-run --user --scope -p Delegate=yes sordino ..."
+    return found
 
 
 def install() -> str:
-    if (digest := release.manifest_digest()) is None:
+    """Check the installed files against the signed manifest."""
+    folder = release.folder()
+    if folder is None:
         return Caution("this is not an install from a signed wheelhouse, so its files cannot be checked")
-    if differences := release.differences():
+    from .wheelhouse.compare import compare
+
+    digest = release.manifest_digest()
+    if differences := compare(folder):
         listed = "".join(f"\n{line}" for line in differences[:10])
         raise SordinoError(f"{len(differences)} files differ from the manifest. Run its install.sh again.{listed}")
-    return f"every file is as in the manifest {digest}"
+    return f"every file matches the manifest {digest}"
 
 
 def log() -> str:
-    with Log(state_folder()) as opened:
-        return f"{opened.view().size:,} records in {opened.home}"
+    """Check that the log opens."""
+    with Log(state_folder()) as state_log:
+        return f"{state_log.view().size:,} records in {state_log.home}"
 
 
 def content() -> str:
-    with Log(state_folder()) as opened:
-        found = list(map(str, find_damage(opened)))
+    """Check that everything that the log refers to is stored."""
+    with Log(state_folder()) as state_log:
+        found = list(map(str, find_damage(state_log)))
     if found:
         raise SordinoError(f"{some(found, 5)}. No pack with such a run verifies. Run: sordino repair")
     return "every text, commit and receipt that the log refers to is there"
 
 
 def keys() -> str:
-    with Log(state_folder()) as opened:
-        opened.signer.file.unlock()
-        return f"the log signs as {opened.signer.public}"
+    """Check that the signing key can be unlocked."""
+    with Log(state_folder()) as state_log:
+        state_log.signer.file.unlock()
+        return f"the log signs as {state_log.signer.public}"
 
 
 def clock() -> str:
-    with Log(state_folder()) as opened:
-        index = opened.view()
-        last = json.loads(index.line(index.size - 1))["time"]
+    """Check that the clock is not behind the log."""
+    with Log(state_folder()) as state_log:
+        index = state_log.view()
+        last = index.record(index.size - 1)["time"]
     now = datetime.now(UTC)
     if (datetime.fromisoformat(last) - now).total_seconds() > MAX_SKEW:
         raise SordinoError(
-            f"it is {now:%Y-%m-%d %H:%M} UTC here, and the log's last record is of {last}. Set the clock."
+            f"it is {now:%Y-%m-%d %H:%M} UTC here, and the log's last record is dated {last}. Set the clock."
         )
     return f"{now:%Y-%m-%d %H:%M:%S} UTC, which is not before the log's last record"
 
 
 def disk() -> str:
+    """Check the free space for the state folder."""
     home = state_folder()
     free = shutil.disk_usage(home).free >> 20
     found = f"{free:,} MiB are free for {home}, which holds the workspaces too"
@@ -111,67 +124,84 @@ def disk() -> str:
 
 
 def firewall(profile: Profile) -> str:
+    """Check whether a firewall confines this process."""
     if remotes.confined(profile):
         return "in force: the kernel refused this process an address that is not listed"
-    return Caution("not in force, so only Sordino's own client keeps to the profile. See: sordino profile firewall")
+    return Caution(
+        "not in force, so only Sordino's own HTTP client enforces the profile. See: sordino profile firewall"
+    )
 
 
 def mirror(profile: Profile, name: str) -> str:
+    """Check that a package mirror accepts connections."""
     from sordino.gateway.client import connect
 
-    async def knock() -> None:
-        (await connect(to))[1].close()
+    async def try_connecting() -> None:
+        (await connect(target))[1].close()
 
-    to = remotes.mirror(profile, name)
+    target = remotes.mirror(profile, name)
     try:
-        asyncio.run(knock())
+        asyncio.run(try_connecting())
     except OSError as error:
-        raise SordinoError(f"cannot reach {to.url}: {error}. Start the server, or mend its URL.") from None
-    return f"{to.url} takes connections at {', '.join(to.addresses)}"
+        raise SordinoError(f"cannot reach {target.url}: {error}. Start the server, or correct its URL.") from None
+    return f"{target.url} accepts connections at {', '.join(target.addresses)}"
 
 
 def cluster(profile: Profile) -> str:
+    """Check that the cluster's scheduler accepts this machine's certificate."""
     from sordino.sandbox.cluster.identity import COORDINATOR, folder_of, read_identity
     from sordino.sandbox.cluster.link import require_welcome
 
-    if (to := remotes.cluster(profile, None)) is None:
+    target = remotes.cluster(profile, None)
+    if target is None:
         return "none, so runs stay on this machine"
-    require_welcome((to.addresses[0], to.dialled[1]), read_identity(folder_of(state_folder()) / f"{COORDINATOR}.pem"))
-    return f"the scheduler at {to.url} admits this coordinator. A run checks its workers"
+    require_welcome(
+        (target.addresses[0], target.dialled[1]), read_identity(folder_of(state_folder()) / f"{COORDINATOR}.pem")
+    )
+    return f"the scheduler at {target.url} accepts this coordinator. The workers are checked when a run starts"
 
 
 def sink(entry: Entry) -> str:
+    """Check that a sink can be written to, and is up to date."""
     remotes.confined(entry.profile)
     with closing(Shipper(entry, state_folder())) as shipper:
-        behind, days = shipper.check(), entry.settings.lock_days
-    found = f"{entry.settings.path} takes new objects" + f", and locks them for {days} days" * bool(days)
+        behind = shipper.check()
+    found = f"{entry.settings.path} takes new objects"
+    if entry.settings.lock_days:
+        found += f", and locks them for {entry.settings.lock_days} days"
     return Caution(f"{found}. It lacks {behind:,} bytes of the log. Run: sordino ship") if behind else found
 
 
 def endpoint(upstream: Upstream) -> str:
+    """Check that a model endpoint answers, lists the model, and has the same time."""
     from sordino.gateway.client import probe
 
-    found, models, their_time = probe(upstream)
-    doubts = []
+    found, models, server_time = probe(upstream)
+    warnings = []
     if models and not {upstream.model, f"{upstream.model}:latest"} & set(models):
-        doubts.append(f"It does not list {upstream.model}, but: {', '.join(models[:10])}"[:500])
-    if their_time and (skew := abs(their_time - time.time())) > MAX_SKEW:
-        doubts.append(f"Its clock and this machine's are {skew:,.0f} seconds apart")
-    return Caution("\n".join([found, *doubts])) if doubts else found
+        warnings.append(f"It does not list {upstream.model}, but: {', '.join(models[:10])}"[:500])
+    if server_time and (skew := abs(server_time - time.time())) > MAX_SKEW:
+        warnings.append(f"Its clock and this machine's are {skew:,.0f} seconds apart")
+    return Caution("\n".join([found, *warnings])) if warnings else found
 
 
 def agent(project: Project, name: str) -> str:
+    """Check that an agent is installed, and can talk to its endpoint."""
     chosen = project.agent(name)
-    view = project.view([chosen], [])
+    mounts = project.view([chosen], [])
     found = f"{chosen.adapter}: {locate(chosen.program, project.root) or chosen.program}"
-    asks = chosen.endpoint if chosen.recipe.protocol in ("messages", "responses") else None
-    wire = wires(project, [chosen], {asks: project.upstream(asks)} if asks else {}, view)[name]
-    if wire.note is None:
+    probed = chosen.endpoint if chosen.recipe.protocol in ("messages", "responses") else None
+    upstreams = {probed: project.upstream(probed)} if probed else {}
+    translation = translations(project, [chosen], upstreams, mounts)[name]
+    if translation.note is None:
         return found
-    return f"{found}\n{wire.note}" if wire.translation else Caution(f"{found}\n{wire.note}")
+    return f"{found}\n{translation.note}" if translation.library else Caution(f"{found}\n{translation.note}")
 
 
 def gate(project: Project, script: str) -> str:
+    """Check that the program of a gate's command is installed."""
+    if not is_command(script):
+        return script
     project.view([], [script])
     first = next(iter(programs_in(script)), ":")
     if first not in _SHELL_WORDS and not project.sandbox.image and "$" not in first and not locate(first, project.root):

@@ -1,4 +1,4 @@
-"""Puts back what a run's content lacks, from backups and from git. What cannot be found is recorded as lost."""
+"""Restores a run's missing content from backups and from git. What cannot be found is recorded as lost."""
 
 import mmap
 import os
@@ -14,17 +14,15 @@ from sordino._verify.content.frames import Frame, encode_frame
 from sordino._verify.content.git_objects import changes, object_id
 from sordino._verify.core.receipts import Receipt, receipt_name
 from sordino._verify.errors import Failure
-from sordino._verify.records import Record
+from sordino._verify.records import ContentErased, ContentLost, KeyRotated, Landed, check_shape, content_digests
 from sordino._verify.rules.lifecycle import EMPTY_TREE
 from sordino.engine.recorded import folder_of
 from sordino.errors import SordinoError
 from sordino.evidence.damage import ABSENT, Damage, is_intact
-from sordino.evidence.erase import referred_to
 from sordino.evidence.receipts import receipt_maker
 from sordino.home import make_folder, store_file, user_name
 from sordino.log import erasure
 from sordino.log.content import content_path
-from sordino.log.index import CONTROL, KEYS
 from sordino.log.ledger_reader import require
 from sordino.log.writer import Log
 from sordino.repo.artifact_store import ArtifactStore, shelf_folder
@@ -42,8 +40,10 @@ def _salvage(path: Path) -> Iterator[Frame]:
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as data:
         position = 0
         while head := _FRAME_HEAD.search(data, position):
-            position, end = head.end(), head.end() + int(head[3])
-            if is_intact(frame := (head[1].decode(), head[2].decode(), data[position:end])):
+            position = head.end()
+            end = position + int(head[3])
+            frame = (head[1].decode(), head[2].decode(), data[position:end])
+            if is_intact(frame):
                 position = end
                 yield frame
 
@@ -62,15 +62,18 @@ class Loss:
 
 
 class _Rebuild:
-    """Of one run's content."""
+    """Writes a new content file for one run, and notes in `loss` what it could not find."""
 
     def __init__(self, log: Log, run: str, backups: Sequence[Path]) -> None:
-        self._log, self._run, self._backups = log, run, backups
-        self._records = list(log.view().records_of(run))
-        controls = [record for record in log.view().records_of(CONTROL) if record.get("of") == run]
-        erasures = [record for record in controls if record["type"] == "content.erased"]
+        self._log = log
+        self._run = run
+        self._backups = backups
+        index = log.view()
+        self._started = index.started(run)
+        self._records = list(index.records_of(run))
+        erasures = [record for record in index.controls(ContentErased) if record["of"] == run]
         self._erased = erasure.erased_by_run(erasures).get(run, set())
-        losses = [record for record in controls if record["type"] == "content.lost"]
+        losses = [record for record in index.controls(ContentLost) if record["of"] == run]
         self._known_lost = {name for record in losses for name in (*record["digests"], *record["commits"])}
         self._objects: dict[str, bytes] = {}
         self.loss = Loss()
@@ -79,15 +82,16 @@ class _Rebuild:
         return self._erased is None or digest in self._erased
 
     def _salvaged(self) -> Iterator[Frame]:
+        """Yield the intact frames of the run's own content file, and then those of each backup."""
         yield from _salvage(content_path(self._log.home, self._run))
         for backup in self._backups:
             yield from (frame for frame in _salvage(content_path(backup, self._run)) if frame[0] not in ABSENT)
 
     def _texts(self) -> Iterator[Frame]:
-        """A text that was erased stays erased, whatever a backup holds."""
+        """Yield a frame for every text. One that was erased stays erased, whatever a backup holds."""
         found, withheld = set(), set()
         # The config has to be the first text, since that is where the values of `env` are learnt, to be withheld.
-        config = islice((frame for frame in self._salvaged() if frame[:2] == ("text", self._records[0]["config"])), 1)
+        config = islice((frame for frame in self._salvaged() if frame[:2] == ("text", self._started["config"])), 1)
         for kind, name, body in chain(config, self._salvaged()):
             if kind == "text" and name not in found and not self._is_erased(name):
                 found.add(name)
@@ -96,7 +100,8 @@ class _Rebuild:
                 withheld.add(name)
             elif kind in ("tree", "commit"):
                 self._objects[name] = body
-        for name in sorted({digest for record in self._records for digest in referred_to(record)} - found):
+        referred_to = {digest for record in self._records for digest in content_digests(record).values()}
+        for name in sorted(referred_to - found):
             if not (name in withheld or name in self._known_lost or self._is_erased(name)):
                 self.loss.texts.append(name)
             yield "withheld" if name in withheld else "erased", name, b""
@@ -105,20 +110,23 @@ class _Rebuild:
     def _repositories(self) -> list[Checkout]:
         found: list[Checkout] = []
         with suppress(SordinoError):  # The repository is gone.
-            found.append(Checkout(folder_of(self._records[0])))
+            found.append(Checkout(folder_of(self._started)))
         if (shelf_folder(self._log.home, self._run) / ".store").is_dir():
             found.append(ArtifactStore(self._log.home, self._run))
         return found
 
     def _object(self, kind: str, name: str) -> bytes:
-        """Raises KeyError if it is nowhere."""
-        for checkout in () if name in self._objects else self._repositories:
+        """Return a git object, from the salvaged frames or from a repository. Raises KeyError if it is in neither."""
+        if name in self._objects:
+            return self._objects[name]
+        for checkout in self._repositories:
             body = checkout.git.run("cat-file", kind, name, ok=(0, 128))[1]
             if object_id(kind, body, len(name)) == name:
                 self._objects[name] = body
         return self._objects[name]
 
-    def _landing(self, landed: Record, onto: str) -> list[Frame]:
+    def _landing(self, landed: Landed, onto: str) -> list[Frame]:
+        """Return the frames of a landing's trees and commit."""
         frames: dict[str, Frame] = {}
 
         def read(name: str) -> bytes:
@@ -137,49 +145,58 @@ class _Rebuild:
         make_folder(path.parent)
         with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
             file.writelines(encode_frame(*frame) for frame in self._texts())
-            tip = self._records[0]["tree"]
-            for landed in (record for record in self._records if record["type"] == "landed"):
-                onto, tip = (tip, landed["tree"]) if landed["parent"] else (EMPTY_TREE, tip)
-                file.writelines(encode_frame(*frame) for frame in self._landing(landed, onto))
+            tip = self._started["tree"]
+            for record in self._records:
+                if record["type"] != "landed":
+                    continue
+                onto = tip if record["parent"] else EMPTY_TREE
+                file.writelines(encode_frame(*frame) for frame in self._landing(record, onto))
+                if record["parent"]:
+                    tip = record["tree"]
             file.flush()
             os.fdatasync(file.fileno())
 
 
-def _record(log: Log, run: str, loss: Loss) -> None:
+def _record_loss(log: Log, run: str, loss: Loss) -> None:
     for at in range(0, max(len(loss.texts), len(loss.commits)), _PER_RECORD):
-        part = {"digests": loss.texts[at : at + _PER_RECORD], "commits": loss.commits[at : at + _PER_RECORD]}
-        log.submit({"type": "content.lost", "of": run, **part, "user": user_name()})
+        texts = loss.texts[at : at + _PER_RECORD]
+        commits = loss.commits[at : at + _PER_RECORD]
+        log.submit({"type": "content.lost", "of": run, "digests": texts, "commits": commits, "user": user_name()})
     log.sync()
     log.checkpoint()
 
 
-def _receipt(log: Log, landed: Record, backups: Sequence[Path]) -> bytes | None:
-    """Return a backup's copy, or else a new one if the key that was in force when the run ended still is."""
+def _receipt(log: Log, landed: Landed, backups: Sequence[Path]) -> bytes | None:
+    """Return a backup's copy of a receipt. Otherwise make a new one, unless the key was rotated after the run."""
     index = log.view()
     for path in (backup / receipt_name(landed) for backup in backups):
         with suppress(FileNotFoundError, Failure):
-            if Receipt(data := path.read_bytes()).line == index.line(landed["seq"]):
+            data = path.read_bytes()
+            if Receipt(data, check_shape).line == index.line(landed["seq"]):
                 return data
-    *_, finished = index.records_of(landed["run"])
-    if any(seq > finished["seq"] and b'"type":"key.rotated"' in line for seq, line in index.lines_of({KEYS})):
+    finished = index.last_record(landed["run"])
+    assert finished
+    if any(index.controls(KeyRotated, since=finished["seq"])):
         return None
     return receipt_maker(log, log.checkpoint_at(finished["seq"]))(landed["seq"])
 
 
 def repair(log: Log, damage: Damage, backups: Sequence[Path], accept_loss: bool) -> Loss:
-    """Returns what could not be found. Unless `accept_loss` is set, a run with lost content is left as it is."""
-    run, loss = damage.run, Loss()
+    """Repair a run, and return what could not be found. Without `accept_loss`, lost content leaves the run as it is."""
+    run = damage.run
+    loss = Loss()
     with log.locked():
         require(log, "administer", [run])
         if is_live(log, run):
             raise SordinoError(f"run {run} is still going. Stop it, and then repair it.")
         if damage.in_content:
-            rebuild, draft = _Rebuild(log, run, backups), erasure.draft_path(log.home, run)
+            rebuild = _Rebuild(log, run, backups)
+            draft = erasure.draft_path(log.home, run)
             try:
                 rebuild.write(draft)
                 loss = rebuild.loss
                 if loss.in_content and accept_loss:
-                    _record(log, run, loss)  # First, so that no frame ever stands for a loss that is off the record.
+                    _record_loss(log, run, loss)  # First, so that the content never shows a loss that the log does not.
                 if accept_loss or not loss.in_content:
                     erasure.carry_out(log.home, log.view(), run, set())
             finally:

@@ -17,8 +17,9 @@ from starlette.requests import Request
 from starlette.routing import Route
 
 from sordino import __version__
+from sordino._verify.core.lines import JsonObject
 from sordino._verify.errors import UsageError
-from sordino._verify.records import Record
+from sordino._verify.records import Right
 from sordino.agents.cards import signed
 from sordino.engine.stopping import ask_to_stop
 from sordino.errors import NotFound, SordinoError
@@ -27,17 +28,19 @@ from sordino.log.writer import Log
 from sordino.repo.run_directory import is_live
 
 from .authentication import Json, bearer
-from .dependencies import Site, Visit, visiting
+from .dependencies import RequestContext, Site, open_context
 from .launch import Order, launch
 
 T = TypeVar("T")
-_LOOK_SECONDS = 0.25
+_POLL_SECONDS = 0.25
 _STATES = {"running": "WORKING", "done": "COMPLETED", "failed": "FAILED", "waiting": "INPUT_REQUIRED"}
 _WAITS = "A change waits for a person's signature. Once it has that, send any message to this task."
 
 
-def card(site: Site, url: str) -> Record:
-    """With no empty value, since the SDK drops those before it checks the signature."""
+def card(site: Site, url: str) -> JsonObject:
+    """Return the server's signed agent card. It has no empty value, since the SDK drops those before it checks the
+    signature.
+    """
     skill = {"id": "run", "name": "Run coding agents", "tags": ["code"]}
     skill["description"] = "Send a goal as text, or a plan as data. Metadata may hold repo, jobs and keep."
     unsigned = {
@@ -57,7 +60,7 @@ def card(site: Site, url: str) -> Record:
 
 def _task(log: Log, run: str) -> wire.Task:
     found = runs.brief(runs.overview(log, run))
-    status: Record = {"state": "TASK_STATE_" + _STATES.get(found["state"], "CANCELED")}
+    status: JsonObject = {"state": "TASK_STATE_" + _STATES.get(found["state"], "CANCELED")}
     if found["state"] == "waiting":
         status["message"] = {"messageId": f"{run}-waits", "role": "ROLE_AGENT", "parts": [{"text": _WAITS}]}
     artifact = {
@@ -67,19 +70,21 @@ def _task(log: Log, run: str) -> wire.Task:
     return ParseDict({"id": run, "contextId": run, "status": status, "artifacts": [artifact]}, wire.Task())
 
 
-def _whole(value: Any) -> Any:
-    """Protobuf has only floats."""
-    if isinstance(value, dict | list):
-        return list(map(_whole, value)) if isinstance(value, list) else {k: _whole(v) for k, v in value.items()}
+def _with_integers(value: Any) -> Any:
+    """Return a value with its whole floats as integers. Protobuf has only floats."""
+    if isinstance(value, list):
+        return list(map(_with_integers, value))
+    if isinstance(value, dict):
+        return {name: _with_integers(part) for name, part in value.items()}
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
-def _start(visit: Visit, sent: wire.SendMessageRequest) -> str:
+def _start(ctx: RequestContext, sent: wire.SendMessageRequest) -> str:
     if run := sent.message.task_id:
-        with visit.acting():
-            return launch(Order("resume", run=run), visit.own_folder(run))
-    parts = [_whole(MessageToDict(part)) for part in sent.message.parts]
-    given = _whole(MessageToDict(sent.message.metadata) | MessageToDict(sent.metadata))
+        with ctx.acting():
+            return launch(Order("resume", run=run), ctx.own_folder(run))
+    parts = [_with_integers(MessageToDict(part)) for part in sent.message.parts]
+    given = _with_integers(MessageToDict(sent.message.metadata) | MessageToDict(sent.metadata))
     jobs, keep, repo = given.get("jobs", 4), given.get("keep", False), given.get("repo")
     if not (len(parts) == 1 and parts[0].keys() & {"text", "data"}):
         raise SordinoError("send one part: a goal as text, or a plan as data. Nothing is fetched from a URL.")
@@ -88,13 +93,14 @@ def _start(visit: Visit, sent: wire.SendMessageRequest) -> str:
             "in the metadata, give `jobs` from 1 to 1024, `keep` as true or false, and `repo` as a name."
         )
     plan = json.dumps(parts[0]["data"], indent=1) if "data" in parts[0] else None
-    with visit.acting():
-        return launch(Order("run", plan, parts[0].get("text"), jobs=jobs, keep=keep), visit.site.repo(repo))
+    with ctx.acting():
+        return launch(Order("run", plan, parts[0].get("text"), jobs=jobs, keep=keep), ctx.site.repo(repo))
 
 
 class _Context(DefaultServerCallContextBuilder):
     def build(self, request: Request) -> ServerCallContext:
-        (context := super().build(request)).state["secret"] = bearer(request)
+        context = super().build(request)
+        context.state["secret"] = bearer(request)
         return context
 
 
@@ -102,42 +108,46 @@ class _Runs(RequestHandler):
     def __init__(self, site: Site) -> None:
         self._site = site
 
-    async def _do(self, context: ServerCallContext, right: str, run: str | None, work: Callable[[Visit], T]) -> T:
-        """The caller is looked up each time, so a wait or a stream ends with its token."""
+    async def _do(
+        self, context: ServerCallContext, right: Right, run: str | None, work: Callable[[RequestContext], T]
+    ) -> T:
+        """Do some work for a caller who has this right. The caller is looked up each time, so a stream ends with its
+        token.
+        """
 
-        def visit() -> T:
+        def checked_work() -> T:
             if (caller := self._site.access.caller(context.state["secret"])) is None:
                 raise SordinoError("the token has expired, or was revoked.")
-            with visiting(self._site, caller, "read" if right == "view" else "write", right, run) as opened:
+            with open_context(self._site, caller, "read" if right == "view" else "write", right, run) as opened:
                 return work(opened)
 
         try:
-            return await run_in_threadpool(visit)
+            return await run_in_threadpool(checked_work)
         except NotFound as error:
             raise (errors.InvalidRequestError if run is None else errors.TaskNotFoundError)(str(error)) from None
         except (SordinoError, UsageError, OSError, sqlite3.Error) as error:
             raise errors.InvalidRequestError(str(error)) from None
 
-    async def _look(self, context: ServerCallContext, run: str) -> wire.Task:
-        return await self._do(context, "view", run, lambda visit: _task(visit.log, run))
+    async def _read_task(self, context: ServerCallContext, run: str) -> wire.Task:
+        return await self._do(context, "view", run, lambda ctx: _task(ctx.log, run))
 
-    async def _settled(self, context: ServerCallContext, run: str) -> wire.Task:
-        while await self._do(context, "view", run, lambda visit: is_live(visit.log, run)):
-            await asyncio.sleep(_LOOK_SECONDS)
-        return await self._look(context, run)
+    async def _wait_for_task(self, context: ServerCallContext, run: str) -> wire.Task:
+        while await self._do(context, "view", run, lambda ctx: is_live(ctx.log, run)):
+            await asyncio.sleep(_POLL_SECONDS)
+        return await self._read_task(context, run)
 
     async def _begin(self, params: wire.SendMessageRequest, context: ServerCallContext) -> str:
         await self._do(context, "view", None, lambda _: None)  # Or a run would start that its caller cannot be told of.
-        return await self._do(context, "run", params.message.task_id or None, lambda visit: _start(visit, params))
+        return await self._do(context, "run", params.message.task_id or None, lambda ctx: _start(ctx, params))
 
     async def _follow(self, context: ServerCallContext, run: str) -> AsyncGenerator[Any]:
-        yield await self._look(context, run)
-        task = await self._settled(context, run)
+        yield await self._read_task(context, run)
+        task = await self._wait_for_task(context, run)
         yield wire.TaskArtifactUpdateEvent(task_id=run, context_id=run, artifact=task.artifacts[0], last_chunk=True)
         yield wire.TaskStatusUpdateEvent(task_id=run, context_id=run, status=task.status)
 
     async def on_message_send(self, params: wire.SendMessageRequest, context: ServerCallContext) -> wire.Task:
-        answer = self._look if params.configuration.return_immediately else self._settled
+        answer = self._read_task if params.configuration.return_immediately else self._wait_for_task
         return await answer(context, await self._begin(params, context))
 
     async def on_message_send_stream(
@@ -152,17 +162,17 @@ class _Runs(RequestHandler):
         return self._follow(context, params.id)
 
     async def on_get_task(self, params: wire.GetTaskRequest, context: ServerCallContext) -> wire.Task:
-        return await self._look(context, params.id)
+        return await self._read_task(context, params.id)
 
     async def on_cancel_task(self, params: wire.CancelTaskRequest, context: ServerCallContext) -> wire.Task:
-        def stop(visit: Visit) -> None:
-            if not is_live(visit.log, params.id):
+        def stop(ctx: RequestContext) -> None:
+            if not is_live(ctx.log, params.id):
                 raise errors.TaskNotCancelableError("that run is not under way.")
-            with visit.acting():
-                ask_to_stop(visit.log, params.id, now=True)
+            with ctx.acting():
+                ask_to_stop(ctx.log, params.id, now=True)
 
         await self._do(context, "run", params.id, stop)
-        return await self._settled(context, params.id)
+        return await self._wait_for_task(context, params.id)
 
     async def _unsupported(self, params: object, context: ServerCallContext) -> Any:
         raise errors.UnsupportedOperationError("Sordino pushes nothing, and lists runs at /api/runs.")

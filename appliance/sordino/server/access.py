@@ -1,4 +1,4 @@
-"""Who is asking: the holder of a token that the log knows, or of a session that a login began."""
+"""Finds out who is calling: the holder of a token that the log knows, or of a session that a login began."""
 
 import threading
 from dataclasses import dataclass, replace
@@ -8,7 +8,7 @@ from sordino.log.writer import Log, now
 from sordino.ops.tokens import Tokens, digest_of, in_seconds, new_secret, state_of
 
 SESSION_SECONDS = 8 * 3600
-MAX_SESSIONS = 20  # For one account. The oldest gives way.
+MAX_SESSIONS = 20  # For one account. Beyond that, the oldest ends.
 SCOPES = ("page", "metrics", "read", "write")  # Each includes those before it.
 
 
@@ -18,18 +18,20 @@ class Caller:
     via: str
     scope: str
     expires: str
-    token: str | None  # The digest of the token that it rests on, unless it rests on a provider's word.
+    token: str | None  # The digest of the token that was given. None for a login through a provider.
     session: str | None = None
 
-    def reaches(self, scope: str) -> bool:
+    def has_scope(self, scope: str) -> bool:
         return SCOPES.index(self.scope) >= SCOPES.index(scope)
 
 
 class Access:
-    """Sessions live in memory alone, so a restart ends them all."""
+    """The valid tokens and sessions. Sessions are kept only in memory, so a restart ends them all."""
 
     def __init__(self, home: Path) -> None:
-        self._home, self._tokens, self._seen = home, Tokens(), (0, 0)
+        self._home = home
+        self._tokens = Tokens()
+        self._seen = (0, 0)  # The log's size and change time when the tokens were last read.
         self._sessions: dict[str, Caller] = {}
         self._lock = threading.Lock()
         self._refresh()
@@ -43,8 +45,9 @@ class Access:
                 self._seen = stamp
 
     def remembered(self, secret: str) -> Caller | None:
-        """As things stood when the log was last read. This never waits."""
-        caller = self._sessions.get(digest := digest_of(secret))
+        """Return the caller who has this secret, as of when the log was last read. This never waits."""
+        digest = digest_of(secret)
+        caller = self._sessions.get(digest)
         if caller is None and (token := self._tokens.by_digest.get(digest)):
             caller = Caller(token["account"], f"token {token['token']}", token["scope"], token["expires"], digest)
         if caller and caller.token:
@@ -53,22 +56,24 @@ class Access:
         return caller if caller and now() < caller.expires else None
 
     def caller(self, secret: str) -> Caller | None:
+        """Return the caller who has this secret, or None if it is unknown, expired or revoked."""
         self._refresh()
         return self.remembered(secret)
 
     def log_in(self, account: str, via: str, scope: str = "write", token: str | None = None) -> tuple[str, str]:
-        """Returns a secret for the API, and one for a cookie.
+        """Begin a session, and return a secret for the API and one for a cookie.
 
-        A browser hands a cookie to every port of the host, and to forged requests. So it opens only the page's files.
+        A browser sends a cookie to every port of the host, and with forged requests. So the cookie gives access only to
+        the dashboard's own files.
         """
-        secret, ticket = new_secret(), new_secret()
+        secret, cookie = new_secret(), new_secret()
         caller = Caller(account, via, scope, in_seconds(SESSION_SECONDS), token, digest_of(secret))
         with self._lock:
             live = {key: each for key, each in self._sessions.items() if now() < each.expires}
             for key in [key for key, each in live.items() if each.account == account][: -2 * (MAX_SESSIONS - 1)]:
                 del live[key]
-            self._sessions = live | {digest_of(secret): caller, digest_of(ticket): replace(caller, scope="page")}
-        return secret, ticket
+            self._sessions = live | {digest_of(secret): caller, digest_of(cookie): replace(caller, scope="page")}
+        return secret, cookie
 
     def log_out(self, caller: Caller) -> None:
         with self._lock:

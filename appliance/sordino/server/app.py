@@ -1,4 +1,4 @@
-"""Puts the routes together behind the gate, and turns each kind of fault into its status."""
+"""Puts the routes behind the authentication middleware, and turns each kind of error into its status."""
 
 import sqlite3
 
@@ -50,7 +50,7 @@ def make_api() -> FastAPI:
     api = FastAPI(
         title="Sordino",
         version=__version__,
-        summary="Each route is a view of the log, or a caller of what the command line calls.",
+        summary="Each route shows part of the log, or does what a command does.",
         docs_url=None,  # Those pages load their scripts from the internet.
         redoc_url=None,
         redirect_slashes=False,
@@ -60,7 +60,7 @@ def make_api() -> FastAPI:
 
     @api.get("/health", openapi_extra={"security": []})
     async def health() -> dict[str, str]:
-        """That the server is up. It needs no token."""
+        """Check that the server is up. This needs no token."""
         return {"status": "ok"}
 
     for routes in (read_routes.routes, read_routes.scraped, write_routes.routes, webhooks.routes, pages.routes):

@@ -6,24 +6,29 @@ import sys
 import threading
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Literal, TypedDict
 
-from sordino._verify.records import Record
+from sordino._verify.records import ForgeOrigin
 from sordino.errors import Forbidden, SordinoError
-from sordino.home import actor
+from sordino.home import actor, state_folder
 
 MAX_RUNS = 32
-_places = threading.BoundedSemaphore(MAX_RUNS)
+_slots = threading.BoundedSemaphore(MAX_RUNS)
 
 
 class Busy(SordinoError):
+    """Too many runs are under way."""
+
     def __init__(self) -> None:
         super().__init__(f"{MAX_RUNS} runs that were started from here are under way. Wait for one to end.")
 
 
 @dataclass(frozen=True)
 class Order:
-    """`plan` only has a model plan the goal. `resume` and `retry` take a run, and the others a plan or a goal."""
+    """What the new process is to do.
+
+    `run` takes a plan or a goal. `plan` only has a model plan the goal. `resume` and `retry` take a run.
+    """
 
     action: Literal["run", "plan", "resume", "retry"]
     plan: str | None = None
@@ -32,34 +37,43 @@ class Order:
     task: str | None = None
     jobs: int = 4
     keep: bool = False
-    forge: Record | None = None  # The event that asks for it, which hears how it ends.
+    forge: ForgeOrigin | None = None  # The event that asks for the run. The forge is told how it ends.
     prompt_author: str | None = None  # Another account that wrote the goal, and so cannot approve its changes.
+
+
+class Answer(TypedDict, total=False):
+    """The one line that the new process writes: the run's name, or why it did not begin."""
+
+    run: str
+    error: str
+    forbidden: bool
 
 
 def _release_after(process: "subprocess.Popen[bytes]") -> None:
     process.wait()
-    _places.release()
+    _slots.release()
 
 
 def launch(order: Order, folder: Path) -> str:
-    """Returns the run's name once its first records are on the log. It is the run of whoever is acting."""
-    if not _places.acquire(blocking=False):
+    """Start a run in this folder for the acting user. Return its name once its first records are in the log."""
+    if not folder.is_dir():
+        raise SordinoError(f"cannot start a run in {folder}: there is no such folder. Check the folder.")
+    message = {"order": asdict(order), "actor": actor(), "folder": str(folder.resolve()), "home": str(state_folder())}
+    if not _slots.acquire(blocking=False):
         raise Busy
     command = [sys.executable, "-P", "-m", "sordino.server.run_process"]
     try:
-        process = subprocess.Popen(
-            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, cwd=folder, start_new_session=True
-        )
+        process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True)
     except OSError as error:
-        _places.release()
-        raise SordinoError(f"cannot start a run in {folder}: {error.strerror}. Check the folder.") from None
+        _slots.release()
+        raise SordinoError(f"cannot start a process for the run: {error.strerror}. Try again later.") from None
     threading.Thread(target=_release_after, args=(process,), daemon=True).start()
     assert process.stdin and process.stdout
     with process.stdout:
         with process.stdin:
-            process.stdin.write(json.dumps([asdict(order), actor()]).encode())
-        answer = json.loads(process.stdout.readline() or "{}")
-    if "run" not in answer:
-        fault = Forbidden if answer.get("forbidden") else SordinoError
-        raise fault(answer.get("error", "the run's process ended before the run began. See the server's own output."))
-    return str(answer["run"])
+            process.stdin.write(json.dumps(message).encode())
+        answer: Answer = json.loads(process.stdout.readline() or "{}")
+    if "run" in answer:
+        return answer["run"]
+    reason = answer.get("error", "the run's process ended before the run began. See the server's own output.")
+    raise Forbidden(reason) if answer.get("forbidden") else SordinoError(reason)

@@ -15,25 +15,28 @@ from pydantic import Field
 
 from sordino import __version__
 from sordino._verify.errors import UsageError
+from sordino._verify.records import Right
 from sordino._verify.rules.lifecycle import GOAL
 from sordino._verify.verify import Questions
 from sordino.agents.planning import PLAN_FILE, read_answer
 from sordino.engine.stopping import ask_to_stop
 from sordino.errors import SordinoError
-from sordino.evidence.seal import Scope
 from sordino.evidence.views import blame as blaming
 from sordino.evidence.views import runs
 from sordino.evidence.views.reading import last_step
-from sordino.evidence.views.visibility import require_origins, require_repository
+from sordino.evidence.views.status import artifact_folder
+from sordino.evidence.views.visibility import require_origins
 from sordino.home import acting_for, state_folder, user_name
 from sordino.log.ledger_reader import require
 from sordino.log.writer import Log
 from sordino.ops.verify import audit
 
 from .launch import Order, launch
+from .repository_access import require_repository
 
-_LOOK_SECONDS = 0.1
-_READS, _ACTS = (ToolAnnotations(read_only_hint=only, open_world_hint=False) for only in (True, False))
+_POLL_SECONDS = 0.1
+_READS = ToolAnnotations(read_only_hint=True, open_world_hint=False)
+_ACTS = ToolAnnotations(read_only_hint=False, open_world_hint=False)
 Wait = Annotated[int, Field(ge=0, le=3600, description="Seconds to wait for the run to end, or to need approval.")]
 server: MCPServer[None] = MCPServer(
     "sordino",
@@ -46,7 +49,8 @@ server: MCPServer[None] = MCPServer(
 
 
 @contextmanager
-def _acting(right: str, run: str | None = None) -> Iterator[Log]:
+def _acting(right: Right, run: str | None = None) -> Iterator[Log]:
+    """Open the log for a tool that needs this right, and turn any error into one that MCP reports."""
     try:
         with acting_for(user_name(), "mcp"), Log(state_folder()) as log:
             if run is not None:
@@ -58,10 +62,11 @@ def _acting(right: str, run: str | None = None) -> Iterator[Log]:
 
 
 def _watched(log: Log, run: str, seconds: int) -> runs.Watch:
+    """Follow a run until it has no process, or for this long."""
     watch, deadline = runs.Watch(log, run), time.monotonic() + seconds
     watch.advance()
     while watch.live and time.monotonic() < deadline:
-        time.sleep(_LOOK_SECONDS)
+        time.sleep(_POLL_SECONDS)
         watch.advance()
     return watch
 
@@ -73,7 +78,7 @@ def plan(goal: str, wait: Wait = 600) -> dict[str, Any]:
         watch = _watched(log, launch(Order("plan", goal=goal), Path.cwd()), wait)
         if watch.status.state(watch.live) != "done":
             raise SordinoError(f"there is no plan: {json.dumps(runs.brief(watch.overview()))}")
-        made, _ = read_answer(Path(watch.status.artifact(GOAL), PLAN_FILE).read_bytes())
+        made, _ = read_answer((artifact_folder(log.home, watch.run, GOAL) / PLAN_FILE).read_bytes())
         return {"run": watch.run, "plan": made.model_dump(mode="json", exclude_unset=True)}
 
 
@@ -83,11 +88,11 @@ def run(
         dict[str, Any] | str | None, Field(description='As {"tasks": [{"id", "prompt", "needs"}]}, or as YAML.')
     ] = None,
     goal: Annotated[str | None, Field(description="Or else what you want done, for a model to plan.")] = None,
-    jobs: Annotated[int, Field(ge=1, le=1024, description="Agents at work at once.")] = 4,
+    jobs: Annotated[int, Field(ge=1, le=1024, description="How many agents work at once.")] = 4,
     keep: Annotated[bool, Field(description="Leave the work on the run's own branch.")] = False,
     wait: Wait = 0,
 ) -> dict[str, Any]:
-    """Start a run. It goes on by itself, also after this server has ended."""
+    """Start a run. It continues by itself, also after this server has ended."""
     text = json.dumps(plan, indent=1) if isinstance(plan, dict) else plan
     with _acting("run") as log:
         return runs.brief(
@@ -99,7 +104,7 @@ def run(
 def watch(
     run: Annotated[str | None, Field(description="The default is the latest.")] = None, wait: Wait = 0
 ) -> dict[str, Any]:
-    """How a run and its tasks stand."""
+    """Get the state of a run and its tasks."""
     with _acting("view") as log:
         if not (run := run or log.view().latest_run()):
             raise SordinoError("the log holds no run yet.")
@@ -118,7 +123,7 @@ def stop(
 
 @server.tool(annotations=_ACTS)
 def resume(run: str, wait: Wait = 0) -> dict[str, Any]:
-    """Go on with a run that was stopped, or that people have approved."""
+    """Continue a run that was stopped, or that people have approved."""
     with _acting("run", run) as log:
         return runs.brief(_watched(log, launch(Order("resume", run=run), Path.cwd()), wait).overview())
 
@@ -130,12 +135,12 @@ def blame(path: str) -> dict[str, Any]:
         require_repository(log, user_name(), Path.cwd())
         found = blaming.blame(log, Path.cwd(), path, committed=True)
         require_origins(log, user_name(), found["origins"])
-        return found
+        return dict(found)
 
 
 @server.tool(annotations=_READS)
 def verify() -> dict[str, Any]:
     """Check the whole log with the auditor's verifier, and say what is proven."""
     with _acting("view") as log:
-        require(log, "view", Scope().runs(log.view()))
+        require(log, "view", log.view().runs())
         return audit(log.home, Questions()).as_json()

@@ -28,7 +28,7 @@ def _with_cookie(request: Request, response: Response, name: str, value: str, se
 
 
 def _login_page(request: Request, status: int = 200, error: str = "", session: str = "") -> Response:
-    facts = {"provider": "yes" * bool(site_of(request).provider), "error": error, "session": session}
+    facts = {"provider": "yes" if site_of(request).provider else "", "error": error, "session": session}
     data = " ".join(f'data-{name}="{html.escape(ascii(value)[1:-1])}"' for name, value in facts.items())
     return HTMLResponse((_FOLDER / "login.html").read_text().replace("<body>", f"<body {data}>"), status)
 
@@ -57,13 +57,13 @@ def login_page(request: Request) -> Response:
 
 @routes.post("/login")
 def log_in_by_token(request: Request) -> Response:
-    """The browser keeps a session, which ends with the token, and not the token itself."""
+    """Begin a session with a token. The browser keeps only the session, which ends with the token."""
     access = site_of(request).access
     caller = access.caller(bearer(request))
-    if caller is None or caller.session or not caller.reaches("read"):
+    if caller is None or caller.session or not caller.has_scope("read"):
         return refusal(401, "that token is unknown, expired or revoked, or is only for metrics.")
-    secret, ticket = access.log_in(caller.account, caller.via, caller.scope, caller.token)
-    return _with_cookie(request, Json({"session": secret}), COOKIE, ticket, SESSION_SECONDS)
+    secret, cookie = access.log_in(caller.account, caller.via, caller.scope, caller.token)
+    return _with_cookie(request, Json({"session": secret}), COOKIE, cookie, SESSION_SECONDS)
 
 
 def _provider(request: Request) -> Provider:
@@ -92,8 +92,8 @@ def return_from_provider(request: Request, state: str = "", code: str = "", erro
         require_listed(account)
     except SordinoError as fault:
         return _login_page(request, 403, str(fault))
-    secret, ticket = site_of(request).access.log_in(account, f"login {subject}")
-    return _with_cookie(request, _login_page(request, session=secret), COOKIE, ticket, SESSION_SECONDS)
+    secret, cookie = site_of(request).access.log_in(account, f"login {subject}")
+    return _with_cookie(request, _login_page(request, session=secret), COOKIE, cookie, SESSION_SECONDS)
 
 
 @routes.post("/logout")

@@ -10,8 +10,8 @@ from fastapi import APIRouter, Header, Query, Request
 from starlette.concurrency import run_in_threadpool
 from starlette.responses import Response, StreamingResponse
 
-from sordino._verify.records import Record
-from sordino.evidence.views import blame, cost, lineage, runs, tasks
+from sordino._verify.records import RunRecord
+from sordino.evidence.views import blame, cost, lineage, run_list, runs, tasks
 from sordino.log.writer import Log
 from sordino.repo.checkout import Checkout
 from sordino.repo.run_directory import is_live
@@ -20,46 +20,50 @@ from .authentication import Json, bearer, refusal
 from .dependencies import Day, Name, Scraper, Site, Viewer
 from .telemetry import metrics
 
-MAX_STREAMS, _BATCH, _LOOK_SECONDS, _LOOKS_BETWEEN_PINGS = 200, 500, 0.25, 60
+MAX_STREAMS = 200
+_BATCH = 500
+_POLL_SECONDS = 0.25
+_POLLS_BETWEEN_PINGS = 60
 Step = Annotated[int, Query(ge=-1, lt=1 << 53, description="Only the records after this step.")]
-routes, scraped = APIRouter(prefix="/api", tags=["watch"]), APIRouter(tags=["watch"])
+routes = APIRouter(prefix="/api", tags=["watch"])
+scraped = APIRouter(tags=["watch"])
 _streams = asyncio.Semaphore(MAX_STREAMS)
 
 
 @routes.get("/me")
-def me(visit: Viewer) -> Response:
+def me(ctx: Viewer) -> Response:
     """Who you are here, and the repositories that this server works in."""
-    caller, repos = visit.caller, {name: str(path) for name, path in visit.site.repos.items()}
+    caller, repos = ctx.caller, {name: str(path) for name, path in ctx.site.repos.items()}
     return Json({"account": caller.account, "via": caller.via, "scope": caller.scope, "repos": repos})
 
 
 @routes.get("/runs")
 def list_runs(
-    visit: Viewer,
+    ctx: Viewer,
     limit: Annotated[int, Query(ge=1, le=500)] = 50,
     before: Annotated[str | None, Query(max_length=100, description="The last run of the page before.")] = None,
     waiting: Annotated[bool, Query(description="Only those with a change that waits for approval.")] = False,
 ) -> Response:
     """The runs that you may view, newest first."""
-    return Json({"runs": runs.listing(visit.log, limit, before, waiting, visit.hidden)})
+    return Json({"runs": run_list.list_runs(ctx.log, limit, before, waiting, ctx.hidden)})
 
 
 @routes.get("/runs/{run}")
-def show_run(visit: Viewer, run: Name) -> Response:
-    """How a run and each of its tasks stand."""
-    return Json(runs.overview(visit.log, run))
+def show_run(ctx: Viewer, run: Name) -> Response:
+    """The state of a run and of each of its tasks."""
+    return Json(runs.overview(ctx.log, run))
 
 
 @routes.get("/runs/{run}/records")
 def list_records(
-    visit: Viewer, run: Name, after: Step = -1, limit: Annotated[int, Query(ge=1, le=5000)] = _BATCH
+    ctx: Viewer, run: Name, after: Step = -1, limit: Annotated[int, Query(ge=1, le=5000)] = _BATCH
 ) -> Response:
     """A run's records, as the log has them."""
-    return Json({"records": runs.records(visit.log, run, after, limit)})
+    return Json({"records": runs.records(ctx.log, run, after, limit)})
 
 
-def _news(site: Site, secret: str, run: str, after: int) -> tuple[list[Record], bool]:
-    """And whether more may come. A stream ends with its token."""
+def _new_records(site: Site, secret: str, run: str, after: int) -> tuple[list[RunRecord], bool]:
+    """Return the records after this step, and whether more may come. A stream ends when its token does."""
     if site.access.caller(secret) is None:
         return [], False
     with Log(site.home) as log:
@@ -69,22 +73,23 @@ def _news(site: Site, secret: str, run: str, after: int) -> tuple[list[Record], 
 
 async def _events(site: Site, secret: str, run: str, after: int) -> AsyncIterator[str]:
     async with _streams:
-        more, looks = True, 0
+        more, polls = True, 0
         while more:
-            found, more = await run_in_threadpool(_news, site, secret, run, after)
+            found, more = await run_in_threadpool(_new_records, site, secret, run, after)
             if found:
                 after = found[-1]["step"]
                 # One write, since the server learns that a watcher has left only while this waits.
                 yield "".join(f"id: {one['step']}\ndata: {json.dumps(one, separators=(',', ':'))}\n\n" for one in found)
             if more and len(found) < _BATCH:
-                await asyncio.sleep(_LOOK_SECONDS)
-                if (looks := looks + 1) % _LOOKS_BETWEEN_PINGS == 0:
+                await asyncio.sleep(_POLL_SECONDS)
+                polls += 1
+                if polls % _POLLS_BETWEEN_PINGS == 0:
                     yield ":\n\n"
 
 
 @routes.get("/runs/{run}/events", responses={200: {"content": {"text/event-stream": {}}}})
 def stream_events(
-    visit: Viewer,
+    ctx: Viewer,
     request: Request,
     run: Name,
     after: Step = -1,
@@ -93,67 +98,67 @@ def stream_events(
     """The same records as server-sent events, each with its step as its id, until the run is no longer under way."""
     if _streams.locked():
         return refusal(429, f"{MAX_STREAMS} streams are open. Close one.")
-    events = _events(visit.site, bearer(request), run, max(after, last_event_id))
+    events = _events(ctx.site, bearer(request), run, max(after, last_event_id))
     return StreamingResponse(events, media_type="text/event-stream")
 
 
 @routes.get("/runs/{run}/tasks/{task}")
-def show_task(visit: Viewer, run: Name, task: Name) -> Response:
+def show_task(ctx: Viewer, run: Name, task: Name) -> Response:
     """A task's prompt, its attempts with their gates, and the diff that landed."""
-    return Json(tasks.detail(visit.log, run, task))
+    return Json(tasks.detail(ctx.log, run, task))
 
 
 @routes.get("/runs/{run}/tasks/{task}/conversation")
 def show_conversation(
-    visit: Viewer, run: Name, task: Name, attempt: Annotated[int | None, Query(ge=1, le=1 << 31)] = None
+    ctx: Viewer, run: Name, task: Name, attempt: Annotated[int | None, Query(ge=1, le=1 << 31)] = None
 ) -> Response:
     """What the agent and its model said. The default is the last attempt."""
-    return Json(tasks.conversation(visit.log, run, task, attempt))
+    return Json(tasks.conversation(ctx.log, run, task, attempt))
 
 
 @routes.get("/runs/{run}/tasks/{task}/output")
-def show_output(visit: Viewer, run: Name, task: Name) -> Response:
+def show_output(ctx: Viewer, run: Name, task: Name) -> Response:
     """The end of what the task's agent or gate is printing now."""
-    return Json({"output": tasks.live_output(visit.log, run, task)})
+    return Json({"output": tasks.live_output(ctx.log, run, task)})
 
 
 @routes.get("/cost")
 def show_cost(
-    visit: Viewer,
+    ctx: Viewer,
     by: Literal["model", "agent", "task", "run", "person", "day"] = "model",
     since: Day | None = None,
     until: Day | None = None,
 ) -> Response:
     """Tokens and cost, in millionths. A cost that has no price is null."""
-    return Json(cost.cost(visit.log, by, since, until, visit.hidden))
+    return Json(cost.cost_report(ctx.log, by, since, until, ctx.hidden).as_json())
 
 
 @routes.get("/files")
-def list_files(visit: Viewer, repo: str | None = None, holding: str = "") -> Response:
-    """The first fifty committed paths that hold this text."""
-    checkout = Checkout(visit.viewed_repo(repo))
+def list_files(ctx: Viewer, repo: str | None = None, holding: str = "") -> Response:
+    """The first fifty committed paths that contain this text."""
+    checkout = Checkout(ctx.viewed_repo(repo))
     listed = checkout.git.run("ls-tree", "-rz", "--name-only", checkout.head()[1])[1].decode(errors="replace")
     paths = (path for path in listed.split("\0")[:-1] if holding.lower() in path.lower())
     return Json({"paths": list(islice(paths, 50))})
 
 
 @routes.get("/blame")
-def blame_file(visit: Viewer, path: str, repo: str | None = None) -> Response:
+def blame_file(ctx: Viewer, path: str, repo: str | None = None) -> Response:
     """For each line of a file, as it is committed, the landing that wrote it."""
-    found = blame.blame(visit.log, visit.viewed_repo(repo), path, committed=True)
-    visit.require_origins(found["origins"])
+    found = blame.blame(ctx.log, ctx.viewed_repo(repo), path, committed=True)
+    ctx.require_origins(found["origins"])
     return Json(found)
 
 
 @routes.get("/lineage")
-def trace_file(visit: Viewer, path: str, repo: str | None = None) -> Response:
+def trace_file(ctx: Viewer, path: str, repo: str | None = None) -> Response:
     """A file's history, with the landing behind each commit that has one."""
-    found = lineage.lineage(visit.log, visit.viewed_repo(repo), path)
-    visit.require_origins(commit["origin"] for commit in found["history"])
+    found = lineage.lineage(ctx.log, ctx.viewed_repo(repo), path)
+    ctx.require_origins(commit["origin"] for commit in found["history"])
     return Json(found)
 
 
 @scraped.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
-def scrape(visit: Scraper) -> Response:
+def scrape(ctx: Scraper) -> Response:
     """For Prometheus."""
-    return Response(metrics.exposition(visit.log, visit.hidden), media_type=metrics.CONTENT_TYPE)
+    return Response(metrics.exposition(ctx.log, ctx.hidden), media_type=metrics.CONTENT_TYPE)

@@ -1,4 +1,4 @@
-"""Listens: on loopback, or else only with TLS."""
+"""Starts the server: on loopback, or on another address only with TLS."""
 
 import socket
 import ssl
@@ -28,6 +28,8 @@ MAX_CONNECTIONS = 1000
 
 @dataclass(frozen=True)
 class Place:
+    """Where and how the server listens."""
+
     host: str
     port: int
     cert: Path | None = None
@@ -40,7 +42,9 @@ def _listen(place: Place) -> socket.socket:
     try:
         address = ip_address("127.0.0.1" if place.host == "localhost" else place.host)
     except ValueError:
-        raise SordinoError(f"--host {place.host} is no IP address. Give one of this machine's, or 0.0.0.0.") from None
+        raise SordinoError(
+            f"--host {place.host} is not an IP address. Give one of this machine's, or 0.0.0.0."
+        ) from None
     if not (address.is_loopback or place.cert):
         raise SordinoError(f"tokens and prompts would reach {address} in the clear. Give --cert and --key for TLS.")
     try:
@@ -55,9 +59,11 @@ def _listen(place: Place) -> socket.socket:
 def _url(place: Place, listener: socket.socket) -> str:
     if place.url is None:
         host, port = listener.getsockname()[:2]
-        return f"http{'s' * bool(place.cert)}://{f'[{host}]' if ':' in host else host}:{port}"
+        scheme = "https" if place.cert else "http"
+        return f"{scheme}://[{host}]:{port}" if ":" in host else f"{scheme}://{host}:{port}"
     try:
-        parts = urlsplit(url := place.url.rstrip("/"))
+        url = place.url.rstrip("/")
+        parts = urlsplit(url)
         local = parts.scheme == "http" and parts.hostname in ("localhost", "127.0.0.1", "::1")
         if url == f"{parts.scheme}://{parts.netloc}" and (parts.scheme == "https" or local):
             return url
@@ -85,7 +91,7 @@ def _tls(place: Place) -> ssl.SSLContext | None:
 
 
 def serve(home: Path, repos: dict[str, Path], place: Place, announce: Callable[[str], None]) -> None:
-    """Whatever would make every request fail is found before the first."""
+    """Serve until the process ends. Whatever would make every request fail is found before the first."""
     profile, tls = read_profile(home, Config(), Document("")), _tls(place)
     site_policy(profile)
     with Log(home) as log:

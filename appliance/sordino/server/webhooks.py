@@ -1,4 +1,4 @@
-"""The route for forges' webhooks. The gate admits a request to it by its signature, and by nothing else."""
+"""The route for forges' webhooks. The middleware admits a request to it by its signature, and by nothing else."""
 
 import hmac
 
@@ -19,10 +19,14 @@ routes = APIRouter(include_in_schema=False)
 
 
 class Hooks:
+    """The forges that may send webhooks, and their secrets."""
+
     def __init__(self, profile: Profile) -> None:
         self.links = {name: Link(profile, name) for name, to in profile.settings.forges.items() if to.secret_env}
         self._secrets = {name: link.secret("secret_env").encode() for name, link in self.links.items()}
-        for name in (name for name, secret in self._secrets.items() if len(secret) < MIN_SECRET):
+        for name, secret in self._secrets.items():
+            if len(secret) >= MIN_SECRET:
+                continue
             message = f"a secret of under {MIN_SECRET} characters can be guessed. Make one with: openssl rand -hex 32"
             raise profile.document.error(("forges", name, "secret_env"), message)
 

@@ -1,4 +1,4 @@
-"""The routes that have something done. The record of each names the caller, and how they were known."""
+"""The routes that start or change something. The record of each names the caller, and how they were identified."""
 
 import json
 import tempfile
@@ -12,7 +12,6 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 from starlette.responses import Response, StreamingResponse
 
 from sordino._verify.policy.approvals import NAMESPACE, statement
-from sordino._verify.records import Record
 from sordino.engine.approvals import pending
 from sordino.engine.approvals.decisions import hand_in
 from sordino.engine.approvals.request import checked_answer
@@ -22,13 +21,13 @@ from sordino.evidence.seal import Scope
 from sordino.ops.export import export, span_of
 
 from .authentication import Json
-from .dependencies import Courier, Day, Exporter, Name, Operator, Viewer, Visit
+from .dependencies import Day, DecisionSender, Exporter, Name, Operator, RequestContext, Viewer
 from .launch import Order, launch
 
 routes = APIRouter(prefix="/api", tags=["act"])
 Decision = Literal["approve", "reject", "override"]
 Text = Annotated[str, AfterValidator(lambda text: text.encode().decode())]  # JSON can spell half a character.
-Jobs = Annotated[int, Field(ge=1, le=1024, description="Agents at work at once.")]
+Jobs = Annotated[int, Field(ge=1, le=1024, description="How many agents work at once.")]
 
 
 class Body(BaseModel):
@@ -71,70 +70,71 @@ class Wanted(Body):
     content: bool = Field(True, description="False withholds prompts, replies, code and output.")
 
 
-def _launched(visit: Visit, order: Order, folder: Path) -> Response:
-    with visit.acting():
+def _launched(ctx: RequestContext, order: Order, folder: Path) -> Response:
+    with ctx.acting():
         run = launch(order, folder)
     return Json({"run": run}, 202, {"location": f"/api/runs/{run}"})
 
 
 @routes.post("/runs", status_code=202)
-def submit_run(visit: Operator, body: Submission) -> Response:
-    """Start a run. The answer comes once it is on the record, and the run goes on by itself."""
+def submit_run(ctx: Operator, body: Submission) -> Response:
+    """Start a run. The answer comes once it is in the log, and the run continues by itself."""
     plan = json.dumps(body.plan, indent=1) if isinstance(body.plan, dict) else body.plan
-    return _launched(visit, Order("run", plan, body.goal, jobs=body.jobs, keep=body.keep), visit.site.repo(body.repo))
+    return _launched(ctx, Order("run", plan, body.goal, jobs=body.jobs, keep=body.keep), ctx.site.repo(body.repo))
 
 
 @routes.post("/runs/{run}/resume", status_code=202)
-def resume_run(visit: Operator, run: Name) -> Response:
-    """Go on with a run that waits for approval, was stopped or was killed."""
-    return _launched(visit, Order("resume", run=run), visit.own_folder(run))
+def resume_run(ctx: Operator, run: Name) -> Response:
+    """Continue a run that waits for approval, was stopped or was killed."""
+    return _launched(ctx, Order("resume", run=run), ctx.own_folder(run))
 
 
 @routes.post("/runs/{run}/retry", status_code=202)
-def retry_run(visit: Operator, run: Name, body: Retry | None = None) -> Response:
+def retry_run(ctx: Operator, run: Name, body: Retry | None = None) -> Response:
     """Start a new run of what this one did not land."""
     body = body or Retry.model_validate({})
-    return _launched(visit, Order("retry", run=run, task=body.task, jobs=body.jobs), visit.own_folder(run))
+    return _launched(ctx, Order("retry", run=run, task=body.task, jobs=body.jobs), ctx.own_folder(run))
 
 
 @routes.post("/runs/{run}/stop", status_code=202)
-def stop_run(visit: Operator, run: Name, body: Stop | None = None) -> Response:
+def stop_run(ctx: Operator, run: Name, body: Stop | None = None) -> Response:
     """Let a run finish what it has begun, and start nothing more. Asked twice, it stops at once."""
-    with visit.acting():
-        return Json({"run": run, "now": ask_to_stop(visit.log, run, bool(body and body.now))[1]}, 202)
+    with ctx.acting():
+        return Json({"run": run, "now": ask_to_stop(ctx.log, run, bool(body and body.now))[1]}, 202)
 
 
 @routes.get("/runs/{run}/tasks/{task}/review")
-def review_change(visit: Viewer, run: Name, task: Name) -> Response:
+def review_change(ctx: Viewer, run: Name, task: Name) -> Response:
     """A change that waits for approval: its diff, gates and lineage."""
-    return Json(pending.request_for(visit.log, run, task).as_json())
+    return Json(pending.request_for(ctx.log, run, task).as_json())
 
 
 @routes.get("/runs/{run}/tasks/{task}/request")
-def carry_change(visit: Viewer, run: Name, task: Name) -> Response:
+def carry_change(ctx: Viewer, run: Name, task: Name) -> Response:
     """The same as a file, for `sordino review FILE` and `sordino approve FILE` on the approver's own machine."""
-    return Response(bytes(pending.request_for(visit.log, run, task)), media_type="application/json")
+    return Response(bytes(pending.request_for(ctx.log, run, task)), media_type="application/json")
 
 
 @routes.get("/runs/{run}/tasks/{task}/statement")
 def draft_decision(
-    visit: Viewer, run: Name, task: Name, decision: Decision = "approve", reason: str | None = None
+    ctx: Viewer, run: Name, task: Name, decision: Decision = "approve", reason: str | None = None
 ) -> Response:
     """For an approver who has only OpenSSH: sign `statement`, and post `decision` with that as its `signature`."""
-    request = pending.request_for(visit.log, run, task)
+    request = pending.request_for(ctx.log, run, task)
     draft = request.draft(decision, pending.checked_reason(decision, reason))
     text = statement(request.origin, request.policy, draft).decode()
     return Json({"statement": text, "namespace": NAMESPACE, "decision": draft})
 
 
 @routes.post("/runs/{run}/approvals")
-def hand_in_decision(visit: Courier, run: Name, body: Signed) -> Response:
+def hand_in_decision(ctx: DecisionSender, run: Name, body: Signed) -> Response:
     """Record a signed decision. The server holds no approver's key, so no token can approve."""
     if body.run != run:
         raise SordinoError("that decision is for another run. Post it there.")
-    visit.log.signer.file.unlock()
-    record: Record = hand_in(visit.log, checked_answer(body.model_dump()))
-    return Json({name: record[name] for name in ("run", "task", "decision", "person", "key", "enough")})
+    ctx.log.signer.file.unlock()
+    record = hand_in(ctx.log, checked_answer(body.model_dump()))
+    shown = ("run", "task", "decision", "person", "key", "enough")
+    return Json({name: value for name, value in record.items() if name in shown})
 
 
 def _chunks(file: IO[bytes]) -> Iterator[bytes]:
@@ -143,13 +143,14 @@ def _chunks(file: IO[bytes]) -> Iterator[bytes]:
 
 
 @routes.post("/packs", responses={200: {"content": {"application/zip": {}}}})
-def export_pack(visit: Exporter, body: Wanted) -> Response:
+def export_pack(ctx: Exporter, body: Wanted) -> Response:
     """An evidence pack. Making one adds its seal to the log."""
-    if body.run is not None and visit.log.view().last_step(body.run) is None:
+    if body.run is not None and ctx.log.view().last_step(body.run) is None:
         raise NotFound("the log has no such run. See the list of runs.")
     span = span_of(body.run, body.start, body.until)
-    with tempfile.TemporaryDirectory() as folder, visit.acting():
-        failure = export(visit.log, Scope(body.run, *span, not body.content), path := Path(folder, "pack.zip"))[1]
+    with tempfile.TemporaryDirectory() as folder, ctx.acting():
+        path = Path(folder, "pack.zip")
+        _, failure = export(ctx.log, Scope(body.run, *span, not body.content), path)
         if failure:
             raise SordinoError(f"the pack does not verify: {failure}. Run: sordino audit verify")
         headers = {"content-length": str(path.stat().st_size)}

@@ -3,7 +3,7 @@
 import asyncio
 import sqlite3
 from contextlib import suppress
-from typing import ClassVar, NamedTuple
+from typing import ClassVar, Literal, NamedTuple
 
 from rich.text import Text
 from textual import work
@@ -13,7 +13,6 @@ from textual.containers import VerticalScroll
 from textual.screen import ModalScreen
 from textual.widgets import DataTable, Footer, Static, Tab, Tabs
 
-from sordino._verify.records import Record
 from sordino._verify.text import printable
 from sordino.engine.stopping import ask_to_stop
 from sordino.errors import SordinoError
@@ -27,10 +26,10 @@ _MARGINS = 3  # Of the pane: its padding and its scrollbar.
 _FAULTS = (SordinoError, OSError, sqlite3.Error)
 
 
-class Then(NamedTuple):
+class NextCommand(NamedTuple):
     """What to do once the terminal is free again, since a run may have to ask for trust or a passphrase."""
 
-    command: str
+    command: Literal["retry", "resume"]
     task: str | None = None
 
 
@@ -45,7 +44,7 @@ class Confirm(ModalScreen[bool]):
         yield Static(Text.assemble(self._question, "\n\n", ("y", "bold"), " yes    ", ("n", "bold"), " no"))
 
 
-class Live(App[Then | Exception]):
+class Live(App[NextCommand | Exception]):
     ENABLE_COMMAND_PALETTE = False
     CSS = """
     #heading { padding: 0 1; margin-bottom: 1; text-wrap: nowrap; text-overflow: ellipsis; }
@@ -75,7 +74,7 @@ class Live(App[Then | Exception]):
     def __init__(self, log: Log, run: str) -> None:
         super().__init__()
         self._evidence, self._feed = log, Feed(log, run)
-        self._overview: Record = {}
+        self._run = run
         self._drawn: dict[str, str] = {}
         self._rows: dict[str, list[Text]] = {}
         self._shown: Frame | None = None
@@ -121,41 +120,42 @@ class Live(App[Then | Exception]):
 
     def _draw(self, frame: Frame, subject: tuple[str | None, str]) -> None:
         if frame.run["live"] or not self._shown or frame.run is not self._shown.run:
-            self._overview = frame.run
             self._heading.update(drawing.heading(frame.run))
             self._draw_tasks(frame)
         if not self._shown or (frame.run["state"], subject) != (self._shown.run["state"], self._subject):
             self.refresh_bindings()
-        anew = (subject, self.size) != (self._subject, self._fitted_to)
-        if anew or not self._shown or frame.lines != self._shown.lines:
-            follows = anew or self._scroll.is_vertical_scroll_end
+        is_new = (subject, self.size) != (self._subject, self._fitted_to)
+        if is_new or not self._shown or frame.lines != self._shown.lines:
+            follows = is_new or self._scroll.is_vertical_scroll_end
             self._text.update(drawing.pane(frame.lines, self.console, self.size.width - _MARGINS))
             if subject[1] in ("diff", "prompt"):
-                self._scroll.scroll_to(y=0 if anew else None, animate=False)
+                self._scroll.scroll_to(y=0 if is_new else None, animate=False)
             elif follows:
                 self._scroll.scroll_end(animate=False)
         self._shown, self._subject, self._fitted_to = frame, subject, self.size
 
     def _draw_tasks(self, frame: Frame) -> None:
         tasks, table = {task["task"]: task for task in frame.run["tasks"]}, self._table
-        if anew := tasks.keys() != self._drawn.keys():
+        if is_new := tasks.keys() != self._drawn.keys():
             at_work = (name for name, task in tasks.items() if task["state"] in ("running", "waiting", "failed"))
-            chosen, self._drawn, self._rows = self._chosen or next(at_work, None), drawing.graph(frame.run), {}
+            chosen = self._chosen or next(at_work, None)
+            self._drawn = drawing.graph(frame.run)
+            self._rows = {}
             table.clear()
         for name, drawn in self._drawn.items():
-            cells = drawing.row(frame.run, tasks[name], drawn, frame.printing.get(name, ""))
-            if anew:
+            cells = drawing.row(frame.run, tasks[name], drawn, frame.printing.get(name, ""), frame.activities[name])
+            if is_new:
                 table.add_row(*cells, key=name)
             for column, cell, old in zip(drawing.COLUMNS, cells, self._rows.get(name, cells), strict=True):
                 if cell != old:
                     table.update_cell(name, column, cell, update_width=True)
             self._rows[name] = cells
-        if anew and chosen:
+        if is_new and chosen:
             table.move_cursor(row=table.get_row_index(chosen))
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        """A key that would do nothing is not offered."""
-        state = self._overview.get("state")
+        """Return whether a key is offered. One that would do nothing is not."""
+        state = self._shown.run["state"] if self._shown else None
         offered = {"stop": state == "running", "retry": state == "failed", "resume": state in ("stopped", "waiting")}
         return offered.get(action, True) and len(self.screen_stack) == 1  # A question's subject must not change.
 
@@ -180,17 +180,18 @@ class Live(App[Then | Exception]):
 
     def _stop(self, now: bool) -> bool:
         with self._evidence.locked():  # The feed uses the same log from another thread.
-            return ask_to_stop(self._evidence, self._overview["run"], now)[1]
+            return ask_to_stop(self._evidence, self._run, now)[1]
 
     @work
     async def action_retry(self) -> None:
-        failed = [task["task"] for task in self._overview["tasks"] if task["state"] == "failed"]
+        tasks = self._shown.run["tasks"] if self._shown else []
+        failed = [task["task"] for task in tasks if task["state"] == "failed"]
         task = self._chosen if self._chosen in failed else None
         what = f"{task} and its dependants" if task else "all that did not land"
         if await self.push_screen_wait(Confirm(f"Retry {what}, as a new run in this terminal?")):
-            self.exit(Then("retry", task))
+            self.exit(NextCommand("retry", task))
 
     @work
     async def action_resume(self) -> None:
         if await self.push_screen_wait(Confirm("Resume this run in this terminal?")):
-            self.exit(Then("resume"))
+            self.exit(NextCommand("resume"))

@@ -5,10 +5,11 @@ from collections.abc import Iterable
 from rich.console import Console
 from rich.text import Text
 
-from sordino._verify.records import Record
+from sordino._verify.model import Activity
 from sordino._verify.text import money, printable
-from sordino.evidence.views import words
-from sordino.evidence.views.graph import MAX_DRAWN, rows_of
+from sordino.evidence.task_graph import MAX_DRAWN, graph_rows
+from sordino.evidence.views import lines as view_lines
+from sordino.evidence.views.runs import BudgetUse, RunOverview, TaskOverview
 from sordino.log.writer import now
 
 _GREEN, _RED, _AMBER, _BLUE, _GREY = "#7ec98f", "#f27a7a", "#e8c268", "#6cb6f5", "#939aa6"
@@ -18,7 +19,7 @@ _BAR, _MAX_GRAPH, _MAX_WAITS = 10, 24, 3
 COLUMNS = ("task", "state", "try", "agent", "time", "cost", "latest")
 
 
-def _needs_approval(task: Record) -> bool:
+def _needs_approval(task: TaskOverview) -> bool:
     return bool(task["approval"] and not task["approval"]["decision"])
 
 
@@ -27,10 +28,12 @@ def _text(text: str, style: str = "") -> Text:
 
 
 def pane(lines: Iterable[tuple[str, str]], console: Console, width: int) -> Text:
-    """A quoted line keeps its bar where it wraps, or its second half could pass for our own words."""
+    """Return the lines, wrapped. A quoted line keeps its bar on each row, or its rest could pass for Sordino's own
+    words.
+    """
     rows: list[Text] = []
     for tone, line in lines:
-        bar = line[:4] if line[:4] in words.BARS else ""
+        bar = line[:4] if line[:4] in view_lines.BARS else ""
         text = _text(line[len(bar) :], _TONES[tone])
         room = max(10, width - len(bar))
         parts = text.wrap(console, room, overflow="fold") if text.cell_len > room else [text]
@@ -38,57 +41,72 @@ def pane(lines: Iterable[tuple[str, str]], console: Console, width: int) -> Text
     return Text("\n").join(rows)
 
 
-def _budget(bound: Record) -> Text:
-    share = min(1, bound["spent"] / bound["limit"]) if bound["limit"] else 1
-    full, colour = round(share * _BAR), _RED if share == 1 else _AMBER if share >= 0.8 else _GREEN
-    return Text.assemble(("━" * full, colour), ("━" * (_BAR - full), "#454b55"), " ", _text(words.budget(bound)))
+def _budget(budget: BudgetUse) -> Text:
+    share = min(1, budget["spent"] / budget["limit"]) if budget["limit"] else 1
+    full = round(share * _BAR)
+    colour = _GREEN if share < 0.8 else _AMBER
+    if share == 1:
+        colour = _RED
+    return Text.assemble(
+        ("━" * full, colour), ("━" * (_BAR - full), "#454b55"), " ", _text(view_lines.budget_text(budget))
+    )
 
 
-def heading(run: Record) -> Text:
+def heading(run: RunOverview) -> Text:
     state = Text(f" {run['state']} ", f"bold #14161a on {_STATES[run['state']]}")
-    took = words.elapsed(run["started"], now() if run["live"] else run["updated"])
+    took = view_lines.elapsed(run["started"], now() if run["live"] else run["updated"])
     counts = (Text(f"{count} {name}", _STATES.get(name, _GREY)) for name, count in run["counts"].items())
     lines = [
         Text("  ").join([state, Text(run["run"], _GREY), Text(took), _text(run["title"], "bold")]),
         Text("  ").join(counts),
-        Text(words.spend(run["usage"])),
+        Text(view_lines.usage_text(run["usage"])),
         *map(_budget, run["budgets"]),
         *(_text(f"gate {gate} also fails on the base commit", _AMBER) for gate in run["failing_on_base"]),
     ]
-    odd = [f"anomaly in {task['task']}, {words}" for task in run["tasks"] for words in task["anomalies"]]
-    lines += [_text(words, _AMBER) for words in odd[:_MAX_WAITS]]
-    lines += [Text(f"and {len(odd) - _MAX_WAITS} more", _AMBER)] * (len(odd) > _MAX_WAITS)
+    anomalies = [f"anomaly in {task['task']}, {words}" for task in run["tasks"] for words in task["anomalies"]]
+    lines += [_text(words, _AMBER) for words in anomalies[:_MAX_WAITS]]
+    if len(anomalies) > _MAX_WAITS:
+        lines.append(Text(f"and {len(anomalies) - _MAX_WAITS} more", _AMBER))
     waiting = [task["task"] for task in run["tasks"] if _needs_approval(task)]
     lines += [Text(f"to approve: sordino review {run['run']} {name}", _AMBER) for name in waiting[:_MAX_WAITS]]
-    lines += [Text(f"and {len(waiting) - _MAX_WAITS} more wait", _AMBER)] * (len(waiting) > _MAX_WAITS)
+    if len(waiting) > _MAX_WAITS:
+        lines.append(Text(f"and {len(waiting) - _MAX_WAITS} more wait", _AMBER))
     if run["delivery"] not in (None, "forwarded", "nothing"):
         lines.append(_text(f"the work is on the branch {run['work_branch']}", _AMBER))
     return Text("\n").join(lines)
 
 
-def graph(run: Record) -> dict[str, str]:
-    """Each task's part of the drawing, in the order of the rows. One that is too large to read is left out."""
+def graph(run: RunOverview) -> dict[str, str]:
+    """Return each task's part of the drawing, in the order of the rows. A drawing that is too large is left out."""
     needs = {task["task"]: task["needs"] for task in run["tasks"]}
-    rows = rows_of(needs) if len(needs) <= MAX_DRAWN else []
+    rows = graph_rows(needs) if len(needs) <= MAX_DRAWN else []
     if not 0 < (width := max((len(row) for row, _ in rows), default=0)) <= _MAX_GRAPH:
         return dict.fromkeys(needs, "●")
     return {name: row.ljust(width) for row, name in rows}
 
 
-def row(run: Record, task: Record, drawn: str, printing: str) -> list[Text]:
+def row(run: RunOverview, task: TaskOverview, drawn: str, printing: str, activity: Activity | None) -> list[Text]:
+    """Return the cells of a task's row. `printing` is what its agent or gate is printing now."""
     colour, spans = _STATES.get(task["state"], _GREY), task["spans"]
     name = Text.assemble((drawn, _GREY), " ", task["task"])
     name.stylize(colour, drawn.index("●"), drawn.index("●") + 1)
-    end = spans and (now() if run["live"] and task["doing"] else spans[-1]["end"] or run["updated"])
-    state = "needs approval" if _needs_approval(task) else task["doing"].removeprefix("in the ") or task["state"]
-    said = [line for _, line in words.quoted(printing[-500:].rstrip().rpartition("\r")[2], "")]
-    news = "" if task["state"] == "landed" else (task["failure"] or {}).get("reason")
+    took = ""
+    if spans:
+        end = now() if run["live"] and task["doing"] else spans[-1]["end"] or run["updated"]
+        took = view_lines.elapsed(spans[0]["start"], end)
+    state = task["doing"] or task["state"]
+    if _needs_approval(task):
+        state = "needs approval"
+    elif task["state"] == "running" and activity == "in_merge_train":
+        state = "merge train"
+    said = [line for _, line in view_lines.quoted(printing[-500:].rstrip().rpartition("\r")[2], "")]
+    news = task["failure"]["reason"] if task["failure"] else None
     return [
         name,
         _text(state, colour),
         Text(f"{task['attempts']}/{task['max_attempts']}" if task["attempts"] else ""),
         _text(task["agent"]),
-        Text(words.elapsed(spans[0]["start"], end) if spans else "", justify="right"),
+        Text(took, justify="right"),
         Text(money(task["usage"]["cost"]) if task["usage"]["calls"] else "", justify="right"),
         _text((said[-1] if said else news or task["title"] or "")[:200], "" if said else _GREY),
     ]

@@ -1,146 +1,153 @@
-"""Gets a person's decision into a run's records, whether that run is under way or has paused."""
+"""Gets a person's decision into a run's records, whether that run is live or has paused."""
 
 import json
 import os
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from typing import TypedDict, cast
 
-from sordino._verify.policy.approvals import Approvals
-from sordino._verify.policy.decisions import REJECTED
+from sordino._verify.model import Decision, RunStatus
+from sordino._verify.policy.approvals import Approvals, PendingChange
 from sordino._verify.policy.ledger import Ledger
 from sordino._verify.policy.monitor import PolicyMonitor
-from sordino._verify.records import Record
+from sordino._verify.records import ConfirmationDecision, RunStarted
 from sordino._verify.rules.versions import RULES
-from sordino._verify.text import decode_path, some
-from sordino.engine.jobs.policy_check import explain
 from sordino.errors import SordinoError
-from sordino.evidence.status import RunStatus
+from sordino.evidence.earlier_runs import all_requesters
+from sordino.evidence.rejections import obstacle_to_confirming
 from sordino.home import write_file
 from sordino.log.credentials.records import refuse_credentials
 from sordino.log.ledger_reader import LedgerReader
 from sordino.log.writer import Log, now
-from sordino.repo.artifact_store import ArtifactStore
-from sordino.repo.blobs import Blobs
-from sordino.repo.checkout import Checkout
 from sordino.repo.run_directory import is_live
 
-from .earlier_runs import all_requesters
-from .rejections import obstacle_to_confirming
-from .request import Request, blob_ids
+from .request import SignedAnswer
 
-_PATIENCE = 60  # Seconds for a live run to take a decision from its folder.
+_WAIT_SECONDS = 60  # For a live run to take a decision from its directory.
+_POLL_SECONDS = 0.05
+
+
+class Confirmation(TypedDict):
+    """A decision that is made with no key."""
+
+    run: str
+    task: str
+    decision: ConfirmationDecision
+    change: str
+    user: str
+
+
+Answer = SignedAnswer | Confirmation
 
 
 class RunState:
-    """A run as its records leave it."""
+    """A run's read model and its policy monitor, rebuilt from its records."""
 
     def __init__(self, log: Log, run: str) -> None:
-        self.status = RunStatus()
         records = log.view().records_of(run)
-        self.status.feed(started := next(records))
-        self.conduct = PolicyMonitor(started, Ledger(), log.keys.history)
+        self.status = RunStatus.of([next(records)])
+        self.conduct = PolicyMonitor(self.status.started, Ledger(), log.keys.history)
         for record in records:
             self.status.feed(record)
             self.conduct.feed(record)
 
-    def asked(self, task: str) -> Record:
+    def asked(self, task: str) -> PendingChange:
+        """Return the task's change that waits for a decision. Raises if there is none."""
         waiting = [name for name, each in self.status.tasks.items() if each.state == "waiting"]
-        run = self.status.started["run"]
         if task not in waiting:
-            others = f"These do: {', '.join(waiting[:20])}." if waiting else ""
-            raise SordinoError(f"no task `{task}` waits for approval in run {run}. {others or 'See: sordino status'}")
+            remedy = f"These do: {', '.join(waiting[:20])}." if waiting else "See: sordino status"
+            raise SordinoError(f"no task `{task}` waits for approval in run {self.status.name}. {remedy}")
         return self.conduct.asked[task]
 
-    def request(self, log: Log, task: str, notes: list[str]) -> Request:
-        started, files = self.status.started, self.asked(task)["files"]
-        repo = Path(os.fsdecode(decode_path(started["repo"])))
-        is_code = self.status.tasks[task].plan["kind"] == "code"
-        if is_code and not repo.is_dir():
-            raise SordinoError(f"the change is kept in the repository {repo}, which is gone. Put it back.")
-        blobs = Blobs(Checkout(repo) if is_code else ArtifactStore(log.home, started["run"]), blob_ids(files))
-        return Request(log.keys.history.origin, started["run"], task, started["policy_digest"], files, blobs, notes)
 
-
-def rule_standing(conduct: PolicyMonitor, task: str, rule: str) -> tuple[str, list[str]]:
-    """Return what a rule asks of a waiting change, in words, and whose approvals count towards it so far."""
-    asked, approvals, words = conduct.asked[task], conduct.approvals(task), explain(conduct.policy, rule)
-    if rule != REJECTED:
-        return words, [each["person"] or each["key"] for each in approvals.counted(rule, asked["change"], now())]
-    needed = dict.fromkeys(each["person"] or each["key"] for each in approvals.standing_rejections(asked, now()))
-    return (f"{words}; still needs {some(list(needed))}" if needed else f"{words}; that approval was given"), []
-
-
-def as_record(conduct: PolicyMonitor, status: RunStatus, signed: Record) -> Record:
-    """Raises ValueError unless the decision counts."""
-    task = status.tasks.get(signed["task"])
+def as_record(monitor: PolicyMonitor, status: RunStatus, answer: Answer) -> Decision:
+    """Return the record of a decision. Raises ValueError unless the decision is valid."""
+    task = status.tasks.get(answer["task"])
     if task is None or task.state != "waiting":
         raise ValueError("the task no longer waits")
-    if "signature" not in signed:
-        record = {"type": "confirmation.given", "time": now(), "attempt": task.attempts, **signed}
-        return record | {"enough": conduct.is_enough(record)}
-    record = {"type": "approval.signed", "time": now(), "attempt": task.attempts, **signed}
-    return record | conduct.witness(record)
+    kind = "approval.signed" if "signature" in answer else "confirmation.given"
+    # The monitor supplies the other fields, and the log adds `seq` and `step`.
+    record = cast(Decision, {"type": kind, "time": now(), "attempt": task.attempt.number, **answer})
+    if record["type"] == "confirmation.given":
+        record["enough"] = monitor.is_enough(record)
+        return record
+    return {**record, **monitor.witness(record)}
 
 
-def arrivals(scratch: Path) -> Iterator[Record]:
-    """For a live run. Each file goes once the caller is done with it, which tells its sender to look at the log."""
-    for path in sorted(scratch.glob("signed-*")):
+def arrivals(directory: Path) -> Iterator[Answer]:
+    """Yield the decisions that were sent to a live run.
+
+    Each file is removed once the caller has dealt with it, which tells its sender to look at the log.
+    """
+    for path in sorted(directory.glob("signed-*")):
         yield json.loads(path.read_bytes())
         path.unlink()
 
 
-def _recorded(standing: RunState, decision: Record) -> Record | None:
-    """Return the record that a live run has made of this decision."""
-    approvals = standing.conduct.approvals(decision["task"])
-    records = approvals.given if "signature" in decision else approvals.confirmations
-    return next((record for record in records if decision.items() <= record.items()), None)
+def hand_in(log: Log, answer: Answer) -> Decision:
+    """Record a decision, and return its record once that is in the log.
 
-
-def _require_independent(log: Log, standing: RunState, record: Record) -> None:
-    """A run that began under rules 1 is verified by those. Even so, it is given no approval that today's refuse."""
-    started, task = standing.status.started, record["task"]
-    if record["decision"] == "approve" and not standing.conduct.version.keeps_requesters:
-        as_today = started | {"rules": RULES, "requesters": all_requesters(log.view(), started)}
-        approvals = Approvals(log.keys.history.origin, as_today, standing.status.tasks[task].plan)
-        approvals.signer(record, standing.asked(task), record["time"])
-
-
-def _require_not_declined(log: Log, standing: RunState, record: Record) -> None:
-    if record["decision"] != "confirm":
-        return
-    if obstacle := obstacle_to_confirming(log, standing.status.started, record["change"], record["user"]):
-        raise ValueError(f"{obstacle}. Ask whoever rejected it to confirm it")
-
-
-def hand_in(log: Log, decision: Record) -> Record:
-    """Record a signed decision, or a confirmation. Returns the record, once it is in the log."""
-    refuse_credentials(decision.get("reason"), "the reason")
-    run, deadline = decision["run"], time.monotonic() + _PATIENCE
-    letter = log.home / "work" / run / f"signed-{time.time_ns()}-{os.getpid()}"
+    Only its own process may write a live run's records, so such a run is sent the decision in a file.
+    """
+    refuse_credentials(answer.get("reason"), "the reason")
+    run = answer["run"]
+    deadline = time.monotonic() + _WAIT_SECONDS
+    message = log.home / "work" / run / f"signed-{time.time_ns()}-{os.getpid()}"
     sent = False
     while time.monotonic() < deadline:
         with log.locked():
-            if not (sent and letter.exists() and is_live(log, run)):
-                standing = RunState(log, run)
-                if sent and (found := _recorded(standing, decision)):
+            is_on_its_way = sent and message.exists() and is_live(log, run)
+            if not is_on_its_way:
+                state = RunState(log, run)
+                if sent and (found := _find_recorded(state, answer)):
                     return found
-                standing.asked(decision["task"])
-                LedgerReader(log).require_current(standing.conduct.policy)
-                try:
-                    record = as_record(standing.conduct, standing.status, decision)
-                    _require_independent(log, standing, record)
-                    _require_not_declined(log, standing, record)
-                except ValueError as error:
-                    raise SordinoError(f"this decision is refused: {error}. Nothing was recorded.") from None
+                record = _checked_record(log, state, answer)
                 if is_live(log, run):
-                    write_file(letter, json.dumps(decision).encode())
+                    write_file(message, json.dumps(answer).encode())
                     sent = True
-                elif standing.status.paused:
-                    log.append(record)
+                elif state.status.paused:
+                    log.append(record, run)
                     log.checkpoint()
                     return record
                 else:
                     raise SordinoError(f"run {run} was killed or stopped. First run: sordino resume {run}")
-        time.sleep(0.05)
-    raise SordinoError(f"run {run} has not taken the decision yet. See whether it has later, with: sordino status")
+        time.sleep(_POLL_SECONDS)
+    raise SordinoError(f"run {run} has not recorded the decision yet. Check again later, with: sordino status")
+
+
+def _find_recorded(state: RunState, answer: Answer) -> Decision | None:
+    """Return the record that a live run has made of this decision."""
+    decisions = state.status.tasks[answer["task"]].decisions()
+    return next((record for record in decisions if answer.items() <= record.items()), None)
+
+
+def _checked_record(log: Log, state: RunState, answer: Answer) -> Decision:
+    """Return the record of a decision. Raises SordinoError unless the run may accept it."""
+    state.asked(answer["task"])
+    LedgerReader(log).require_current(state.conduct.policy)
+    try:
+        record = as_record(state.conduct, state.status, answer)
+        _require_independent(log, state, record)
+        _require_not_declined(log, state, record)
+    except ValueError as error:
+        raise SordinoError(f"this decision is refused: {error}. Nothing was recorded.") from None
+    return record
+
+
+def _require_independent(log: Log, state: RunState, record: Decision) -> None:
+    """For a run under the first version of the rules: refuse an approval that the current rules would refuse."""
+    if record["type"] != "approval.signed" or record["decision"] != "approve" or state.conduct.version.keeps_requesters:
+        return
+    started, task = state.status.started, record["task"]
+    as_if_new: RunStarted = {**started, "rules": RULES, "requesters": all_requesters(log.view(), started)}
+    approvals = Approvals(log.keys.history.origin, as_if_new, state.status.tasks[task].plan)
+    approvals.signer(record, state.asked(task), record["time"])
+
+
+def _require_not_declined(log: Log, state: RunState, record: Decision) -> None:
+    """Refuse a confirmation of a change that another account has declined."""
+    if record["type"] != "confirmation.given" or record["decision"] != "confirm":
+        return
+    if obstacle := obstacle_to_confirming(log, state.status.started, record["change"], record["user"]):
+        raise ValueError(f"{obstacle}. Ask whoever rejected it to confirm it")

@@ -1,91 +1,120 @@
-"""A change that waits, with what its approver needs to know."""
+"""Gathers what an approver needs to know about a change that waits."""
 
+import os
+from pathlib import Path
+
+from sordino._verify.model import RunStatus, TaskStatus, decider
 from sordino._verify.policy.decisions import CHANGED_TESTS
 from sordino._verify.policy.monitor import PolicyMonitor
 from sordino._verify.policy.requesters import requesters_of
-from sordino.engine.jobs.policy_check import explain
+from sordino._verify.records import SignedDecision
+from sordino._verify.text import decode_path
 from sordino.errors import SordinoError
-from sordino.evidence.status import spend
+from sordino.evidence.earlier_runs import reason_for
+from sordino.evidence.policy_rules import explain_rule, rule_progress
+from sordino.evidence.rejections import add_outside_rejections
+from sordino.evidence.task_notes import anomalies, cautions, describe_activity, describe_usage
 from sordino.log.credentials.records import masked_value, refuse_credentials
 from sordino.log.writer import Log
+from sordino.repo.artifact_store import ArtifactStore
+from sordino.repo.blobs import Blobs
+from sordino.repo.checkout import Checkout
 
-from .decisions import RunState, rule_standing
-from .earlier_runs import reason_for
-from .rejections import note_rejections
-from .request import Request
+from .decisions import RunState
+from .request import Request, blob_ids
 
 MAX_REASON = 500
 
 
-def awaited(conduct: PolicyMonitor, task: str) -> list[str]:
+def awaited(monitor: PolicyMonitor, task: str) -> list[str]:
     """Return a line for each rule that makes the change wait, with who has signed so far."""
-    asked, approvals, lines = conduct.asked[task], conduct.approvals(task), []
-    people = conduct.policy.get("people", {})
+    asked, approvals = monitor.asked[task], monitor.approvals(task)
+    people = monitor.policy.get("people", {})
+    lines = []
     for rule in asked["rules"]:
         if rule == CHANGED_TESTS and not people:
             account = approvals.confirmer(asked["change"])
-            command = f"sordino confirm {conduct.started['run']} {task}"
+            command = f"sordino confirm {monitor.started['run']} {task}"
             remedy = f"confirmed by {account}" if account else f"if they are right, run: {command}"
-            lines.append(f"    {explain(conduct.policy, rule)}; {remedy}")
+            lines.append(f"    {explain_rule(monitor.policy, rule)}; {remedy}")
             continue
-        words, signers = rule_standing(conduct, task, rule)
+        words, signers = rule_progress(monitor, task, rule)
         lines.append(f"    {words}; so far: {', '.join(signers)}" if signers else f"    {words}")
-        able = sum("key" in person and approvals.qualifies(name, rule) for name, person in people.items())
-        if able < approvals.need(rule)["count"] and not approvals.qualifies(None, rule):
-            who = f"only {able} of the policy's `people`" if able else "nobody under the policy's `people`"
+        able = [name for name, person in people.items() if "key" in person and approvals.qualifies(name, rule)]
+        if len(able) < approvals.need(rule)["count"] and not approvals.qualifies(None, rule):
+            who = f"only {len(able)} of the policy's `people`" if able else "nobody under the policy's `people`"
             lines.append(f"      note: {who} can give that approval. Add someone who can, and start a new run")
     return lines
 
 
-def _gates(standing: RunState, name: str) -> list[str]:
-    task, started = standing.status.tasks[name], standing.status.started
-    is_code, lines = task.plan["kind"] == "code", []
-    for gate in [*task.plan["checks"], *(started["gates"] if is_code else ())]:
+def _gate_lines(status: RunStatus, task: TaskStatus) -> list[str]:
+    """Return a line for each gate that the change has passed."""
+    is_code = task.plan["kind"] == "code"
+    commands = list(task.plan["checks"])
+    if is_code:
+        commands += status.started["gates"]
+    lines = []
+    for gate in commands:
         verdict = "passed ONLY WITH CHANGED TESTS" if gate["name"] in task.changed_tests else "passed"
         lines.append(f"  {verdict} {gate['name']}: {gate['run']}")
     if is_code:
-        lines += [f"  passed {review['name']}: a model's opinion" for review in started["reviews"]]
+        lines += [f"  passed {review['name']}: a model's opinion" for review in status.started["reviews"]]
     return lines or ["  no gate checked this change"]
 
 
-def _notes(log: Log, standing: RunState, name: str) -> list[str]:
-    task, started = standing.status.tasks[name], standing.status.started
-    endpoint = started["endpoints"].get(started["agents"][task.agent]["endpoint"])
-    model = f" with {endpoint['model']}" if endpoint and task.attempt_usage.calls else ""
+def _notes(log: Log, state: RunState, task: TaskStatus) -> list[str]:
+    """Return the lines that tell an approver who made the change, what checked it, and what it waits for."""
+    started, attempt = state.status.started, task.attempt
     user, *others = requesters_of(started)
+    title = f": {task.plan['title']}" if task.plan["title"] else ""
+    model = f" with {attempt.endpoint['model']}" if attempt.endpoint and attempt.agent_usage.calls else ""
     notes = [
-        f"started by {user} in {started['repo']}" + (f": {task.plan['title']}" if task.plan["title"] else ""),
+        f"started by {user} in {started['repo']}{title}",
         *(f"also asked for by {account}" for account in others),
-        f"attempt {task.attempts} by {task.agent}{model}; {spend(task.attempt_usage)}",
+        f"attempt {attempt.number} by {task.agent}{model}; {describe_usage(attempt.agent_usage)}",
         f"prompt {task.plan['prompt']}",
-        *_gates(standing, name),
-        *(f"anomaly in {words}" for words in task.anomalies),
-        *task.cautions,
+        *_gate_lines(state.status, task),
+        *(f"anomaly in {words}" for words in anomalies(task)),
+        *cautions(task),
     ]
     if task.changed_tests:
-        notes.append(f"  for the gate's output with the base's files, run: sordino show {started['run']} {name}")
-    for rejection in standing.asked(name)["rejections"]:
+        notes.append(f"  for the gate's output with the base's files, run: sordino show {started['run']} {task.name}")
+    for rejection in state.asked(task.name)["rejections"]:
         if reason := reason_for(log, rejection):
-            notes.append(f"  the reason that {rejection['person'] or rejection['key']} gave: {reason}")
-    for each in task.unlisted:
-        if reason := each.record.get("reason"):
-            notes.append(f"  the reason that {each.who} gave: {reason}")
+            notes.append(f"  the reason that {decider(rejection)} gave: {reason}")
+    for outside in task.outside_rejections:
+        if outside.record["type"] == "approval.signed" and outside.record["reason"]:
+            notes.append(f"  the reason that {decider(outside.record)} gave: {outside.record['reason']}")
     if task.decision:
-        return [*notes, f"this change was {task.progress}"]
-    return [*notes, *awaited(standing.conduct, name)]
+        return [*notes, f"this change was {describe_activity(task)}"]
+    return [*notes, *awaited(state.conduct, task.name)]
 
 
 def request_for(log: Log, run: str, task: str) -> Request:
+    """Return the request for approval of a run's waiting task."""
     return request_of(log, RunState(log, run), task)
 
 
-def request_of(log: Log, standing: RunState, task: str) -> Request:
-    standing.asked(task)
-    note_rejections(log, standing.status)
-    return standing.request(log, task, masked_value(_notes(log, standing, task)))
+def request_of(log: Log, state: RunState, name: str) -> Request:
+    """Do as `request_for` does, for a run whose records have already been read."""
+    files = state.asked(name)["files"]
+    status, task = state.status, state.status.tasks[name]
+    add_outside_rejections(log, status)
+    notes = masked_value(_notes(log, state, task))
+    repository: Checkout
+    if task.plan["kind"] == "code":
+        folder = Path(os.fsdecode(decode_path(status.started["repo"])))
+        if not folder.is_dir():
+            raise SordinoError(f"the change is kept in the repository {folder}, which is gone. Put it back.")
+        repository = Checkout(folder)
+    else:
+        repository = ArtifactStore(log.home, status.name)
+    blobs = Blobs(repository, blob_ids(files))
+    return Request(log.keys.history.origin, status.name, name, status.started["policy_digest"], files, blobs, notes)
 
 
-def checked_reason(decision: str, reason: str | None) -> str | None:
+def checked_reason(decision: SignedDecision, reason: str | None) -> str | None:
+    """Return a decision's reason on one line. Raises if it is missing where needed, too long, or holds a credential."""
     words = " ".join((reason or "").split())
     if (decision == "override" and not words) or len(words) > MAX_REASON or not words.isprintable():
         raise SordinoError(f"an override needs a --reason. Any reason is plain text of up to {MAX_REASON} characters.")

@@ -1,50 +1,70 @@
-"""Runs a review: a gate in which another model reads the diff."""
+"""The gate in which another model reads the diff: the `reviews` of sordino.yaml."""
 
 import json
+from typing import Self
 
-from sordino._verify.records import Record
+from sordino._verify.records import GateResult, OfReview, ReviewVerdict
 from sordino._verify.rules.reviews import reviewer_for
 from sordino.agents import reviewing
 from sordino.agents.ask import SCHEMA_FILE
 from sordino.agents.invocation import invocation
-from sordino.engine import impact
-from sordino.engine.context import Built, Run
-from sordino.gateway.connection import ReviewConnection
-from sordino.sandbox.launcher import START_SECONDS, Job, Outcome
+from sordino.config.plan import Task
+from sordino.gateway.connection import GatewayConnection
+from sordino.sandbox.launcher import Job, Outcome
 
-_RESULTS = {"approve": "passed", "reject": "failed", "unreadable": "unable"}
+from .interface import Change, Gate, GateTools, Verdict
 
-
-def _said(result: str, words: str, outcome: Outcome) -> tuple[str, Outcome]:
-    shown = Outcome(exit=outcome.exit, ms=outcome.ms)
-    shown.output.add(words.encode(errors="replace"))
-    return result, shown
+_RESULTS: dict[ReviewVerdict, GateResult] = {"approve": "passed", "reject": "failed", "unreadable": "unable"}
 
 
-def review(run: Run, built: Built, started: Record) -> tuple[str, Outcome]:
-    """The gate's result, and its output."""
-    assert built.task
-    settings, task = run.reviews[started["gate"]], built.task
-    diff = run.store.diff(built.onto, started["tree"], settings.max_bytes + 100)
-    if len(diff) > settings.max_bytes:
-        return _said("failed", f"the diff passes the {settings.max_bytes:,} bytes that are reviewed", Outcome())
-    agent = run.agents[str(reviewer_for(run.status.started, settings.name, built.author))]
-    upstream, content = run.upstreams[str(agent.endpoint)], run.recorder.content
-    heading = {"task": task.id, "candidate": started["candidate"], "gate": settings.name, "agent": agent.name}
-    door = ReviewConnection(run.recorder, run.guard, heading, upstream, settings.timeout + 2 * START_SECONDS)
-    told = reviewing.question(
-        task.prompt, diff, settings.instructions, impact.for_reviewer(run, built, started["tree"])
-    )
-    call = invocation(agent, task, told, upstream.model, door.token.text)
-    files = call.files | {SCHEMA_FILE: json.dumps(reviewing.SCHEMA).encode()}
-    # On the run's first tree, so that the change cannot put a file of its own in the reviewer's way.
-    with run.workspaces.lease(run.status.started["tree"], None) as workspace:
-        job = Job(call.argv, workspace.path, settings.timeout, built.cancel, call.env, files)
-        outcome = run.gateway.run(run.launcher, job, door)
-    if door.last_error or outcome.exit != 0:
-        ending = outcome.ending if outcome.ending in ("timeout", "cancelled") and not door.tripped_by else "unable"
-        return _said(ending, door.last_error or bytes(outcome.output).decode(errors="replace"), outcome)
-    verdict, reasons = reviewing.read_verdict(bytes(outcome.output))
-    opinion = {"model": upstream.model, "verdict": verdict, "reasons": content.put(reasons)}
-    run.recorder.submit({"type": "review.opinion", **heading, **opinion})
-    return _said(_RESULTS[verdict], f"The opinion of the model {upstream.model}: {verdict}\n{reasons}", outcome)
+class ReviewGate(Gate):
+    """Passes if a model other than the author's approves the diff."""
+
+    @classmethod
+    def select(cls, tools: GateTools, task: Task | None) -> list[Self]:
+        return [cls(name, tools) for name in tools.plan.reviews]
+
+    def check(self, change: Change) -> Verdict:
+        tools, task = self.tools, change.task
+        assert task
+        settings = tools.plan.reviews[self.name]
+        diff = change.store.diff(change.onto, change.tree, settings.max_bytes + 100)
+        if len(diff) > settings.max_bytes:
+            message = f"the diff passes the {settings.max_bytes:,} bytes that are reviewed"
+            return Verdict.with_message("failed", message, Outcome())
+
+        started = tools.records.started
+        agent = tools.plan.agents[str(reviewer_for(started, self.name, change.author))]
+        upstream = tools.gateway.upstream(agent)
+        assert upstream
+        review: OfReview = {"task": task.id, "candidate": change.candidate, "gate": self.name, "agent": agent.name}
+        connection = tools.gateway.connect_review(review, upstream, settings.timeout)
+        affected = tools.code_graph.for_reviewer(change.files, change.tree)
+        question = reviewing.question(task.prompt, diff, settings.instructions, affected)
+        call = invocation(agent, task, question, upstream.model, connection.token.text)
+        files = call.files | {SCHEMA_FILE: json.dumps(reviewing.SCHEMA).encode()}
+        # The reviewer works on the run's first tree, so that no file of the change can influence its program.
+        with tools.sandboxes.repositories.workspaces.lease(started["tree"], None) as workspace:
+            job = Job(call.argv, workspace.path, settings.timeout, change.cancel, call.env, files)
+            outcome = tools.gateway.run(tools.sandboxes.launcher, job, connection)
+        if connection.last_error or outcome.exit != 0:
+            return _no_opinion(outcome, connection)
+
+        verdict, reasons = reviewing.read_verdict(bytes(outcome.output))
+        stored = tools.records.content.put(reasons)
+        tools.records.recorder.submit(
+            {"type": "review.opinion", **review, "model": upstream.model, "verdict": verdict, "reasons": stored}
+        )
+        message = f"The opinion of the model {upstream.model}: {verdict}\n{reasons}"
+        return Verdict.with_message(_RESULTS[verdict], message, outcome)
+
+
+def _no_opinion(outcome: Outcome, connection: GatewayConnection) -> Verdict:
+    """Return the verdict for a reviewer that failed, ran out of time or was cancelled."""
+    result: GateResult = "unable"
+    if outcome.ending == "timeout" and not connection.tripped_by:
+        result = "timeout"
+    elif outcome.ending == "cancelled" and not connection.tripped_by:
+        result = "cancelled"
+    message = connection.last_error or bytes(outcome.output).decode(errors="replace")
+    return Verdict.with_message(result, message, outcome)

@@ -1,29 +1,37 @@
 """Measures a finished attempt against what its agent did before this run."""
 
-import json
-
 from sordino._verify.content.git_objects import MAX_CHANGES, TooManyChanges, changes
 from sordino._verify.extensions.anomalies import WINDOW, baseline, subject
-from sordino._verify.records import Record
-from sordino.engine.context import Run
-from sordino.log.index import HISTORY
+from sordino._verify.records import AgentFinishedBody, Baseline
+from sordino.engine.context.records import RunRecords
 from sordino.log.writer import Log
+from sordino.repo.store import Store
 
 
-def usual_for(log: Log, of: str, before: int) -> Record:
+def usual_for(log: Log, of: str, before: int) -> Baseline:
+    """Return the baseline of the attempts measured as `of`, from the records before number `before`."""
     with log.locked():
-        lines = log.view().latest(HISTORY + of, of.encode(), before, WINDOW)
-    return baseline([json.loads(line)["measured"]["sample"] for line in lines])
+        samples = log.view().learned_samples(of, before, WINDOW)
+    return baseline(samples)
 
 
-def with_measures(run: Run, agent: str, base: str, finished: Record) -> Record:
-    if run.conduct.anomalies is None or finished["cause"] == "stopped":
-        return finished
-    if agent not in run.usual:
-        started = run.status.started
-        run.usual[agent] = usual_for(run.recorder.log, subject(started, agent), started["seq"])
-    try:
-        files = len(changes(base, finished["tree"] or base, run.store_of(run.tasks[finished["task"]]).read))
-    except TooManyChanges:
-        files = MAX_CHANGES
-    return finished | {"measured": run.conduct.anomalies.measure(finished, files, run.usual[agent])}
+class AttemptMeter:
+    """Measures the attempts of one run, if its policy has `anomalies`."""
+
+    def __init__(self, records: RunRecords) -> None:
+        self._records = records
+        self._baselines: dict[str, Baseline] = {}  # By agent.
+
+    def add_measurements(self, finished: AgentFinishedBody, agent: str, base: str, store: Store) -> None:
+        """Add `measured` to the record of an attempt that began on the tree `base`."""
+        anomalies = self._records.monitor.anomalies
+        if anomalies is None or finished["cause"] == "stopped":
+            return
+        if agent not in self._baselines:
+            started = self._records.started
+            self._baselines[agent] = usual_for(self._records.log, subject(started, agent), started["seq"])
+        try:
+            files = len(changes(base, finished["tree"] or base, store.read))
+        except TooManyChanges:
+            files = MAX_CHANGES
+        finished["measured"] = anomalies.measure(finished, files, self._baselines[agent])

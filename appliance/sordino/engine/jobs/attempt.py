@@ -1,148 +1,187 @@
 """One attempt: the agent works in a sandbox, and the files that it leaves become a tree."""
 
-from dataclasses import replace
+import threading
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from sordino._verify.content.git_objects import TooManyChanges, changes
 from sordino._verify.policy.budgets import RESTART
 from sordino._verify.policy.cards import card_digest
-from sordino._verify.records import Record
-from sordino._verify.rules.lifecycle import EMPTY_TREE, WORKER_LOST
-from sordino.agents.brief import Setting, brief, hand_over
-from sordino.agents.cards import installed_claims
-from sordino.engine.context import Run
+from sordino._verify.records import AgentCause, AgentFinishedBody, AttemptStarted, AttemptStartedBody, OfAttempt
+from sordino._verify.rules.lifecycle import EMPTY_TREE
+from sordino.agents.brief import hand_over
+from sordino.engine.cache import RunCache
+from sordino.engine.context.gateway import RunGateway
+from sordino.engine.context.records import RunRecords
+from sordino.engine.context.sandboxes import JobWorkspace, Sandboxes
 from sordino.engine.gates.run import process_fields
-from sordino.evidence.ignored import describe_ignored, ignored_files
+from sordino.engine.project import Project
 from sordino.gateway.connection import GatewayConnection
 from sordino.repo.external_checkout import Unlandable
 from sordino.repo.git import GitError
 from sordino.repo.ignored import Ignored
 from sordino.repo.sizes import TooLarge
 from sordino.sandbox.guest.multiplexer import Cancelled, Lost
-from sordino.sandbox.launcher import START_SECONDS, Outcome
+from sordino.sandbox.installed import installed_claims
+from sordino.sandbox.launcher import Outcome
 
-from . import planning
-from .anomalies import with_measures
-from .workspace import JobWorkspace, Work, agent_job, bench
+from .anomalies import AttemptMeter
+from .briefs import Briefs
 
-_ENDINGS = {"timeout": "timeout", "cancelled": "stopped", "not_started": "sandbox", "disk": "disk"}
-_SNAPSHOT_CAUSES: dict[type, str] = {Unlandable: "pointer", TooLarge: "too_large"}
-
-
-def _brief(run: Run, started: Record, failure: str | None) -> str:
-    task, crew = run.tasks[started["task"]], run.project.crew
-    inputs = run.shelf.describe(task.id)
-    if planning.is_planning(run, task, started["agent"]):
-        return planning.question(run, task, started, inputs)
-    skills = [crew.skill(skill["name"]) for skill in run.status.tasks[task.id].plan["skills"]]
-    role, repository = task.role and crew.roles[task.role].brief, run.project.root if run.project.repository else None
-    beside, similar = [inside for _, inside in run.beside], run.memory.suggestions(started)
-    ignored = ignored_files(run.status.tasks[task.id].agent_finished, run.recorder.content.get)
-    setting = Setting(role, skills, inputs, repository, beside, similar, describe_ignored(ignored) if ignored else "")
-    return brief(task, list(run.gates.values()), failure, setting)
+_CAUSE_OF_ENDING: dict[str, AgentCause] = {
+    "timeout": "timeout",
+    "cancelled": "stopped",
+    "not_started": "sandbox",
+    "disk": "disk",
+}
+_CAUSE_OF_POLICY_SECTION: dict[str, AgentCause] = {
+    "budgets": "budget",
+    "breaker": "breaker",
+    "growth": "growth",
+    "secrets": "secret_sent",
+}
+_CAUSE_OF_SNAPSHOT_ERROR: dict[type, AgentCause] = {Unlandable: "pointer", TooLarge: "too_large"}
 
 
-def add_brief(run: Run, started: Record) -> None:
-    """What the agent will be told goes on the record before it is told."""
-    content, status = run.recorder.content, run.status.tasks[started["task"]]
-    fault = status.fault
-    failure = "\n".join([fault.summary(content.get), *fault.tail(content.get)]) if fault else None
-    if run.upstream(started["agent"]):
-        task = run.tasks[started["task"]]
-        started |= run.memory.look_for(task.prompt, planning.is_planning(run, task, started["agent"]))
-    started["brief"] = content.put(_brief(run, started, failure))
-    started["card"] = run.conduct.cards[started["agent"]]
+class _Result(NamedTuple):
+    """What an attempt produced. The tree of a failed attempt is kept too, so that the user can inspect it."""
+
+    tree: str | None
+    cause: AgentCause | None = None  # Why the tree cannot go on to the gates.
+    detail: str | None = None
 
 
-def attempt(run: Run, started: Record) -> Record:
-    task, holder = run.tasks[started["task"]], {"task": started["task"], "attempt": started["attempt"]}
-    outcome, door, where, base = Outcome(), None, {}, started["tree"] if task.kind == "code" else EMPTY_TREE
-    ignored = Ignored()
-    try:
-        with bench(run, task, base, started["base"], afar=run.stop) as place:
-            where, upstream = place.where, run.upstream(started["agent"])
-            door = GatewayConnection(
-                run.recorder, run.guard, holder, upstream, run.mirrors, task.timeout + 2 * START_SECONDS
-            )
-            door.recall = run.memory.recall(run.status.started, started)
-            swapped = "cards" in run.conduct.policy and _is_swapped(run, started, place)
-            outcome = outcome if swapped else _work(run, started, door, place)
-            tree, cause, detail = (None, "card", None) if swapped else _judge(outcome, door, place.work, place.tree)
-            ignored = place.work.ignored
-    except Cancelled:
-        tree, cause, detail = None, "stopped", None
-    except Lost as lost:
-        tree, cause, detail, where = None, WORKER_LOST, f"{lost.worker}: {lost}", {"worker": lost.worker}
-        cause = "stopped" if run.stop.is_set() else (door and _cut_short(outcome, door)) or cause
-    finished = {
-        "type": "agent.finished",
-        **holder,
-        **where,
-        **process_fields(outcome, run.recorder.content),
-        "refused": door.refusals if door else 0,
-        "tree": tree,
-        "cause": cause,
-        "detail": run.detail(detail),
-    }
-    if ignored.names:
-        finished |= {"ignored": run.recorder.content.put("\n".join(ignored.names)), "ignored_count": ignored.count}
-    return with_measures(run, started["agent"], base, finished)
+@dataclass(frozen=True)
+class AttemptJob:
+    """Runs agents."""
 
+    project: Project
+    records: RunRecords
+    sandboxes: Sandboxes
+    gateway: RunGateway
+    briefs: Briefs
+    cache: RunCache
+    meter: AttemptMeter
 
-def _is_swapped(run: Run, started: Record, place: JobWorkspace) -> bool:
-    """Whether the agent's program, here or on its worker, is no longer the one on its card."""
-    agent, project = run.agents[started["agent"]], run.project
-    if card_digest(project.card(agent, run.recorder.log.signer)) != started["card"]:
-        return True
-    if place.shift is None or agent.script or project.sandbox.image:
-        return False
-    return place.shift.claims(agent.program) != installed_claims(agent.program, project.root, project.home)
-
-
-def _work(run: Run, started: Record, door: GatewayConnection, place: JobWorkspace) -> Outcome:
-    """An agent whose conversation outgrows the policy starts afresh, once, on the files that it has written."""
-    task, agent, content = run.tasks[started["task"]], run.agents[started["agent"]], run.recorder.content
-
-    def launch(told: str, outcome: Outcome) -> Outcome:
-        job = agent_job(run, place, task, agent, told, door.token.text)
-        job = replace(job, timeout=task.timeout - outcome.ms / 1000, cancel=run.stop, earlier=outcome)
-        return run.gateway.run(place.launcher, job, door)
-
-    outcome = launch(content.get(started["brief"]).decode(), Outcome())
-    if door.tripped_by == RESTART and outcome.ending != "disk" and not run.stop.is_set():
+    def run(self, started: AttemptStarted, stop: threading.Event) -> AgentFinishedBody:
+        """Run one attempt until its agent ends or `stop` is set."""
+        task = self.sandboxes.plan.tasks[started["task"]]
+        agent = self.sandboxes.plan.agents[started["agent"]]
+        attempt: OfAttempt = {"task": task.id, "attempt": started["attempt"]}
+        base = started["tree"] if task.kind == "code" else EMPTY_TREE
+        outcome = Outcome()
+        ignored = Ignored()
+        connection = None
+        worker = None
         try:
-            paths = [file["path"] for file in changes(place.tree, place.work.snapshot(), run.store_of(task).read)]
+            with self.sandboxes.for_agent(task, base, started["base"], stop) as workspace:
+                worker = workspace.worker.name if workspace.worker else None
+                connection = self.gateway.connect_agent(attempt, agent, task.timeout)
+                connection.recall = self.cache.reply_finder(self.records.started, started)
+                if "cards" in self.records.policy and self._differs_from_card(started, workspace):
+                    result = _Result(None, "card")
+                else:
+                    outcome = self._run_agent(started, workspace, connection, stop)
+                    result = _collect_result(outcome, connection, workspace)
+                ignored = workspace.work.ignored
+        except Cancelled:
+            result = _Result(None, "stopped")
+        except Lost as lost:
+            worker = lost.worker
+            cause = _interruption(outcome, connection) if connection else None
+            if stop.is_set():
+                cause = "stopped"
+            result = _Result(None, cause or "worker_lost", f"{lost.worker}: {lost}")
+
+        process = process_fields(outcome, self.records.content)
+        finished: AgentFinishedBody = {
+            "type": "agent.finished",
+            "task": task.id,
+            "attempt": started["attempt"],
+            "exit": process["exit"],
+            "ms": process["ms"],
+            "output": process["output"],
+            "output_bytes": process["output_bytes"],
+            "cut": process["cut"],
+            "refused": connection.refusals if connection else 0,
+            "tree": result.tree,
+            "cause": result.cause,
+            "detail": self.records.store_detail(result.detail),
+        }
+        if worker is not None:
+            finished["worker"] = worker
+        if ignored.names:
+            finished["ignored"] = self.records.content.put("\n".join(ignored.names))
+            finished["ignored_count"] = ignored.count
+        self.meter.add_measurements(finished, agent.name, base, self.sandboxes.repositories.store_of(task))
+        return finished
+
+    def _differs_from_card(self, started: AttemptStartedBody, workspace: JobWorkspace) -> bool:
+        """Return whether the agent's program, here or on its worker, is no longer the one on its card."""
+        project = self.project
+        agent = self.sandboxes.plan.agents[started["agent"]]
+        if card_digest(project.card(agent, self.records.log.signer)) != started["card"]:
+            return True
+        if workspace.worker is None or agent.script or project.sandbox.image:
+            return False
+        return workspace.worker.claims(agent.program) != installed_claims(agent.program, project.root, project.home)
+
+    def _run_agent(
+        self, started: AttemptStarted, workspace: JobWorkspace, connection: GatewayConnection, stop: threading.Event
+    ) -> Outcome:
+        """Run the agent. If its conversation grows past the policy's limit, restart it once on the files it wrote."""
+        task = self.sandboxes.plan.tasks[started["task"]]
+        agent = self.sandboxes.plan.agents[started["agent"]]
+        content = self.records.content
+
+        def launch(brief: str, earlier: Outcome) -> Outcome:
+            job = self.sandboxes.agent_job(workspace, task, agent, brief, connection.token.text)
+            job = replace(job, timeout=task.timeout - earlier.ms / 1000, cancel=stop, earlier=earlier)
+            return self.gateway.run(workspace.launcher, job, connection)
+
+        outcome = launch(content.get(started["brief"]).decode(), Outcome())
+        if connection.tripped_by != RESTART or outcome.ending == "disk" or stop.is_set():
+            return outcome
+        store = self.sandboxes.repositories.store_of(task)
+        try:
+            paths = [file["path"] for file in changes(workspace.tree, workspace.work.snapshot(), store.read)]
         except (GitError, OSError, TooManyChanges):
-            return outcome  # Then there is nothing sound to hand over, and the attempt fails as stopped for growth.
-        place.work.reopen(place.tree, place.commit)
-        told = _brief(run, started, None) + hand_over(paths, bytes(outcome.output))
-        door.restart(content.put(told))
-        run.recorder.sync()
-        outcome = launch(told, outcome)
-    return outcome
+            return outcome  # Its files cannot be handed over, so the attempt fails with the cause `growth`.
+        workspace.work.reopen(workspace.tree, workspace.commit)
+        brief = self.briefs.text(task, agent.name, started["tree"], started.get("similar"), failure=None)
+        brief += hand_over(paths, bytes(outcome.output))
+        connection.restart(content.put(brief))
+        self.records.recorder.sync()
+        return launch(brief, outcome)
 
 
-def _cut_short(outcome: Outcome, door: GatewayConnection) -> str | None:
-    if door.tripped_by:
-        kind, scope = door.tripped_by.split(".")[:2]
-        spent = "attempt_budget" if scope == "attempt" else "budget"
-        return {"budgets": spent, "secrets": "secret_sent"}.get(kind, kind)
-    return _ENDINGS.get(outcome.ending)
+def _interruption(outcome: Outcome, connection: GatewayConnection) -> AgentCause | None:
+    """Return what ended the agent, or None if it ended by itself."""
+    if not connection.tripped_by:
+        return _CAUSE_OF_ENDING.get(outcome.ending)
+    if connection.tripped_by.startswith("budgets.attempt"):
+        return "attempt_budget"
+    return _CAUSE_OF_POLICY_SECTION[connection.tripped_by.partition(".")[0]]
 
 
-def _judge(
-    outcome: Outcome, door: GatewayConnection, workspace: Work, base: str
-) -> tuple[str | None, str | None, str | None]:
-    """The tree, why it cannot go on to the gates, and more about that. A failure's tree is kept to be inspected."""
+def _collect_result(outcome: Outcome, connection: GatewayConnection, workspace: JobWorkspace) -> _Result:
+    """Take a snapshot of the agent's files, and decide whether they go on to the gates."""
     if outcome.ending == "disk":  # Its files are gone, and the last line of its output says why.
-        return None, "disk", outcome.output.last(1000).decode(errors="replace").strip().rpartition("\n")[2]
-    cause = _cut_short(outcome, door)
+        last_line = outcome.output.last(1000).decode(errors="replace").strip().rpartition("\n")[2]
+        return _Result(None, "disk", last_line)
+    cause = _interruption(outcome, connection)
+    if cause in ("sandbox", "stopped"):
+        return _Result(None, cause, connection.last_error)
     try:
-        tree = None if cause in ("sandbox", "stopped") else workspace.snapshot()
+        tree = workspace.work.snapshot()
     except (GitError, OSError) as error:
-        own = _SNAPSHOT_CAUSES.get(type(error), "snapshot")
-        return None, cause or own, door.last_error if cause else str(error)[-1000:]
-    if cause or door.last_error:  # Several agents exit 0 when their model fails, with the work half done.
-        return tree, cause or "model_failed", door.last_error
+        if cause:
+            return _Result(None, cause, connection.last_error)
+        return _Result(None, _CAUSE_OF_SNAPSHOT_ERROR.get(type(error), "snapshot"), str(error)[-1000:])
+    if cause or connection.last_error:  # Several agents exit 0 when their model fails, with the work half done.
+        return _Result(tree, cause or "model_failed", connection.last_error)
     if outcome.exit != 0:
-        return tree, "agent_exit", None
-    return tree, ("no_change" if tree == base else None), None
+        return _Result(tree, "agent_exit")
+    if tree == workspace.tree:
+        return _Result(tree, "no_change")
+    return _Result(tree)

@@ -1,108 +1,132 @@
-"""Puts a gated tree on the run's branch, and at the end brings the user's branch up to it."""
+"""Lands a change that has passed its gates: a commit on the run's branch, or an artifact."""
 
+from dataclasses import dataclass, field
 from datetime import datetime
 
 from sordino._verify.content.git_objects import checkpoint_trailer
 from sordino._verify.policy import ssh_signatures
-from sordino._verify.records import CAVEATS, Record
+from sordino._verify.records import Caveats, DeliveryStarted, LandedBody, Landing, SignedDecision
 from sordino._verify.text import printable
-from sordino._verify.usage import borrowed
-from sordino.engine.context import Built, Run
-from sordino.engine.old_deliveries import merging_period
+from sordino._verify.usage import from_earlier_runs
+from sordino.engine.context.records import RunRecords
+from sordino.engine.context.repositories import Repositories
+from sordino.evidence.sinks.streams import Streams
 from sordino.log.content import MAX_TEXT
-from sordino.repo.delivery import Delivery, delivering
 from sordino.repo.store import commit_body, with_signature
-from sordino.repo.worktree import InTheWay
+
+from .candidates import Candidates
 
 
-def _commit(run: Run, intent: Record, parents: list[str], subject: str, trailers: Record) -> tuple[str, bytes]:
-    """A function of the intent and of the log up to it, so that the same intent always gives the same commit."""
-    checkpoint = run.recorder.log.checkpoint_at(intent["seq"] + 1)
+def build_commit(
+    records: RunRecords,
+    sinks: Streams,
+    intent: Landing | DeliveryStarted,
+    parents: list[str],
+    subject: str,
+    trailers: dict[str, str | None],
+) -> bytes:
+    """Return the body of a commit that names the log's checkpoint at `intent`.
+
+    It depends only on the intent and the log up to it, so a resumed run makes the very same commit.
+    """
+    checkpoint = records.log.checkpoint_at(intent["seq"] + 1)
     trailers = {"Run": intent["run"], **trailers, "Time": intent["time"], "Checkpoint": checkpoint_trailer(checkpoint)}
-    if run.conduct.policy.get("require_sinks"):  # No commit names a checkpoint that a sink lacks.
-        run.sinks.require()
+    if records.policy.get("require_sinks"):  # No commit may name a checkpoint that a sink lacks.
+        sinks.require()
     message = subject + "\n\n" + "\n".join(f"Sordino-{key}: {value}" for key, value in trailers.items() if value)
     when = int(datetime.fromisoformat(intent["time"]).timestamp())
     body = commit_body(intent["tree"], parents, message, when)
-    if run.conduct.policy.get("sign_commits"):
-        signer = run.recorder.log.signer
+    if records.policy.get("sign_commits"):
+        signer = records.log.signer
         body = with_signature(body, ssh_signatures.sign(signer.public.public, signer.sign, body, "git"))
-    return (run.store if parents else run.shelf.store).write_commit(body), body
+    return body
 
 
-def land(run: Run, built: Built, intent: Record) -> Record:
-    task, content = run.tasks[intent["task"]], run.recorder.content
-    status, agent, parent = run.status.tasks[task.id], built.author, intent["parent"]
-    usage, upstream = status.attempt_usage, run.upstream(agent)
-    model = upstream.model if upstream and usage.calls else None
-    # Everything that can fail comes before the branch moves.
-    diff = content.put(run.store_of(task).diff(built.onto, intent["tree"], MAX_TEXT))
-    trailers = {"Task": task.id, "Agent": agent, "Model": model}
-    for decision, name in (("approve", "Approved"), ("override", "Override")):
-        trailers[name] = ", ".join(s["person"] or s["key"] for s in intent["approvals"] if s["decision"] == decision)
-    trailers["Confirmed"] = printable(intent.get("confirmed_by", ""))
-    commit, body = _commit(run, intent, [parent] if parent else [], task.title or f"Task {task.id}", trailers)
-    # The verifier keeps the trees of the landing before, so those need not be stored twice in a row.
-    for name, tree in built.trees.items():
-        if name not in run.stored_trees:
-            content.put_object("tree", name, tree)
-    content.put_object("commit", commit, body)
-    if parent:
-        old = None if parent == run.status.started["base"] else parent
-        if run.resumed and run.checkout.is_commit_of(tip := run.checkout.tip_of(run.branch), intent):
-            old = tip  # The branch moved, and the record of that was lost.
-        run.checkout.move_branch(run.branch, commit, old)
-        run.test_changes = built.test_changes
-    else:
-        run.shelf.repository.put(task.id, run.shelf.store, built.files)
-    run.stored_trees = set(built.trees)
-    del run.candidates[intent["candidate"]]
-    return {
-        "type": "landed",
-        **{name: intent[name] for name in ("task", "attempt", "parent", "tree", "gates", "approvals")},
-        **{name: intent[name] for name in CAVEATS if name in intent},
-        "commit": commit,
-        "agent": agent,
-        "model": model,
-        "prompt": status.plan["prompt"],
-        "skills": status.plan["skills"],
-        **usage.fields(),
-        "diff": diff,
-        "files": built.files,
-        **borrowed(usage, status.attempt_started),
-    }
+def _signers(intent: Landing, decision: SignedDecision) -> str:
+    return ", ".join(each["person"] or each["key"] for each in intent["approvals"] if each["decision"] == decision)
 
 
-def deliver(run: Run, intent: Record) -> Record:
-    """Bring the user's branch up to what landed. A fault of the machine raises, so that the run can be resumed."""
-    with delivering(run.checkout, run.resumed) as delivery:
-        return _deliver(run, intent, delivery)
+def _caveats(intent: Landing) -> Caveats:
+    caveats: Caveats = {}
+    if "changed_tests" in intent:
+        caveats["changed_tests"] = intent["changed_tests"]
+    if "confirmed_by" in intent:
+        caveats["confirmed_by"] = intent["confirmed_by"]
+    if "independent" in intent:
+        caveats["independent"] = intent["independent"]
+    return caveats
 
 
-def _deliver(run: Run, intent: Record, delivery: Delivery) -> Record:
-    def finished(outcome: str, commit: str | None = None, tree: str | None = None, said: str | None = None) -> Record:
-        fields = {"outcome": outcome, "commit": commit, "tree": tree, "detail": run.detail(said)}
-        return {"type": "delivery.finished", **fields}
+@dataclass
+class LandingJob:
+    """Lands changes, one at a time."""
 
-    delivered, tip = run.status.delivered["commit"], run.status.tip["commit"]
-    merging = intent["candidate"] is not None and run.status.delivery
-    branch, commit, tree = run.checkout.head()
-    if branch != run.user_branch or (branch is None and commit != delivered):
-        return finished("switched")
-    target = _commit(run, intent, [merging["commit"], tip], f"Merge {run.branch}", {})[0] if merging else tip
-    if run.resumed and run.checkout.descends(commit, target):
-        return finished("forwarded", target, intent["tree"])  # That was done, and the record of it was lost.
-    if commit != (merging["commit"] if merging else delivered):
-        if not run.checkout.descends(commit, delivered):
-            return finished("rewritten")  # A merge would bring back what the user took out.
-        if merging or not run.checkout.descends(tip, commit):
-            return finished("moved", commit, tree)
-    if operation := run.checkout.operation_under_way():
-        return finished("blocked", said=f"git is in the middle of a {operation}")
-    if run.resumed and (period := merging_period(run.recorder.log, run.status.started)):
-        delivery.undo_git_merge(commit, target, period)
-    try:
-        delivery.fast_forward(branch, commit, target)
-    except InTheWay as error:
-        return finished("blocked", said=printable(str(error)))
-    return finished("forwarded", target, intent["tree"])
+    records: RunRecords
+    repositories: Repositories
+    candidates: Candidates
+    sinks: Streams
+    resumed: bool  # Then a landing may already have been done in part.
+    _stored_trees: set[str] = field(default_factory=set)  # Those of the previous landing.
+
+    def run(self, intent: Landing) -> LandedBody:
+        """Land a candidate. Everything that can fail comes before the branch moves."""
+        candidate = self.candidates[intent["candidate"]]
+        task, content, parent = candidate.task, self.records.content, intent["parent"]
+        assert task
+        status = self.records.status.tasks[task.id]
+        attempt = status.attempt
+        model = attempt.endpoint["model"] if attempt.endpoint and attempt.agent_usage.calls else None
+
+        diff = content.put(candidate.store.diff(candidate.onto, intent["tree"], MAX_TEXT))
+        trailers = {
+            "Task": task.id,
+            "Agent": candidate.author,
+            "Model": model,
+            "Approved": _signers(intent, "approve"),
+            "Override": _signers(intent, "override"),
+            "Confirmed": printable(intent.get("confirmed_by", "")),
+        }
+        subject = task.title or f"Task {task.id}"
+        body = build_commit(self.records, self.sinks, intent, [parent] if parent else [], subject, trailers)
+        commit = candidate.store.write_commit(body)
+        # The verifier keeps the trees of the previous landing, so those need not be stored again.
+        for name, tree in candidate.trees.items():
+            if name not in self._stored_trees:
+                content.put_object("tree", name, tree)
+        content.put_object("commit", commit, body)
+
+        if parent:
+            self._move_branch(intent, commit)
+        else:
+            self.repositories.artifacts.repository.put(task.id, candidate.store, candidate.files)
+        self._stored_trees = set(candidate.trees)
+        self.candidates.mark_landed(candidate)
+        return {
+            "type": "landed",
+            "task": task.id,
+            "attempt": intent["attempt"],
+            "commit": commit,
+            "parent": parent,
+            "tree": intent["tree"],
+            "gates": intent["gates"],
+            "approvals": intent["approvals"],
+            "agent": candidate.author,
+            "model": model,
+            "prompt": status.plan["prompt"],
+            "skills": status.plan["skills"],
+            **attempt.agent_usage.fields(),
+            "diff": diff,
+            "files": candidate.files,
+            **_caveats(intent),
+            **from_earlier_runs(attempt.agent_usage, attempt.started),
+        }
+
+    def _move_branch(self, intent: Landing, commit: str) -> None:
+        checkout = self.repositories.checkout
+        branch = self.records.status.branch
+        expected = None if intent["parent"] == self.records.started["base"] else intent["parent"]
+        if self.resumed:
+            tip = checkout.tip_of(branch)
+            if checkout.is_commit_of(tip, intent):
+                expected = tip  # The branch had already moved, and the record of that was lost.
+        checkout.move_branch(branch, commit, expected)

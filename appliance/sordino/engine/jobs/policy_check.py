@@ -1,111 +1,103 @@
-"""Puts a change to the policy, and the policy's answer on the record."""
+"""Asks the policy about a change, and records its decision."""
 
-from sordino._verify import globs
+from collections.abc import Sequence
+from typing import TypedDict
+
 from sordino._verify.content.git_objects import SUBMODULE
 from sordino._verify.policy.decisions import change_digest
-from sordino._verify.records import Record
+from sordino._verify.records import ChangedPath, FileChange, KnownCause, Policy, PolicyDecidedBody, Rejection
 from sordino._verify.text import decode_path, encode_path, some
-from sordino.config.plan import Task
-from sordino.engine.context import Built, Run
-from sordino.engine.gates.blob_scan import added_secrets
-from sordino.engine.unerasable import names_a_credential
+from sordino.engine.context.records import RunRecords
+from sordino.engine.gates.interface import Change, GateTools, Phase, gates_for
+from sordino.evidence.policy_rules import explain_rule
 from sordino.repo import links
 from sordino.repo.store import Store
 
-MAX_SCANNED = 64 << 20
-_OTHER_RULES = {
-    "default": "no rule objects",
-    "own_config": "Sordino's own config and policy need an approval",
-    "task": "the plan asks for an approval here",
-    "changed_tests": "a person has to look at the changes to the tests",
-    "rejected": "the same change was rejected before. It takes the approval of whoever rejected it, or an override",
-}
-
 
 class Refused(Exception):
-    def __init__(self, cause: str, details: list[str]) -> None:
-        self.cause, self.detail = cause, some(details)
+    """A candidate may not land."""
+
+    def __init__(self, cause: KnownCause, details: Sequence[str]) -> None:
+        self.cause = cause
+        self.detail = some(list(details))
 
 
-def measure(store: Store, policy: Record, onto: str, tree: str, files: list[Record]) -> Record:
-    """What the policy needs to know beyond the list of files."""
-    others: list[bytes] | None = []
-    if policy.keys() & {"deny_paths", "approvals"}:
-        others = links.aliases(store.links(tree), (decode_path(file["path"]) for file in files))
-    if others is None:
+class Measurements(TypedDict):
+    """What a policy needs to know about a change, besides its files."""
+
+    aliases: list[str]  # Other paths that lead to the changed files, through symbolic links.
+    lines: int | None  # How many lines it adds or removes.
+
+
+def measure(store: Store, policy: Policy, onto: str, tree: str, files: Sequence[ChangedPath]) -> Measurements:
+    """Measure a change, as far as the policy has rules that need it. Raises Refused."""
+    aliases: list[bytes] | None = []
+    if "deny_paths" in policy or "approvals" in policy:
+        aliases = links.aliases(store.links(tree), (decode_path(file["path"]) for file in files))
+    if aliases is None:
         raise Refused("too_large", [f"symbolic links give it more than {links.MAX_ALIASES} other names"])
-    counted = "lines" in policy.get("max_change", {})
-    return {"aliases": list(map(encode_path, others)), "lines": store.changed_lines(onto, tree) if counted else None}
+    lines = store.changed_lines(onto, tree) if "lines" in policy.get("max_change", {}) else None
+    return {"aliases": list(map(encode_path, aliases)), "lines": lines}
 
 
-def _secrets(run: Run, store: Store, files: list[Record]) -> list[str]:
-    """Each place, never the value."""
-    assert run.scanner
-    found, allowed = [], run.conduct.policy["secrets"].get("allow_paths", ())
-    for file in files:
-        if file["sha256"] and not globs.covers(allowed, path := file["path"]):
-            if store.size(new := file["new"]["id"]) > MAX_SCANNED:
-                found.append(f"{path} is larger than the {MAX_SCANNED >> 20} MiB that can be scanned")
-                continue
-            old = file["old"]["id"] if file["old"] and file["old"]["mode"] != SUBMODULE else None
-            found += [f"{path}:{line} ({kind})" for line, kind in added_secrets(run.scanner, store, path, old, new)]
-    return found
-
-
-def add_digests(store: Store, files: list[Record]) -> None:
+def add_digests(store: Store, files: list[FileChange]) -> None:
+    """Set the SHA-256 of each file's new contents."""
     for file in files:
         new = file["new"]
         file["sha256"] = store.sha256(new["id"]) if new and new["mode"] != SUBMODULE else None
 
 
-def _rejections(run: Run, task: Task | None, files: list[Record], waits: bool) -> list[Record]:
-    """The log was read for them when the run last started or resumed. It is read again before a person is asked."""
-    if task is None or not run.conduct.version.keeps_rejections:
+def _earlier_rejections(records: RunRecords, change: Change, may_wait: bool) -> list[Rejection]:
+    """Return the rejections in other runs that concern this change.
+
+    They were read when the run last started or resumed. They are read again before a person may be asked.
+    """
+    if change.task is None or not records.monitor.version.keeps_rejections:
         return []
-    if waits:
-        run.rejections.refresh()
-    return run.rejections.bearing_on(task.id, files)
+    if may_wait:
+        records.rejections.refresh()
+    return records.rejections.bearing_on(change.task.id, change.files)
 
 
-def judge(run: Run, built: Built, candidate: int, tree: str, files: list[Record]) -> bool:
-    """Whether the change has to wait for approval. Raises if it may never land."""
-    task, onto = built.task, built.onto
-    conduct, policy, store = run.conduct, run.conduct.policy, run.store_of(task)
-    if task and conduct.started["rules"] > 1 and names_a_credential(run.project, files):
-        raise Refused("secret", ["the name of a new file"])
-    add_digests(store, files)
-    facts = measure(store, policy, onto, tree, files)
-    facts["lines"] = facts["lines"] and facts["lines"] * bool(task)  # A delivery adds no line that a task did not.
-    verdict, rules = conduct.decide(candidate, files, **facts)
-    if rejections := _rejections(run, task, files, verdict == "approval" or bool(built.judges)):
-        verdict, rules = conduct.decide(candidate, files, **facts, rejections=rejections)
-    secrets = _secrets(run, store, files) if policy.get("secrets", {}).get("changes") else None
-    record = {"type": "policy.decided", "candidate": candidate, "policy_digest": conduct.started["policy_digest"]}
-    record |= {"decision": verdict, "rules": rules, **facts, "secrets": secrets if secrets is None else len(secrets)}
-    if verdict != "allow" or built.judges or rejections:  # Otherwise its files are listed once, when it lands.
-        record |= {"change": change_digest(files), "files": files}
+def check_policy(tools: GateTools, change: Change, has_rechecks: bool) -> bool:
+    """Record the policy's decision, and return whether the change must wait for approval. Raises Refused."""
+    records = tools.records
+    monitor = records.monitor
+    add_digests(change.store, change.files)
+    measured = measure(change.store, records.policy, change.onto, change.tree, change.files)
+    aliases, lines = measured["aliases"], measured["lines"]
+    if change.task is None and lines:
+        lines = 0  # A delivery adds no line that a task did not add.
+
+    decision, rules = monitor.decide(change.candidate, change.files, aliases, lines)
+    rejections = _earlier_rejections(records, change, may_wait=decision == "approval" or has_rechecks)
     if rejections:
-        record["rejections"] = rejections
-    if candidate not in conduct.decided:  # It is there where a crash came just after it.
-        run.recorder.submit(record)
-    if secrets:
-        raise Refused("secret", secrets)
-    if verdict == "deny":
-        raise Refused("denied", [explain(policy, rule) for rule in rules])
-    return conduct.grounds(candidate) is None
+        decision, rules = monitor.decide(change.candidate, change.files, aliases, lines, rejections)
+    scans = [(gate, gate.check(change)) for gate in gates_for(tools, change.task, Phase.WITH_POLICY)]
 
+    decided: PolicyDecidedBody = {
+        "type": "policy.decided",
+        "candidate": change.candidate,
+        "policy_digest": records.started["policy_digest"],
+        "decision": decision,
+        "rules": rules,
+        "aliases": aliases,
+        "lines": lines,
+        "secrets": sum(len(verdict.findings) for _, verdict in scans) if scans else None,
+        "change": None,
+        "files": None,
+    }
+    if decision != "allow" or has_rechecks or rejections:  # Otherwise the files are listed only once, in `landed`.
+        decided["change"] = change_digest(change.files)
+        decided["files"] = change.files
+    if rejections:
+        decided["rejections"] = rejections
+    if change.candidate not in monitor.decided:  # It is already recorded if the run crashed just after this step.
+        records.recorder.submit(decided)
 
-def explain(policy: Record, rule: str) -> str:
-    section, _, which = rule.partition(".")
-    if section == "deny_paths":
-        return f"{rule} denies {policy[section][int(which) - 1]}"
-    if section == "max_change":
-        return f"{rule} allows {policy[section][which]:,} {which}"
-    if section == "approvals":
-        need = policy[section][int(which) - 1]
-        return f"{rule} asks {need['count']} of the role {need['role']} to approve {', '.join(need['paths'])}"
-    if section == "anomalies":
-        need = policy[section]["approval"]
-        whom = f"of the role {need['role']}" if need["role"] else "who may"
-        return f"{rule} asks {need['count']} {whom} to approve an attempt that stands out"
-    return f"{rule}: {_OTHER_RULES[rule]}"
+    for gate, verdict in scans:
+        if verdict.result != "passed":
+            raise Refused(gate.cause, verdict.findings)
+    if decision == "deny":
+        raise Refused("denied", [explain_rule(records.policy, rule) for rule in rules])
+    return monitor.grounds(change.candidate) is None

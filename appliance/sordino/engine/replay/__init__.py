@@ -1,1 +1,1 @@
-"""Does a recorded run again, or compares two. Nothing here writes to the log or moves a branch."""
+"""Replays a recorded run, or compares two runs. Nothing here writes to the log or moves a branch."""

@@ -1,85 +1,131 @@
-"""Where two runs part. They are compared task by task, since the order of independent tasks means nothing."""
+"""Finds where two runs differ. They are compared task by task, since the order of independent tasks means nothing."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import zip_longest
-from typing import Any
+from typing import NamedTuple, NotRequired, TypedDict
 
+from sordino._verify.model import EVERY_TASK, AttemptStatus, RunStatus
 from sordino._verify.policy.cards import card_digest
-from sordino._verify.records import Record
-from sordino.engine.scheduler.journal import graph_digest
-from sordino.evidence.status import Read, RunStatus
+from sordino._verify.records import RunRecord
+from sordino.evidence.calls import calls_of, first_difference
+from sordino.evidence.causes import ReadText
+from sordino.evidence.task_graph import graph_digest
 from sordino.log.credentials.records import masked_value
 
-from .calls import Call, calls_of, parting
+_SETUP_FIELDS = ("base", "tree", "gates", "reviews", "policy_digest", "version")
+_PLAN_FIELDS = (
+    "kind",
+    "role",
+    "agent",
+    "escalation",
+    "needs",
+    "owns",
+    "when",
+    "attempts",
+    "exists",
+    "checks",
+    "skills",
+)
 
-_SETUP = ("base", "tree", "gates", "reviews", "policy_digest", "version")
-_PLAN = ("kind", "role", "agent", "escalation", "needs", "owns", "when", "attempts", "exists", "checks", "skills")
+
+class Fact(NamedTuple):
+    """One thing that is compared about a task, and the step that recorded it."""
+
+    what: str
+    step: int | None
+    value: object
+
+
+class Shown(TypedDict):
+    """One run's side of a difference."""
+
+    what: str
+    step: NotRequired[int | None]
+    value: object
+
+
+class Difference(TypedDict):
+    """A difference between two runs: in one task, or with no task, in their set-up."""
+
+    task: str | None
+    a: Shown
+    b: Shown
 
 
 class Side:
-    def __init__(self, records: list[Record], read: Read, mask: Callable[[str], str]) -> None:
-        """Texts are compared as `read` gives them, and shown as `mask` leaves them."""
-        self.status, self.read, self.mask = RunStatus(), read, mask
-        self.attempts: dict[str, list[list[Record]]] = {}
-        for record in records:
-            self.status.feed(record)
-            if record["type"] == "attempt.started":
-                self.attempts.setdefault(record["task"], []).append([])
-            if record.get("task") in self.attempts:
-                self.attempts[record["task"]][-1].append(record)
+    """One of the two runs. Its texts are compared as `read` returns them, and shown as `mask` leaves them."""
+
+    def __init__(self, records: Iterable[RunRecord], read: ReadText, mask: Callable[[str], str]) -> None:
+        self.status = RunStatus.of(records, EVERY_TASK)
+        self.read = read
+        self.mask = mask
         self.graph = graph_digest([task.plan for task in self.status.tasks.values()])
 
-    def setup(self) -> Record:
+    def setup(self) -> dict[str, object]:
+        """Return what is compared about the run as a whole."""
         started = self.status.started
-        cards = {f"card of {name}": card_digest(agent["card"]) for name, agent in started["agents"].items()}
-        return {name: started[name] for name in _SETUP} | {"task graph": self.graph} | cards
+        found = {name: started.get(name) for name in _SETUP_FIELDS}
+        found["task graph"] = self.graph
+        for name, agent in started["agents"].items():
+            found[f"card of {name}"] = card_digest(agent["card"])
+        return found
 
-    def story(self, name: str) -> Iterator[tuple[str, int | None, Any]]:
-        """What became of a task, in order, each with its step."""
-        if (task := self.status.tasks.get(name)) is None:
+    def facts(self, name: str) -> Iterator[Fact]:
+        """Yield what is compared about a task, in the order in which it happened."""
+        task = self.status.tasks.get(name)
+        if task is None:
             return
-        yield from ((key, task.plan["step"], task.plan[key]) for key in _PLAN)
-        yield "prompt", task.plan["step"], self.read(task.plan["prompt"]).decode(errors="replace")
-        for number, records in enumerate(self.attempts.get(name, ()), 1):
-            for call in calls_of(records, self.read):
-                what = f"attempt {number}, call {call.asked['call']}"
-                yield f"{what}, request", call.asked["step"], call.request.normal
-                yield f"{what}, status and tokens of the reply", call.answered["step"], _answer(call)
-            if failed := next((record for record in records if record["type"] == "attempt.failed"), None):
-                yield f"attempt {number} failed", failed["step"], [failed["cause"], failed["gate"]]
-        for file in task.landed["files"] if task.landed else ():
-            yield (
-                f"file {file['path']}",
-                (task.landed or {})["step"],
-                [file["sha256"], file["new"] and file["new"]["mode"]],
-            )
-        yield "outcome", None, task.state
+        for key in _PLAN_FIELDS:
+            yield Fact(key, task.plan["step"], task.plan.get(key))
+        yield Fact("prompt", task.plan["step"], self.read(task.plan["prompt"]).decode(errors="replace"))
+        for attempt in task.attempts:
+            yield from self._attempt_facts(attempt)
+        if task.landed:
+            for file in task.landed["files"]:
+                mode = file["new"]["mode"] if file["new"] else None
+                yield Fact(f"file {file['path']}", task.landed["step"], [file["sha256"], mode])
+        yield Fact("outcome", None, task.state)
+
+    def _attempt_facts(self, attempt: AttemptStatus) -> Iterator[Fact]:
+        for call in calls_of(attempt.records, self.read):
+            what = f"attempt {attempt.number}, call {call.asked['call']}"
+            reply = call.answered
+            yield Fact(f"{what}, request", call.asked["step"], call.request.normal)
+            summary = [reply["status"], reply["outcome"], reply["tokens_out"]]
+            yield Fact(f"{what}, status and tokens of the reply", reply["step"], summary)
+        ended = attempt.ended
+        if ended and ended["type"] == "attempt.failed":
+            yield Fact(f"attempt {attempt.number} failed", ended["step"], [ended["cause"], ended["gate"]])
 
 
-def _answer(call: Call) -> list[object]:
-    return [call.answered[name] for name in ("status", "outcome", "tokens_out")]
-
-
-def differences(first: Side, second: Side) -> Iterator[Record]:
-    """Each difference of set-up, and then the first for each task."""
-    ours, theirs = first.setup(), second.setup()
-    for name in ours | theirs:
-        if ours.get(name) != theirs.get(name):
+def differences(first: Side, second: Side) -> Iterator[Difference]:
+    """Yield each difference of set-up, and then the first difference in each task."""
+    setup_a, setup_b = first.setup(), second.setup()
+    for name in setup_a | setup_b:
+        if setup_a.get(name) != setup_b.get(name):
             yield {
                 "task": None,
-                "a": {"what": name, "value": masked_value(ours.get(name))},
-                "b": {"what": name, "value": masked_value(theirs.get(name))},
+                "a": {"what": name, "value": masked_value(setup_a.get(name))},
+                "b": {"what": name, "value": masked_value(setup_b.get(name))},
             }
     for name in first.status.tasks | second.status.tasks:
-        for a, b in zip_longest(first.story(name), second.story(name), fillvalue=("no such task", None, None)):
-            if (a[0], a[2]) != (b[0], b[2]):
-                if type(a[2]) is type(b[2]) is str:
-                    values = parting(*(first.mask(second.mask(text)) for text in (a[2], b[2])))
-                else:
-                    values = (masked_value(a[2]), masked_value(b[2]))
-                sides = (
-                    {"what": side[0], "step": side[1], "value": value}
-                    for side, value in zip((a, b), values, strict=True)
-                )
-                yield {"task": name, **dict(zip("ab", sides, strict=True))}
-                break
+        if difference := _first_in_task(first, second, name):
+            yield difference
+
+
+def _first_in_task(first: Side, second: Side, task: str) -> Difference | None:
+    missing = Fact("no such task", None, None)
+    for a, b in zip_longest(first.facts(task), second.facts(task), fillvalue=missing):
+        if (a.what, a.value) == (b.what, b.value):
+            continue
+        values: tuple[object, object]
+        if isinstance(a.value, str) and isinstance(b.value, str):
+            values = first_difference(first.mask(second.mask(a.value)), first.mask(second.mask(b.value)))
+        else:
+            values = masked_value(a.value), masked_value(b.value)
+        return {
+            "task": task,
+            "a": {"what": a.what, "step": a.step, "value": values[0]},
+            "b": {"what": b.what, "step": b.step, "value": values[1]},
+        }
+    return None

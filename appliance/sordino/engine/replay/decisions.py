@@ -1,114 +1,141 @@
-"""Feeds a run's recorded events to the scheduler, and compares each decision with the recorded one."""
+"""Feeds a run's recorded events to the scheduler, and compares each of its decisions with the recorded one."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TypedDict, cast
 
-from sordino._verify.core.lines import LINK_BYTES, MAX_LINE, parse_record
-from sordino._verify.core.tree import leaf_hash
 from sordino._verify.errors import Failure
 from sordino._verify.io.sources import Source
 from sordino._verify.policy.decisions import digest
-from sordino._verify.records import Record, check_shape
-from sordino._verify.rules.versions import VERSIONS
-from sordino.engine.scheduler.bandit import bandit
-from sordino.engine.scheduler.journal import Divergence, Journal, graph_digest
+from sordino._verify.records import RunHeader, RunRecord, TaskPlanned
+from sordino._verify.rules.versions import is_known_version
+from sordino.engine.scheduler.bandit import RouterInput, bandit
+from sordino.engine.scheduler.journal import Divergence, Journal
 from sordino.errors import SordinoError
-from sordino.log.index import STARTS, labels, run_and_step
+from sordino.evidence.task_graph import graph_digest
+from sordino.log.scan import LinkedRecord, linked_records, runs_in
 
-_OWN = ("seq", "time", "run", "step", "prev", "mac")
-_LINK = slice(-75 - 2 * LINK_BYTES, -75)  # Where a line names the one before it.
+Fields = Mapping[str, object]
+
+
+class Mismatch(TypedDict):
+    """The first record at which the replay differs from the log."""
+
+    step: int
+    seq: int
+    reason: str
+    recorded: Fields
+    replayed: Fields | None
+    recorded_hash: str | None
+    replayed_hash: str
 
 
 @dataclass
 class Replayed:
+    """The result of replaying a run's decisions."""
+
     run: str
-    steps: int = 0
+    steps: int = 0  # How many records were as expected.
     decisions: int = 0
     graph: str = ""
-    mismatch: Record | None = None
-    planned: list[Record] = field(default_factory=list, repr=False)
-
-
-def _lines(source: Source) -> Iterator[bytes]:
-    """The file itself, and not the appliance's view of it, which refuses a log that was edited."""
-    with source.open("log.jsonl", "chain") as log:
-        while (line := log.readline(MAX_LINE + 1)).endswith(b"\n"):
-            yield line[:-1]
+    mismatch: Mismatch | None = None
 
 
 def find(source: Source, wanted: str | None) -> str:
-    runs = [run_and_step(line)[0] for line in _lines(source) if b'"step":0,' in line[:200] and STARTS in labels(line)]
-    if wanted in runs or (runs and wanted in (None, "latest")):
-        return wanted if wanted in runs else runs[-1]
-    raise SordinoError(
-        f"there is no run `{wanted}`. The latest is {runs[-1]}." if runs else "there is no run to replay."
+    """Return the wanted run of a pack or a state folder, by default its latest."""
+    runs = runs_in(source)
+    if not runs:
+        raise SordinoError("there is no run to replay.")
+    if wanted in runs:
+        return wanted
+    if wanted in (None, "latest"):
+        return runs[-1]
+    raise SordinoError(f"there is no run `{wanted}`. The latest is {runs[-1]}.")
+
+
+def replay(source: Source, run: str, kept: list[RunRecord] | None = None) -> Replayed:
+    """Replay a run up to its first mismatch. The records before that are added to `kept`."""
+    result = Replayed(run)
+    journal = Journal()
+    planned = []
+    try:
+        for linked in linked_records(source, run):
+            record = linked.record
+            if record["type"] == "run.started" and not is_known_version(record):
+                raise SordinoError(f"run {run} has rules of version {record['rules']}. Use a newer Sordino.")
+            result.mismatch = (
+                _check_decision(journal, record) or _check_routing(record) or _check_link(linked, result.steps)
+            )
+            if result.mismatch:
+                break
+            result.steps += 1
+            if record["type"] == "task.planned":
+                planned.append(record)
+            if kept is not None:
+                kept.append(record)
+    except Failure as failure:
+        raise SordinoError(f"the log cannot be read: {failure}. Run sordino-verify on it.") from None
+    result.decisions = journal.decisions
+    result.graph = graph_digest(planned)
+    return result
+
+
+def _check_decision(journal: Journal, record: RunRecord) -> Mismatch | None:
+    try:
+        journal.feed(record)
+    except Divergence as divergence:
+        return _mismatch(record, divergence.decided, "the scheduler decides otherwise")
+    except (LookupError, AssertionError):  # The lifecycle tables have no such move.
+        return _mismatch(record, None, "the scheduler cannot take this event")
+    return None
+
+
+def _check_routing(record: RunRecord) -> Mismatch | None:
+    """Ask the built-in router again. A plugin's router is not asked, since a replay loads no plugin."""
+    if record["type"] != "task.planned" or record.get("routing", {}).get("router") != "bandit":
+        return None
+    first, *rest = _bandit_order(record)
+    if (first, rest) == (record["agent"], record["escalation"]):
+        return None
+    return _mismatch(
+        record, {"type": record["type"], "agent": first, "escalation": rest}, "the router decides otherwise"
     )
 
 
-def _records(source: Source, run: str) -> Iterator[tuple[Record, str, str | None]]:
-    """Each with its hash, and the hash that the next line has for it, where that is shown."""
-    held, name = None, b'"run":"%s"' % run.encode()
-    for line in _lines(source):
-        if held:
-            yield *held, line[_LINK].decode(errors="replace") if line[: _LINK.start].endswith(b'"prev":"') else None
-        held = None
-        if name in line[:300] and run_and_step(line)[0] == run:
-            check_shape(record := parse_record(line), record["seq"])
-            held = record, leaf_hash(line)[:LINK_BYTES].hex()
-    if held:
-        yield *held, None
+def _bandit_order(planned: TaskPlanned) -> list[str]:
+    try:
+        return bandit(cast(RouterInput, planned["routing"]))
+    except (LookupError, TypeError, ValueError):  # The log does not check the shape of `routing`.
+        return [""]
 
 
-def _mismatch(recorded: Record, decided: Record | None, why: str) -> Record:
-    same_kind = decided and decided["type"] == recorded["type"]
-    names = decided if decided and same_kind else [name for name in recorded if name not in _OWN]
-    shown = {name: recorded.get(name) for name in names}
-    sides = {"recorded": shown, "replayed": decided, "recorded_hash": digest(shown), "replayed_hash": digest(decided)}
-    return {"step": recorded["step"], "seq": recorded["seq"], "reason": why, **sides}
-
-
-def _routed_otherwise(record: Record) -> Record | None:
-    """A plugin's router is not asked again, since a replay loads none."""
-    if (record.get("routing") or {}).get("router") != "bandit":
+def _check_link(linked: LinkedRecord, expected_step: int) -> Mismatch | None:
+    """Check that no record is missing before this one, and that this one was not edited."""
+    if linked.record["step"] != expected_step:
+        reason = "a step is missing before it"
+    elif linked.next_link not in (linked.own_link, None):
+        reason = "the next record has another hash for it"
+    else:
         return None
-    try:
-        first, *rest = bandit(record["routing"])
-    except (LookupError, TypeError, ValueError):
-        first, rest = "", []
-    decided = {"type": record["type"], "agent": first, "escalation": rest}
-    return None if decided.items() <= record.items() else decided
+    mismatch = _mismatch(linked.record, None, reason)
+    mismatch["recorded_hash"] = linked.next_link
+    mismatch["replayed_hash"] = linked.own_link
+    return mismatch
 
 
-def replay(source: Source, run: str, kept: list[Record] | None = None) -> Replayed:
-    try:
-        return _replay(_records(source, run), Replayed(run), kept)
-    except Failure as failure:
-        raise SordinoError(f"the log cannot be read: {failure}. Run sordino-verify on it.") from None
-
-
-def _replay(records: Iterable[tuple[Record, str, str | None]], found: Replayed, kept: list[Record] | None) -> Replayed:
-    journal = Journal()
-    for record, own, named in records:
-        if record["type"] == "run.started" and record["rules"] not in VERSIONS:
-            raise SordinoError(f"run {found.run} has rules of version {record['rules']}. Use a newer Sordino.")
-        try:
-            journal.feed(record)
-        except Divergence as divergence:
-            found.mismatch = _mismatch(record, divergence.decided, "the scheduler decides otherwise")
-        except (LookupError, AssertionError):  # The lifecycles have no such move.
-            found.mismatch = _mismatch(record, None, "the scheduler cannot take this event")
-        if not found.mismatch and (order := _routed_otherwise(record)):
-            found.mismatch = _mismatch(record, order, "the router decides otherwise")
-        if not found.mismatch and (named not in (own, None) or record["step"] != found.steps):
-            why = (
-                "a step is missing before it" if record["step"] != found.steps else "the next record has another for it"
-            )
-            found.mismatch = _mismatch(record, None, why) | {"recorded_hash": named, "replayed_hash": own}
-        if found.mismatch:
-            break
-        found.steps += 1
-        found.planned += [record] if record["type"] == "task.planned" else []
-        if kept is not None:
-            kept.append(record)
-    found.decisions, found.graph = journal.decisions, graph_digest(found.planned)
-    return found
+def _mismatch(record: RunRecord, decided: Fields | None, reason: str) -> Mismatch:
+    """Describe a record that differs from `decided`. If both have one type, only the decided fields are shown."""
+    if decided and decided["type"] == record["type"]:
+        names = list(decided)
+    else:
+        names = [name for name in record if name not in RunHeader.__annotations__]
+    recorded = {name: record.get(name) for name in names}
+    return {
+        "step": record["step"],
+        "seq": record["seq"],
+        "reason": reason,
+        "recorded": recorded,
+        "replayed": decided,
+        "recorded_hash": digest(recorded),
+        "replayed_hash": digest(decided),
+    }

@@ -3,132 +3,175 @@
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import Literal, NotRequired, TypedDict
 
 from sordino._verify.content.git_objects import TooManyChanges, changes
+from sordino._verify.model import EVERY_TASK, AttemptStatus, RunStatus
 from sordino._verify.policy.cards import card_digest
-from sordino._verify.records import Record
+from sordino._verify.records import AgentFinished, Landed, RunRecord
 from sordino._verify.rules.lifecycle import EMPTY_TREE
 from sordino._verify.rules.reviews import model_of
 from sordino.agents import translation
-from sordino.engine import recorded, sibling_repositories
-from sordino.engine.assembly import Ask
+from sordino.config.plan import Task
+from sordino.engine import recorded
+from sordino.engine.context.plan import Translation
+from sordino.engine.context.sandboxes import Sandboxes
+from sordino.engine.gates.interface import is_command
 from sordino.engine.gates.run import gate_result
-from sordino.engine.jobs.workspace import agent_job, bench, gating
-from sordino.engine.protocols import Wire
-from sordino.engine.stage import Stage
-from sordino.engine.staging import set_stage, view_for
+from sordino.engine.project import Project
+from sordino.engine.project.sandboxes import mount_plan, mount_siblings, open_sandboxes, run_plan
+from sordino.engine.requests import Ask
 from sordino.errors import SordinoError
-from sordino.evidence.status import TAIL_BYTES
+from sordino.evidence.calls import calls_of
+from sordino.evidence.causes import TAIL_BYTES, ReadText
 from sordino.gateway.token import Token
 from sordino.log.content import text_reader
 from sordino.log.screen import screen_of
 from sordino.log.writer import Log
 from sordino.repo.git import GitError
 from sordino.repo.run_directory import new_run_name, scratch_folder
+from sordino.sandbox.launcher import Outcome
 from sordino.sandbox.probe import require_isolation
 
-from .calls import calls_of
-from .playback import Playback
+from .playback import Playback, RequestDifference
 
-_BY_ITSELF = (None, "agent_exit", "no_change", "model_failed")  # Other attempts were cut short, at no set point.
+# With these causes the agent ended by itself. Any other attempt was interrupted, at a point that cannot be repeated.
+_ENDED_BY_ITSELF = (None, "agent_exit", "no_change", "model_failed")
 
 
-def _stage(stack: ExitStack, log: Log, records: list[Record], with_agents: bool, ask: Ask) -> Stage:
-    started, text = records[0], recorded.texts(log.home, records)
-    project, plans = recorded.project_of(records, text), [r for r in records if r["type"] == "task.planned"]
+class Finding(TypedDict):
+    """The result of running one attempt, or one gate, again."""
+
+    task: str
+    step: int
+    attempt: NotRequired[int]
+    agent: NotRequired[str]
+    gate: NotRequired[str]
+    result: Literal["same", "differs", "skipped"]
+    reason: NotRequired[str]  # Why it was skipped.
+    recorded: NotRequired[str | None]  # A tree, or a gate's result.
+    replayed: NotRequired[str | None]
+    request: NotRequired[RequestDifference | None]  # The first that differs.
+    same_agent: NotRequired[bool]
+    file: NotRequired[str]  # The first that differs.
+    output: NotRequired[str]
+
+
+def rerun(log: Log, records: list[RunRecord], agents: bool, gates: bool, ask: Ask) -> Iterator[Finding]:
+    """Yield a finding for each attempt, or for each gate of each landing, or both, in the log's order."""
+    whole = RunStatus.of(records, EVERY_TASK)
+    with ExitStack() as stack:
+        project, sandboxes = _open_sandboxes(stack, log, whole, agents, ask)
+        read = stack.enter_context(text_reader(log.home, whole.name))
+        replay = _Replay(log, project, sandboxes, read, screen_of(log.home, whole.name).mask)
+        for record in records:
+            sandboxes.status.feed(record)  # Each sandbox sees the run as it was at that step.
+            if record["type"] == "agent.finished" and agents:
+                yield replay.attempt(whole.tasks[record["task"]].attempts[record["attempt"] - 1], record)
+            elif record["type"] == "landed":
+                if not record["parent"]:
+                    sandboxes.repositories.artifacts.repository.require_intact(record)
+                if gates:
+                    yield from (replay.gate(record, name) for name in record["gates"])
+
+
+def _open_sandboxes(
+    stack: ExitStack, log: Log, run: RunStatus, with_agents: bool, ask: Ask
+) -> tuple[Project, Sandboxes]:
+    """Set up sandboxes like those of the recorded run. Its agents need to be installed only `with_agents`."""
+    texts = recorded.texts(log.home, run)
+    project = recorded.project_of(run, texts, log.home)
     project.require_trust(log, ask)
-    tasks = [recorded.task_of(plan, text) for plan in plans]
-    used = {record["agent"] for record in records if record["type"] == "attempt.started"}
-    wires = {name: Wire(agent.get("translation")) for name, agent in started["agents"].items()}
-    agents = [project.agent(name) for name in wires if with_agents and name in used]
-    view = view_for(project, agents, tasks, [plan["task"] for plan in plans if plan["from_model"]])
-    if any(wires[agent.name].translation for agent in agents):
+    tasks = [recorded.task_of(task.plan, texts) for task in run.tasks.values()]
+    translations = {name: Translation(agent.get("translation")) for name, agent in run.started["agents"].items()}
+    used = {attempt.started["agent"] for task in run.tasks.values() for attempt in task.attempts}
+    agents = [project.agent(name) for name in translations if with_agents and name in used]
+    mounts = mount_plan(project, agents, tasks, [task.name for task in run.tasks.values() if task.plan["from_model"]])
+    if any(translations[agent.name].library for agent in agents):
         if translation.library() is None:
             raise SordinoError(f"the run's agents were translated. {translation.REMEDY}")
-        view.mount(translation.library_folder())
-    scratch = stack.enter_context(scratch_folder(log, new_run_name()))
-    stage = set_stage(stack, project, view, scratch, started["run"], tasks, wires)
-    sibling_repositories.lay_out(stage, log, started["run"])
-    require_isolation(stage.launcher, scratch)
-    return stage
+        mounts.mount(translation.library_folder())
+    directory = stack.enter_context(scratch_folder(log, new_run_name()))
+    sandboxes = open_sandboxes(stack, project, run_plan(project, tasks, translations), mounts, directory, run.name)
+    mount_siblings(sandboxes, project, log, run.name)
+    require_isolation(sandboxes.launcher, directory)
+    return project, sandboxes
 
 
-def _first_file(stage: Stage, task: str, recorded_tree: str, tree: str) -> str:
-    store = stage.store_of(stage.tasks[task])
-    if not store.has(recorded_tree):
-        return "unknown, since git gc has removed the recorded files"
-    try:
-        return str(changes(recorded_tree, tree, store.read)[0]["path"])
-    except TooManyChanges:
-        return "too many to list"
+@dataclass(frozen=True)
+class _Replay:
+    log: Log
+    project: Project
+    sandboxes: Sandboxes
+    read: ReadText
+    mask: Callable[[str], str]
 
+    def attempt(self, attempt: AttemptStatus, finished: AgentFinished) -> Finding:
+        """Run an agent against the recorded replies, and compare the tree that it leaves."""
+        sandboxes, started = self.sandboxes, attempt.started
+        task = sandboxes.plan.tasks[started["task"]]
+        agent = sandboxes.plan.agents[started["agent"]]
+        finding: Finding = {
+            "task": task.id,
+            "attempt": attempt.number,
+            "step": finished["step"],
+            "agent": agent.name,
+            "result": "same",
+        }
+        if finished["cause"] not in _ENDED_BY_ITSELF or attempt.restarts:
+            return finding | {"result": "skipped", "reason": f"it was cut short: {finished['cause'] or 'growth'}"}
 
-def _attempt(stage: Stage, log: Log, records: list[Record], read: Callable[[str], bytes]) -> Record:
-    started, finished = records[0], records[-1]
-    task, agent = stage.tasks[started["task"]], stage.agents[started["agent"]]
-    found = {"task": task.id, "attempt": started["attempt"], "step": finished["step"], "agent": agent.name}
-    if finished["cause"] not in _BY_ITSELF or any(record["type"] == "agent.restarted" for record in records):
-        return found | {"result": "skipped", "reason": f"it was cut short: {finished['cause'] or 'growth'}"}
-    mask = screen_of(log.home, started["run"]).mask
-    playback = Playback(calls_of(records, read), model_of(stage.status.started, agent.name))
-    playback.mask = mask
-    with bench(stage, task, started["tree"] if task.kind == "code" else EMPTY_TREE, started["base"]) as place:
-        job = agent_job(stage, place, task, agent, read(started["brief"]).decode(), Token({}, task.timeout).text)
-        outcome = stage.launcher.run(replace(job, door=playback.knock, halt=playback.spent))
+        model = model_of(sandboxes.status.started, agent.name)
+        playback = Playback(calls_of(attempt.records, self.read), model, self.mask)
+        base = started["tree"] if task.kind == "code" else EMPTY_TREE
+        with sandboxes.for_agent(task, base, started["base"], threading.Event()) as workspace:
+            brief = self.read(started["brief"]).decode()
+            job = sandboxes.agent_job(workspace, task, agent, brief, Token({}, task.timeout).text)
+            outcome = sandboxes.launcher.run(replace(job, door=playback.accept, halt=playback.exhausted))
+            try:
+                tree = workspace.work.snapshot()
+            except GitError:
+                tree = None
+
+        finding |= {
+            "recorded": finished["tree"],
+            "replayed": tree,
+            "request": playback.first_difference(),
+            "same_agent": card_digest(self.project.card(agent, self.log.signer)) == started["card"],
+        }
+        if tree != finished["tree"]:
+            finding["result"] = "differs"
+            finding["file"] = self._first_different_file(task, finished["tree"], tree)
+            finding["output"] = self._tail(outcome)
+        return finding
+
+    def gate(self, landed: Landed, name: str) -> Finding:
+        """Run one of a landing's gates on the tree that landed."""
+        plan = self.sandboxes.plan
+        task = plan.tasks[landed["task"]]
+        finding: Finding = {"task": task.id, "step": landed["step"], "gate": name, "result": "same"}
+        if name in plan.reviews:
+            return finding | {"result": "skipped", "reason": "it is a model's opinion"}
+        if name in plan.gates and not is_command(plan.gates[name].run):
+            return finding | {"result": "skipped", "reason": "it runs no command"}
+        with self.sandboxes.for_gate(task, name, landed["tree"], threading.Event()) as (workspace, job):
+            outcome = workspace.launcher.run(job)
+        result = gate_result(outcome)
+        if result == "passed":
+            return finding
+        return finding | {"result": "differs", "recorded": "passed", "replayed": result, "output": self._tail(outcome)}
+
+    def _first_different_file(self, task: Task, recorded_tree: str | None, tree: str | None) -> str:
+        if tree is None:
+            return "its files could not be read"
+        store = self.sandboxes.repositories.store_of(task)
+        if recorded_tree is None or not store.has(recorded_tree):
+            return "unknown, since git gc has removed the recorded files"
         try:
-            tree = place.work.snapshot()
-        except GitError:
-            tree = None
-    unasked = (
-        {"call": c.asked["call"], "recorded": mask(c.request.normal)[-160:], "replayed": None} for c in playback.left
-    )
-    found |= {
-        "recorded": finished["tree"],
-        "replayed": tree,
-        "request": next(iter([*playback.differences, *unasked]), None),
-    }
-    found["same_agent"] = card_digest(stage.project.card(agent, log.signer)) == started["card"]
-    if tree == finished["tree"]:
-        return found | {"result": "same"}
-    file = _first_file(stage, task.id, finished["tree"], tree) if tree else "its files could not be read"
-    return found | {
-        "result": "differs",
-        "file": file,
-        "output": mask(bytes(outcome.output).decode(errors="replace"))[-TAIL_BYTES:],
-    }
+            return changes(recorded_tree, tree, store.read)[0]["path"]
+        except TooManyChanges:
+            return "too many to list"
 
-
-def _gates(stage: Stage, landed: Record, mask: Callable[[str], str]) -> Iterator[Record]:
-    task = stage.tasks[landed["task"]]
-    for name in landed["gates"]:
-        found = {"task": task.id, "step": landed["step"], "gate": name}
-        if name not in task.checks and name not in stage.gates:
-            yield found | {"result": "skipped", "reason": "it is a model's opinion"}
-            continue
-        with gating(stage, task, name, landed["tree"], threading.Event()) as (place, job):
-            outcome = place.launcher.run(job)
-        if (result := gate_result(outcome)) == "passed":
-            yield found | {"result": "same"}
-        else:
-            output = mask(bytes(outcome.output).decode(errors="replace"))[-TAIL_BYTES:]
-            yield found | {"result": "differs", "recorded": "passed", "replayed": result, "output": output}
-
-
-def rerun(log: Log, records: list[Record], agents: bool, gates: bool, ask: Ask) -> Iterator[Record]:
-    """A finding for each attempt, or for each gate of each landing, in the order of the record."""
-    with ExitStack() as stack:
-        stage = _stage(stack, log, records, agents, ask)
-        read = stack.enter_context(text_reader(log.home, records[0]["run"]))
-        attempts: dict[str, list[Record]] = {}
-        for record in records:
-            stage.status.feed(record)
-            kind, task = record["type"], record.get("task") or ""
-            if kind == "attempt.started" or task in attempts:
-                attempts.setdefault(task, []).append(record)
-            if kind == "agent.finished" and (own := attempts.pop(task)) and agents:
-                yield _attempt(stage, log, own, read)
-            elif kind == "landed" and not record["parent"]:
-                stage.shelf.repository.require_intact(record)
-            if kind == "landed" and gates:
-                yield from _gates(stage, record, screen_of(log.home, record["run"]).mask)
+    def _tail(self, outcome: Outcome) -> str:
+        return self.mask(bytes(outcome.output).decode(errors="replace"))[-TAIL_BYTES:]

@@ -1,4 +1,4 @@
-"""A door with nothing behind it: it answers an agent from the record, as the gateway once did."""
+"""Stands in for the gateway in a replay. It answers an agent with the recorded replies, and reaches nothing."""
 
 import json
 import socket
@@ -6,55 +6,86 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler
-from typing import Any
+from itertools import chain
+from typing import Any, TypedDict
 
-from sordino._verify.records import Record
+from sordino.evidence.calls import Call, RequestBody, first_difference
 from sordino.gateway.meter import as_passed_on
 from sordino.gateway.protocols import ROUTES
 from sordino.log.content import MAX_TEXT
 
-from .calls import Call, Request, parting
+MAX_DIFFERENCES = 100
+_QUOTED = 160  # Characters of a request that has no counterpart.
+
+
+class RequestDifference(TypedDict):
+    """Where a request differs from the recorded one. A side is None if it made no such request."""
+
+    call: int | None
+    recorded: str | None
+    replayed: str | None
 
 
 class Playback:
-    def __init__(self, calls: list[Call], model: str | None) -> None:
-        self.model, self.left = model, list(calls)
-        self.differences: list[Record] = []
-        self.spent = threading.Event()  # The agent has asked for more than was recorded, and may ask for ever.
-        self.mask: Callable[[str], str] = str  # Applied to a request before a part of it is quoted.
+    """Answers one attempt's requests. `mask` is applied to a request before a part of it is quoted."""
+
+    def __init__(self, calls: list[Call], model: str | None, mask: Callable[[str], str]) -> None:
+        self.model = model
+        self.exhausted = threading.Event()  # The agent keeps asking for more than was recorded, and must be stopped.
+        self._unused = list(calls)
+        self._mask = mask
+        self._differences: list[RequestDifference] = []
         self._lock = threading.Lock()
 
-    def knock(self, connection: socket.socket) -> None:
+    def accept(self, connection: socket.socket) -> None:
+        """Serve a connection from the sandbox, in a thread of its own."""
         threading.Thread(target=self._serve, args=(connection,), daemon=True).start()
 
     def _serve(self, connection: socket.socket) -> None:
-        with connection, suppress(ConnectionError):  # The agent hung up, or has ended.
+        with connection, suppress(ConnectionError):  # The agent closed the connection, or has ended.
             _Handler(connection, ("", 0), self)  # type: ignore[arg-type]
 
-    def take(self, request: Request) -> Call | None:
-        """The next call of the same conversation, or else the next on the same route."""
+    def take(self, request: RequestBody) -> Call | None:
+        """Return the recorded call that answers a request, and use it up."""
         with self._lock:
-            tests = ("normal", "conversation", "route")
-            fitting = (call for by in tests for call in self.left if getattr(call.request, by) == getattr(request, by))
-            if (call := next(fitting, None)) is None:
-                self.differences.append({"call": None, "recorded": None, "replayed": self.mask(request.normal)[-160:]})
-                if len(self.differences) > 100:
-                    self.spent.set()
+            call = self._best_match(request)
+            if call is None:
+                quoted = self._mask(request.normal)[-_QUOTED:]
+                self._differences.append({"call": None, "recorded": None, "replayed": quoted})
+                if len(self._differences) > MAX_DIFFERENCES:
+                    self.exhausted.set()
                 return None
-            self.left.remove(call)
+            self._unused.remove(call)
             if call.request.normal != request.normal:
-                recorded, replayed = parting(self.mask(call.request.normal), self.mask(request.normal))
-                self.differences.append({"call": call.asked["call"], "recorded": recorded, "replayed": replayed})
+                recorded, replayed = first_difference(self._mask(call.request.normal), self._mask(request.normal))
+                self._differences.append({"call": call.asked["call"], "recorded": recorded, "replayed": replayed})
             return call
+
+    def _best_match(self, request: RequestBody) -> Call | None:
+        """Return the first unused call with the same request, or else the same conversation, or else route."""
+        same_request = (call for call in self._unused if call.request.normal == request.normal)
+        same_conversation = (call for call in self._unused if call.request.conversation == request.conversation)
+        same_route = (call for call in self._unused if call.request.route == request.route)
+        return next(chain(same_request, same_conversation, same_route), None)
+
+    def first_difference(self) -> RequestDifference | None:
+        """Return the first request that differed, or else the first recorded one that was never made."""
+        if self._differences:
+            return self._differences[0]
+        if not self._unused:
+            return None
+        call = self._unused[0]
+        return {"call": call.asked["call"], "recorded": self._mask(call.request.normal)[-_QUOTED:], "replayed": None}
 
 
 class _Handler(BaseHTTPRequestHandler):
-    server: Any
+    server: Any  # A Playback, which stands in for the server.
 
     def _send(self, status: int, body: bytes, kind: str = "application/json", whole: bool = True) -> None:
+        """Send a response. Unless it is `whole`, it promises one more byte, so that the agent sees it break off."""
         self.send_response(status)
         self.send_header("Content-Type", kind)
-        self.send_header("Content-Length", str(len(body) + (not whole)))
+        self.send_header("Content-Length", str(len(body) if whole else len(body) + 1))
         self.end_headers()
         self.wfile.write(body)
 
@@ -71,27 +102,31 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_GET(self) -> None:
         if self.path.partition("?")[0] == "/v1/models" and self.command == "GET":
-            self._send(
-                200, json.dumps({"object": "list", "data": [{"id": self.server.model, "object": "model"}]}).encode()
-            )
+            models = {"object": "list", "data": [{"id": self.server.model, "object": "model"}]}
+            self._send(200, json.dumps(models).encode())
         else:
             self._refuse(404 if self.path[:1] == "/" else 403, "a replay reaches nothing")
 
     do_CONNECT = do_HEAD = do_PUT = do_DELETE = do_GET
 
     def do_POST(self) -> None:
-        if (route := ROUTES.get(self.path.partition("?")[0])) is None:
-            return self.do_GET()
+        route = ROUTES.get(self.path.partition("?")[0])
+        if route is None:
+            self.do_GET()
+            return
         try:
-            call = self.server.take(Request(route.name, self._body()))
+            call = self.server.take(RequestBody(route.name, self._body()))
         except ValueError:
-            return self._refuse(400, "the request's body is broken")
+            self._refuse(400, "the request's body is broken")
+            return
         if call is None or call.answered["status"] is None:
-            return self._refuse(502 if call else 400, "the record has no reply to this")
+            self._refuse(502 if call else 400, "the record has no reply to this")
+            return
         status = call.answered["status"]
         # A reply with a bad `ending` is incomplete too, but all of its bytes arrived.
         whole = call.answered["outcome"] != "incomplete" or "ending" in call.answered
-        return self._send(status, *as_passed_on(route, status, call.reply, call.asked["usage_asked"]), whole)
+        body, content_type = as_passed_on(route, status, call.reply, call.asked["usage_asked"])
+        self._send(status, body, content_type, whole)
 
     def log_message(self, *_: object) -> None:
-        """What matters is reported with the differences."""
+        """Log nothing. Differences are reported by `Playback`."""

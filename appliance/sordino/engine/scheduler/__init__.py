@@ -1,48 +1,64 @@
-"""The scheduler: a function from a state and an event to the next state and what to do.
+"""The scheduler: a function from a state and an event to the next state and a list of commands.
 
-Events and commands are both log records, so the log holds exactly what the scheduler saw and said.
-It has no clock, I/O, randomness or model.
+It has no clock, I/O, randomness or model. A run, a resume, a replay and the simulation all use it.
 """
 
-from collections.abc import Callable
+from typing import assert_never, get_args
 
-from sordino._verify.records import Record
+from sordino._verify.records import type_name
 
 from . import delivery, tasks, train, waiting
+from .commands import Command, Event, JobResult
 from .state import State
 
-_HANDLERS: dict[str, Callable[[State, Record], None]] = {
-    "task.planned": tasks.on_planned,
-    "agent.finished": tasks.on_agent_finished,
-    "candidate.built": train.on_built,
-    "gate.finished": train.on_gate_finished,
-    "landed": train.on_landed,
-    "delivery.finished": delivery.on_finished,
-    "approval.signed": waiting.on_decision,
-    "confirmation.given": waiting.on_decision,
-    "run.stopping": waiting.on_stopping,
-    "run.resumed": waiting.on_resumed,
-}
-EVENTS = frozenset({"run.started", *_HANDLERS})
-# These answer no command.
-_UNASKED = ("task.planned", "approval.signed", "confirmation.given", "run.stopping", "run.resumed")
+EVENTS = frozenset(map(type_name, get_args(Event)))
+JOB_RESULTS = frozenset(map(type_name, get_args(JobResult)))
 
 
-def decide(state: State | None, event: Record) -> tuple[State, list[Record]]:
-    """The first event is `run.started`, with no state.
+def decide(state: State | None, event: Event) -> tuple[State, list[Command]]:
+    """Return the next state, and what to do. The first event is `run.started`, with no state.
 
-    The state passed in is used up: it is changed in place, since a copy would make each step cost as
-    much as the plan is long.
+    The state is changed in place. A copy would make the cost of each step grow with the size of the plan.
     """
-    if state is None:
+    if event["type"] == "run.started":
+        assert state is None
         state = State.of(event)
     else:
-        state.awaited -= event["type"] not in _UNASKED
-        _HANDLERS[event["type"]](state, event)
+        assert state is not None
+        if event["type"] in JOB_RESULTS:
+            state.open_jobs -= 1
+        _apply(state, event)
     if len(state.tasks) == state.planned and not state.paused:
-        waiting.settle(state)
+        waiting.act_on_decisions(state)
         train.advance(state)
         tasks.start_ready(state)
-        delivery.wrap_up(state)
-    commands, state.commands = state.commands, []
+        delivery.finish_if_idle(state)
+    commands = state.commands
+    state.commands = []
     return state, commands
+
+
+def _apply(state: State, event: Event) -> None:
+    match event["type"]:
+        case "task.planned":
+            tasks.on_planned(state, event)
+        case "agent.finished":
+            tasks.on_agent_finished(state, event)
+        case "candidate.built":
+            train.on_built(state, event)
+        case "gate.finished":
+            train.on_gate_finished(state, event)
+        case "landed":
+            train.on_landed(state, event)
+        case "delivery.finished":
+            delivery.on_finished(state, event)
+        case "approval.signed" | "confirmation.given":
+            waiting.on_decision(state, event)
+        case "run.stopping":
+            state.draining = True
+        case "run.resumed":
+            waiting.on_resumed(state, event)
+        case "run.started":
+            raise AssertionError("a run starts only once")
+        case _:
+            assert_never(event)

@@ -1,30 +1,62 @@
-"""Thompson sampling over agents, in integers alone, so that a recorded seed gives the same choice for ever."""
+"""Chooses among agents by Thompson sampling. It uses only integers, so a recorded seed always gives the same choice."""
 
 from fractions import Fraction
 from hashlib import shake_256
+from typing import Literal, TypedDict
 
-from sordino._verify.records import Record
+# How many past outcomes count at most: from this kind of task, and from other kinds.
+_MAX_SAME_KIND, _MAX_OTHER_KINDS = 60, 4
 
-_BORROWED, _MOST = 4, 60  # Outcomes that count: from other kinds of task, and from this kind.
+
+class Arm(TypedDict):
+    """How one agent has done: on this kind of task, and on others."""
+
+    agent: str
+    wins: int
+    losses: int
+    other_wins: int
+    other_losses: int
+    cost: int | None  # The mean for an attempt.
+
+
+class Arms(TypedDict):
+    """The agents to choose from, for one kind of task."""
+
+    context: str  # The kind of task.
+    unit: Literal["cost", "tokens"]
+    arms: list[Arm]
+
+
+class RouterInput(Arms):
+    """All that a router is given. It is recorded as the `routing` of `task.planned`."""
+
+    router: str
+    seed: str
 
 
 def _scaled(wins: int, losses: int, most: int) -> tuple[int, int]:
+    """Return wins and losses in about the same ratio, with a sum of at most `most`."""
     tried = wins + losses
-    kept = (2 * wins * most + tried) // (2 * tried) if tried > most else wins
-    return kept, min(tried, most) - kept
+    if tried <= most:
+        return wins, losses
+    scaled_wins = (2 * wins * most + tried) // (2 * tried)
+    return scaled_wins, most - scaled_wins
 
 
-def _draw(seed: str, arm: Record) -> int:
-    """The chance of success, in 2**32ths. The k-th smallest of n uniform draws follows Beta(k, n + 1 - k)."""
-    near, far = _scaled(arm["wins"], arm["losses"], _MOST), _scaled(arm["other_wins"], arm["other_losses"], _BORROWED)
-    noise = shake_256(f"{seed} {arm['agent']}".encode()).digest(4 * (sum(near) + sum(far) + 1))
-    return sorted(int.from_bytes(noise[at : at + 4]) for at in range(0, len(noise), 4))[near[0] + far[0]] + 1
+def _draw(seed: str, arm: Arm) -> int:
+    """Draw an agent's chance of success, in 2**32ths. The k-th smallest of n uniform draws is Beta(k, n + 1 - k)."""
+    wins, losses = _scaled(arm["wins"], arm["losses"], _MAX_SAME_KIND)
+    other_wins, other_losses = _scaled(arm["other_wins"], arm["other_losses"], _MAX_OTHER_KINDS)
+    count = wins + losses + other_wins + other_losses + 1
+    noise = shake_256(f"{seed} {arm['agent']}".encode()).digest(4 * count)
+    draws = sorted(int.from_bytes(noise[at : at + 4]) for at in range(0, len(noise), 4))
+    return draws[wins + other_wins] + 1
 
 
-def bandit(inputs: Record) -> list[str]:
-    """First the agent that should cost least for each success, then the others, the likeliest first.
+def bandit(inputs: RouterInput) -> list[str]:
+    """Return the agent that should cost least for each success, and then the others, the likeliest to succeed first.
 
-    A failure also costs time, which counts as a quarter of the dearest agent's attempt.
+    A failure also costs time, which counts as a quarter of the most expensive agent's attempt.
     """
     arms = inputs["arms"]
     known = [arm["cost"] for arm in arms if arm["cost"] is not None] or [0]

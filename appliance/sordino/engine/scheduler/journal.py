@@ -1,58 +1,38 @@
-"""The scheduler, held against a run's records. Running, resuming, replaying and simulating all go through this."""
+"""Checks a run's records against the scheduler. A run, a resume, a replay and the simulation all go through this."""
 
 from collections import deque
 
-from sordino._verify.policy.decisions import digest
-from sordino._verify.records import Record
-from sordino._verify.rules.lifecycle import GOAL
+from sordino._verify.records import (
+    AttemptStarted,
+    CandidateProposed,
+    DeliveryStarted,
+    GateStarted,
+    Landing,
+    RunRecord,
+)
 
-from . import EVENTS, decide
-from .state import JOBS, State
+from . import decide
+from .commands import Command, Event
+from .state import State
 
-_DECISIONS = JOBS | {"attempt.failed", "candidate.dropped", "approval.requested", "approval.settled"}
-_DECISIONS |= {"task.failed", "task.skipped", "task.omitted", "run.paused", "run.finished"}
-# For each job, the event that answers it, and the fields that the two share.
-_ANSWERS = {
-    "attempt.started": ("agent.finished", "task", "attempt"),
-    "candidate.proposed": ("candidate.built", "candidate"),
-    "gate.started": ("gate.finished", "candidate", "gate"),
-    "landing": ("landed", "task", "attempt"),
-    "delivery.started": ("delivery.finished",),
-}
-_SHARED = {answer: fields for answer, *fields in _ANSWERS.values()}
-_GRAPH = ("task", "kind", "role", "agent", "escalation", "when", "approval", "attempts", "timeout", "exists", "checks")
+JobRecord = AttemptStarted | CandidateProposed | GateStarted | Landing | DeliveryStarted
 
 
 class Divergence(Exception):
-    """`decided` is None where the scheduler made no decision."""
+    """A record is not what the scheduler would have written next. `decided` is None if it decided nothing."""
 
-    def __init__(self, recorded: Record, decided: Record | None) -> None:
-        self.recorded, self.decided = recorded, decided
-
-
-def is_decision(record: Record) -> bool:
-    return record["type"] in _DECISIONS or (record["type"], record.get("cause")) == ("run.stopped", "drained")
-
-
-def _unrouted(plan: Record) -> Record:
-    """A router's choice is no part of the plan."""
-    names = [arm["agent"] for arm in (plan.get("routing") or {}).get("arms", ())]
-    return plan | {"agent": names[0], "escalation": names[1:]} if names else plan
-
-
-def graph_digest(planned: list[Record]) -> str:
-    """Of the tasks and how they relate, in any order. Prompts are left out, since a digest could give one away."""
-    planned = [_unrouted(plan) for plan in planned if plan["task"] != GOAL]
-    sets = ({name: sorted(set(plan[name] or ()) - {GOAL}) for name in ("needs", "owns")} for plan in planned)
-    tasks = [{name: plan[name] for name in _GRAPH} | more for plan, more in zip(planned, sets, strict=True)]
-    return digest(sorted(tasks, key=lambda task: task["task"]))
+    def __init__(self, recorded: RunRecord, decided: Command | None) -> None:
+        self.recorded = recorded
+        self.decided = decided
 
 
 class Journal:
+    """Feeds events to the scheduler, and expects each of its commands as the next record."""
+
     def __init__(self) -> None:
         self._state: State | None = None
-        self.owed: deque[Record] = deque()  # Decided, and not yet on the record.
-        self.under_way: dict[tuple[object, ...], Record] = {}  # Jobs on the record that no event has answered.
+        self.unrecorded: deque[Command] = deque()  # Decided, and not yet recorded.
+        self.open_jobs: dict[tuple[object, ...], JobRecord] = {}  # Recorded, and not yet answered.
         self.decisions = 0
 
     @property
@@ -60,21 +40,69 @@ class Journal:
         assert self._state
         return self._state
 
-    def feed(self, record: Record) -> None:
-        kind = record["type"]
-        if is_decision(record):
-            if not self.owed or not self.owed[0].items() <= record.items():
-                raise Divergence(record, self.owed[0] if self.owed else None)
-            self.owed.popleft()
-            self.decisions += 1
-            if kind in JOBS:
-                self.under_way[_key(_ANSWERS[kind][0], record)] = record
-        elif kind in EVENTS:
-            if self.owed or (kind in _SHARED and self.under_way.pop(_key(kind, record), None) is None):
-                raise Divergence(record, self.owed[0] if self.owed else None)
-            self._state, commands = decide(self._state, record)
-            self.owed += commands
+    def feed(self, record: RunRecord) -> None:
+        """Take in the run's next record. Raises Divergence."""
+        match record["type"]:
+            case "attempt.started" | "candidate.proposed" | "gate.started" | "landing" | "delivery.started":
+                self._match_command(record)
+                self.open_jobs[_job_key(record)] = record
+            case (
+                "attempt.failed"
+                | "candidate.dropped"
+                | "approval.requested"
+                | "approval.settled"
+                | "task.failed"
+                | "task.skipped"
+                | "task.omitted"
+                | "run.paused"
+                | "run.finished"
+            ):
+                self._match_command(record)
+            case "run.stopped":
+                if record["cause"] == "drained":
+                    self._match_command(record)
+            case "agent.finished" | "candidate.built" | "gate.finished" | "landed" | "delivery.finished":
+                if self.unrecorded or self.open_jobs.pop(_job_key(record), None) is None:
+                    raise self._divergence(record)
+                self._decide(record)
+            case (
+                "run.started"
+                | "task.planned"
+                | "approval.signed"
+                | "confirmation.given"
+                | "run.stopping"
+                | "run.resumed"
+            ):
+                if self.unrecorded:
+                    raise self._divergence(record)
+                self._decide(record)
+            case _:
+                pass  # The scheduler does not see what happens inside a job.
+
+    def _match_command(self, record: RunRecord) -> None:
+        if not self.unrecorded or not self.unrecorded[0].items() <= record.items():
+            raise self._divergence(record)
+        self.unrecorded.popleft()
+        self.decisions += 1
+
+    def _decide(self, event: Event) -> None:
+        self._state, commands = decide(self._state, event)
+        self.unrecorded += commands
+
+    def _divergence(self, record: RunRecord) -> Divergence:
+        return Divergence(record, self.unrecorded[0] if self.unrecorded else None)
 
 
-def _key(answer: str, record: Record) -> tuple[object, ...]:
-    return answer, *(record[name] for name in _SHARED[answer])
+def _job_key(record: RunRecord) -> tuple[object, ...]:
+    """Return what a job's record and the record of its result have in common."""
+    match record["type"]:
+        case "attempt.started" | "agent.finished":
+            return "attempt", record["task"], record["attempt"]
+        case "candidate.proposed" | "candidate.built":
+            return "candidate", record["candidate"]
+        case "gate.started" | "gate.finished":
+            return "gate", record["candidate"], record["gate"]
+        case "landing" | "landed":
+            return "landing", record["task"], record["attempt"]
+        case _:
+            return ("delivery",)

@@ -2,13 +2,25 @@
 
 from collections import deque
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Self
 
-from sordino._verify.records import Record
-from sordino._verify.rules.lifecycle import ATTEMPT, TASK, TASK_EVENTS, Tries
+from sordino._verify.records import (
+    ApprovalOutcome,
+    Deliver,
+    DeliveryState,
+    KnownCause,
+    LandedBody,
+    RunStartedBody,
+    TaskPlannedBody,
+)
+from sordino._verify.rules.lifecycle import ATTEMPT, TASK, TASK_EVENTS, AttemptState, TaskState, Tries
 
-# Each of these commands is answered by exactly one event.
+from .commands import AttemptCommand, Command
+
+# The commands that start a job. Each is answered by exactly one event.
 JOBS = frozenset({"attempt.started", "candidate.proposed", "gate.started", "landing", "delivery.started"})
+
+FailedTrees = dict[str | None, tuple[KnownCause, str]]  # An attempt's trees that failed, with the cause and the gate.
 
 
 @dataclass(slots=True)
@@ -18,102 +30,123 @@ class Candidate:
     number: int
     onto: str
     gates: list[str]
-    failed: dict[str | None, tuple[str, str]]  # The attempt's trees that have failed, with the cause and the gate.
+    failed_trees: FailedTrees
     tree: str | None = None
-    passed: int = 0
-    cause: str | None = None
+    passed: int = 0  # How many of its gates.
+    cause: KnownCause | None = None
     failed_gate: str | None = None
     waits: bool = False  # It lacks an approval, or a confirmation.
 
     @property
     def ready(self) -> bool:
+        """Whether it is built, and has passed every gate."""
         return self.tree is not None and self.passed == len(self.gates)
 
 
 @dataclass(slots=True)
 class Task:
-    plan: Record
+    """A task, and its current attempt."""
+
+    plan: TaskPlannedBody
     order: int
-    unmet: int
+    unmet_needs: int
     tries: Tries
-    state: str = "queued"
+    state: TaskState = "queued"
     attempt: int = 0
-    attempt_state: str = "new"
+    attempt_state: AttemptState = "new"
     candidate: Candidate | None = None
-    failed: dict[str | None, tuple[str, str]] = field(default_factory=dict)
-    made: Record | None = None  # Its landing, if that is of an artifact.
-    # Tasks that own some of the same paths, in a queue for each pattern of theirs that clashed.
-    held_back: dict[str, deque["Task"]] = field(default_factory=dict)
+    failed_trees: FailedTrees = field(default_factory=dict)
+    artifact: LandedBody | None = None  # Its landing, if it made an artifact.
+    # The tasks that wait for this one because they own some of the same paths, in a queue for each of their patterns.
+    blocked: dict[str, deque["Task"]] = field(default_factory=dict)
 
     @property
     def id(self) -> str:
-        return str(self.plan["task"])
+        return self.plan["task"]
 
     @property
     def is_code(self) -> bool:
-        return bool(self.plan["kind"] == "code")
+        return self.plan["kind"] == "code"
 
-    def move(self, kind: str) -> None:
-        """A move that the tables do not list is a bug in the scheduler, and raises KeyError."""
-        if kind in TASK_EVENTS:
-            self.state = TASK[self.state, kind]
-        if not kind.startswith("task."):
-            self.attempt_state = ATTEMPT[self.attempt_state, kind]
+    def move(self, record_type: str) -> None:
+        """Apply a record to the lifecycle tables. A move that they do not list is a bug, and raises KeyError."""
+        if record_type in TASK_EVENTS:
+            self.state = TASK[self.state, record_type]
+        if not record_type.startswith("task."):
+            self.attempt_state = ATTEMPT[self.attempt_state, record_type]
 
 
 @dataclass(slots=True)
 class State:
-    jobs: int
-    planned: int
+    """The state of one run."""
+
+    jobs: int  # How many agents may work at once.
+    planned: int  # How many tasks the run has.
     gates: list[str]
     reviews: list[str]
-    deliver: str
+    deliver: Deliver
     base_tree: str
-    tip: str
+    tip: str  # The commit and the tree of the run's branch.
     tree: str
     tasks: dict[str, Task] = field(default_factory=dict)
     dependants: dict[str, list[Task]] = field(default_factory=dict)
     ready: list[tuple[int, str]] = field(default_factory=list)  # A heap, in the plan's order.
     active: dict[str, Task] = field(default_factory=dict)  # Working, or in the train.
-    waiting: dict[str, Task] = field(default_factory=dict)
-    verdicts: dict[str, str] = field(default_factory=dict)  # Of waiting tasks, and not yet acted on.
+    waiting: dict[str, Task] = field(default_factory=dict)  # For people.
+    verdicts: dict[str, ApprovalOutcome] = field(default_factory=dict)  # On waiting tasks, and not yet acted on.
     paused: bool = False
-    draining: bool = False  # No attempt starts.
+    draining: bool = False  # The run was asked to stop, so no attempt starts.
     train: deque[Task] = field(default_factory=deque)
-    candidates: dict[int, Candidate] = field(default_factory=dict)  # Those not dropped or settled.
-    proposed: int = 0
-    tried_on_base: set[str] = field(default_factory=set)
-    settled: int = 0  # Tasks that landed, or were omitted.
+    candidates: dict[int, Candidate] = field(default_factory=dict)  # Those that are still open.
+    proposed: int = 0  # How many candidates there have been.
+    tried_on_base: set[str] = field(default_factory=set)  # Gates.
+    completed: int = 0  # Tasks that landed, or were omitted.
     commits: int = 0
     deliveries: int = 0
-    merge: Candidate | None = None
-    delivery: str | None = None
-    awaited: int = 0
-    commands: list[Record] = field(default_factory=list)
+    merge: Candidate | None = None  # With the user's new commits.
+    delivery: DeliveryState | None = None
+    open_jobs: int = 0
+    commands: list[Command] = field(default_factory=list)  # Of the current step.
 
     @classmethod
-    def of(cls, started: Record) -> Self:
-        gates, reviews = ([gate["name"] for gate in started[kind]] for kind in ("gates", "reviews"))
-        start = (started["tree"], started["base"], started["tree"])
-        return cls(started["jobs"], started["tasks"], gates, reviews, started["deliver"], *start)
+    def of(cls, started: RunStartedBody) -> Self:
+        """Return the state at the start of a run."""
+        return cls(
+            jobs=started["jobs"],
+            planned=started["tasks"],
+            gates=[gate["name"] for gate in started["gates"]],
+            reviews=[review["name"] for review in started["reviews"]],
+            deliver=started["deliver"],
+            base_tree=started["tree"],
+            tip=started["base"],
+            tree=started["tree"],
+        )
 
-    def command(self, kind: str, **fields: Any) -> None:
-        self.awaited += kind in JOBS
-        self.commands.append({"type": kind, **fields})
+    def issue(self, command: Command) -> None:
+        """Add a command to those of the current step."""
+        if command["type"] in JOBS:
+            self.open_jobs += 1
+        self.commands.append(command)
 
-    def command_attempt(self, kind: str, task: Task, **fields: Any) -> None:
-        task.move(kind)
-        self.command(kind, task=task.id, attempt=task.attempt, **fields)
+    def issue_for(self, task: Task, command: AttemptCommand) -> None:
+        """Add a command, and move the task to the state that follows it."""
+        task.move(command["type"])
+        self.issue(command)
 
     @property
     def may_settle(self) -> bool:
-        """A delivery is of the tree as it stands, so no change may rejoin the train under one."""
-        return bool(self.waiting and (self.active or not self.awaited))
+        """Whether a person's decision can be taken now. No change may rejoin the train during a delivery."""
+        return bool(self.waiting and (self.active or not self.open_jobs))
 
     def deliver_again(self) -> None:
-        self.delivery, self.merge, self.deliveries = None, None, 0
+        """Forget the last delivery, because there is more to deliver or another chance to do so."""
+        self.delivery = None
+        self.merge = None
+        self.deliveries = 0
 
     def propose(self, onto: str, gates: list[str], task: Task | None = None) -> Candidate:
+        """Return a new open candidate."""
         self.proposed += 1
-        self.candidates[self.proposed] = Candidate(self.proposed, onto, gates, task.failed if task else {})
-        return self.candidates[self.proposed]
+        candidate = Candidate(self.proposed, onto, gates, task.failed_trees if task else {})
+        self.candidates[candidate.number] = candidate
+        return candidate

@@ -4,26 +4,28 @@ from collections import deque
 from heapq import heappop, heappush
 
 from sordino._verify.globs import overlap
-from sordino._verify.records import Record
+from sordino._verify.records import AgentFinishedBody, KnownCause, TaskPlannedBody
 from sordino._verify.rules.lifecycle import Tries, holds
 
 from .state import Candidate, State, Task
 
-# Another attempt cannot mend these, so nobody is paid to make one.
+# Another attempt cannot fix these, so none is paid for.
 FINAL_CAUSES = frozenset({"gate_unable", "sandbox", "rejected", "budget", "card", "review_unable"})
 
 
-def on_planned(state: State, event: Record) -> None:
-    task = state.tasks[event["task"]] = Task(event, len(state.tasks), len(event["needs"]), Tries(event))
+def on_planned(state: State, event: TaskPlannedBody) -> None:
+    """Add a task. If a planning task added it, whatever needs the planning task now needs this one too."""
+    task = Task(event, order=len(state.tasks), unmet_needs=len(event["needs"]), tries=Tries(event))
+    state.tasks[task.id] = task
     if event["by"]:  # That task has not landed yet, so all that need it are still waiting.
         state.planned += 1
         for other in state.dependants.get(event["by"], ()):
             if other.plan["by"] != event["by"]:
-                other.unmet += 1
+                other.unmet_needs += 1
                 state.dependants.setdefault(task.id, []).append(other)
     for need in event["needs"]:
         state.dependants.setdefault(need, []).append(task)
-    if not task.unmet:
+    if not task.unmet_needs:
         _make_ready(state, task)
 
 
@@ -31,32 +33,60 @@ def _make_ready(state: State, task: Task) -> None:
     heappush(state.ready, (task.order, task.id))
 
 
-def _has_room(state: State) -> bool:
-    # The second bound stops agents from running far ahead of the train, on bases that go stale.
+def _may_start_another(state: State) -> bool:
     active = len(state.active)
-    return active - len(state.train) < state.jobs and active < 2 * state.jobs and not state.draining
+    working = active - len(state.train)
+    # The second limit keeps agents from working far ahead of the train, on commits that will be out of date.
+    return working < state.jobs and active < 2 * state.jobs and not state.draining
 
 
 def start_ready(state: State) -> None:
-    while state.ready and _has_room(state):
-        task = state.tasks[heappop(state.ready)[1]]
-        if not all(holds(condition, state.tasks[condition["task"]].made) for condition in task.plan["when"]):
+    """Start attempts, in the plan's order, for as long as the limit on jobs allows."""
+    while state.ready and _may_start_another(state):
+        _, name = heappop(state.ready)
+        task = state.tasks[name]
+        if not all(holds(condition, state.tasks[condition["task"]].artifact) for condition in task.plan["when"]):
             task.move("task.omitted")
-            state.command("task.omitted", task=task.id)
-            _settle(state, task)
-            continue
-        owns = task.plan["owns"] or ()
-        holders = (*state.active.values(), *state.waiting.values()) if owns else ()
-        if rival := next((other for other in holders if overlap(owns, other.plan["owns"] or ())), None):
-            pattern = next(pattern for pattern in owns if overlap([pattern], rival.plan["owns"]))
-            rival.held_back.setdefault(pattern, deque()).append(task)
-            continue
-        task.attempt, task.attempt_state, task.failed = task.attempt + 1, "new", {}
-        state.active[task.id] = task
-        state.command_attempt("attempt.started", task, agent=task.tries.agent, base=state.tip, tree=state.tree)
+            state.issue({"type": "task.omitted", "task": task.id})
+            _release_dependants(state, task)
+        elif not _queue_behind_owner(state, task):
+            _start_attempt(state, task)
 
 
-def on_agent_finished(state: State, event: Record) -> None:
+def _queue_behind_owner(state: State, task: Task) -> bool:
+    """Make a task wait if another one at work owns some of its paths. Return whether it waits."""
+    owns = task.plan["owns"]
+    if not owns:
+        return False
+    for other in (*state.active.values(), *state.waiting.values()):
+        theirs = other.plan["owns"] or ()
+        if overlap(owns, theirs):
+            pattern = next(pattern for pattern in owns if overlap([pattern], theirs))
+            other.blocked.setdefault(pattern, deque()).append(task)
+            return True
+    return False
+
+
+def _start_attempt(state: State, task: Task) -> None:
+    task.attempt += 1
+    task.attempt_state = "new"
+    task.failed_trees = {}
+    state.active[task.id] = task
+    state.issue_for(
+        task,
+        {
+            "type": "attempt.started",
+            "task": task.id,
+            "attempt": task.attempt,
+            "agent": task.tries.agent,
+            "base": state.tip,
+            "tree": state.tree,
+        },
+    )
+
+
+def on_agent_finished(state: State, event: AgentFinishedBody) -> None:
+    """Put an agent's work in the merge train, or fail its attempt."""
     task = state.tasks[event["task"]]
     task.move("agent.finished")
     if event["cause"]:
@@ -65,52 +95,64 @@ def on_agent_finished(state: State, event: Record) -> None:
         state.train.append(task)
 
 
-def _release(state: State, task: Task) -> None:
+def _end_attempt(state: State, task: Task) -> None:
     del state.active[task.id]
     if task.candidate:
         del state.candidates[task.candidate.number]
     task.candidate = None
-    _wake(state, task)
+    _unblock(state, task)
 
 
-def _wake(state: State, task: Task) -> None:
-    """Only the first of each queue can start, and the rest then wait for it. To wake them all would be quadratic."""
-    for pattern, queue in task.held_back.items():
+def _unblock(state: State, task: Task) -> None:
+    """Make the first task of each queue ready, and let the rest wait for it. To wake them all would be quadratic."""
+    for pattern, queue in task.blocked.items():
         first = queue.popleft()
-        queue += first.held_back.pop(pattern, ())
-        first.held_back |= {pattern: queue} if queue else {}
+        queue += first.blocked.pop(pattern, ())
+        if queue:
+            first.blocked[pattern] = queue
         _make_ready(state, first)
-    task.held_back = {}
+    task.blocked = {}
 
 
-def fail_attempt(state: State, task: Task, cause: str, candidate: Candidate | None) -> None:
-    number, gate = (candidate.number, candidate.failed_gate) if candidate else (None, None)
-    state.command_attempt("attempt.failed", task, cause=cause, candidate=number, gate=gate)
-    _release(state, task)
+def fail_attempt(state: State, task: Task, cause: KnownCause, candidate: Candidate | None) -> None:
+    """Fail an attempt. The task is tried again if it may be. Otherwise it fails, and what needs it is skipped."""
+    state.issue_for(
+        task,
+        {
+            "type": "attempt.failed",
+            "task": task.id,
+            "attempt": task.attempt,
+            "cause": cause,
+            "candidate": candidate.number if candidate else None,
+            "gate": candidate.failed_gate if candidate else None,
+        },
+    )
+    _end_attempt(state, task)
     task.tries.fail(cause)
     if task.tries.left and cause not in FINAL_CAUSES:
         _make_ready(state, task)
         return
     task.move("task.failed")
-    state.command("task.failed", task=task.id)
-    lost = [task]
-    for need in lost:
+    state.issue({"type": "task.failed", "task": task.id})
+    not_landing = [task]
+    for need in not_landing:
         for dependant in state.dependants.get(need.id, ()):
             if dependant.state == "queued":
                 dependant.move("task.skipped")
-                state.command("task.skipped", task=dependant.id, because=need.id)
-                lost.append(dependant)
+                state.issue({"type": "task.skipped", "task": dependant.id, "because": need.id})
+                not_landing.append(dependant)
 
 
 def complete(state: State, task: Task) -> None:
+    """Note that a task has landed."""
     task.move("landed")
-    _release(state, task)
-    _settle(state, task)
+    _end_attempt(state, task)
+    _release_dependants(state, task)
 
 
-def _settle(state: State, task: Task) -> None:
-    state.settled += 1
+def _release_dependants(state: State, task: Task) -> None:
+    state.completed += 1
     for dependant in state.dependants.get(task.id, ()):
-        dependant.unmet -= 1
-        if not dependant.unmet:
+        dependant.unmet_needs -= 1
+        if not dependant.unmet_needs:
             _make_ready(state, dependant)

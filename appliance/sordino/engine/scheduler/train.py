@@ -1,38 +1,59 @@
-"""The merge train. Each change is gated on top of those ahead of it, in the hope that they will land.
+"""The merge train. Each change is gated on top of those ahead of it, on the assumption that they will land.
 
-A verdict is final only at the head of the train, where the tree underneath is the branch itself.
+A result is final only at the head of the train, where the tree underneath is the branch itself.
 """
 
 from itertools import islice
 
-from sordino._verify.records import Record
+from sordino._verify.records import CandidateBuiltBody, GateCause, GateFinishedBody, GateResult, LandedBody
 from sordino._verify.rules.lifecycle import BASELINE, EMPTY_TREE
 
 from . import tasks, waiting
 from .state import Candidate, State, Task
 
+_CAUSE_OF_RESULT: dict[GateResult, GateCause] = {
+    "failed": "gate_failed",
+    "timeout": "gate_timeout",
+    "unable": "gate_unable",
+    "cancelled": "gate_cancelled",
+}
+
 
 def advance(state: State) -> None:
+    """Land, fail or set aside the change at the head of the train, for as long as its result is known."""
     _rebuild(state)
-    while state.train and (candidate := state.train[0].candidate):
+    while state.train:
         head = state.train[0]
-        if candidate.ready and candidate.waits:
-            waiting.park(state, state.train.popleft(), candidate)
-            _rebuild(state)
-            continue
-        if candidate.cause is None:
-            if candidate.ready and head.attempt_state == "gating":
-                fields = {
-                    "parent": state.tip if head.is_code else None,
-                    "tree": candidate.tree,
-                    "gates": candidate.gates,
-                }
-                state.command_attempt("landing", head, candidate=candidate.number, **fields)
+        candidate = head.candidate
+        if candidate is None:
             return
-        state.train.popleft()
-        tasks.fail_attempt(state, head, candidate.cause, candidate)
-        _try_on_base(state, candidate)
+        if candidate.ready and candidate.waits:
+            waiting.request_approval(state, state.train.popleft(), candidate)
+        elif candidate.cause is not None:
+            state.train.popleft()
+            tasks.fail_attempt(state, head, candidate.cause, candidate)
+            _try_on_base(state, candidate)
+        else:
+            if candidate.ready and head.attempt_state == "gating":
+                _land(state, head, candidate)
+            return
         _rebuild(state)
+
+
+def _land(state: State, task: Task, candidate: Candidate) -> None:
+    assert candidate.tree
+    state.issue_for(
+        task,
+        {
+            "type": "landing",
+            "task": task.id,
+            "attempt": task.attempt,
+            "candidate": candidate.number,
+            "parent": state.tip if task.is_code else None,
+            "tree": candidate.tree,
+            "gates": candidate.gates,
+        },
+    )
 
 
 def _rebuild(state: State) -> None:
@@ -52,60 +73,81 @@ def _rebuild(state: State) -> None:
 
 
 def _propose(state: State, task: Task, onto: str) -> Candidate:
+    """Give a task a new candidate on this tree, and drop the one that it had."""
     if task.candidate:
         task.move("candidate.dropped")
-        state.command("candidate.dropped", candidate=task.candidate.number)
+        state.issue({"type": "candidate.dropped", "candidate": task.candidate.number})
         del state.candidates[task.candidate.number]
-    checks = [check["name"] for check in task.plan["checks"]]
-    task.candidate = state.propose(onto, checks + state.gates + state.reviews if task.is_code else checks, task)
-    state.command_attempt("candidate.proposed", task, candidate=task.candidate.number, onto=onto)
+    gates = [check["name"] for check in task.plan["checks"]]
+    if task.is_code:
+        gates += state.gates + state.reviews
+    task.candidate = state.propose(onto, gates, task)
+    number = task.candidate.number
+    state.issue_for(
+        task,
+        {"type": "candidate.proposed", "task": task.id, "attempt": task.attempt, "candidate": number, "onto": onto},
+    )
     return task.candidate
 
 
 def _try_on_base(state: State, candidate: Candidate) -> None:
-    """The first time a gate fails a change, find out whether it failed before the run began."""
+    """The first time that a gate fails a change, find out whether it already failed before the run began."""
     gate = candidate.failed_gate
     if candidate.cause == "gate_failed" and gate in state.gates and gate not in state.tried_on_base:
         state.tried_on_base.add(gate)
-        state.command("gate.started", candidate=BASELINE, gate=gate, tree=state.base_tree)
+        state.issue({"type": "gate.started", "candidate": BASELINE, "gate": gate, "tree": state.base_tree})
 
 
-def _next_gate(state: State, candidate: Candidate) -> None:
+def _start_next_gate(state: State, candidate: Candidate) -> None:
     if not candidate.ready:
+        assert candidate.tree
         gate = candidate.gates[candidate.passed]
-        state.command("gate.started", candidate=candidate.number, gate=gate, tree=candidate.tree)
+        state.issue({"type": "gate.started", "candidate": candidate.number, "gate": gate, "tree": candidate.tree})
 
 
-def on_built(state: State, event: Record) -> None:
-    if candidate := state.candidates.get(event["candidate"]):
-        candidate.tree, candidate.cause, candidate.waits = event["tree"], event["cause"], event["waits"]
-        if candidate.tree in candidate.failed:  # Otherwise a flaky gate would get another chance.
-            candidate.cause, candidate.failed_gate = candidate.failed[candidate.tree]
-        if candidate.cause is None:
-            _next_gate(state, candidate)
+def on_built(state: State, event: CandidateBuiltBody) -> None:
+    """Start a candidate's first gate, unless it was refused or dropped."""
+    candidate = state.candidates.get(event["candidate"])
+    if candidate is None:
+        return
+    candidate.tree = event["tree"]
+    candidate.cause = event["cause"]
+    candidate.waits = event["waits"]
+    if candidate.tree in candidate.failed_trees:  # Otherwise a flaky gate would get another chance.
+        candidate.cause, candidate.failed_gate = candidate.failed_trees[candidate.tree]
+    if candidate.cause is None:
+        _start_next_gate(state, candidate)
 
 
-def on_gate_finished(state: State, event: Record) -> None:
-    if not (candidate := state.candidates.get(event["candidate"])):
+def on_gate_finished(state: State, event: GateFinishedBody) -> None:
+    """Start a candidate's next gate, or note why it failed."""
+    candidate = state.candidates.get(event["candidate"])
+    if candidate is None:
         return
     if event["result"] == "passed":
         candidate.passed += 1
-        candidate.waits = candidate.waits or event.get("waits", False)  # It passed only with changed tests.
-        _next_gate(state, candidate)
+        if event.get("waits"):  # It passed only with changed tests.
+            candidate.waits = True
+        _start_next_gate(state, candidate)
         return
     candidate.failed_gate = event["gate"]
     if event["gate"] in state.reviews:
         candidate.cause = "review" if event["result"] == "failed" else "review_unable"
-    else:  # A task's own check may well run a program that the task was to write.
-        candidate.cause = f"gate_{event['result']}" if event["gate"] in state.gates else "done_when"
-    candidate.failed[candidate.tree] = (candidate.cause, event["gate"])
+    elif event["gate"] in state.gates:
+        candidate.cause = _CAUSE_OF_RESULT[event["result"]]
+    else:  # A task's own check is never `unable`, since it may run a program that the task was to write.
+        candidate.cause = "done_when"
+    candidate.failed_trees[candidate.tree] = (candidate.cause, event["gate"])
 
 
-def on_landed(state: State, event: Record) -> None:
+def on_landed(state: State, event: LandedBody) -> None:
+    """Take the landed change off the train, and move the tip."""
     task = state.train.popleft()
     if task.is_code:
-        state.tip, state.tree, state.commits = event["commit"], event["tree"], state.commits + 1
+        state.tip = event["commit"]
+        state.tree = event["tree"]
+        state.commits += 1
         state.deliver_again()
     else:
-        task.made = event
+        task.artifact = event
     tasks.complete(state, task)

@@ -1,38 +1,43 @@
-"""Changes that wait for people. Each keeps its paths, and gives up its place in the train and its seat."""
+"""Changes that wait for people. Each keeps the paths that it owns, but leaves the train and frees its job slot."""
 
-from sordino._verify.records import Record
+from sordino._verify.records import ApprovalSignedBody, ConfirmationGivenBody, RunResumedBody
 from sordino._verify.rules.lifecycle import outcome_of
 
 from . import tasks
 from .state import Candidate, State, Task
 
 
-def park(state: State, task: Task, candidate: Candidate) -> None:
-    state.command_attempt("approval.requested", task, candidate=candidate.number)
+def request_approval(state: State, task: Task, candidate: Candidate) -> None:
+    """Make a task wait, once its candidate has passed every gate."""
+    state.issue_for(
+        task, {"type": "approval.requested", "task": task.id, "attempt": task.attempt, "candidate": candidate.number}
+    )
     del state.candidates[candidate.number]
-    task.candidate, state.waiting[task.id] = None, state.active.pop(task.id)
+    task.candidate = None
+    state.waiting[task.id] = state.active.pop(task.id)
 
 
-def on_decision(state: State, event: Record) -> None:
+def on_decision(state: State, event: ApprovalSignedBody | ConfirmationGivenBody) -> None:
+    """Note a person's decision, if it decides the change."""
     if verdict := outcome_of(event, state.verdicts.get(event["task"])):
         state.verdicts[event["task"]] = verdict
 
 
-def on_resumed(state: State, event: Record) -> None:
+def on_resumed(state: State, event: RunResumedBody) -> None:
+    """Continue a run, and try again a delivery that did not succeed."""
     if state.paused and state.delivery != "forwarded":
         state.deliver_again()
-    state.paused, state.draining, state.jobs = False, False, event["jobs"]
+    state.paused = False
+    state.draining = False
+    state.jobs = event["jobs"]
 
 
-def on_stopping(state: State, event: Record) -> None:
-    state.draining = True
-
-
-def settle(state: State) -> None:
-    """An approved change is merged and gated again, since the branch may have moved under it."""
+def act_on_decisions(state: State) -> None:
+    """Fail each rejected change. Put each approved one back in the train, since the branch may have moved."""
     for name, verdict in state.verdicts.items():
-        task = state.active[name] = state.waiting.pop(name)
-        state.command_attempt("approval.settled", task, outcome=verdict)
+        task = state.waiting.pop(name)
+        state.active[name] = task
+        state.issue_for(task, {"type": "approval.settled", "task": name, "attempt": task.attempt, "outcome": verdict})
         if verdict == "rejected":
             tasks.fail_attempt(state, task, "rejected", None)
         else:

@@ -12,14 +12,16 @@ OWN = ".sordino/workflows"
 
 
 def workflow_files(root: Path) -> list[Path]:
+    """Return the files of the shipped workflows, and then those of the repository."""
     own = (path for path in (root / OWN).glob("*") if path.suffix in (".yaml", ".yml"))
     return [*sorted(SHIPPED.glob("*.yaml")), *sorted(own)]
 
 
 def find_workflow(wanted: str, root: Path) -> Path:
+    """Return the file of the workflow with this name. Anything else is taken as a path."""
     files = workflow_files(root)
     named = [path for path in files if path.stem == wanted]
-    if len(named) > 1:  # Or a clone could put its own steps behind a name that the user knows.
+    if len(named) > 1:  # Otherwise a cloned repository could replace a workflow that the user trusts.
         raise SordinoError(f"{named[0]} and {named[1]} are both named `{wanted}`. Rename one, or give its path.")
     if not (named or os.path.lexists(wanted) or "/" in wanted or "." in wanted):
         raise SordinoError(f"there is no workflow `{wanted}`. {suggest(wanted, [path.stem for path in files])}")

@@ -15,25 +15,30 @@ PLACEHOLDER = re.compile(r"(\\?)(\{\{ *(" + INPUT_NAME + r") *\}\})")
 
 
 def variable(name: str) -> str:
+    """Return the name of the shell variable that holds an input."""
     return f"INPUT_{name.upper()}"
 
 
 def quoted(text: str) -> str:
-    """Always in quotes, so that no word is taken for one of the shell's own."""
+    """Return text as one shell word. It is always quoted, so that it is never taken for a keyword."""
     return "'" + text.replace("'", "'\\''") + "'"
 
 
 def _how_to_give(name: str, declared: Input) -> str:
     option = "-g GOAL" if name == "goal" else f"--input {name}=VALUE"
-    return f"Give {option}" + (f", or add a gate named {declared.gate}." if declared.gate else ".")
+    if declared.gate:
+        return f"Give {option}, or add a gate named {declared.gate}."
+    return f"Give {option}."
 
 
 def _commit(name: str, revision: str, repository: Checkout | None) -> str:
-    """A sandbox has the repository's commits, and none of its branches or tags."""
-    asked = ("rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{commit}}")
-    found = repository.git(*asked, ok=(0, 1, 128)) if repository else ""
+    """Resolve a revision to a commit id, so that it means the same in every sandbox."""
+    arguments = ("rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{commit}}")
+    found = repository.git(*arguments, ok=(0, 1, 128)) if repository else ""
     if not found.isalnum():
-        raise SordinoError(f"the input `{name}` is {revision[:80]}, which is no commit here. Give --input {name}=REF.")
+        raise SordinoError(
+            f"the input `{name}` is {revision[:80]}, which is not a commit in this repository. Give --input {name}=REF."
+        )
     return found
 
 
@@ -45,11 +50,13 @@ def bind(
     repository: Checkout | None,
     draft: bool = False,
 ) -> dict[str, str]:
-    """In a `draft`, which is only drawn, an input with no value stands for itself."""
-    declared, values = workflow.declared, {}
-    for name in sorted(given.keys() - declared.keys()):
+    """Return the value of each input. In a `draft`, which is only displayed, a missing value is the input's name."""
+    declared = workflow.declared
+    if unknown := given.keys() - declared.keys():
+        name = min(unknown)
         remedy = suggest(name, list(declared)) if declared else "It takes none."
         raise document.error(("inputs",), f"the workflow has no input `{name[:80]}`. {remedy}")
+    values = {}
     for name, each in declared.items():
         value = given.get(name, gates.get(each.gate or "", each.default))
         if value is None or (not value.strip() and each.default != ""):
@@ -64,6 +71,8 @@ def bind(
 
 @dataclass(frozen=True)
 class Inputs:
+    """A workflow's inputs with their values."""
+
     declared: Mapping[str, Input]
     values: Mapping[str, str]
     document: Document
@@ -73,20 +82,23 @@ class Inputs:
         return self.document.error(place, f"`{written}` is not an input. {remedy} {otherwise}")
 
     def named_in(self, text: str) -> list[str]:
+        """Return the names in the text's `{{placeholders}}`."""
         return [found[3] for found in PLACEHOLDER.finditer(text) if not found[1]]
 
     def fill(self, text: str, place: Place) -> str:
-        """In one pass, so that braces in a value stay braces."""
+        """Replace each placeholder by its value. This takes one pass, so braces in a value are left alone."""
         for name in self.named_in(text):
             if name not in self.values:
                 raise self._unknown(place, name, list(self.values), f"For the text itself, write \\{{{{{name}}}}}.")
         return PLACEHOLDER.sub(lambda found: found[2] if found[1] else self.values[found[3]], text)
 
     def assignments(self, command: str, place: Place) -> str:
-        """Shell lines that set the variable of each input that a command names."""
+        """Return shell lines that set the variable of each input that a command names."""
         for name in self.named_in(command):
             if name in self.values:
-                raise self.document.error(place, f'no input is put into a command. Write "${variable(name)}".')
+                raise self.document.error(
+                    place, f'inputs are not substituted into commands. Write "${variable(name)}".'
+                )
         variables = {variable(name): name for name in self.values}
         for used in re.findall(r"\$\{?(INPUT_\w+)\b(?![:=?+-]+[^\s\"']*\})", command):
             if used not in variables and not re.search(rf"(?<![${{])\b{used}\b", command):
@@ -95,7 +107,8 @@ class Inputs:
         for used, name in variables.items():
             if re.search(rf"\b{used}\b", command):
                 value = self.values[name]
-                lines.append(f"{'export ' * (len(value.encode()) <= MAX_EXPORTED)}{used}={quoted(value)}\n")
+                export = "export " if len(value.encode()) <= MAX_EXPORTED else ""
+                lines.append(f"{export}{used}={quoted(value)}\n")
                 if self.declared[name].kind == "command":
                     # The runner mounts the programs that it sees in a script, and it does not look into a variable.
                     lines += [f"true || {quoted(word)}\n" for word in dict.fromkeys(programs_in(value))]

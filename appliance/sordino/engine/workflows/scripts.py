@@ -36,18 +36,22 @@ git -C "$SORDINO_REPO" diff --text --ignore-submodules=none "$SORDINO_BASE" HEAD
 
 
 def check(command: str, assignments: str, may_fail: bool) -> str:
+    """Return a script that runs a command and saves its output and result as an artifact."""
     on_failure = f'echo "exit status $status" >{FAILED}' if may_fail else "exit $status"
     names = {"passed": PASSED, "failed": FAILED, "output": OUTPUT}
     return _CHECK.format(assignments=assignments, command=command, limit=MAX_OUTPUT, on_failure=on_failure, **names)
 
 
 def change(command: str, assignments: str) -> str:
+    """Return a script that runs a command whose changes are to land."""
     return f"{assignments}set -e\n{command}\n"
 
 
 def approval(message: str) -> str:
+    """Return a script that saves a message and the run's diff, for an approver to read."""
     return _APPROVAL.format(message=quoted(message.rstrip("\n")))
 
 
 def failure(message: str) -> str:
+    """Return a script that prints a message and fails."""
     return f"printf '%s\\n' {quoted(message)}\nexit 1\n"

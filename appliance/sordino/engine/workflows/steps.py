@@ -1,6 +1,6 @@
-"""One step as a task, but for its id and its place in the graph."""
+"""Turns one step of a workflow into a task."""
 
-from sordino._verify.records import Record
+from sordino._verify.core.lines import JsonObject
 from sordino.agents.roles import SHELL
 from sordino.config.spelling import write_pattern
 from sordino.config.workflow import Step
@@ -12,7 +12,8 @@ from .inputs import Inputs
 _AS_WRITTEN = {"agent", "role", "skills", "kind", "approval", "attempts", "timeout", "changes_tests"}
 
 
-def _signals(step: Step, place: Place, inputs: Inputs) -> list[Record]:
+def _signals(step: Step, place: Place, inputs: Inputs) -> list[JsonObject]:
+    """Return the step's `done_when`, with its inputs filled in."""
     signals = []
     for at, signal in enumerate(step.done_when):
         where = (*place, "done_when", at)
@@ -25,8 +26,10 @@ def _signals(step: Step, place: Place, inputs: Inputs) -> list[Record]:
     return signals
 
 
-def as_task(step: Step, place: Place, inputs: Inputs, ends_a_loop: bool) -> Record:
-    task, where = step.model_dump(include=_AS_WRITTEN, exclude_unset=True, context=Written()), (*place, step.action)
+def as_task(step: Step, place: Place, inputs: Inputs, ends_a_loop: bool) -> JsonObject:
+    """Return a step as a plan's task, without its `id`, `needs` and `when`."""
+    task = step.model_dump(include=_AS_WRITTEN, exclude_unset=True, context=Written())
+    where = (*place, step.action)
     if step.title:
         task["title"] = inputs.fill(step.title, (*place, "title"))
     if step.owns is not None:
@@ -42,4 +45,7 @@ def as_task(step: Step, place: Place, inputs: Inputs, ends_a_loop: bool) -> Reco
     text = inputs.fill(getattr(step, step.action), where)
     if step.approve:
         return {"approval": {}} | scripted | {"prompt": scripts.approval(text)}
-    return task | {"prompt": text} | ({"kind": "plan"} if step.plan else {})
+    task["prompt"] = text
+    if step.plan:
+        task["kind"] = "plan"
+    return task

@@ -1,6 +1,6 @@
 """A run's tasks as boxes, each below the tasks that it needs."""
 
-from sordino._verify.records import Record
+from sordino._verify.report.summary import TaskSummary
 
 from . import words
 from .markup import Content, Markup, el, left_out, note
@@ -13,8 +13,11 @@ LANES = (10, 6, 14)  # Offsets into the space between two columns, taken by the 
 Point = tuple[int, int]
 
 
-def _place(tasks: list[Record]) -> dict[str, Point]:
-    """The middle of each box's top edge. A wide layer wraps, and a task is placed only after all that it needs."""
+def _place(tasks: list[TaskSummary]) -> dict[str, Point]:
+    """Return the middle of each box's top edge.
+
+    A wide layer wraps, and a task is placed only after all that it needs.
+    """
     places: dict[str, Point] = {}
     row = 0
     while row < MAX_ROWS:
@@ -40,7 +43,7 @@ def _arrow(source: Point, target: Point) -> Markup:
     return el("path", d=path, class_="arrow")
 
 
-def _box(task: Record, x: int, y: int) -> Markup:
+def _box(task: TaskSummary, x: int, y: int) -> Markup:
     state = task["status"] if task["status"] in ("landed", "failed") else "idle"
     return el(
         "g",
@@ -51,7 +54,7 @@ def _box(task: Record, x: int, y: int) -> Markup:
     )
 
 
-def graph(tasks: list[Record]) -> Content:
+def graph(tasks: list[TaskSummary]) -> Content:
     places = _place(tasks)
     drawn = [task for task in tasks if task["task"] in places]
     arrows = [_arrow(places[need], places[task["task"]]) for task in drawn for need in dict.fromkeys(task["needs"])]

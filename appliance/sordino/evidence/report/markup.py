@@ -1,4 +1,4 @@
-"""Elements. A plain string is always text, so no caller has to remember to escape one."""
+"""HTML elements. A plain string is always text, so no caller has to remember to escape one."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -30,7 +30,7 @@ def _source(content: Content) -> str:
 
 
 def el(tag: str, /, *content: Content, **attributes: str | float) -> Markup:
-    """`class_` gives `class`, and `aria_label` gives `aria-label`."""
+    """Return an element. The attribute `class_` gives `class`, and `aria_label` gives `aria-label`."""
     pairs = (f' {name.rstrip("_").replace("_", "-")}="{_source(str(value))}"' for name, value in attributes.items())
     end = "" if tag == "meta" else f"</{tag}>"
     return Markup(f"<{tag}{''.join(pairs)}>{_source(content)}{end}")
@@ -45,16 +45,18 @@ def note(*content: Content) -> Markup:
 
 
 def left_out(shown: int, total: int, what: str) -> Content:
+    """Return a line that says how many items are not shown, if any are not."""
     words = f"Shown: the first {shown:,} of {total:,} {what}. Left out: {total - shown:,}."
     return el("p", words, class_="left-out") if shown < total else None
 
 
 def terms(*pairs: tuple[str, Content]) -> Markup:
+    """Return a list of names and values, without those whose value is empty."""
     return el("dl", (el("div", el("dt", name), el("dd", value)) for name, value in pairs if value))
 
 
 def table(what: str, heads: Sequence[str], items: Sequence[T], row: Callable[[T], Cells], limit: int) -> Content:
-    """`row` gives an item's cells. It is called for the first `limit` items, and the table owns up to the rest."""
+    """Return a table of the first `limit` items, and say how many are left out. `row` gives an item's cells."""
     if not items:
         return el("p", "None.")
     head = el("thead", el("tr", (el("th", name) for name in heads)))

@@ -3,7 +3,8 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from sordino._verify.records import Record
+from sordino._verify.records import Seal
+from sordino._verify.report.exceptions import Noted
 from sordino.evidence.facts import Facts
 
 from . import words
@@ -15,13 +16,15 @@ _RANKS = {"override": 0, "attempt.failed": 2, "task.skipped": 2, "other_model": 
 
 def _scope(facts: Facts) -> str:
     seal = facts.seal
-    bounds = [f"{name} {seal[name]}" for name in ("from", "until") if seal.get(name)]
-    runs = "Runs active" if seal.get("selects") == "active" else "Runs"
-    scope = " ".join([runs, *bounds]) if bounds else "The whole log" if seal["scope"] == "all" else "Selected runs"
+    bounds = [f"{name} {time}" for name, time in (("from", seal.get("from")), ("until", seal.get("until"))) if time]
+    if bounds:
+        scope = " ".join(["Runs active" if seal.get("selects") == "active" else "Runs", *bounds])
+    else:
+        scope = "The whole log" if seal["scope"] == "all" else "Selected runs"
     return f"{scope}. Records of other runs, not shown: {facts.hidden:,}." if facts.hidden else scope
 
 
-def _content(seal: Record) -> str:
+def _content(seal: Seal) -> str:
     if seal.get("flagged"):
         return (
             "Included, unless erased, except texts that hold a credential or a value of env, or tripped the secret gate"
@@ -30,16 +33,17 @@ def _content(seal: Record) -> str:
 
 
 def overrides(facts: Facts) -> Content:
-    entries = [entry for entry in facts.summary["exceptions"] if entry["type"] == "override"]
+    entries = [entry for entry in facts.exceptions if entry.type == "override"]
     listed = table("exceptions", ("Time", "Record", "Run", "What happened"), entries, _exception, MAX_EXCEPTIONS)
-    heading = el("h2", "Emergency overrides: the usual approvals were set aside")
+    heading = el("h2", "Emergency overrides: the usual approvals were skipped")
     return el("aside", heading, listed, class_="override") if entries else None
 
 
 def summary(facts: Facts) -> Iterator[Content]:
     runs = facts.summary["runs"]
     tasks = [task for run in runs for task in run["tasks"]]
-    states, usages = Counter(task["status"] for task in tasks), [run["usage"] for run in runs]
+    states = Counter[str](task["status"] for task in tasks)
+    usages = [run["usage"] for run in runs]
     figures = {
         "Run{s}": len(runs),
         "Change{s} landed": states["landed"],
@@ -51,7 +55,7 @@ def summary(facts: Facts) -> Iterator[Content]:
         figures["Change{s} landed"] = len(facts.changes())
     elsewhere = states["landed"] - figures["Change{s} landed"]
     outcomes = {name: states.pop(name, 0) for name in ("landed", "failed", "skipped")} | {"unfinished": states.total()}
-    times = [run[end] for run in runs for end in ("started", "ended")]
+    times = [time for run in runs for time in (run["started"], run["ended"])]
     models = sorted({endpoint["model"] for run in runs for endpoint in run["endpoints"].values()})
     currency = ", in the operator's currency" if any(usage["cost"] for usage in usages) else ""
     yield el("h2", "Summary")
@@ -88,8 +92,8 @@ def proof(facts: Facts) -> Content:
         el("pre", "sordino-verify PACK.zip --key KEY --summary"),
         el(
             "p",
-            "Get KEY, the appliance's public key, from its operator by another route: never from this page or this "
-            "pack. All times are in UTC by the appliance's own clock, which nobody else vouches for.",
+            "Get KEY, the appliance's public key, from its operator separately: never from this page or this "
+            "pack. All times are in UTC by the appliance's own clock, which nobody else has checked.",
         ),
         terms(
             ("Log", code(facts.origin)),
@@ -100,13 +104,13 @@ def proof(facts: Facts) -> Content:
     )
 
 
-def _exception(entry: Record) -> Cells:
-    return words.moment(entry["time"]), str(entry["seq"]), entry["run"] or "The whole log", words.exception(entry)
+def _exception(entry: Noted) -> Cells:
+    return words.moment(entry.time), str(entry.seq), entry.run or "The whole log", words.exception(entry)
 
 
 def exceptions(facts: Facts) -> Iterator[Content]:
     # Routine retries go last, so that they cannot push an erasure or a revoked key past the cap.
-    entries = sorted(facts.summary["exceptions"], key=lambda entry: _RANKS.get(entry["type"], 1))
+    entries = sorted(facts.exceptions, key=lambda entry: _RANKS.get(entry.type, 1))
     yield el("h2", "Exceptions")
     yield note("Events that a reviewer may want to ask about. Failed attempts and skipped tasks come last.")
     yield table("exceptions", ("Time", "Record", "Run", "What happened"), entries, _exception, MAX_EXCEPTIONS)

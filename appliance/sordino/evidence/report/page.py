@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from hashlib import sha256
 from importlib.resources import files
 
-from sordino._verify.records import Record
+from sordino._verify.report.summary import RunSummary
 from sordino.evidence.facts import Facts
 
 from . import overview, words
@@ -17,7 +17,7 @@ DETAIL_BUDGET = 1_500_000  # Characters. The run that passes it is the last to b
 Control = tuple[str, str, str, str, int]  # Framework, control, what the evidence shows, record types, their number.
 
 
-def _runs(runs: list[Record]) -> Iterator[Content]:
+def _runs(runs: list[RunSummary]) -> Iterator[Content]:
     sections, size = [], 0
     for number, run in enumerate(runs[:MAX_RUNS]):
         sections.append(section(run, number))

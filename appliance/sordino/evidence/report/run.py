@@ -2,9 +2,12 @@
 
 from collections.abc import Iterator
 
-from sordino._verify.records import Record
+from sordino._verify.model import decider
+from sordino._verify.records import Endpoint, FileChange, Gate, Landed
 from sordino._verify.report.describe import borrowings, caveats
-from sordino._verify.text import plural
+from sordino._verify.report.summary import RefusalSummary, RunSummary, TaskSummary
+from sordino._verify.text import money, plural
+from sordino.evidence.task_notes import kind_of_change
 
 from . import words
 from .graph import graph
@@ -14,18 +17,20 @@ from .timeline import timeline
 MAX_CHANGES, MAX_FILES, MAX_ROWS = 100, 50, 100
 
 
-def _file(file: Record) -> Cells:
-    return file["path"], words.kind_of_change(file), code(file["sha256"]) if file["sha256"] else "none"
+def _file(file: FileChange) -> Cells:
+    return file["path"], kind_of_change(file), code(file["sha256"]) if file["sha256"] else "none"
 
 
-def _change(task: Record) -> Markup:
-    landed, usage = task["landed"], task["usage"]
+def _change(task: TaskSummary, landed: Landed) -> Markup:
+    usage = task["usage"]
     gates = [name + (" (the task's own check)" if name.startswith("done_when.") else "") for name in landed["gates"]]
     opinions = {
-        o["gate"]: f"{o['gate']} (the opinion of the model {o['model']})" for o in task["attempts"][-1]["opinions"]
+        each["gate"]: f"{each['gate']} (the opinion of the model {each['model']})"
+        for each in task["attempts"][-1]["opinions"]
     }
     gates = [opinions.get(name, name) for name in gates]
-    signed = {kind: [s for s in landed["approvals"] if s["decision"] == kind] for kind in ("approve", "override")}
+    approvers = [decider(signed) for signed in landed["approvals"] if signed["decision"] == "approve"]
+    overriders = [decider(signed) for signed in landed["approvals"] if signed["decision"] == "override"]
     retried = len(task["attempts"]) > 1
     return el(
         "article",
@@ -37,10 +42,10 @@ def _change(task: Record) -> Markup:
                 code(landed["commit"]) if landed["parent"] else "None: it is an artifact, outside the repository",
             ),
             ("Gates passed", words.listed(gates, "None: no gate checked this change")),
-            ("Approved by", words.listed([s["person"] or s["key"] for s in signed["approve"]], "")),
-            ("EMERGENCY OVERRIDE by", words.listed([s["person"] for s in signed["override"]], "")),
-            ("Take note", [el("div", each) for each in (*caveats(landed), *words.cautions(task))] or None),
-            ("Needed first", words.listed(task["needs"], "")),
+            ("Approved by", words.listed(approvers, "")),
+            ("EMERGENCY OVERRIDE by", words.listed(overriders, "")),
+            ("Cautions", [el("div", each) for each in (*caveats(landed), *words.cautions(task))] or None),
+            ("Depends on", words.listed(task["needs"], "")),
             (
                 "Agent and model",
                 [landed["agent"], ", with ", ["the model ", landed["model"]] if landed["model"] else "no model"],
@@ -55,37 +60,37 @@ def _change(task: Record) -> Markup:
     )
 
 
-def _failure(task: Record) -> Cells:
+def _failure(task: TaskSummary) -> Cells:
     name = [code(task["task"]), el("div", task["title"])]
     spent = words.tokens(task["usage"]), el("div", "cost ", words.cost(task["usage"]))
     return name, words.task_state(task), words.why_not_landed(task), spent
 
 
-def _gate(gate: Record) -> Cells:
+def _gate(gate: Gate) -> Cells:
     return gate["name"], code(gate["run"])
 
 
-def _endpoint(named: tuple[str, Record]) -> Cells:
+def _endpoint(named: tuple[str, Endpoint]) -> Cells:
     name, endpoint = named
     price = endpoint["price"]
-    cost = f"{words.money(price['input'])} in, {words.money(price['output'])} out" if price else "unknown"
+    cost = f"{money(price['input'])} in, {money(price['output'])} out" if price else "unknown"
     via = f"through the proxy {endpoint['proxy']}, at " if endpoint["proxy"] else "at "
     return name, endpoint["model"], [code(endpoint["url"]), el("div", via, words.listed(endpoint["addresses"]))], cost
 
 
-def _refusal(entry: Record) -> Cells:
+def _refusal(entry: RefusalSummary) -> Cells:
     target = el("em", "Withheld from this pack, or erased") if entry["target"] is None else code(entry["target"])
     return words.moment(entry["time"]), entry["task"], words.REFUSALS.get(entry["reason"], entry["reason"]), target
 
 
-def _refusals(run: Record) -> Iterator[Content]:
+def _refusals(run: RunSummary) -> Iterator[Content]:
     yield table("refusals", ("Time", "Task", "What the agent did", "Request"), run["refused"], _refusal, MAX_ROWS)
     if unrecorded := run["refused_in_all"] - len(run["refused"]):
         yield el("p", f"Refused and counted, with no record of their own: {unrecorded:,} more.", class_="left-out")
     yield note("These are requests that the gateway refused. A connection that avoids it fails, and leaves no record.")
 
 
-def _sandbox(run: Record) -> Markup:
+def _sandbox(run: RunSummary) -> Markup:
     sandbox = run["sandbox"]
     memory, processes = sandbox.get("memory"), sandbox.get("processes")
     mirrors = [
@@ -95,7 +100,7 @@ def _sandbox(run: Record) -> Markup:
         ("Isolation", f"{sandbox['backend']} {sandbox.get('version') or ''}"),
         *(("Worker", f"{name} ({plural(count, 'attempt')})") for name, count in run["workers"].items()),
         *(("Plugin", f"{name} {plugin['digest']}") for name, plugin in run["plugins"].items()),
-        ("Canary", "Blocked: a sandbox could not reach the host" if run["canary"] else "Not tried"),
+        ("Network isolation test", "Passed: a sandbox could not reach the host" if run["canary"] else "Not run"),
         ("Profile", [run["profile"], [", the site's ", code(run["site_profile"])] if run["site_profile"] else None]),
         ("Firewall", "In force around the runner" if run["firewall"] else "Not in force around the runner"),
         ("Install", ["From the manifest ", code(run["install"])] if run["install"] else "Not from a signed wheelhouse"),
@@ -106,9 +111,10 @@ def _sandbox(run: Record) -> Markup:
     )
 
 
-def section(run: Record, number: int) -> Markup:
-    landed = [task for task in run["tasks"] if task["landed"]]
-    # Failures come before the tasks that were skipped for them, so that a cap cuts the less telling rows.
+def section(run: RunSummary, number: int) -> Markup:
+    landed = [(task, task["landed"]) for task in run["tasks"] if task["landed"]]
+    landed.sort(key=lambda pair: pair[1]["seq"])
+    # Failures come before the tasks that were skipped for them, so that a cap cuts the less important rows.
     others = sorted((task for task in run["tasks"] if not task["landed"]), key=lambda task: task["status"] != "failed")
     state = words.RUN_STATES.get(run["status"], run["status"])
     endpoint_heads = "Endpoint", "Model", "Address", "Price per million tokens"
@@ -130,7 +136,7 @@ def section(run: Record, number: int) -> Markup:
         [el("h3", "Task graph"), graph(run["tasks"])],
         [el("h3", "Timeline"), timeline(run)],
         el("h3", "Changes that landed"),
-        map(_change, sorted(landed, key=lambda task: task["landed"]["seq"])[:MAX_CHANGES]),
+        (_change(*pair) for pair in landed[:MAX_CHANGES]),
         left_out(MAX_CHANGES, len(landed), "changes") if landed else el("p", "None."),
         el("h3", "Tasks that did not land"),
         table("tasks", ("Task", "Outcome", "Why", "Tokens and cost"), others, _failure, MAX_ROWS),

@@ -12,7 +12,7 @@ def drawing(name: str, height: int, *content: Content) -> Markup:
 
 
 def label(text: str, room: int, x: float, y: float, style: str = "") -> Markup:
-    """SVG text does not wrap. A long label loses its middle, since names in a series differ at their ends."""
+    """Return a text. SVG does not wrap it, so a long one loses its middle: names in a series differ at their ends."""
     text = printable(text)
     if len(text) <= room:
         return el("text", text, x=x, y=y, class_=style)

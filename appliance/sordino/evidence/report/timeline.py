@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from datetime import datetime
 from math import floor, log10
 
-from sordino._verify.records import Record
+from sordino._verify.report.summary import AttemptSummary, RunSummary, TaskSummary
 
 from .markup import Content, Markup, el, left_out, note
 from .svg import WIDTH, drawing, label
@@ -19,7 +19,7 @@ def _seconds(time: str) -> float:
     return datetime.fromisoformat(time).timestamp()
 
 
-def _bars(attempt: Record, run: Record) -> list[Bar]:
+def _bars(attempt: AttemptSummary, run: RunSummary) -> list[Bar]:
     ended = attempt["ended"] or run["ended"]
     start, submitted, end = map(_seconds, (attempt["started"], attempt["submitted"] or ended, ended))
     gates = [("gate", _seconds(gate["time"]) - gate["ms"] / 1000, _seconds(gate["time"])) for gate in attempt["gates"]]
@@ -30,8 +30,10 @@ def _rect(kind: str, left: int, right: int, y: int) -> Markup:
     return el("rect", x=left, y=y - _HEIGHTS[kind] / 2, width=max(right - left, 1), height=_HEIGHTS[kind], class_=kind)
 
 
-def _row(task: Record, attempt: Record, bars: list[Bar], y: int, x: Callable[[float], int]) -> Markup:
-    outcome = "✗ failed" if attempt["cause"] else "✓ landed" if attempt["ended"] else "… unfinished"
+def _row(task: TaskSummary, attempt: AttemptSummary, bars: list[Bar], y: int, x: Callable[[float], int]) -> Markup:
+    outcome = "… unfinished"
+    if attempt["ended"]:
+        outcome = "✗ failed" if attempt["cause"] else "✓ landed"
     distinct = dict.fromkeys((kind, x(start), x(end)) for kind, start, end in bars)
     return el(
         "g",
@@ -43,7 +45,7 @@ def _row(task: Record, attempt: Record, bars: list[Bar], y: int, x: Callable[[fl
 
 
 def _axis(span: float, bottom: int) -> Iterator[Content]:
-    size, unit = (3600, "h") if span >= 4 * 3600 else (60, "min") if span >= 4 * 60 else (1, "s")
+    size, unit = next(((size, unit) for size, unit in ((3600, "h"), (60, "min")) if span >= 4 * size), (1, "s"))
     length = span / size
     power = 10 ** floor(log10(length / 8))
     step = next(factor * power for factor in (1, 2, 5, 10, 20) if factor * power >= length / 8)
@@ -58,7 +60,7 @@ def _legend(y: int) -> Iterator[Content]:
         yield _rect(kind, LEFT + x, LEFT + x + 22, y), label(meaning, 20, LEFT + x + 28, y + 4)
 
 
-def timeline(run: Record) -> Content:
+def timeline(run: RunSummary) -> Content:
     attempts = [(task, attempt) for task in run["tasks"] for attempt in task["attempts"]]
     drawn = sorted(attempts, key=lambda pair: pair[1]["started"])[:MAX_ATTEMPTS]
     if not drawn:

@@ -6,15 +6,15 @@ from collections.abc import Iterator
 from difflib import SequenceMatcher
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypedDict
 
-from sordino._verify.records import Record
+from sordino._verify.records import Landed
 from sordino._verify.text import encode_path
 from sordino.errors import SordinoError
 from sordino.log.writer import Log
 from sordino.repo.checkout import Checkout
 
-from .origins import Origins, locate
+from .origins import Basis, Origin, Origins, locate
 
 MAX_BYTES = 8 << 20
 MAX_COMPARED = 20_000  # Lines between the first and the last uncommitted edit.
@@ -23,11 +23,26 @@ _BLAME = ("-c", "core.quotePath=true", "-c", "blame.showRoot=false", "blame", "-
 _AS_COMMITTED = ("--no-textconv", "--no-ignore-revs-file")
 
 
+class BlamedLine(TypedDict):
+    line: int
+    text: str
+    commit: str | None
+    origin: int | None  # An index into the file's `origins`.
+    basis: Basis
+
+
+class Blame(TypedDict):
+    path: str
+    revision: str
+    origins: list[Origin]
+    lines: list[BlamedLine]
+
+
 class _Version(NamedTuple):
     commit: str
     path: bytes
     previous: tuple[str, bytes] | None
-    boundary: bool  # Git sees no parent, so it lays every older line on this commit.
+    boundary: bool  # Git sees no parent, so it blames this commit for every older line.
 
 
 class _Line(NamedTuple):
@@ -45,7 +60,8 @@ def _git_blame(checkout: Checkout, commit: str, path: bytes) -> list[_Line]:
     versions: dict[bytes, _Version] = {}
     lines = []
     for heading in rows:
-        (name, number, *_), facts = heading.split(), {}
+        name, number, *_ = heading.split()
+        facts = {}
         while not (row := next(rows)).startswith(b"\t"):
             key, _, facts[key] = row.partition(b" ")
         if b"filename" in facts:
@@ -58,19 +74,22 @@ def _git_blame(checkout: Checkout, commit: str, path: bytes) -> list[_Line]:
 
 
 def _objects(checkout: Checkout, places: list[tuple[str, bytes]]) -> list[list[str] | None]:
-    """The id, type and size of what each commit has at a path."""
+    """Return the id, type and size of what each commit has at a path."""
     names = [commit.encode() + b":" + path for commit, path in places]
     rest = checkout.git.run("cat-file", "--batch-check", "-z", feed=b"".join(name + b"\0" for name in names))[1]
     found: list[list[str] | None] = []
     for name in names:
-        missing = rest.startswith(name + b" missing\n")
-        row, _, rest = rest[len(name) * missing :].partition(b"\n")
-        found.append(None if missing else row.decode().split())
+        if rest.startswith(missing := name + b" missing\n"):
+            rest = rest.removeprefix(missing)
+            found.append(None)
+        else:
+            row, _, rest = rest.partition(b"\n")
+            found.append(row.decode().split())
     return found
 
 
-def _attribute(checkout: Checkout, origins: Origins, lines: list[_Line]) -> Iterator[tuple[Record | None, str]]:
-    """Each line's landing, and the proof of it or why there is none."""
+def _attribute(checkout: Checkout, origins: Origins, lines: list[_Line]) -> Iterator[tuple[Landed | None, Basis]]:
+    """Yield each line's landing, with what proves it or why there is none."""
     versions = {line.version for line in lines}
     origins.look_up(version.commit for version in versions)
     others = [version for version in versions if not origins.of_commit(version.commit)]
@@ -78,26 +97,33 @@ def _attribute(checkout: Checkout, origins: Origins, lines: list[_Line]) -> Iter
     blobs = {place: found[0] for place, found in zip(places, _objects(checkout, places), strict=True) if found}
     origins.look_up(blobs.values())
     copies = {v: origins.of_content(v.commit, v.path, blobs[v[:2]]) for v in others if v[:2] in blobs}
-    as_landed, of_commit = cache(lambda commit, path: _git_blame(checkout, commit, path)), cache(origins.of_commit)
+    as_landed = cache(lambda commit, path: _git_blame(checkout, commit, path))
+    of_commit = cache(origins.of_commit)
     for version, number, _ in lines:
-        proof = "commit"
+        basis: Basis = "commit"
         if copy := copies.get(version):
-            (landed, file), proof = copy, "content"
+            landed, file = copy
+            basis = "content"
+            before_landing = file["old"]["id"] if file["old"] else None
+            before_commit = blobs[version.previous] if version.previous and not version.boundary else None
             if origins.has(landed["commit"]):
                 version = as_landed(landed["commit"], version.path)[number - 1].version
-            elif not version.boundary and (file["old"] or {}).get("id") == (
-                version.previous and blobs[version.previous]
-            ):
-                yield landed, proof  # The same change to the same bytes, so the same lines.
+            elif not version.boundary and before_landing == before_commit:
+                yield landed, basis  # The same change to the same bytes, so the same lines.
                 continue
         if not (found := of_commit(version.commit)):
             yield None, "unrecorded"
+        elif version.boundary:
+            yield None, "shallow"
         else:
-            yield (None, "shallow") if version.boundary else (found, proof)
+            yield found, basis
 
 
 def _working_lines(checkout: Checkout, path: bytes) -> list[bytes] | None:
-    """Read here and not by git, which would pass the file through whatever filter its attributes name."""
+    """Return the lines of the working file, or None if it cannot be compared with a commit.
+
+    It is not read through git, which would pass it through whatever filter its attributes name.
+    """
     file = checkout.root / os.fsdecode(path)
     if not os.path.lexists(file) or not stat.S_ISREG(file.lstat().st_mode) or checkout.filtered([path]):
         return None
@@ -115,15 +141,16 @@ def _require_text(path: bytes, size: int, start: bytes) -> None:
         raise SordinoError(f"{encode_path(path)} {why}. For its history, use: sordino lineage")
 
 
-def _shared(old: list[bytes], new: list[bytes]) -> int:
+def _common_start(old: list[bytes], new: list[bytes]) -> int:
+    """Return how many lines both lists begin with."""
     return next((at for at, (a, b) in enumerate(zip(old, new, strict=False)) if a != b), min(len(old), len(new)))
 
 
 def _kept(old: list[bytes], new: list[bytes]) -> dict[int, int]:
-    """Where each unchanged line of `new` is in `old`. A checkout may have other line ends than its commit."""
+    """Return where each unchanged line of `new` is in `old`. A checkout may have other line ends than its commit."""
     old, new = ([line.removesuffix(b"\r") for line in lines] for lines in (old, new))
-    head = _shared(old, new)
-    tail = _shared(old[head:][::-1], new[head:][::-1])
+    head = _common_start(old, new)
+    tail = _common_start(old[head:][::-1], new[head:][::-1])
     blocks = [(0, 0, head), (len(old) - tail, len(new) - tail, tail)]
     middles = (old[head : len(old) - tail], new[head : len(new) - tail])
     if max(map(len, middles)) > MAX_COMPARED:
@@ -132,12 +159,8 @@ def _kept(old: list[bytes], new: list[bytes]) -> dict[int, int]:
     return {b + at: a + at for a, b, size in blocks for at in range(size)}
 
 
-def blame(log: Log, repo: Path, path: str, committed: bool = False) -> Record:
-    """Of the working file, or with `committed` of HEAD's. A line's `origin` is an index into `origins`, or null.
-
-    Its `basis` is "commit" (the log records the commit that wrote it), "content" (another commit holds the very file
-    that a recorded one landed), or else "unrecorded", "uncommitted" or "shallow" (the clone lacks the history).
-    """
+def blame(log: Log, repo: Path, path: str, committed: bool = False) -> Blame:
+    """Return the landing behind each line of the working file, or with `committed` of HEAD's version."""
     checkout, place = locate(repo, path)
     head, origins = checkout.head()[1], Origins(log, checkout)
     [found] = _objects(checkout, [(head, place)])
@@ -148,13 +171,15 @@ def blame(log: Log, repo: Path, path: str, committed: bool = False) -> Record:
     _require_text(place, int(found[2]), b"")
     _require_text(place, 0, checkout.blobs({found[0]})[found[0]])
     lines = _git_blame(checkout, head, place)
-    texts, grounds = [line.text for line in lines], list(_attribute(checkout, origins, lines))
+    texts = [line.text for line in lines]
+    attributed = list(_attribute(checkout, origins, lines))
     shown = None if committed else _working_lines(checkout, place)
     shown = texts if shown is None else shown
-    kept, rows = _kept(texts, shown), []
-    numbers: dict[int, tuple[int, Record]] = {}
+    kept = _kept(texts, shown)
+    rows: list[BlamedLine] = []
+    numbers: dict[int, tuple[int, Landed]] = {}  # By `seq`: each landing's index in `origins`, and its record.
     for at, text in enumerate(shown):
-        landed, basis = grounds[kept[at]] if at in kept else (None, "uncommitted")
+        landed, basis = attributed[kept[at]] if at in kept else (None, "uncommitted")
         rows.append(
             {
                 "line": at + 1,

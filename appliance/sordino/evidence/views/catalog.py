@@ -1,7 +1,6 @@
-"""Answers across runs without reading the log: `catalog.sqlite`, which can be deleted at any time."""
+"""Answers questions across runs without reading the log, from `catalog.sqlite`. That can be deleted at any time."""
 
 import fcntl
-import json
 import os
 import sqlite3
 from collections.abc import Iterable, Sequence
@@ -10,11 +9,11 @@ from pathlib import Path
 from typing import IO, Any
 
 from sordino._verify.core.tree import leaf_hash
-from sordino._verify.records import Record
 from sordino.errors import SordinoError
+from sordino.log.scan import parse_line
 from sordino.log.writer import Log
 
-from .rollup import TABLES, VERSION, Rollup
+from .catalog_tables import TABLES, VERSION, Batch
 
 Rows = list[tuple[Any, ...]]
 Query = tuple[str, Sequence[object]]
@@ -27,7 +26,10 @@ class _Stale(Exception):
 
 
 def _place(database: sqlite3.Connection, file: IO[bytes]) -> int:
-    """Each line carries a MAC of the one before, so a last line that still fits stands for all that was read."""
+    """Return how many bytes of the log the catalog has taken in. Raises _Stale if they are not of this log.
+
+    Each line has a MAC that covers the line before, so a last line that still fits stands for all that was read.
+    """
     if database.execute("PRAGMA user_version").fetchone()[0] != VERSION:
         raise _Stale
     end, length, leaf = database.execute("SELECT * FROM place").fetchone()
@@ -37,20 +39,25 @@ def _place(database: sqlite3.Connection, file: IO[bytes]) -> int:
 
 
 def _take_in(database: sqlite3.Connection, path: Path, end: int, most: int | None) -> None:
+    """Add the log up to the offset `end` to the catalog, but no more than `most` bytes of it."""
     with path.open("rb") as file:
-        file.seek(offset := _place(database, file))
+        offset = _place(database, file)
+        file.seek(offset)
         end = end if most is None else min(end, offset + most)
         while offset < end:
-            rollup, stop, line = Rollup(database), min(end, offset + _BATCH), b""
+            batch, line = Batch(database), b""
+            stop = min(end, offset + _BATCH)
             while offset < stop:
                 line = file.readline()
                 try:
-                    rollup.feed(json.loads(line))
+                    batch.feed(parse_line(line))
                 except (ValueError, LookupError, TypeError):
-                    raise SordinoError(f"{path} cannot be read at byte {offset}. Run: sordino verify") from None
+                    raise SordinoError(
+                        f"{path} cannot be read at byte {offset}. To find the damage, run: sordino audit verify"
+                    ) from None
                 offset += len(line)
             with database:
-                rollup.store()
+                batch.store()
                 database.execute("UPDATE place SET end = ?, length = ?, leaf = ?", (offset, len(line), leaf_hash(line)))
 
 
@@ -60,10 +67,10 @@ def _answer(home: Path, end: int, queries: Iterable[Query], most: int | None, an
         if anew:
             database.executescript(f"BEGIN; {TABLES} COMMIT;")
         _take_in(database, home / "log.jsonl", end, most)
-        return [database.execute(*query).fetchall() for query in queries]
+        return [database.execute(*each).fetchall() for each in queries]
 
 
-def _ask(log: Log, queries: Sequence[Query], most: int | None = None) -> list[Rows]:
+def _update_and_query(log: Log, queries: Sequence[Query], most: int | None = None) -> list[Rows]:
     with log.locked():
         end = (log.home / "log.jsonl").stat().st_size
     with open(os.open(log.home / "catalog.sqlite", os.O_RDWR | os.O_CREAT, 0o600), "r+b") as file:
@@ -77,27 +84,24 @@ def _ask(log: Log, queries: Sequence[Query], most: int | None = None) -> list[Ro
         return _answer(log.home, end, queries, most, anew=True)
 
 
-def ask(log: Log, *queries: Query) -> list[Rows]:
-    """The rows of each query, all as of one moment. See rollup.py for the tables."""
-    return _ask(log, queries)
+def query(log: Log, *queries: Query) -> list[Rows]:
+    """Return the rows of each query, all as of one moment. catalog_tables.py has the tables."""
+    return _update_and_query(log, queries)
 
 
-def keep_up(log: Log) -> None:
-    """For the end of a run, which should wait neither for a whole rebuild nor for someone else's."""
+def catch_up(log: Log) -> None:
+    """Add recent records to the catalog, at the end of a run.
+
+    It waits neither for a whole rebuild nor for another's.
+    """
     try:
-        _ask(log, (), 4 * _BATCH)
+        _update_and_query(log, (), 4 * _BATCH)
     except BlockingIOError:
         return  # Whoever holds it is catching up, and the next question takes in the rest.
 
 
-def counters(log: Log) -> list[Record]:
-    """How many records of each type there are, by cause, result or the like, and the time that they report."""
-    [rows] = ask(log, ("SELECT type, label, sum(count), sum(ms) FROM counters GROUP BY type, label", ()))
-    return [dict(zip(("type", "label", "count", "ms"), row, strict=True)) for row in rows]
-
-
 def landed(log: Log, objects: Iterable[str]) -> dict[str, list[int]]:
-    """For each git id, the records that landed that commit or that blob."""
+    """Return, for each git id, the numbers of the records that landed that commit or blob."""
     names = list(objects)
-    found = ask(log, *(("SELECT seq FROM landed WHERE object = ?", (bytes.fromhex(name),)) for name in names))
+    found = query(log, *(("SELECT seq FROM landed WHERE object = ?", (bytes.fromhex(name),)) for name in names))
     return {name: [seq for (seq,) in rows] for name, rows in zip(names, found, strict=True)}

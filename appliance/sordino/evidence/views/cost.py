@@ -2,24 +2,41 @@
 
 import json
 from collections.abc import Sequence
+from dataclasses import dataclass
 from datetime import date
 
-from sordino._verify.records import Record
+from sordino._verify.core.lines import JsonObject
+from sordino._verify.usage import Totals, Usage
 from sordino.errors import SordinoError
 from sordino.log.writer import Log
 
-from .catalog import ask
-from .rollup import VISIBLE
-from .spending import SUMS, Spending
+from .catalog import query
+from .catalog_tables import SUMS, VISIBLE
 
+# For each way to group: the catalog's table, and the columns that name a group.
 GROUPS = {
-    "model": ("by_day", "model"),
-    "agent": ("by_day", "agent"),
-    "task": ("by_task", "run", "task"),
-    "run": ("by_task", "run"),
-    "person": ("by_day", "person"),
-    "day": ("by_day", "day"),
+    "model": ("by_day", ["model"]),
+    "agent": ("by_day", ["agent"]),
+    "task": ("by_task", ["run", "task"]),
+    "run": ("by_task", ["run"]),
+    "person": ("by_day", ["person"]),
+    "day": ("by_day", ["day"]),
 }
+
+
+@dataclass(frozen=True)
+class CostReport:
+    by: str
+    since: str | None
+    until: str | None
+    keys: list[str]
+    rows: list[tuple[Sequence[str], Usage]]  # Each group's value for each key, and its usage.
+    total: Usage
+
+    def as_json(self) -> JsonObject:
+        rows = [{**dict(zip(self.keys, names, strict=True)), **usage.as_json()} for names, usage in self.rows]
+        scope = {"by": self.by, "since": self.since, "until": self.until, "keys": self.keys}
+        return {**scope, "rows": rows, "total": self.total.as_json()}
 
 
 def _day(name: str, text: str | None) -> str | None:
@@ -29,24 +46,22 @@ def _day(name: str, text: str | None) -> str | None:
         raise SordinoError(f"`{name}` is `{str(text)[:40]}`. Write a day as 2026-03-31.") from None
 
 
-def cost(
+def cost_report(
     log: Log, by: str = "model", since: str | None = None, until: str | None = None, hidden: Sequence[str] = ()
-) -> Record:
-    """Both days count whole, in UTC. A person is the account that began the run. Money is in millionths.
+) -> CostReport:
+    """Return the usage of each group, without the runs of the `hidden` policies.
 
-    Runs of the `hidden` policies are left out.
+    Both days count whole, in UTC. A person is the account that began the run.
     """
     if by not in GROUPS:
         raise SordinoError(f"cost cannot be grouped by `{by[:40]}`. Choose one of: {', '.join(GROUPS)}.")
     since, until = _day("since", since), _day("until", until)
     if since and until and since > until:
         raise SordinoError("`since` is later than `until`. Swap them.")
-    table, *keys = GROUPS[by]
+    table, keys = GROUPS[by]
     columns = ", ".join(keys)
     wanted = f"day BETWEEN ? AND ? AND {VISIBLE}"
-    query = f"SELECT {columns}, {SUMS} FROM {table} WHERE {wanted} GROUP BY {columns} ORDER BY {columns}"
-    [found] = ask(log, (query, (since or "0", until or "9999-99", json.dumps(hidden))))
-    groups = [(dict(zip(keys, row, strict=False)), Spending(*row[len(keys) :])) for row in found]
-    total = Spending(*map(sum, zip(*(row[len(keys) :] for row in found), strict=True)))
-    rows = [names | spent.as_json() for names, spent in groups]
-    return {"by": by, "since": since, "until": until, "keys": keys, "rows": rows, "total": total.as_json()}
+    sums = f"SELECT {columns}, {SUMS} FROM {table} WHERE {wanted} GROUP BY {columns} ORDER BY {columns}"
+    [found] = query(log, (sums, (since or "0", until or "9999-99", json.dumps(hidden))))
+    rows: list[tuple[Sequence[str], Usage]] = [(row[: len(keys)], Usage(*row[len(keys) :])) for row in found]
+    return CostReport(by, since, until, keys, rows, Usage.sum_of(Totals(*row[len(keys) :]) for row in found))

@@ -1,4 +1,4 @@
-"""Blame, lineage and cost in other people's formats."""
+"""Blame, lineage and cost in the formats of other tools."""
 
 import csv
 import io
@@ -8,30 +8,32 @@ from itertools import groupby
 from pathlib import Path
 
 from sordino import __version__
+from sordino._verify.core.lines import JsonObject
 from sordino._verify.core.manifest import STATEMENT
-from sordino._verify.records import Record
 from sordino.evidence.changes_csv import cell
 from sordino.log.writer import Log, now
 
 from .blame import blame
+from .cost import CostReport
 from .lineage import lineage
+from .origins import Origin
 
 PREDICATE = "urn:sordino:lineage:1"
 _MODEL_ID = 250  # The most that Agent Trace allows.
 
 
-def _conversation(origin: Record | None, ranges: list[Record]) -> Record:
-    """A line that no recorded model wrote may still be some model's, so it is never called a human's."""
-    model = origin and origin["model"]
+def _conversation(origin: Origin | None, ranges: list[JsonObject]) -> JsonObject:
+    """Return the entry for the lines of one origin. A line that no recorded model wrote is never called a human's."""
+    model = origin["model"] if origin else None
     contributor = {"type": "ai", "model_id": model[:_MODEL_ID]} if model else {"type": "unknown"}
     url = {"url": f"urn:sordino:attempt:{origin['run']}:{origin['task']}:{origin['attempt']}"} if origin else {}
     return {**url, "contributor": contributor, "ranges": ranges}
 
 
-def agent_trace(log: Log, repo: Path, path: str) -> Record:
-    """One trace record of Agent Trace 0.1.0, for the file as HEAD has it."""
+def agent_trace(log: Log, repo: Path, path: str) -> JsonObject:
+    """Return one trace record of Agent Trace 0.1.0, for the file as HEAD has it."""
     found = blame(log, repo, path, committed=True)
-    ranges: defaultdict[int | None, list[Record]] = defaultdict(list)
+    ranges: defaultdict[int | None, list[JsonObject]] = defaultdict(list)
     for number, lines in groupby(found["lines"], lambda line: line["origin"]):
         span = [line["line"] for line in lines]
         ranges[number].append({"start_line": span[0], "end_line": span[-1]})
@@ -47,33 +49,32 @@ def agent_trace(log: Log, repo: Path, path: str) -> Record:
     }
 
 
-def statements(log: Log, repo: Path, path: str) -> list[Record]:
-    """An unsigned in-toto statement for each recorded change. That of a removal is about the commit."""
+def statements(log: Log, repo: Path, path: str) -> list[JsonObject]:
+    """Return an unsigned in-toto statement for each recorded change to a file.
+
+    That of a removal is about the commit.
+    """
     found = []
-    for entry in (entry for entry in lineage(log, repo, path)["history"] if entry["origin"]):
-        subject = {"name": entry["path"], "digest": {"sha256": entry["sha256"], "gitBlob": entry["blob"]}}
-        facts = {"log": log.keys.history.origin, **{name: entry[name] for name in ("path", "change", "basis")}}
-        found.append(
-            {
-                "_type": STATEMENT,
-                "subject": [subject if entry["sha256"] else {"digest": {"gitCommit": entry["commit"]}}],
-                "predicateType": PREDICATE,
-                "predicate": facts | entry["origin"],
-            }
-        )
+    for entry in lineage(log, repo, path)["history"]:
+        if entry["origin"] is None:
+            continue
+        subject: JsonObject = {"digest": {"gitCommit": entry["commit"]}}
+        if entry["sha256"]:
+            subject = {"name": entry["path"], "digest": {"sha256": entry["sha256"], "gitBlob": entry["blob"]}}
+        change = {"path": entry["path"], "change": entry["change"], "basis": entry["basis"]}
+        predicate = {"log": log.keys.history.origin, **change, **entry["origin"]}
+        found.append({"_type": STATEMENT, "subject": [subject], "predicateType": PREDICATE, "predicate": predicate})
     return found
 
 
-def cost_csv(report: Record) -> bytes:
-    """With no row for the total, so that a column can be summed."""
+def cost_csv(report: CostReport) -> bytes:
+    """Return the report as a table for a spreadsheet. It has no row for the total, so that a column can be summed."""
     out = io.StringIO()
     writer = csv.writer(out, quoting=csv.QUOTE_NONNUMERIC)
-    counts = ("calls", "tokens_in", "tokens_out")
-    writer.writerow(
-        [*report["keys"], *counts, "estimated", "cost_millionths", "known_cost_millionths", "unpriced_calls"]
-    )
-    for row in report["rows"]:
-        cost = ["unknown" if row["cost"] is None else row["cost"], row["known_cost"], row["unpriced"]]
-        names = (cell(row[key]) for key in report["keys"])
-        writer.writerow([*names, *(row[name] for name in counts), "yes" if row["estimated"] else "no", *cost])
+    counts = ("calls", "tokens_in", "tokens_out", "estimated")
+    writer.writerow([*report.keys, *counts, "cost_millionths", "known_cost_millionths", "unpriced_calls"])
+    for names, usage in report.rows:
+        tokens = [usage.calls, usage.tokens_in, usage.tokens_out, "yes" if usage.estimated else "no"]
+        cost = ["unknown" if usage.cost is None else usage.cost, usage.known_cost, usage.unpriced]
+        writer.writerow([*map(cell, names), *tokens, *cost])
     return out.getvalue().encode("utf-8-sig")

@@ -2,13 +2,13 @@
 
 import os
 from pathlib import Path
+from typing import TypedDict
 
-from sordino._verify.records import Record
 from sordino._verify.text import encode_path
 from sordino.errors import SordinoError
 from sordino.log.writer import Log
 
-from .origins import Origins, locate
+from .origins import Basis, Origin, Origins, locate
 
 MAX_COMMITS = 5000
 _LOG = ("-c", "log.showRoot=true", "--literal-pathspecs", "log", "--follow", "--raw", "-z", "--no-abbrev")
@@ -16,39 +16,85 @@ _PLAIN = ("--no-show-signature", "--no-notes", "--no-color", "--no-ext-diff", "-
 _CHANGES = {"A": "added", "D": "removed", "R": "renamed", "C": "copied"}
 
 
-def _commits(output: bytes) -> list[tuple[Record, bytes]]:
-    """What git says of each, and the file's path there."""
-    words, commits = output.split(b"\0")[::-1], []
+class _Commit(TypedDict):
+    """What git says of one commit that changed the file. Nothing proves its time, author or subject."""
+
+    commit: str
+    time: str
+    author: str
+    subject: str
+    change: str
+    path: str
+    blob: str | None
+
+
+_Renamed = TypedDict("_Renamed", {"from": str | None})
+
+
+class _FileCommit(_Commit, _Renamed):
+    pass
+
+
+class HistoryEntry(_FileCommit):
+    basis: Basis
+    sha256: str | None
+    origin: Origin | None
+
+
+class Lineage(TypedDict):
+    path: str
+    revision: str
+    history: list[HistoryEntry]
+    cut: bool  # There are older commits than these.
+
+
+def _commits(output: bytes) -> list[tuple[_FileCommit, bytes]]:
+    """Read the output of `git log`. Each commit comes with the path that the file has there."""
+    words = output.split(b"\0")[::-1]
+    commits = []
     while len(words) > 4:
         commit, time, author, subject = (words.pop().decode(errors="replace") for _ in range(4))
         while words and words[-1].lstrip(b"\n").startswith(b":"):
             _, _, old, new, status = words.pop().decode().split()
             before = encode_path(words.pop()) if status[0] in "RC" else None
-            path, change = words.pop(), _CHANGES.get(status[0], "mode changed" if old == new else "modified")
-            facts = {"commit": commit, "time": time, "author": author, "subject": subject, "change": change}
-            commits.append(
-                (facts | {"path": encode_path(path), "from": before, "blob": new if int(new, 16) else None}, path)
-            )
+            path = words.pop()
+            facts: _FileCommit = {
+                "commit": commit,
+                "time": time,
+                "author": author,
+                "subject": subject,
+                "change": _CHANGES.get(status[0], "mode changed" if old == new else "modified"),
+                "path": encode_path(path),
+                "from": before,
+                "blob": new if int(new, 16) else None,
+            }
+            commits.append((facts, path))
     return commits
 
 
-def lineage(log: Log, repo: Path, path: str) -> Record:
-    """Newest first, without merges. `basis` is as in `blame`. Time, author and subject are a commit's own word."""
+def _entry(origins: Origins, commit: _FileCommit, path: bytes) -> HistoryEntry:
+    landed = origins.of_commit(commit["commit"])
+    basis: Basis = "commit"
+    if not landed and commit["blob"] and commit["change"] != "mode changed":
+        copy = origins.of_content(commit["commit"], path, commit["blob"])
+        landed, basis = copy[0] if copy else None, "content"
+    if landed is None:
+        return {**commit, "basis": "unrecorded", "sha256": None, "origin": None}
+    for file in landed["files"]:
+        if file["path"] == commit["path"]:
+            return {**commit, "basis": basis, "sha256": file["sha256"], "origin": origins.describe(landed)}
+    # In a shallow clone, the oldest commit seems to add files that it never touched.
+    return {**commit, "basis": "shallow", "sha256": None, "origin": None}
+
+
+def lineage(log: Log, repo: Path, path: str) -> Lineage:
+    """Return the commits that changed a file, newest first and without merges."""
     checkout, place = locate(repo, path)
     head, origins = checkout.head()[1], Origins(log, checkout)
     shown = ("--format=%H%x00%aI%x00%an%x00%s", f"--max-count={MAX_COMMITS + 1}", head, "--", os.fsdecode(place))
     commits = _commits(checkout.git.run(*_LOG, *_PLAIN, *shown)[1])
     if not commits or commits[0][1] != place:
         raise SordinoError(f"the history of HEAD has no file {encode_path(place)}. Name one that was committed.")
-    origins.look_up(name for facts, _ in commits for name in (facts["commit"], facts["blob"]) if name)
-    history = []
-    for facts, then in commits[:MAX_COMMITS]:
-        landed, basis = origins.of_commit(facts["commit"]), "commit"
-        if not landed and facts["blob"] and facts["change"] != "mode changed":
-            landed, basis = (origins.of_content(facts["commit"], then, facts["blob"]) or [None])[0], "content"
-        # In a shallow clone, the oldest commit seems to add files that it never touched.
-        if landed and (file := next((file for file in landed["files"] if file["path"] == facts["path"]), None)):
-            history.append(facts | {"basis": basis, "sha256": file["sha256"], "origin": origins.describe(landed)})
-        else:
-            history.append(facts | {"basis": "shallow" if landed else "unrecorded", "sha256": None, "origin": None})
+    origins.look_up(name for commit, _ in commits for name in (commit["commit"], commit["blob"]) if name)
+    history = [_entry(origins, commit, path_there) for commit, path_there in commits[:MAX_COMMITS]]
     return {"path": encode_path(place), "revision": head, "history": history, "cut": len(commits) > MAX_COMMITS}

@@ -1,243 +1,376 @@
-"""The runs of a log, and how one of them stands."""
+"""One run, as `show`, the terminal view and the API give it."""
 
-import json
-from collections import Counter, defaultdict
-from collections.abc import Sequence
-from copy import copy
-from dataclasses import replace
+from collections import Counter
+from collections.abc import Iterator
 from itertools import islice
+from typing import Literal, TypedDict
 
+from sordino._verify.core.lines import JsonObject
+from sordino._verify.model import (
+    ApprovalResult,
+    CandidateStatus,
+    RunState,
+    RunStatus,
+    ShownTaskState,
+    TaskStatus,
+    endpoint_of,
+)
 from sordino._verify.policy.decisions import SCOPES
 from sordino._verify.policy.ledger import Ledger, Spend
 from sordino._verify.policy.monitor import PolicyMonitor
-from sordino._verify.records import CAVEATS, Record
+from sordino._verify.records import Caveats, DeliveryState, Landed, RunRecord, Signer, TaskKind, WarningReason
 from sordino._verify.rules.lifecycle import GOAL
-from sordino.engine.approvals.decisions import rule_standing
-from sordino.engine.approvals.rejections import note_rejections
-from sordino.evidence.ignored import ignored_files
-from sordino.evidence.report.words import kind_of_change
-from sordino.evidence.status import Fault, RunStatus, TaskStatus
-from sordino.log.credentials.records import masked_record, masked_value
+from sordino._verify.usage import Usage, UsageJson
+from sordino.evidence import task_notes
+from sordino.evidence.causes import FaultJson, fault_json
+from sordino.evidence.policy_rules import rule_progress
+from sordino.evidence.rejections import add_outside_rejections
+from sordino.log.credentials.records import masked_record
 from sordino.log.writer import Log
-from sordino.repo.run_directory import RUN_NAME, is_live
+from sordino.repo.run_directory import is_live
 
-from .catalog import ask
-from .reading import Texts, last_step, model_of, pick, records_of
-from .rollup import VISIBLE
-from .spans import Spans
-from .spending import REPLIES, SUMS, Spending
+from .catalog import query
+from .catalog_tables import SUMS, TITLES
+from .reading import Texts, last_step, records_of
+from .run_list import run_title
+from .status import caveats_of
 
-_TITLE = _BRIEF_TASKS = 200
-_OF_A_TASK = (
-    "task",
-    "state",
-    "doing",
-    "agent",
-    "model",
-    "attempts",
-    "failure",
-    "approval",
-    "landed",
-    "ignored",
-    "cautions",
-)
+_MAX_BRIEF_TASKS = 200
+_BRIEF_RUN = ("run", "state", "counts", "usage", "delivery", "delivery_failure", "work_branch")
+_BRIEF_TASK = ("task", "state", "doing", "agent", "model", "attempts", "failure", "approval", "landed")
+_BRIEF_NOTES = ("ignored", "cautions")
 
 
-def live_runs(log: Log) -> list[str]:
-    names = sorted(path.name for path in log.home.glob("work/*") if RUN_NAME.fullmatch(path.name) and path.is_dir())
-    return [name for name in names if is_live(log, name)]
+class Span(TypedDict):
+    """A stretch of a run's time: an agent at work, a gate, or a wait for people."""
+
+    kind: Literal["attempt", "gate", "wait"]
+    name: str
+    attempt: int | None
+    start: str
+    end: str | None
+    result: str | None
 
 
-def _title(goal: str | None, titles: list[str], tasks: int) -> str:
-    if goal:
-        return goal.strip().partition("\n")[0][:_TITLE]
-    return ", ".join(titles)[:_TITLE] + f" and {tasks - len(titles):,} more" * (tasks > len(titles))
+class BudgetUse(TypedDict):
+    scope: str
+    unit: str
+    limit: int
+    spent: int
+    task: str | None  # For a budget of each attempt or task: the task that is nearest to it.
 
 
-def listing(
-    log: Log, limit: int = 50, before: str | None = None, waiting: bool = False, hidden: Sequence[str] = ()
-) -> list[Record]:
-    """Newest first. For the next page, give the last run's name as `before`. Runs of `hidden` policies are left out."""
-    edge = next(records_of(log, before))["seq"] if before is not None else 1 << 62
-    was_live = live_runs(log)  # Asked first, or a run that ends just now would seem to have been killed.
-    only = "AND json_extract(facts, '$.tasks.waiting') > 0" * waiting
-    page = f"SELECT run, facts FROM runs WHERE seq < ? AND {VISIBLE} {only} ORDER BY seq DESC LIMIT ?"
-    sums = f"SELECT run, {SUMS} FROM by_task WHERE run IN (SELECT run FROM ({page})) GROUP BY run"
-    bounds = (edge, json.dumps(hidden), max(0, min(limit, 1 << 62)))
-    found, spent = ask(log, (page, bounds), (sums, bounds))
-    usage, rows = {run: Spending(*row) for run, *row in spent}, []
-    for run, stored in found:
-        facts = json.loads(stored)
-        ending, live = facts["ending"] or {}, not facts["ending"] and (run in was_live or is_live(log, run))
-        goal = facts["goal"] and Texts(log, run).text(facts["goal"], quick=True)
-        rows.append(
-            {
-                **pick(facts, "run", "user", "repo", "branch", "started", "updated", "tasks"),
-                "title": _title(goal, masked_value(facts["titles"]), facts["tasks"]["total"]),
-                "state": RunStatus(ended=facts["ending"]).state(live),
-                "live": live,
-                "ended": ending.get("time"),
-                "delivery": ending.get("delivery"),
-                "usage": usage.get(run, Spending()).as_json(),
-            }
-        )
-    return rows
+class RuleProgress(TypedDict):
+    rule: str
+    text: str
+    count: int
+    signed_by: list[str]
 
 
-def records(log: Log, run: str, after_step: int = -1, limit: int | None = None) -> list[Record]:
-    """Steps count from 0. The cost is that of the records returned, however long the run is."""
+class PendingApproval(TypedDict):
+    change: str
+    files: list[str]
+    rules: list[RuleProgress]
+    decision: ApprovalResult | None
+    confirmable: bool
+
+
+class LandedFile(TypedDict):
+    path: str
+    sha256: str | None
+    change: str
+
+
+class LandedChange(Caveats):
+    time: str
+    seq: int
+    prompt: str
+    gates: list[str]
+    approvals: list[Signer]
+    commit: str | None  # None for an artifact, which is in no repository of the user's.
+    files: list[LandedFile]
+
+
+class TaskOverview(TypedDict):
+    task: str
+    title: str | None
+    kind: TaskKind
+    role: str | None
+    by: str | None
+    owns: list[str] | None
+    needs: list[str]
+    state: ShownTaskState
+    doing: str
+    agent: str
+    model: str | None
+    attempts: int
+    max_attempts: int
+    usage: UsageJson
+    refused: int
+    warnings: list[WarningReason]
+    anomalies: list[str]
+    cautions: list[str]
+    ignored: task_notes.IgnoredFiles | None
+    other_models: list[str]
+    failure: FaultJson | None
+    skipped_for: str | None
+    approval: PendingApproval | None
+    landed: LandedChange | None
+    spans: list[Span]
+
+
+class RunOverview(TypedDict):
+    run: str
+    user: str
+    repo: str
+    branch: str | None
+    base: str
+    profile: str
+    policy_digest: str
+    title: str
+    goal: str | None
+    state: RunState
+    live: bool
+    started: str
+    updated: str
+    ended: str | None
+    step: int
+    gates: list[str]
+    failing_on_base: list[str]
+    usage: UsageJson
+    budgets: list[BudgetUse]
+    delivery: DeliveryState | None
+    delivery_failure: FaultJson | None
+    work_branch: str | None
+    counts: dict[ShownTaskState, int]
+    spans: list[Span]
+    tasks: list[TaskOverview]
+
+
+def records(log: Log, run: str, after_step: int = -1, limit: int | None = None) -> list[RunRecord]:
+    """Return a run's records after this step, masked. It takes time for those returned, however long the run is."""
     return [masked_record(record) for record in islice(records_of(log, run, after_step), limit)]
 
 
-def overview(log: Log, run: str) -> Record:
+def overview(log: Log, run: str) -> RunOverview:
+    """Return a run and each of its tasks."""
     watch = Watch(log, run)
     watch.advance()
     return watch.overview()
 
 
-def brief(found: Record) -> Record:
-    """An overview for a model to read, whose context is small. What has not landed comes first."""
-    tasks = sorted(found["tasks"], key=lambda task: task["state"] == "landed")[:_BRIEF_TASKS]
-    whole = ("run", "state", "counts", "usage", "delivery", "delivery_failure", "work_branch")
-    return {name: found[name] for name in whole} | {
-        "tasks": [{name: task[name] for name in _OF_A_TASK if task[name]} for task in tasks]
-    }
+def brief(run: RunOverview) -> JsonObject:
+    """Return a short form of an overview, for a model with a small context. Tasks that have not landed come first."""
+    tasks = sorted(run["tasks"], key=lambda task: task["state"] == "landed")[:_MAX_BRIEF_TASKS]
+    wanted = (*_BRIEF_TASK, *_BRIEF_NOTES)
+    short = [{name: value for name, value in task.items() if name in wanted and value} for task in tasks]
+    return {name: value for name, value in run.items() if name in _BRIEF_RUN} | {"tasks": short}
 
 
 class Watch:
-    """One run, for a viewer that asks again and again. Each `advance` reads only what is new."""
+    """Follows one run, for a viewer that asks again and again. Each `advance` reads only what is new."""
+
+    _monitor: PolicyMonitor  # It knows what each waiting change still needs, and what counts against each budget.
 
     def __init__(self, log: Log, run: str) -> None:
         last_step(log, run)
-        self.log, self.run, self.live = log, run, False
-        self.status, self.texts, self.spans = RunStatus(), Texts(log, run), Spans()
-        self._last: Record = {"step": -1}
-        self._setup: Record = {}
-        self._spent: defaultdict[str, Spending] = defaultdict(Spending)
-        self._total = Spending()
+        self.log = log
+        self.run = run
+        self.live = False
+        self.step = -1
+        self.status = RunStatus()
+        self.texts = Texts(log, run)
 
-    @property
-    def step(self) -> int:
-        return int(self._last["step"])
+    def new_records(self) -> Iterator[RunRecord]:
+        """Take in the records that are new, and yield each one, masked, just after it."""
+        # This is asked first, or a run that ends just now would seem to have been killed.
+        self.live = is_live(self.log, self.run)
+        for record in records_of(self.log, self.run, self.step):
+            if record["type"] == "run.started":
+                self._monitor = PolicyMonitor(record, Ledger(), self.log.keys.history)
+            self._monitor.feed(record)
+            self.status.feed(masked := masked_record(record))
+            self.step = record["step"]
+            yield masked
 
     def advance(self) -> None:
-        self.live = is_live(self.log, self.run)  # Asked first, as in `listing`.
-        for record in records_of(self.log, self.run, self.step):
-            self.feed(record)
+        """Take in the records that are new."""
+        for _ in self.new_records():
+            pass
         if any(task.state == "waiting" for task in self.status.tasks.values()):
-            note_rejections(self.log, self.status)
+            add_outside_rejections(self.log, self.status)
 
-    def feed(self, record: Record) -> None:
-        self._last, kind = record, record["type"]
-        self.status.feed(masked_record(record))
-        self.spans.feed(record)
-        if kind == "run.started":
-            self._conduct = PolicyMonitor(record, Ledger(), self.log.keys.history)
-        self._conduct.feed(record)
-        if kind in ("run.started", "run.resumed"):
-            self._setup = record
-        elif kind in REPLIES:
-            self._spent[record["task"]].add(record)
-            self._total.add(record)
-
-    def standing(self) -> RunStatus:
-        """A copy, since a run that is not live now may be resumed."""
-        if self.live:
-            return self.status
-        status = replace(self.status, tasks={name: copy(task) for name, task in self.status.tasks.items()})
-        status.halt()
-        return status
-
-    def overview(self) -> Record:
-        status = self.standing()
-        started, ended, plans = status.started, status.ended or {}, [task.plan for task in status.tasks.values()]
-        goal = self.texts.text(status.tasks[GOAL].plan["prompt"]) if GOAL in status.tasks else None
+    def overview(self) -> RunOverview:
+        run, started = self.status, self.status.started
+        goal = self.texts.text(run.tasks[GOAL].plan["prompt"]) if GOAL in run.tasks else None
+        titles = [task.plan["title"] or task.name for task in islice(run.tasks.values(), TITLES)]
+        tasks = [self.task(task) for task in run.tasks.values()]
         return {
-            **pick(started, "run", "user", "repo", "branch", "base", "profile", "policy_digest"),
-            "title": _title(goal, [plan["title"] or plan["task"] for plan in plans[:3]], len(plans)),
+            "run": run.name,
+            "user": started["user"],
+            "repo": started["repo"],
+            "branch": started["branch"],
+            "base": started["base"],
+            "profile": started["profile"],
+            "policy_digest": started["policy_digest"],
+            "title": run_title(goal, titles, len(run.tasks)),
             "goal": goal,
-            "state": status.state(self.live),
+            "state": run.state(self.live),
             "live": self.live,
             "started": started["time"],
-            "updated": self._last["time"],
-            "ended": ended.get("time"),
+            "updated": run.last["time"],
+            "ended": run.ended["time"] if run.ended else None,
             "step": self.step,
-            "gates": [gate["name"] for gate in started["gates"] + started["reviews"]],
-            "failing_on_base": list(status.failing_on_base),
-            "usage": self._total.as_json(),
+            "gates": run.gate_names,
+            "failing_on_base": list(run.failing_on_base),
+            "usage": run.usage.as_json(),
             "budgets": self._budgets(),
-            "delivery": ended.get("delivery"),
-            "delivery_failure": self._failure(status.merge_fault),
-            "work_branch": f"sordino/{self.run}" if status.has_commits else None,
-            "counts": dict(Counter(task.state for task in status.tasks.values())),
-            "spans": list(map(dict, self.spans.of[None])),
-            "tasks": [self.task(status, name) for name in status.tasks],
+            "delivery": run.delivery_state,
+            "delivery_failure": fault_json(run.merge_fault, self.texts.read) if run.merge_fault else None,
+            "work_branch": run.branch if run.has_commits else None,
+            "counts": dict(Counter(task["state"] for task in tasks)),
+            "spans": _in_order([span for each in run.candidates.values() if not each.attempt for span in _gates(each)]),
+            "tasks": tasks,
         }
 
-    def _budgets(self) -> list[Record]:
-        """For a bound on each attempt or task, the one that is nearest to it."""
-        started, rows = self.status.started, []
-        bounds, begun = started["policy"].get("budgets", {}), [n for n, t in self.status.tasks.items() if t.attempts]
-        for scope in (scope for scope in SCOPES if scope in bounds):
-            spent: dict[str | None, Spend] = {None: Spend()}
-            if scope in ("person", "month"):
-                query = f"SELECT {SUMS} FROM by_day WHERE month = ? AND (? OR person = ?)"
-                [[row]] = ask(self.log, (query, (started["time"][:7], scope == "month", started["user"])))
-                sums = Spending(*row)
-                spent = {None: Spend(sums.tokens_in + sums.tokens_out, sums.known_cost)}
-            else:
-                spent |= {None if scope == "run" else name: self._conduct.meters.spent(scope, name) for name in begun}
-            for unit, limit in sorted(bounds[scope].items()):
-                task, most = max(((name, getattr(each, unit)) for name, each in spent.items()), key=lambda n: n[1])
-                rows.append({"scope": scope, "unit": unit, "limit": limit, "spent": most, "task": task})
+    def task(self, task: TaskStatus) -> TaskOverview:
+        state = self.status.task_state(task, self.live)
+        waits = task.state == "waiting"
+        return {
+            "task": task.name,
+            "title": task.plan["title"],
+            "kind": task.plan["kind"],
+            "role": task.plan["role"],
+            "by": task.plan["by"],
+            "owns": task.plan["owns"],
+            "needs": self.status.needs(task.name),
+            "state": state,
+            "doing": task_notes.describe_activity(task) if waits or state == "running" else "",
+            "agent": task.agent,
+            "model": self._model(task),
+            "attempts": len(task.attempts),
+            "max_attempts": task.plan["attempts"],
+            "usage": task.usage.as_json(),
+            "refused": task.refused,
+            "warnings": task.warnings,
+            "anomalies": task_notes.anomalies(task),
+            "cautions": task_notes.cautions(task),
+            "ignored": task_notes.ignored_files(task.last_finished, self.texts.read),
+            "other_models": task_notes.other_models(task),
+            "failure": fault_json(task.fault, self.texts.read) if task.fault else None,
+            "skipped_for": task.skipped_for,
+            "approval": self._pending_approval(task) if waits else None,
+            "landed": _landed_change(task.landed) if task.landed else None,
+            "spans": _spans(task),
+        }
+
+    def _model(self, task: TaskStatus) -> str | None:
+        if task.landed:
+            return task.landed["model"]
+        endpoint = endpoint_of(self.status.setup, task.agent)
+        return endpoint["model"] if endpoint else None
+
+    def _budgets(self) -> list[BudgetUse]:
+        budgets, rows = self.status.started["policy"].get("budgets", {}), list[BudgetUse]()
+        for scope in SCOPES:
+            if scope not in budgets:
+                continue
+            spent = self._spent(scope)
+            for unit in ("cost", "tokens"):
+                if unit in budgets[scope]:
+                    amounts = {name: each.cost if unit == "cost" else each.tokens for name, each in spent.items()}
+                    task = max(amounts, key=amounts.__getitem__)
+                    limit = budgets[scope][unit]
+                    rows.append({"scope": scope, "unit": unit, "limit": limit, "spent": amounts[task], "task": task})
         return rows
 
-    def _failure(self, fault: Fault | None) -> Record | None:
-        if fault is None:
-            return None
-        read = self.texts.read
-        return {"cause": fault.cause, "reason": fault.summary(read), "output": "\n".join(fault.tail(read))}
+    def _spent(self, scope: str) -> dict[str | None, Spend]:
+        """Return what counts against a budget: by task if each has its own, and otherwise under None."""
+        started = self.status.started
+        if scope in ("person", "month"):
+            sums = f"SELECT {SUMS} FROM by_day WHERE month = ? AND (? OR person = ?)"
+            [[totals]] = query(self.log, (sums, (started["time"][:7], scope == "month", started["user"])))
+            usage = Usage(*totals)
+            return {None: Spend(usage.tokens_in + usage.tokens_out, usage.known_cost)}
+        spent: dict[str | None, Spend] = {None: Spend()}
+        for task in self.status.tasks.values():
+            if task.attempts:
+                spent[None if scope == "run" else task.name] = self._monitor.meters.spent(scope, task.name)
+        return spent
 
-    def _awaited(self, name: str) -> Record:
-        asked, approvals, rules = self._conduct.asked[name], self._conduct.approvals(name), []
+    def _pending_approval(self, task: TaskStatus) -> PendingApproval:
+        asked, approvals = self._monitor.asked[task.name], self._monitor.approvals(task.name)
+        rules: list[RuleProgress] = []
         for rule in asked["rules"]:
-            words, signers = rule_standing(self._conduct, name, rule)
-            needed = approvals.need(rule)["count"]
-            rules.append({"rule": rule, "text": words, "count": needed, "signed_by": signers})
-        found = {"change": asked["change"], "files": [file["path"] for file in asked["files"]], "rules": rules}
-        return found | {"decision": self.status.tasks[name].decision, "confirmable": approvals.is_confirmable(asked)}
-
-    def task(self, status: RunStatus, name: str) -> Record:
-        task = status.tasks[name]
-        waits = self.status.tasks[name].state == "waiting"
+            words, signers = rule_progress(self._monitor, task.name, rule)
+            rules.append({"rule": rule, "text": words, "count": approvals.need(rule)["count"], "signed_by": signers})
         return {
-            **pick(task.plan, "task", "title", "kind", "role", "by", "owns"),
-            "needs": status.needs(name),
-            "state": task.state,
-            "doing": task.progress if waits or task.state == "running" else "",
-            "agent": task.agent,
-            "model": task.landed["model"] if task.landed else model_of(self._setup, task.agent),
-            "attempts": task.attempts,
-            "max_attempts": task.plan["attempts"],
-            "usage": self._spent[name].as_json(),
-            "refused": task.refused,
-            "warnings": list(task.warnings),
-            "anomalies": list(task.anomalies),
-            "cautions": task.cautions,
-            "ignored": ignored_files(task.agent_finished, self.texts.read),
-            "other_models": list(task.other_models),
-            "failure": self._failure(task.fault),
-            "skipped_for": task.skipped_for,
-            "approval": self._awaited(name) if waits else None,
-            "landed": _landed(task),
-            "spans": list(map(dict, self.spans.of[name])),
+            "change": asked["change"],
+            "files": [file["path"] for file in asked["files"]],
+            "rules": rules,
+            "decision": task.decision,
+            "confirmable": approvals.is_confirmable(asked),
         }
 
 
-def _landed(task: TaskStatus) -> Record | None:
-    if not (landed := task.landed):
-        return None
-    files = [{**pick(file, "path", "sha256"), "change": kind_of_change(file)} for file in landed["files"]]
-    commit = landed["commit"] if landed["parent"] else None  # An artifact is in no repository of the user's.
-    facts = pick(landed, "time", "seq", "prompt", "gates", "approvals", *(name for name in CAVEATS if name in landed))
-    return {**facts, "commit": commit, "files": files}
+def _landed_change(landed: Landed) -> LandedChange:
+    return {
+        "time": landed["time"],
+        "seq": landed["seq"],
+        "prompt": landed["prompt"],
+        "gates": landed["gates"],
+        "approvals": landed["approvals"],
+        **caveats_of(landed),
+        "commit": landed["commit"] if landed["parent"] else None,
+        "files": [
+            {"path": file["path"], "sha256": file["sha256"], "change": task_notes.kind_of_change(file)}
+            for file in landed["files"]
+        ],
+    }
+
+
+def _spans(task: TaskStatus) -> list[Span]:
+    spans = []
+    for attempt in task.attempts:
+        agent = (attempt.finished["cause"] or "submitted") if attempt.finished else None
+        spans.append(
+            _span("attempt", attempt.started["agent"], attempt.number, attempt.started, attempt.finished, agent)
+        )
+        for candidate in attempt.candidates:
+            spans += _gates(candidate)
+        for wait in attempt.approvals:
+            outcome = wait.settled["outcome"] if wait.settled else None
+            spans.append(_span("wait", "approval", attempt.number, wait.requested, wait.settled, outcome))
+    return _in_order(spans)
+
+
+def _gates(candidate: CandidateStatus) -> Iterator[tuple[int, Span]]:
+    attempt = candidate.proposed["attempt"] if candidate.proposed else None
+    for gate in candidate.gates:
+        result = gate.finished["result"] if gate.finished else None
+        yield _span("gate", gate.started["gate"], attempt, gate.started, gate.finished, result)
+
+
+def _span(
+    kind: Literal["attempt", "gate", "wait"],
+    name: str,
+    attempt: int | None,
+    start: RunRecord,
+    end: RunRecord | None,
+    result: str | None,
+) -> tuple[int, Span]:
+    """Return a span, after the step at which it began."""
+    ended = end["time"] if end else None
+    span: Span = {
+        "kind": kind,
+        "name": name,
+        "attempt": attempt,
+        "start": start["time"],
+        "end": ended,
+        "result": result,
+    }
+    return start["step"], span
+
+
+def _in_order(spans: list[tuple[int, Span]]) -> list[Span]:
+    return [span for _, span in sorted(spans, key=lambda pair: pair[0])]

@@ -1,115 +1,240 @@
 """One task: what each attempt was told, said and did."""
 
 import re
+from typing import TypedDict
 
-from sordino._verify.records import Record
+from sordino._verify.model import AttemptStatus, RunStatus, TaskStatus
+from sordino._verify.records import (
+    GateFinished,
+    GateRechecked,
+    GateResult,
+    PolicyDecision,
+    RefusalReason,
+    ReviewVerdict,
+    SignedDecision,
+    WarningReason,
+)
 from sordino._verify.shapes import NAME_PATTERN
-from sordino.engine.approvals.rejections import note_rejections
-from sordino.engine.replay.calls import calls_of
+from sordino._verify.usage import UsageJson
 from sordino.errors import NotFound, SordinoError
-from sordino.log.credentials.records import masked_record
+from sordino.evidence.calls import calls_of
+from sordino.evidence.rejections import add_outside_rejections
 from sordino.log.writer import Log
 from sordino.repo.run_directory import is_live, output_file
 
-from .reading import Texts, last_step, pick, records_of
-from .runs import Watch
-from .spending import REPLIES, Spending
-from .turns import masked_turn, turns_of
-
-_PROCESS = ("exit", "ms", "cut")
-_LISTS = ("restarts", "gates", "rechecks", "decisions", "refusals", "warnings", "reviews", "approvals")
+from .reading import Texts, last_step, records_of
+from .runs import TaskOverview, Watch
+from .turns import Turn, masked_turn, turns_of
 
 
-def _unknown(run: str, task: str) -> NotFound:
-    return NotFound(f"run {run} has no task `{task[:100]}`. See: sordino show {run}")
+class Restart(TypedDict):
+    time: str
+    brief: str
 
 
-def detail(log: Log, run: str, task: str) -> Record:
-    """What `overview` has of the task, with its `prompt`, its landed `diff`, and each attempt in `history`."""
+class _GateRun(TypedDict):
+    time: str
+    gate: str
+    candidate: int
+    result: GateResult
+    exit: int | None
+    ms: int
+    cut: bool
+    output: str
+
+
+class GateDetail(_GateRun):
+    worker: str | None
+
+
+class RecheckDetail(_GateRun):
+    files: list[str]
+
+
+class DecisionDetail(TypedDict):
+    time: str
+    candidate: int
+    decision: PolicyDecision
+    rules: list[str]
+
+
+class RefusalDetail(TypedDict):
+    time: str
+    reason: RefusalReason
+    gate: str | None
+    target: str
+
+
+class ReviewDetail(TypedDict):
+    time: str
+    gate: str
+    agent: str
+    model: str
+    verdict: ReviewVerdict
+    reasons: str
+
+
+class ApprovalDetail(TypedDict):
+    time: str
+    person: str | None
+    key: str
+    decision: SignedDecision
+    reason: str | None
+
+
+class AttemptDetail(TypedDict):
+    attempt: int
+    agent: str
+    started: str
+    brief: str
+    ended: str | None
+    outcome: str | None  # `landed`, or the cause of its failure.
+    detail: str | None
+    output: str | None
+    tripped: str | None
+    worker: str | None
+    exit: int | None
+    ms: int | None
+    cut: bool | None
+    restarts: list[Restart]
+    gates: list[GateDetail]
+    rechecks: list[RecheckDetail]
+    decisions: list[DecisionDetail]
+    refusals: list[RefusalDetail]
+    warnings: list[WarningReason]
+    reviews: list[ReviewDetail]
+    approvals: list[ApprovalDetail]
+    usage: UsageJson
+
+
+class TaskDetail(TaskOverview):
+    run: str
+    prompt: str
+    history: list[AttemptDetail]
+    diff: str | None
+
+
+class Conversation(TypedDict):
+    run: str
+    task: str
+    attempt: int | None
+    attempts: list[int]
+    turns: list[Turn]
+
+
+def _find_task(run: RunStatus, task: str) -> TaskStatus:
+    if task not in run.tasks:
+        raise NotFound(f"run {run.name} has no task `{task[:100]}`. To list its tasks, use: sordino show {run.name}")
+    return run.tasks[task]
+
+
+def detail(log: Log, run: str, task: str) -> TaskDetail:
+    """Return the overview of a task, with its prompt, each of its attempts and the diff that landed."""
     watch = Watch(log, run)
-    attempts: list[list[Record]] = []
-    watch.live = is_live(log, run)
-    owners: dict[int, list[Record]] = {}
-    for record in records_of(log, run):
-        watch.feed(record)
-        if record.get("task") == task and record["type"] == "attempt.started":
-            attempts.append([])
-        elif record.get("task") == task and record["type"] == "candidate.proposed":
-            owners[record["candidate"]] = attempts[-1]
-        # A cancelled gate may end after the next attempt has begun.
-        if record.get("candidate") in owners:
-            owners[record["candidate"]].append(record)
-        elif record.get("task") == task and attempts:
-            attempts[-1].append(record)
-    if task not in watch.status.tasks:
-        raise _unknown(run, task)
-    note_rejections(log, watch.status)
-    status, texts = watch.status.tasks[task], watch.texts
+    watch.advance()
+    found, texts = _find_task(watch.status, task), watch.texts
+    add_outside_rejections(log, watch.status)
     return {
         "run": run,
-        **watch.task(watch.standing(), task),
-        "prompt": texts.text(status.plan["prompt"]),
-        "history": [_attempt(records, texts) for records in attempts],
-        "diff": texts.text(status.landed["diff"]) if status.landed else None,
+        **watch.task(found),
+        "prompt": texts.text(found.plan["prompt"]),
+        "history": [_attempt(attempt, texts) for attempt in found.attempts],
+        "diff": texts.text(found.landed["diff"]) if found.landed else None,
     }
 
 
-def _attempt(records: list[Record], texts: Texts) -> Record:
-    started = records[0]
-    shown = {**pick(started, "attempt", "agent"), "started": started["time"], "brief": texts.text(started["brief"])}
-    shown |= dict.fromkeys(("ended", "outcome", "detail", "output", "tripped", "worker", *_PROCESS))
-    shown |= {name: [] for name in _LISTS}
-    shown["usage"] = Spending.of(record for record in records if record["type"] in REPLIES).as_json()
-    for record in records:
-        kind = record["type"]
-        if record.get("detail"):
-            shown["detail"] = texts.text(record["detail"])
-        if kind == "agent.finished":
-            shown |= pick(record, *_PROCESS) | {"output": texts.text(record["output"]), "worker": record.get("worker")}
-        elif kind == "agent.restarted":
-            shown["restarts"].append({"time": record["time"], "brief": texts.text(record["brief"])})
-        elif kind == "gate.finished":
-            facts = pick(record, "time", "gate", "candidate", "result", *_PROCESS)
-            shown["gates"].append(facts | {"output": texts.text(record["output"]), "worker": record.get("worker")})
-        elif kind == "gate.rechecked":
-            facts = pick(record, "time", "gate", "candidate", "result", "files", *_PROCESS)
-            shown["rechecks"].append(facts | {"output": texts.text(record["output"])})
-        elif kind == "policy.decided":
-            shown["decisions"].append(pick(record, "time", "candidate", "decision", "rules"))
-        elif kind == "door.refused":
-            shown["refusals"].append(pick(record, "time", "reason", "gate") | {"target": texts.text(record["target"])})
-        elif kind == "door.warned":
-            shown["warnings"].append(record["reason"])
-        elif kind == "door.tripped":
-            shown["tripped"] = record["rule"]
-        elif kind == "review.opinion":
-            facts = pick(record, "time", "gate", "agent", "model", "verdict")
-            shown["reviews"].append(facts | {"reasons": texts.text(record["reasons"])})
-        elif kind == "approval.signed":
-            shown["approvals"].append(pick(masked_record(record), "time", "person", "key", "decision", "reason"))
-        elif kind in ("attempt.failed", "landed"):
-            shown |= {"ended": record["time"], "outcome": record.get("cause", "landed")}
-    return shown
+def _attempt(attempt: AttemptStatus, texts: Texts) -> AttemptDetail:
+    started, finished = attempt.started, attempt.finished
+    decisions = [candidate.decided for candidate in attempt.candidates if candidate.decided]
+    signatures = [each for wait in attempt.approvals for each in wait.decisions if each["type"] == "approval.signed"]
+    return {
+        "attempt": attempt.number,
+        "agent": started["agent"],
+        "started": started["time"],
+        "brief": texts.text(started["brief"]),
+        "ended": attempt.ended["time"] if attempt.ended else None,
+        "outcome": (attempt.cause or "landed") if attempt.ended else None,
+        "detail": _latest_detail(attempt, texts),
+        "output": texts.text(finished["output"]) if finished else None,
+        "tripped": attempt.tripped["rule"] if attempt.tripped else None,
+        "worker": finished.get("worker") if finished else None,
+        "exit": finished["exit"] if finished else None,
+        "ms": finished["ms"] if finished else None,
+        "cut": finished["cut"] if finished else None,
+        "restarts": [{"time": each["time"], "brief": texts.text(each["brief"])} for each in attempt.restarts],
+        "gates": [{**_gate_run(each, texts), "worker": each.get("worker")} for each in attempt.gate_results],
+        "rechecks": [{**_gate_run(each, texts), "files": each["files"]} for each in attempt.rechecks],
+        "decisions": [
+            {"time": each["time"], "candidate": each["candidate"], "decision": each["decision"], "rules": each["rules"]}
+            for each in decisions
+        ],
+        "refusals": [
+            {"time": each["time"], "reason": each["reason"], "gate": each["gate"], "target": texts.text(each["target"])}
+            for each in attempt.refusals
+        ],
+        "warnings": [each["reason"] for each in attempt.warnings],
+        "reviews": [
+            {
+                "time": each["time"],
+                "gate": each["gate"],
+                "agent": each["agent"],
+                "model": each["model"],
+                "verdict": each["verdict"],
+                "reasons": texts.text(each["reasons"]),
+            }
+            for each in attempt.opinions
+        ],
+        "approvals": [
+            {
+                "time": each["time"],
+                "person": each["person"],
+                "key": each["key"],
+                "decision": each["decision"],
+                "reason": each["reason"],
+            }
+            for each in signatures
+        ],
+        "usage": attempt.usage.as_json(),
+    }
 
 
-def conversation(log: Log, run: str, task: str, attempt: int | None = None) -> Record:
-    """By default, of the last attempt. A call that is still under way is not shown."""
-    own = [record for record in records_of(log, run) if record.get("task") == task]
-    if not own:
-        raise _unknown(run, task)
-    attempts = [record["attempt"] for record in own if record["type"] == "attempt.started"]
+def _latest_detail(attempt: AttemptStatus, texts: Texts) -> str | None:
+    """Return the last text that says what went wrong with the agent's files, or with a candidate."""
+    for record in reversed([attempt.finished, *(candidate.built for candidate in attempt.candidates)]):
+        if record and record["detail"]:
+            return texts.text(record["detail"])
+    return None
+
+
+def _gate_run(record: GateFinished | GateRechecked, texts: Texts) -> _GateRun:
+    return {
+        "time": record["time"],
+        "gate": record["gate"],
+        "candidate": record["candidate"],
+        "result": record["result"],
+        "exit": record["exit"],
+        "ms": record["ms"],
+        "cut": record["cut"],
+        "output": texts.text(record["output"]),
+    }
+
+
+def conversation(log: Log, run: str, task: str, attempt: int | None = None) -> Conversation:
+    """Return what an attempt and its model said, by default for the last attempt. A call under way is not shown."""
+    status = RunStatus.of(records_of(log, run), keep_records_of={task})
+    attempts = {each.number: each for each in _find_task(status, task).attempts}
     if attempt is not None and attempt not in attempts:
         raise SordinoError(f"task {task} has no attempt {attempt}. It has had {len(attempts)}.")
     attempt = attempt or max(attempts, default=None)
-    # A request is put together by counts of bytes, and a reply from its pieces, so masking has to come afterwards.
+    # A request is rebuilt by counts of bytes, and a reply from its pieces, so masking has to come afterwards.
     screen = Texts(log, run).screen
-    calls = calls_of([record for record in own if record.get("attempt") == attempt], screen.unmasked)
+    calls = calls_of(attempts[attempt].records, screen.unmasked) if attempt else []
     turns = [masked_turn(turn, screen.mask) for turn in turns_of(calls)]
-    return {"run": run, "task": task, "attempt": attempt, "attempts": attempts, "turns": turns}
+    return {"run": run, "task": task, "attempt": attempt, "attempts": list(attempts), "turns": turns}
 
 
 def live_output(log: Log, run: str, task: str) -> str:
-    """The end of what the task's agent or gate is printing. Empty once that has ended: `detail` has it then."""
+    """Return the end of what the task's agent or gate is printing. It is empty once that has ended: see `detail`."""
     last_step(log, run)
     try:
         if re.fullmatch(NAME_PATTERN, task) and is_live(log, run):
@@ -117,6 +242,10 @@ def live_output(log: Log, run: str, task: str) -> str:
             return Texts(log, run).screen.mask(output)
     except FileNotFoundError:
         pass  # It has printed nothing yet, or has ended.
-    if not any(record.get("task") == task for record in records_of(log, run)):
-        raise _unknown(run, task)
+    status = RunStatus()
+    for record in records_of(log, run):
+        status.feed(record)
+        if task in status.tasks:
+            break
+    _find_task(status, task)
     return ""

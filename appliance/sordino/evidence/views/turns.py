@@ -1,52 +1,97 @@
-"""An attempt's calls as a conversation. Each request repeats all that went before, which is shown once."""
+"""An attempt's calls as a conversation. Each request repeats all that went before, and that is shown only once."""
 
 import json
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 
-from sordino._verify.records import Record
-from sordino._verify.usage import USAGE_FIELDS
-from sordino.engine.replay.calls import Call
+from sordino._verify.records import ReplyOutcome
+from sordino.evidence.calls import Call
 
-from . import wire
-from .reading import ERASED, pick
-
-_METERED = (*USAGE_FIELDS, "ms", "outcome")
+from . import messages
+from .messages import Message
+from .reading import ERASED
 
 
-def _parts(message: Record) -> set[tuple[str, str]]:
-    """Agents hand a reply back split up, trimmed, or with its arguments spelled anew."""
+class Turn(Message):
+    """A message, with the call that it was part of. The fields after `time` are None except in a reply."""
+
+    call: int
+    time: str
+    tokens_in: int | None
+    tokens_out: int | None
+    estimated: bool | None
+    cost: int | None
+    ms: int | None
+    outcome: ReplyOutcome | None
+
+
+def turns_of(calls: Iterable[Call]) -> Iterator[Turn]:
+    """Yield what is new in each request, and then its reply."""
+    shown: Counter[str] = Counter()
+    replied: set[tuple[str, str]] = set()
+    erased = False  # Later requests are stored as changes to an erased one, so they cannot be rebuilt either.
+    for call in calls:
+        if call.request.route == "count_tokens":
+            continue
+        erased = erased or ERASED in call.request.body
+        request = messages.parse(call.request.body)
+        if request is None:
+            yield _sent(messages.message("user", ERASED.decode() if erased else "[this request cannot be read]"), call)
+        # Messages are matched by count and not by place, because agents also rewrite or drop earlier ones.
+        sent: Counter[str] = Counter()
+        for message in messages.of_request(request or {}):
+            key = json.dumps(message)
+            sent[key] += 1
+            is_echo = message["role"] == "assistant" and _parts(message) <= replied
+            if sent[key] > shown[key] and not is_echo:
+                yield _sent(message, call)
+        shown |= sent
+        reply = messages.of_reply(call.request.route, call.reply)
+        replied |= _parts(reply)
+        yield _received(reply, call)
+
+
+def _parts(message: Message) -> set[tuple[str, str]]:
+    """Return a message's lines and tool calls. Agents send a reply back split up, trimmed, or with its JSON respelt."""
     calls = {("call", call["id"] or call["name"]) for call in message["tool_calls"]}
     return calls | {("text", line.strip()) for line in message["text"].split("\n") if line.strip()}
 
 
-def turns_of(calls: Iterable[Call]) -> Iterator[Record]:
-    """Only a reply has tokens, a cost, a time in `ms` and an outcome. The others have null there."""
-    shown: Counter[str] = Counter()
-    replied: set[tuple[str, str]] = set()
-    erased = False  # Later requests are stored as changes to an erased one, and cannot be put together either.
-    for call in (call for call in calls if call.request.route != "count_tokens"):
-        heading = {"call": call.asked["call"], "time": call.asked["time"]} | dict.fromkeys(_METERED)
-        erased |= ERASED in call.request.body
-        if (request := wire.parse(call.request.body)) is None:
-            yield wire.message("user", ERASED.decode() if erased else "[this request cannot be read]") | heading
-        # By count and not by place, since agents also rewrite or drop earlier messages.
-        sent: Counter[str] = Counter()
-        for message in wire.asked(request or {}):
-            sent[key := json.dumps(message)] += 1
-            if sent[key] > shown[key] and not (message["role"] == "assistant" and _parts(message) <= replied):
-                yield message | heading
-        shown |= sent
-        reply = wire.answered(call.request.route, call.reply)
-        replied |= _parts(reply)
-        yield reply | heading | pick(call.answered, "time", *_METERED)
+def _sent(message: Message, call: Call) -> Turn:
+    return {
+        **message,
+        "call": call.asked["call"],
+        "time": call.asked["time"],
+        "tokens_in": None,
+        "tokens_out": None,
+        "estimated": None,
+        "cost": None,
+        "ms": None,
+        "outcome": None,
+    }
 
 
-def masked_turn(turn: Record, mask: Callable[[str], str]) -> Record:
+def _received(message: Message, call: Call) -> Turn:
+    reply = call.answered
+    return {
+        **message,
+        "call": reply["call"],
+        "time": reply["time"],
+        "tokens_in": reply["tokens_in"],
+        "tokens_out": reply["tokens_out"],
+        "estimated": reply["estimated"],
+        "cost": reply["cost"],
+        "ms": reply["ms"],
+        "outcome": reply["outcome"],
+    }
+
+
+def masked_turn(turn: Turn, mask: Callable[[str], str]) -> Turn:
     """Return the turn with `mask` applied to all that the agent or the model wrote."""
-    return turn | {
+    return {
+        **turn,
         "text": mask(turn["text"]),
         "thinking": mask(turn["thinking"]),
-        "tool_calls": [call | {"arguments": mask(call["arguments"])} for call in turn["tool_calls"]],
-        "tool_results": [result | {"text": mask(result["text"])} for result in turn["tool_results"]],
+        "tool_calls": [{**call, "arguments": mask(call["arguments"])} for call in turn["tool_calls"]],
+        "tool_results": [{**result, "text": mask(result["text"])} for result in turn["tool_results"]],
     }

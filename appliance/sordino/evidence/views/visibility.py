@@ -2,42 +2,37 @@
 
 import json
 from collections.abc import Iterable
-from pathlib import Path
 
 from sordino._verify.policy.decisions import may, person_of, roles_with
-from sordino._verify.records import Record
-from sordino.engine.project import Project
-from sordino.errors import Forbidden
+from sordino._verify.records import Policy
 from sordino.log.ledger_reader import LedgerReader, require
 from sordino.log.writer import Log
 
-from .catalog import ask
+from .catalog import query
+from .origins import Origin
 
 
-def _may_view(policy: Record, account: str) -> bool:
+def may_view(policy: Policy, account: str) -> bool:
     return may(policy, person_of(policy, account), "view")
 
 
-def _site_decides(log: Log) -> bool:
-    """Where the site's policy names the right, it alone decides, and the caller has been checked against it."""
+def site_decides(log: Log) -> bool:
+    """Return whether the site's policy names the right to view.
+
+    If so it alone decides, and callers are checked by it.
+    """
     with log.locked():
         return bool(roles_with(LedgerReader(log).ledger.site, "view"))
 
 
 def hidden_policies(log: Log, account: str) -> list[str]:
     """Return the digest of each recorded policy whose runs this account may not see."""
-    if _site_decides(log):
+    if site_decides(log):
         return []
-    [policies] = ask(log, ("SELECT digest, policy FROM policies", ()))
-    return [digest for digest, policy in policies if not _may_view(json.loads(policy), account)]
+    [policies] = query(log, ("SELECT digest, policy FROM policies", ()))
+    return [digest for digest, policy in policies if not may_view(json.loads(policy), account)]
 
 
-def require_repository(log: Log, account: str, folder: Path) -> None:
-    """Raises unless the account may see this repository's files, by its policy as it is now."""
-    if not _site_decides(log) and not _may_view(Project(folder).policy().rules, account):
-        raise Forbidden(f"under the policy of this repository, the account {account} has no role that may view.")
-
-
-def require_origins(log: Log, account: str, origins: Iterable[Record | None]) -> None:
-    """Raises unless the account may see each of these landings. To leave one out would call its lines unrecorded."""
+def require_origins(log: Log, account: str, origins: Iterable[Origin | None]) -> None:
+    """Raise unless the account may see each of these landings. To leave one out would call its lines unrecorded."""
     require(log, "view", sorted({origin["run"] for origin in origins if origin}), account)

@@ -1,4 +1,4 @@
-// How states, sums and times are put.
+// States, sums and times as text.
 
 import { h } from "./dom.js";
 
@@ -20,10 +20,9 @@ export const when = (time) => `${time.slice(0, 10)} ${time.slice(11, 16)} UTC`;
 export const lastName = (path) => path.split("/").pop();
 export const byWhom = ({ agent, model }) => agent + (model ? ` with ${model}` : "");
 
-export function money(millionths) {
-  const digits = millionths && millionths < 10_000 ? 6 : millionths && millionths < 1e6 ? 4 : 2;
-  return (millionths / 1e6).toLocaleString("en", { minimumFractionDigits: digits, maximumFractionDigits: digits });
-}
+/** Exact, and written as the commands and the report write it. */
+export const money = (millionths) =>
+  `${count(Math.floor(millionths / 1e6))}.${String(millionths % 1e6).padStart(6, "0")}`;
 
 /** A call with no price is never counted as free. */
 export function cost(usage) {

@@ -1,4 +1,4 @@
-"""A forge's API, over the appliance's one HTTP client."""
+"""The calls that Sordino makes to a forge's API."""
 
 import json
 import os
@@ -11,7 +11,7 @@ from urllib.parse import quote, urlencode
 
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
-from sordino._verify.records import Record
+from sordino._verify.core.lines import JsonObject
 from sordino._verify.text import printable
 from sordino.config.forges import CHECK
 from sordino.config.profile import Profile
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 _RIGHTS = dict.fromkeys(("contents", "pull_requests", "statuses", "issues"), "write")
-_PAGE, _PAGES = 50, 40
+_PAGE_SIZE, _MAX_PAGES = 50, 40
 
 
 class Numbered(BaseModel):
@@ -56,7 +56,7 @@ class Token(BaseModel):
 
 
 def destinations(profile: Profile, name: str) -> tuple[Destination, Destination]:
-    """Of git, and of the API."""
+    """Return the addresses of a forge's git server and of its API, if the profile allows them."""
     forge, place = profile.settings.forges[name], ("forges", name)
     git, api = (
         remotes.own(profile, place, forge.model_copy(update={"url": url})) for url in (forge.url, forge.api_url)
@@ -67,17 +67,21 @@ def destinations(profile: Profile, name: str) -> tuple[Destination, Destination]
 
 
 class Link:
-    """One of the profile's forges, admitted."""
+    """One of the profile's forges, with its checked addresses and its credential."""
 
     def __init__(self, profile: Profile, name: str) -> None:
-        self.profile, self.name, self.settings = profile, name, profile.settings.forges[name].anchored(profile.folder)
+        self.profile = profile
+        self.name = name
+        self.settings = profile.settings.forges[name].anchored(profile.folder)
         self.git, self.api = destinations(profile, name)
         self.credential = self.secret("app_key_env" if self.settings.app_id else "token_env")
         if self.settings.app_id:
             self.assertion()  # So that a bad key is found now.
 
     def secret(self, key: str) -> str:
-        value = os.environ.get(variable := getattr(self.settings, key), "").strip()
+        """Return the value of the environment variable that this setting names."""
+        variable = getattr(self.settings, key)
+        value = os.environ.get(variable, "").strip()
         if not (value and value.isascii() and (value.isprintable() or key == "app_key_env")):
             raise self.profile.document.error(
                 ("forges", self.name, key), f"${variable} is not set to ASCII. Export it."
@@ -85,10 +89,11 @@ class Link:
         return value
 
     def folder(self, repo: str) -> Path:
+        """Return the local clone of one of the forge's repositories."""
         return path_from(self.profile.folder, self.settings.repos[repo]).resolve()
 
     def assertion(self) -> str:
-        """The App's word that it is the App. GitHub takes one of up to ten minutes, and advises backdating it."""
+        """Return the JWT that authenticates a GitHub App. GitHub allows ten minutes, and advises backdating it."""
         with needing_extra("serve", "a GitHub App"):
             from joserfc import jwt
             from joserfc.errors import JoseError
@@ -101,66 +106,74 @@ class Link:
             raise self.profile.document.error(("forges", self.name, "app_key_env"), message) from None
 
 
-class Hosted:
-    """A repository on a forge. An App's token lasts an hour, so one of these serves one job."""
+class HostedRepository:
+    """A repository on a forge. Make a new one for each job, since an App's token lasts only an hour."""
 
     def __init__(self, link: Link, repo: str) -> None:
-        self.link, self.repo, self._path = link, repo, f"/repos/{repo}"
+        self.link = link
+        self.repo = repo
+        self._path = f"/repos/{repo}"
 
-    def _ask(
-        self, path: str, shape: "TypeForm[T]", body: Record | None = None, bearer: str = "", absent: Any = ...
+    def _request(
+        self, path: str, shape: "TypeForm[T]", body: JsonObject | None = None, bearer: str = "", absent: Any = ...
     ) -> T:
-        to, github = self.link.api, self.link.settings.kind == "github"
+        """Send a GET, or a POST if there is a body, and parse the answer. With `absent`, a 404 returns that value."""
+        api = self.link.api
+        accepted = "application/vnd.github+json" if self.link.settings.kind == "github" else "application/json"
         headers = {"Authorization": f"Bearer {bearer or self.token}", "User-Agent": "sordino"}
-        headers |= {"Accept": f"application/{'vnd.github+' * github}json", "Content-Type": "application/json"}
-        status, data = fetch(to, "POST" if body else "GET", path, headers, json.dumps(body).encode() if body else None)
+        headers |= {"Accept": accepted, "Content-Type": "application/json"}
+        status, data = fetch(api, "POST" if body else "GET", path, headers, json.dumps(body).encode() if body else None)
         if status == 404 and absent is not ...:
             return TypeAdapter(shape).validate_python(absent)
-        said = f"{to.url}{path} answers with status {status}"
+        answer = f"{api.url}{path} answers with status {status}"
         if status not in (200, 201):
             remedy = "Check the credential, its rights, and the repository's name in the profile."
-            raise SordinoError(f"{said}: {printable(data[:300].decode(errors='replace').strip())}. {remedy}")
+            raise SordinoError(f"{answer}: {printable(data[:300].decode(errors='replace').strip())}. {remedy}")
         try:
             return TypeAdapter(shape).validate_json(data)
         except ValidationError:
-            raise SordinoError(f"{said}, and not as {self.link.settings.kind} would. Check `url` and `kind`.") from None
+            raise SordinoError(
+                f"{answer}, but not in the format of {self.link.settings.kind}. Check `url` and `kind`."
+            ) from None
 
     @cached_property
     def token(self) -> str:
+        """The access token. For a GitHub App, it is limited to this repository."""
         if not self.link.settings.app_id:
             return self.link.credential
-        app, narrow = self.link.assertion(), {"repositories": [self.repo.split("/")[1]], "permissions": _RIGHTS}
-        installation = self._ask(f"{self._path}/installation", Numbered, bearer=app).id
-        return self._ask(f"/app/installations/{installation}/access_tokens", Token, narrow, app).token
+        app = self.link.assertion()
+        scope = {"repositories": [self.repo.split("/")[1]], "permissions": _RIGHTS}
+        installation = self._request(f"{self._path}/installation", Numbered, bearer=app).id
+        return self._request(f"/app/installations/{installation}/access_tokens", Token, scope, app).token
 
-    def _pull_of(self, head: str, base: str) -> Pull | None:
+    def _find_pull(self, head: str, base: str) -> Pull | None:
         if self.link.settings.kind == "gitea":
-            return self._ask(f"{self._path}/pulls/{quote(base, safe='')}/{head}", Pull | None, absent=None)
+            return self._request(f"{self._path}/pulls/{quote(base, safe='')}/{head}", Pull | None, absent=None)
         query = urlencode({"head": f"{self.repo.split('/')[0]}:{head}", "base": base, "state": "all"})
-        return next(iter(self._ask(f"{self._path}/pulls?{query}", list[Pull])), None)
+        return next(iter(self._request(f"{self._path}/pulls?{query}", list[Pull])), None)
 
     def open_pull(self, head: str, base: str, title: str, body: str) -> Pull:
-        """Or finds the one that was opened before."""
+        """Open a pull request, or return the one that already exists for these branches."""
         wanted = {"head": head, "base": base, "title": title, "body": body}
-        return self._pull_of(head, base) or self._ask(f"{self._path}/pulls", Pull, wanted)
+        return self._find_pull(head, base) or self._request(f"{self._path}/pulls", Pull, wanted)
 
     def set_status(self, commit: str, passed: bool, description: str) -> None:
         status = {"state": "success" if passed else "failure", "context": CHECK, "description": description}
-        self._ask(f"{self._path}/statuses/{commit}", Numbered, status)
+        self._request(f"{self._path}/statuses/{commit}", Numbered, status)
 
     def comment(self, issue: int, body: str) -> None:
-        self._ask(f"{self._path}/issues/{issue}/comments", Numbered, {"body": body})
+        self._request(f"{self._path}/issues/{issue}/comments", Numbered, {"body": body})
 
     def last_labelling(self, issue: int) -> Labelling | None:
-        """Gitea's event does not say which label changed, so its timeline has to."""
+        """Return the latest change of the trigger label, from the timeline. Gitea's event does not name the label."""
         last = None
-        for page in range(1, _PAGES + 1):
-            entries = self._ask(
-                f"{self._path}/issues/{issue}/timeline?limit={_PAGE}&page={page}", list[Labelling] | None
+        for page in range(1, _MAX_PAGES + 1):
+            entries = self._request(
+                f"{self._path}/issues/{issue}/timeline?limit={_PAGE_SIZE}&page={page}", list[Labelling] | None
             )
             if not entries:
                 return last
             for entry in entries:
                 if entry.type == "label" and entry.label and entry.label.name == self.link.settings.label:
                     last = entry
-        raise SordinoError(f"issue {issue} has more than {_PAGES} pages of history. Open a new one.")
+        raise SordinoError(f"issue {issue} has more than {_MAX_PAGES} pages of history. Open a new one.")

@@ -1,23 +1,24 @@
-"""Puts a run's receipts in its repository, under a ref that can be pushed beside the work."""
+"""Stores a run's receipts in its repository, under a ref that can be pushed with the work."""
 
 from sordino._verify.core.receipts import receipt_name
+from sordino._verify.model import RunStatus
 from sordino._verify.tools.git_receipts import RECEIPTS
 from sordino._verify.trust import Trust
 from sordino._verify.verify import verify
 from sordino.engine import recorded
 from sordino.errors import SordinoError
-from sordino.evidence.status import RunStatus
 from sordino.log.writer import Log
 from sordino.repo.checkout import Checkout
 from sordino.repo.store import commit_body
 
 
 def carry_receipts(log: Log, status: RunStatus) -> tuple[str, str]:
-    """Returns the ref and its commit, which is the same each time."""
-    run = status.started["run"]
-    if not (status.ended and status.ended["type"] == "run.finished" and status.has_commits):
+    """Commit a finished run's receipts. Return the ref and its commit, which is the same each time."""
+    run = status.name
+    if not (status.result and status.has_commits):
         raise SordinoError(f"run {run} has not finished, or landed no commit. See: sordino status {run}")
-    git, entries = Checkout(recorded.folder_of(status.started)).git, []
+    git = Checkout(recorded.folder_of(status.started)).git
+    entries = []
     for landed in (task.landed for task in status.tasks.values() if task.landed and task.landed["parent"]):
         path = log.home / receipt_name(landed)
         if failure := verify(path, Trust(log.keys.history.keys)).failure:
@@ -25,5 +26,6 @@ def carry_receipts(log: Log, status: RunStatus) -> tuple[str, str]:
         blob = git("hash-object", "-w", "--stdin", feed=path.read_bytes())
         entries.append(f"100644 blob {blob}\t{landed['commit']}.cose\n")
     body = commit_body(git("mktree", feed="".join(entries).encode()), [], f"Receipts of run {run}")
-    git("update-ref", RECEIPTS + run, commit := git("hash-object", "-t", "commit", "-w", "--stdin", feed=body))
+    commit = git("hash-object", "-t", "commit", "-w", "--stdin", feed=body)
+    git("update-ref", RECEIPTS + run, commit)
     return RECEIPTS + run, commit

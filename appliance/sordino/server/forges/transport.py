@@ -1,4 +1,4 @@
-"""Git's own fetch and push, held to the address that the profile admitted."""
+"""Runs git's fetch and push against a forge, pinned to the address that the profile allows."""
 
 import ssl
 import tempfile
@@ -12,7 +12,7 @@ from sordino.repo.checkout import Checkout
 from sordino.repo.git import Git
 from sordino.repo.store import Store
 
-from .api import Hosted
+from .api import HostedRepository
 
 
 class Transport:
@@ -20,50 +20,53 @@ class Transport:
         self._git, self._url = git, url
 
     def branches(self) -> dict[str, str]:
+        """Return the commit of each of the forge's branches."""
         lines = (line.partition("\trefs/heads/") for line in self._git("ls-remote", "--heads", self._url).split("\n"))
         return {name: commit for commit, _, name in lines if name}
 
     def fetch(self, branch: str) -> str:
-        """Adds its objects to the repository, and returns its commit."""
-        self._git("check-ref-format", ref := f"refs/heads/{branch}")
+        """Fetch a branch's objects into the repository, and return its commit."""
+        ref = f"refs/heads/{branch}"
+        self._git("check-ref-format", ref)
         self._git("fetch", "--quiet", "--no-tags", "--no-recurse-submodules", self._url, f"+{ref}:refs/fetched")
         return self._git("rev-parse", "refs/fetched^{commit}")
 
     def push(self, refs: dict[str, str]) -> None:
-        """All or none, and never by force."""
+        """Push all of these refs or none, and never by force."""
         self._git("push", "--quiet", "--atomic", self._url, *(f"{commit}:{ref}" for ref, commit in refs.items()))
 
 
-def _settings(hosted: Hosted, folder: Path) -> dict[str, str]:
-    to, forge = hosted.link.git, hosted.link.settings
+def _settings(hosted: HostedRepository, folder: Path) -> dict[str, str]:
+    """Return the git settings for the forge's credential, address, proxy and certificates."""
+    server, forge = hosted.link.git, hosted.link.settings
     settings = {
         "http.extraHeader": "Authorization: Basic " + b64encode(f"x-access-token:{hosted.token}".encode()).decode(),
         "http.followRedirects": "false",
-        "http.proxy": to.proxy or "",
+        "http.proxy": server.proxy or "",
         "http.lowSpeedLimit": "1",
         "http.lowSpeedTime": "120",
         "fetch.fsckObjects": "true",
-        # This git directory has none of the repository's refs, so its upkeep would take every object for garbage.
+        # This git directory has none of the repository's refs, so git gc would remove every object.
         "gc.auto": "0",
         "maintenance.auto": "false",
     }
-    host, port = to.dialled
+    host, port = server.dialled
     if ":" not in host:
-        addresses = ",".join(f"[{address}]" if ":" in address else address for address in to.addresses)
+        addresses = ",".join(f"[{address}]" if ":" in address else address for address in server.addresses)
         settings["http.curloptResolve"] = f"{host}:{port}:{addresses}"
     if forge.ca:
         trusted = certificates(forge.ca)
         (folder / "ca.pem").write_text(trusted if isinstance(trusted, str) else ssl.DER_cert_to_PEM_cert(trusted))
         settings |= {"http.sslCAInfo": str(folder / "ca.pem"), "http.sslCAPath": str(folder / "refs")}
-    own = {"http.sslCert": forge.client_cert, "http.sslKey": forge.client_key}
-    return settings | {key: path for key, path in own.items() if path}
+    client_files = {"http.sslCert": forge.client_cert, "http.sslKey": forge.client_key}
+    return settings | {key: path for key, path in client_files.items() if path}
 
 
 @contextmanager
-def transport(hosted: Hosted, checkout: Checkout) -> Iterator[Transport]:
-    """From a git directory of its own, so that no setting, hook or helper of the repository's or the user's applies."""
+def transport(hosted: HostedRepository, checkout: Checkout) -> Iterator[Transport]:
+    """Yield a transport with its own git directory, so that no setting, hook or helper of the user's applies."""
     with tempfile.TemporaryDirectory() as name, closing(Store(checkout, Path(name), [])) as store:
-        store.git("update-ref", "refs/known", checkout.head()[1])  # Or all of history would be sent again.
+        store.git("update-ref", "refs/known", checkout.head()[1])  # Otherwise all history would be sent again.
         settings = _settings(hosted, Path(name))
         # In the environment, since anyone can read a command line.
         env = {"GIT_CONFIG_COUNT": str(len(settings)), "GIT_ALLOW_PROTOCOL": "http:https", "GIT_TERMINAL_PROMPT": "0"}

@@ -1,4 +1,4 @@
-"""How far each feed has come: `feeds/NAME` holds a count of records, and the leaf of the last."""
+"""How far each feed has come. `feeds/NAME` holds a count of records, and the leaf hash of the last."""
 
 import fcntl
 import re
@@ -16,7 +16,7 @@ _SAVED = re.compile(rb"([0-9]{1,18}) ([0-9a-f]{64})\n")
 
 
 def positions(home: Path) -> dict[str, int]:
-    """A cursor that cannot be read stops its feed, so all of the log counts as unsent."""
+    """Return how many records each feed has sent. For a cursor that cannot be read, that is none."""
     saved = {path.name: _SAVED.fullmatch(path.read_bytes()) for path in sorted(home.glob("feeds/[a-z]*"))}
     return {name: int(found[1]) if found else 0 for name, found in saved.items()}
 
@@ -38,20 +38,23 @@ class Cursor:
             return (leaf_hash(self._log.view().line(count - 1)) if count else NO_LEAF).hex()
 
     def unsent(self, most: int) -> list[bytes]:
+        """Return the next lines to send."""
         with self._log.locked():
             index = self._log.view()
             if self.seq > index.size or self._last != self._leaf(self.seq):
-                remedy = f"If the log was restored, choose where to go on: sordino feed {self._path.name} --from SEQ"
+                remedy = f"If the log was restored, choose where to continue: sordino feed {self._path.name} --from SEQ"
                 raise SordinoError(f"{self._path} does not fit this log, so what was sent may not be in it. {remedy}")
             return [index.line(seq) for seq in range(self.seq, min(index.size, self.seq + most))]
 
     def move(self, seq: int) -> None:
+        """Save that all records before this one have been sent."""
         self.seq, self._last = seq, self._leaf(seq)
         write_file(self._path, f"{seq} {self._last}\n".encode())
 
 
 @contextmanager
 def held(home: Path, name: str, start: int | None) -> Iterator[tuple[Log, Cursor]]:
+    """Open the log and a feed's cursor, which no other process may use meanwhile."""
     make_folder(home / "feeds")
     with (home / "feeds" / f".{name}.lock").open("w") as lock, Log(home) as log:
         try:

@@ -16,19 +16,21 @@ from .syslog import SyslogSender
 
 BATCH = 512
 POLL_SECONDS, MAX_PAUSE_SECONDS = 0.5, 60
-# It returns once the far end has the lines, with a warning if there is one. Otherwise it raises.
+# It returns once the server has the lines, with a warning if there is one. Otherwise it raises.
 Send = Callable[[Log, list[bytes]], str | None]
 
 
 def destinations(profile: Profile) -> dict[str, Destination]:
-    """Every feed that crosses a network, admitted by the profile."""
+    """Return the server of every feed that crosses a network, as the profile admits it."""
     found = {f"traces.{n}": remotes.own(profile, ("traces", n), to) for n, to in profile.settings.traces.items()}
     for name, to in profile.settings.syslog.items():
-        found |= {} if to.socket else {f"syslog.{name}": remotes.own(profile, ("syslog", name), to.remote())}
+        if not to.socket:
+            found[f"syslog.{name}"] = remotes.own(profile, ("syslog", name), to.remote())
     return found
 
 
 def senders(profile: Profile, wanted: list[str]) -> dict[str, Send]:
+    """Return the sender of each of these feeds, or of all."""
     settings, admitted = profile.settings, destinations(profile)
     known = [*(f"traces.{name}" for name in settings.traces), *(f"syslog.{name}" for name in settings.syslog)]
     if not known:
@@ -56,7 +58,10 @@ class Feed:
     tell: Callable[[str], None]
 
     def catch_up(self) -> str | None:
-        """Returns why it could not. The cursor moves only after a batch has arrived, so a crash may repeat one."""
+        """Send all that is unsent, or return why that failed.
+
+        The cursor moves only after a batch has arrived, so a crash may repeat one.
+        """
         while lines := self.cursor.unsent(BATCH):
             try:
                 warning = self.send(self.log, lines)
@@ -68,6 +73,7 @@ class Feed:
         return None
 
     def follow(self) -> None:
+        """Keep sending as the log grows, and try again after each failure."""
         for _ in _changes(self.log.home / "log.jsonl"):
             pause, told = POLL_SECONDS, None
             while fault := self.catch_up():
@@ -80,9 +86,11 @@ class Feed:
 
 
 def _changes(path: Path) -> Iterator[None]:
-    """Looking at the size takes no lock that a run needs."""
+    """Yield whenever the file's size has changed. This takes no lock that a run needs."""
     seen = None
     while True:
-        if seen != (seen := path.stat().st_size):
+        size = path.stat().st_size
+        if size != seen:
+            seen = size
             yield
         time.sleep(POLL_SECONDS)

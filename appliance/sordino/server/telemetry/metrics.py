@@ -10,10 +10,10 @@ from prometheus_client.registry import Collector
 
 from sordino import __version__
 from sordino._verify.extensions.anomalies import BURN, NEW, OFFSETS
-from sordino.evidence.views.catalog import ask
-from sordino.evidence.views.rollup import ANOMALY, VISIBLE
-from sordino.evidence.views.runs import live_runs
-from sordino.evidence.views.spending import REPLIES, SUMS, Spending
+from sordino._verify.usage import Totals, Usage
+from sordino.evidence.views.catalog import query
+from sordino.evidence.views.catalog_tables import ANOMALY, SUMS, VISIBLE
+from sordino.evidence.views.run_list import live_runs
 from sordino.log.writer import Log
 
 from .cursor import positions
@@ -21,6 +21,7 @@ from .cursor import positions
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 MAX_PAIRS = 100  # Of an agent and a model. Users choose those names, so later pairs share one series.
 _OTHER = "(other)"
+_REPLIES = ("model.reply", "review.reply")
 _OUTCOMES = ("complete", "incomplete", "error", "abandoned")
 _TASK_ENDS = {"landed": "landed", "task.failed": "failed", "task.skipped": "skipped", "task.omitted": "omitted"}
 # Each has its types of record, its label, its help, and the values that start at 0 so that `rate` sees their first.
@@ -36,14 +37,14 @@ _COUNTERS: dict[str, tuple[tuple[str, ...], str, str, tuple[str, ...]]] = {
         "Gates that ended.",
         ("passed", "failed", "timeout", "unable", "cancelled"),
     ),
-    "model_replies": (REPLIES, "outcome", "Model calls that ended.", _OUTCOMES),
+    "model_replies": (_REPLIES, "outcome", "Model calls that ended.", _OUTCOMES),
     "policy_decisions": (("policy.decided",), "decision", "Changes judged.", ("allow", "deny", "approval")),
     "approvals_signed": (("approval.signed",), "decision", "Signatures.", ("approve", "reject", "override")),
     "door_refusals": (("door.refused",), "reason", "Requests from a sandbox that the gateway refused.", ()),
     "anomalies": ((ANOMALY,), "signal", "Attempts that stood out, or spent too fast.", (*OFFSETS, BURN, NEW)),
     "door_trips": (("door.tripped",), "rule", "Agents that the gateway stopped.", ()),
 }
-_DURATIONS = {"agent": ("agent.finished",), "gate": ("gate.finished",), "model_call": REPLIES}
+_DURATIONS = {"agent": ("agent.finished",), "gate": ("gate.finished",), "model_call": _REPLIES}
 _Counted = list[tuple[str, str, int, int]]  # A type, a label, how many, and their milliseconds.
 
 
@@ -78,7 +79,7 @@ def _records(counted: _Counted) -> int:
     return sum(count for kind, _, count, _ in counted if kind != ANOMALY)
 
 
-def _usage(pairs: dict[tuple[str, str], Spending]) -> Iterator[Metric]:
+def _usage(pairs: dict[tuple[str, str], Usage]) -> Iterator[Metric]:
     def family(name: str, words: str, *more: str) -> CounterMetricFamily:
         return CounterMetricFamily(f"sordino_model_{name}", words, labels=["agent", "model", *more])
 
@@ -106,7 +107,7 @@ class _Scrape(Collector):
         # In the order of first use, so that a pair never moves between its own series and the shared one.
         by_pair = f"SELECT agent, model, {SUMS} FROM by_day WHERE {VISIBLE} GROUP BY agent, model ORDER BY min(rowid)"
         counters, live = "SELECT type, label, count, ms FROM counters", json.dumps(live_runs(log))
-        counted, of_all_runs, spent, visibly_live = ask(
+        counted, of_all_runs, spent, visibly_live = query(
             log,
             (f"{counters} WHERE {VISIBLE}", self._hidden),
             (counters, ()),
@@ -116,11 +117,11 @@ class _Scrape(Collector):
                 (*self._hidden, live),
             ),
         )
-        pairs: defaultdict[tuple[str, str], Spending] = defaultdict(Spending)
+        pairs: defaultdict[tuple[str, str], list[Totals]] = defaultdict(list)
         for nth, (agent, model, *sums) in enumerate(spent):
-            pairs[(agent, model) if nth < MAX_PAIRS else (_OTHER, _OTHER)] += Spending(*sums)
+            pairs[(agent, model) if nth < MAX_PAIRS else (_OTHER, _OTHER)].append(Totals(*sums))
         yield from _counts(counted)
-        yield from _usage(pairs)
+        yield from _usage({pair: Usage.sum_of(totals) for pair, totals in pairs.items()})
         yield GaugeMetricFamily("sordino_runs_live", "Runs under way now.", len(visibly_live))
         yield GaugeMetricFamily("sordino_log_bytes", "The log's size.", (log.home / "log.jsonl").stat().st_size)
         behind = GaugeMetricFamily(
@@ -135,5 +136,5 @@ class _Scrape(Collector):
 
 
 def exposition(log: Log, hidden: Sequence[str] = ()) -> bytes:
-    """Runs of the `hidden` policies are left out."""
+    """Return the metrics in Prometheus's text format, without the runs of the `hidden` policies."""
     return generate_latest(_Scrape(log, hidden))

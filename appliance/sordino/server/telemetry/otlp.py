@@ -1,6 +1,5 @@
 """Spans as OTLP over HTTP, in protobuf, through the gateway's client."""
 
-import json
 import os
 from base64 import b64encode
 
@@ -15,6 +14,7 @@ from sordino.config.profile import Profile
 from sordino.errors import SordinoError
 from sordino.gateway.client import fetch
 from sordino.gateway.destination import Destination
+from sordino.log.scan import parse_line
 from sordino.log.writer import Log
 
 from .traces import Attributes, Span, Tracer
@@ -50,12 +50,17 @@ class TraceSender:
     def __init__(self, profile: Profile, name: str, to: Destination) -> None:
         settings, self._to, self._tracer = profile.settings.traces[name], to, Tracer()
         langfuse = settings.preset == "langfuse"
-        self._path = "" if to.url.endswith(_PATH) else "/api/public/otel" * langfuse + _PATH
+        self._path = ""
+        if not to.url.endswith(_PATH):
+            self._path = f"/api/public/otel{_PATH}" if langfuse else _PATH
         self._resource: Attributes = {"service.name": "sordino"}
-        self._resource |= {"openinference.project.name": "sordino"} if settings.preset == "phoenix" else {}
+        if settings.preset == "phoenix":
+            self._resource["openinference.project.name"] = "sordino"
         self._headers = {"Content-Type": "application/x-protobuf"}
-        self._headers |= {"x-langfuse-ingestion-version": "4"} if langfuse else {}
-        self._headers |= {"X-Scope-OrgID": settings.tenant} if settings.tenant else {}
+        if langfuse:
+            self._headers["x-langfuse-ingestion-version"] = "4"
+        if settings.tenant:
+            self._headers["X-Scope-OrgID"] = settings.tenant
         if variable := settings.api_key_env:
             key = os.environ.get(variable, "").strip()
             if not (key and key.isascii() and key.isprintable() and (":" in key or not langfuse)):
@@ -68,7 +73,7 @@ class TraceSender:
             )
 
     def __call__(self, log: Log, lines: list[bytes]) -> str | None:
-        spans = [_span(span) for line in lines for span in self._tracer.spans(log, json.loads(line))]
+        spans = [_span(span) for line in lines for span in self._tracer.spans(log, parse_line(line))]
         if not spans:
             return None
         resource = Resource(attributes=_pairs(self._resource | {"service.instance.id": log.signer.public.name}))
@@ -87,9 +92,6 @@ class TraceSender:
             partial = service.ExportTraceServiceResponse.FromString(reply).partial_success
         except DecodeError:
             raise SordinoError(f"{url} does not answer as an OTLP receiver does. Check `url` and `preset`.") from None
-        # OTLP forbids sending these again.
-        return (
-            f"{url} rejected {partial.rejected_spans} spans: {partial.error_message[:200]}"
-            if partial.rejected_spans
-            else None
-        )
+        if partial.rejected_spans:  # OTLP forbids sending these again.
+            return f"{url} rejected {partial.rejected_spans} spans: {partial.error_message[:200]}"
+        return None

@@ -5,15 +5,17 @@ import re
 import socket
 
 from sordino import __version__
+from sordino._verify.core.lines import JsonObject
 from sordino._verify.core.tree import leaf_hash
 from sordino._verify.records import Record
 from sordino.config.remotes import FACILITIES
 from sordino.gateway import streams
 from sordino.gateway.destination import Destination
+from sordino.log.scan import parse_line
 from sordino.log.writer import Log
 
 WARNING, NOTICE, INFO = 4, 5, 6
-# Only these leave, so a field that a later version adds stays at home. None holds a title, path, command or content.
+# Only these are sent, so a field that a later version adds is not. None holds a title, path, command or content.
 _FIELDS = frozenset(
     """seq time type run step task attempt candidate call gate agent model role kind user via person key profile
     firewall canary status outcome result decision verdict cause rule rules gates because delivery exit ms refused
@@ -27,23 +29,31 @@ _BAD_WORDS = {"decision": ("deny", "reject", "decline", "override"), "result": (
 _EVENTS = ("run.", "approval.", "confirmation.", "landed", "attempt.failed", "delivery.finished")
 
 
+def _anomalies(record: Record) -> list[str] | None:
+    """Return how an agent's attempt stood out, or None if the record has no measurements."""
+    return record["measured"]["found"] if record["type"] == "agent.finished" and "measured" in record else None
+
+
 def _severity(record: Record) -> int:
     if record["type"] in _ALARMS or any(record.get(name) in words for name, words in _BAD_WORDS.items()):
         return WARNING
-    if record.get("measured", {}).get("found"):
+    if _anomalies(record):
         return WARNING
     return NOTICE if "run" not in record or record["type"].startswith(_EVENTS) else INFO
 
 
-def _facts(record: Record) -> Record:
+def _facts(record: Record) -> JsonObject:
     # The gateway's reason is one of its own few words. An approver's is free text.
     allowed = _FIELDS | {"reason"} if record["type"].startswith("door.") else _FIELDS
-    facts = {name: value for name, value in record.items() if name in allowed}
+    facts: JsonObject = {name: value for name, value in record.items() if name in allowed}
     for name, value in facts.items():
         if isinstance(value, list):  # A run's gates come with their commands.
             facts[name] = [item["name"] if isinstance(item, dict) else item for item in value[:_MAX_ITEMS]]
-    facts |= {"anomalies": record["measured"]["found"]} if "measured" in record else {}
-    return facts | ({"files": len(record["files"])} if record.get("files") else {})
+    if (anomalies := _anomalies(record)) is not None:
+        facts["anomalies"] = anomalies
+    if isinstance(files := record.get("files"), list) and files:
+        facts["files"] = len(files)
+    return facts
 
 
 def _header(word: str, limit: int) -> str:
@@ -51,8 +61,9 @@ def _header(word: str, limit: int) -> str:
 
 
 def message(line: bytes, origin: str, facility: str, host: str) -> bytes:
-    record = json.loads(line)
-    priority, time = 8 * FACILITIES[facility] + _severity(record), re.sub(r"(\.\d{6})\d+", r"\1", record["time"])
+    record = parse_line(line)
+    priority = 8 * FACILITIES[facility] + _severity(record)
+    time = re.sub(r"(\.\d{6})\d+", r"\1", record["time"])  # The RFC allows six digits.
     # Both elements are the RFC's own. One of ours would need an enterprise number.
     data = f'[origin software="sordino" swVersion="{__version__}"][meta sequenceId="{record["seq"] % (2**31 - 1) + 1}"]'
     text = json.dumps(_facts(record) | {"log": origin, "leaf": leaf_hash(line).hex()}, separators=(",", ":"))

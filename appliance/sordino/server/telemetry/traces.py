@@ -6,18 +6,25 @@ Ids and times come from the log alone, so a span that is sent twice is the same 
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from hashlib import sha256
-from itertools import takewhile
 
-from sordino._verify.records import Record
+from sordino._verify.model import OpenCall, Reply, RunEnding, RunStatus
+from sordino._verify.records import (
+    ApprovalSettled,
+    AttemptFailed,
+    Endpoint,
+    GateFinished,
+    Landed,
+    Record,
+    RunRecord,
+    RunResumed,
+    is_run_record,
+)
 from sordino.evidence.views.reading import records_of
 from sordino.gateway.destination import host_and_port
 from sordino.gateway.protocols import ROUTES
 from sordino.log.writer import Log
 
 Attributes = dict[str, str | int | bool | None]
-_Key = tuple[object, ...]
-_RUN: _Key = ("run",)
-_ENDINGS = ("run.finished", "run.paused", "run.stopped")
 _ROUTES = {route.name: route for route in ROUTES.values()}
 
 
@@ -29,146 +36,188 @@ class Span:
     name: str
     attributes: Attributes
     start: int  # In nanoseconds.
-    end: int = 0
+    end: int
     client: bool = False
 
 
-def _nanoseconds(record: Record) -> int:
-    return (datetime.fromisoformat(record["time"]) - datetime.fromtimestamp(0, UTC)) // timedelta(microseconds=1) * 1000
+class Tracer:
+    """Turns records into spans. It takes records from any point of the log, and any number of times."""
 
+    def __init__(self) -> None:
+        self._runs: dict[str, RunStatus] = {}
 
-def _ours(record: Record, *names: str) -> Attributes:
-    return {f"sordino.{name}": record.get(name) for name in names}
-
-
-def _call(record: Record) -> _Key:
-    return ("call", *(record.get(name) for name in ("task", "attempt", "candidate", "gate", "call")))
-
-
-class _Trace:
-    """One run. A span is given out by the record that ends it."""
-
-    def __init__(self, origin: str, run: str) -> None:
-        self.step, self._seed = -1, f"{origin} {run}"
-        self._open: dict[_Key, Span] = {}
-        self._ids: dict[_Key, bytes] = {}  # These outlive their spans: a gate may end after its attempt.
-        self._agents: dict[str, str] = {}
-        self._proposers: dict[int, Record] = {}
-        self._setup: Record = {}
-
-    def _begin(self, key: _Key, record: Record, name: str, parent: _Key, attributes: Attributes) -> Span:
-        trace, own = (sha256(seed.encode()).digest() for seed in (self._seed, f"{self._seed} {record['step']}"))
-        attributes = _ours(record, "run", "seq", "task", "attempt") | attributes
-        span = Span(trace[:16], own[:8], self._ids.get(parent, b""), name, attributes, _nanoseconds(record))
-        self._open[key] = span
-        if key[0] != "call":
-            self._ids[key] = span.id
-        return span
-
-    def _end(self, key: _Key, record: Record, error: str | None, attributes: Attributes) -> list[Span]:
-        if (span := self._open.pop(key, None)) is None:
+    def spans(self, log: Log, record: Record) -> list[Span]:
+        """Return the spans that this record ends."""
+        if not is_run_record(record):
             return []
-        span.end = max(span.start, _nanoseconds(record))
-        span.attributes |= attributes | {"error.type": error}
-        return [span]
+        run = self._runs.pop(record["run"], None)
+        if run is None or run.last["step"] != record["step"] - 1:
+            run = _run_before(log, record)
+        spans = _Trace(run, f"{log.signer.public.name} {record['run']}").ended_by(record)
+        run.feed(record)
+        if run.ended is None:
+            self._runs[run.name] = run
+        return spans
 
-    def _begin_run(self, record: Record) -> None:
-        """Each resumption is a span under the first, since a run that stops may never be finished."""
-        attributes: Attributes = {"gen_ai.operation.name": "invoke_workflow", "gen_ai.workflow.name": "sordino"}
-        span = self._begin(_RUN, record, "invoke_workflow sordino", ("first",), attributes)
-        self._ids.setdefault(("first",), span.id)
 
-    def _model(self, agent: str) -> Attributes:
-        endpoint = self._setup["endpoints"].get(self._setup["agents"][agent]["endpoint"])
-        if endpoint is None:
-            return {}
-        host, port = host_and_port(endpoint["url"])
-        return {"gen_ai.request.model": endpoint["model"], "server.address": host, "server.port": port}
+def _run_before(log: Log, record: RunRecord) -> RunStatus:
+    run = RunStatus()
+    if record["step"]:
+        for earlier in records_of(log, record["run"]):
+            if earlier["step"] >= record["step"]:
+                break
+            run.feed(earlier)
+    return run
 
-    def _begin_attempt(self, record: Record) -> None:
-        agent = self._agents[record["task"]] = record["agent"]
+
+@dataclass(frozen=True)
+class _Trace:
+    """The spans of a run, as it was just before a record. A span is known by the record that began it."""
+
+    run: RunStatus
+    seed: str
+
+    def ended_by(self, record: RunRecord) -> list[Span]:
+        match record["type"]:
+            case "run.resumed":
+                return self._interrupted(record)
+            case "run.finished" | "run.paused" | "run.stopped":
+                return self._ending(record)
+            case "attempt.failed" | "landed":
+                return [self._attempt(record)]
+            case "model.reply" | "review.reply":
+                return self._reply(record)
+            case "gate.finished":
+                return self._gate(record)
+            case "approval.settled":
+                return [self._wait(record)]
+        return []
+
+    def _id(self, began: RunRecord) -> bytes:
+        return sha256(f"{self.seed} {began['step']}".encode()).digest()[:8]
+
+    def _span(
+        self, name: str, began: RunRecord, ended: RunRecord, parent: RunRecord | None, attributes: Attributes
+    ) -> Span:
+        task, attempt = began.get("task"), began.get("attempt")
+        own: Attributes = {
+            "sordino.run": began["run"],
+            "sordino.seq": began["seq"],
+            "sordino.task": task if isinstance(task, str) else None,
+            "sordino.attempt": attempt if isinstance(attempt, int) else None,
+        }
+        trace, start = sha256(self.seed.encode()).digest()[:16], _nanoseconds(began)
+        parent_id = self._id(parent) if parent else b""
+        return Span(trace, self._id(began), parent_id, name, own | attributes, start, max(start, _nanoseconds(ended)))
+
+    def _setup_of(self, record: RunRecord) -> RunRecord:
+        """Return the `run.started` or `run.resumed` of the process that wrote a record."""
+        return next(each.setup for each in reversed(self.run.processes) if each.setup["step"] <= record["step"])
+
+    def _process(self, ended: RunRecord, attributes: Attributes) -> list[Span]:
+        """Return the span of the run's latest process, unless that has ended already.
+
+        Each resume is a span under the first, because a run that stops may never be finished.
+        """
+        if self.run.processes[-1].ended:
+            return []
+        setup = self.run.setup
+        parent = None if setup is self.run.started else self.run.started
+        named: Attributes = {"gen_ai.operation.name": "invoke_workflow", "gen_ai.workflow.name": "sordino"}
+        return [self._span("invoke_workflow sordino", setup, ended, parent, named | attributes)]
+
+    def _ending(self, record: RunEnding) -> list[Span]:
+        error: str | None = None
+        if record["type"] == "run.stopped":
+            error = record["cause"]
+        elif record["type"] == "run.finished" and record["status"] == "failed":
+            error = "failed"
+        return self._process(record, {"sordino.ending": record["type"].removeprefix("run."), "error.type": error})
+
+    def _interrupted(self, resumed: RunResumed) -> list[Span]:
+        """Return the spans that a killed process left open: its own, and those of its calls."""
+        interrupted: Attributes = {"error.type": "interrupted"}
+        calls = [call for call in self.run.open_calls.values() if self._is_of_this_process(call)]
+        return [*self._process(resumed, interrupted), *(self._call(call, resumed, interrupted) for call in calls)]
+
+    def _is_of_this_process(self, call: OpenCall) -> bool:
+        return call.request["step"] > self.run.setup["step"]
+
+    def _attempt(self, record: AttemptFailed | Landed) -> Span:
+        attempt = self.run.tasks[record["task"]].attempt
+        agent = attempt.started["agent"]
         attributes: Attributes = {
             "gen_ai.operation.name": "invoke_agent",
             "gen_ai.provider.name": "sordino",
             "gen_ai.agent.name": agent,
-            "gen_ai.request.model": self._model(agent).get("gen_ai.request.model"),
+            "gen_ai.request.model": attempt.endpoint["model"] if attempt.endpoint else None,
+            "sordino.commit": record["commit"] if record["type"] == "landed" else None,
+            "error.type": record["cause"] if record["type"] == "attempt.failed" else None,
         }
-        self._begin(("attempt", record["task"], record["attempt"]), record, f"invoke_agent {agent}", _RUN, attributes)
+        return self._span(f"invoke_agent {agent}", attempt.started, record, self._setup_of(attempt.started), attributes)
 
-    def _begin_call(self, record: Record, parent: _Key) -> None:
-        route, agent = _ROUTES[record["route"]], record.get("agent") or self._agents[record["task"]]
+    def _reply(self, reply: Reply) -> list[Span]:
+        call = self.run.open_call(reply)
+        if call is None or not self._is_of_this_process(call):
+            return []
+        error = None
+        if reply["outcome"] != "complete":
+            error = str(reply["status"]) if (reply["status"] or 0) >= 400 else reply["outcome"]
+        attributes: Attributes = {
+            "gen_ai.usage.input_tokens": reply["tokens_in"],
+            "gen_ai.usage.output_tokens": reply["tokens_out"],
+            "sordino.cost_millionths": reply["cost"],
+            "sordino.estimated": reply["estimated"],
+            "error.type": error,
+        }
+        return [self._call(call, reply, attributes)]
+
+    def _call(self, call: OpenCall, ended: RunRecord, attributes: Attributes) -> Span:
+        request, route = call.request, _ROUTES[call.request["route"]]
+        parent: RunRecord | None
+        if request["type"] == "review.request":
+            gate = self.run.candidates[request["candidate"]].gate(request["gate"])
+            parent = gate.started if gate else None
+        else:
+            parent = self.run.tasks[request["task"]].attempt.started
         operation = "chat" if route.generates else route.name
-        attributes = self._model(agent) | {
+        named = _server(call.endpoint) | {
             "gen_ai.operation.name": operation,
             "gen_ai.provider.name": "anthropic" if route.anthropic else "openai",  # Whose protocol it is.
-            "gen_ai.agent.name": agent,
+            "gen_ai.agent.name": call.agent,
         }
-        name = f"{operation} {attributes['gen_ai.request.model']}"
-        self._begin(_call(record), record, name, parent, attributes).client = True
+        span = self._span(f"{operation} {named['gen_ai.request.model']}", request, ended, parent, named | attributes)
+        span.client = True
+        return span
 
-    def _end_call(self, record: Record) -> list[Span]:
-        failed = str(record["status"]) if (record["status"] or 0) >= 400 else record["outcome"]
-        usage = {
-            "gen_ai.usage.input_tokens": record["tokens_in"],
-            "gen_ai.usage.output_tokens": record["tokens_out"],
-            "sordino.cost_millionths": record["cost"],
-            **_ours(record, "estimated"),
-        }
-        return self._end(_call(record), record, None if record["outcome"] == "complete" else failed, usage)
-
-    def feed(self, record: Record) -> list[Span]:
-        self.step, kind = record["step"], record["type"]
-        attempt = ("attempt", record.get("task"), record.get("attempt"))
-        gate, wait = ("gate", record.get("candidate"), record.get("gate")), ("wait", record.get("task"))
-        match kind:
-            case "run.started" | "run.resumed":
-                cut = [key for key in self._open if key[0] in ("run", "call")]
-                ended = [span for key in cut for span in self._end(key, record, "interrupted", {})]
-                self._setup = record
-                self._begin_run(record)
-                return ended
-            case _ if kind in _ENDINGS:
-                error = record.get("cause") or ("failed" if record.get("status") == "failed" else None)
-                return self._end(_RUN, record, error, {"sordino.ending": kind.removeprefix("run.")})
-            case "attempt.started":
-                self._begin_attempt(record)
-            case "attempt.failed" | "landed":
-                return self._end(attempt, record, record.get("cause"), _ours(record, "commit"))
-            case "model.request" | "review.request":
-                self._begin_call(record, gate if "gate" in record else attempt)
-            case "model.reply" | "review.reply":
-                return self._end_call(record)
-            case "candidate.proposed":
-                self._proposers[record["candidate"]] = record
-            case "gate.started":
-                by = self._proposers.get(record["candidate"], {})
-                parent = ("attempt", by["task"], by["attempt"]) if by.get("task") else _RUN
-                self._begin(gate, record, f"gate {record['gate']}", parent, _ours(by | record, "task", "gate", "tree"))
-            case "gate.finished":
-                error = None if record["result"] in ("passed", "cancelled") else record["result"]
-                return self._end(gate, record, error, _ours(record, "result", "exit"))
-            case "approval.requested":
-                self._begin(wait, record, "approval", attempt, {})
-            case "approval.settled":
-                return self._end(wait, record, None, _ours(record, "outcome"))
-        return []
-
-
-class Tracer:
-    """Takes records from any point of the log, and any number of times."""
-
-    def __init__(self) -> None:
-        self._traces: dict[str, _Trace] = {}
-
-    def spans(self, log: Log, record: Record) -> list[Span]:
-        if (run := record.get("run")) is None:
+    def _gate(self, record: GateFinished) -> list[Span]:
+        candidate = self.run.candidates[record["candidate"]]
+        gate = candidate.gate(record["gate"])
+        if gate is None:
             return []
-        trace = self._traces.pop(run, None)
-        if trace is None or trace.step != record["step"] - 1:
-            trace = _Trace(log.signer.public.name, run)
-            before = records_of(log, run) if record["step"] else ()
-            for earlier in takewhile(lambda each: each["seq"] < record["seq"], before):
-                trace.feed(earlier)
-        if record["type"] not in _ENDINGS:
-            self._traces[run] = trace
-        return trace.feed(record)
+        attributes: Attributes = {
+            "sordino.task": candidate.attempt.started["task"] if candidate.attempt else None,
+            "sordino.gate": record["gate"],
+            "sordino.tree": gate.started["tree"],
+            "sordino.result": record["result"],
+            "sordino.exit": record["exit"],
+            "error.type": None if record["result"] in ("passed", "cancelled") else record["result"],
+        }
+        parent = candidate.attempt.started if candidate.attempt else self._setup_of(gate.started)
+        return [self._span(f"gate {record['gate']}", gate.started, record, parent, attributes)]
+
+    def _wait(self, record: ApprovalSettled) -> Span:
+        attempt = self.run.tasks[record["task"]].attempt
+        attributes: Attributes = {"sordino.outcome": record["outcome"], "error.type": None}
+        return self._span("approval", attempt.approvals[-1].requested, record, attempt.started, attributes)
+
+
+def _nanoseconds(record: RunRecord) -> int:
+    return (datetime.fromisoformat(record["time"]) - datetime.fromtimestamp(0, UTC)) // timedelta(microseconds=1) * 1000
+
+
+def _server(endpoint: Endpoint | None) -> Attributes:
+    if endpoint is None:
+        return {}
+    host, port = host_and_port(endpoint["url"])
+    return {"gen_ai.request.model": endpoint["model"], "server.address": host, "server.port": port}

@@ -1,4 +1,4 @@
-"""Finds secrets and personal data, and tells where they are without repeating them."""
+"""The scanner: finds secrets and personal data, and reports where they are without repeating them."""
 
 from .scanner import KINDS, Finding, Scanner
 

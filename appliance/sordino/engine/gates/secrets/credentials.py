@@ -1,4 +1,4 @@
-"""The gate's keys, tokens and passwords: those that the core knows, and the tokens that detect-secrets knows."""
+"""Finds keys, tokens and passwords, with the log's own patterns and the token patterns of detect-secrets."""
 
 import re
 from collections.abc import Iterator
@@ -9,7 +9,10 @@ from sordino.log.credentials import patterns
 
 @cache
 def _library_tokens() -> re.Pattern[str]:
-    """Takes only the patterns. No detector is ever made, so none can verify online, read settings or obey a pragma."""
+    """Return the token patterns of detect-secrets as one expression.
+
+    No detector is created, so none can verify a token online, read settings or obey a pragma.
+    """
     from detect_secrets.plugins import (  # It loads `requests`, which most commands should not wait for.
         aws,
         azure_storage_key,

@@ -1,4 +1,4 @@
-"""Card numbers, IBANs, national ids and e-mail addresses. The checksums are python-stdnum's."""
+"""Finds card numbers, IBANs, national ids and e-mail addresses. python-stdnum verifies the checksums."""
 
 import re
 from collections.abc import Iterator
@@ -61,11 +61,13 @@ _NOBODY = re.compile(
 
 
 def personal_data(text: str) -> Iterator[tuple[str, int, str]]:
+    """Yield the kind, the offset and the value of each piece of personal data."""
     yield from _addresses(text)
     # Most lines hold no number, and these rules are the slowest.
     end = 0
     while digits := _DIGITS.search(text, end):
-        start, end = text.rfind("\n", 0, digits.start()) + 1, text.find("\n", digits.end()) + 1 or len(text)
+        start = text.rfind("\n", 0, digits.start()) + 1
+        end = text.find("\n", digits.end()) + 1 or len(text)
         yield from ((kind, start + at, value) for kind, at, value in _numbers(text[start:end]))
 
 

@@ -1,0 +1,198 @@
+"""`sordino review`, `approve`, `confirm` and `reject`."""
+
+import json
+import shlex
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from sordino._verify.model import decider
+from sordino._verify.records import ConfirmationDecision, SignedDecision
+from sordino._verify.rules.lifecycle import outcome_of
+from sordino.cli.options import Json, RequiredRun, RequiredTask, command_set
+from sordino.cli.output import answer, say
+from sordino.cli.state import existing_log, find_run, find_run_of_task, save
+from sordino.engine.approvals.decisions import Answer, RunState, hand_in
+from sordino.engine.approvals.pending import awaited, checked_reason, request_for, request_of
+from sordino.engine.approvals.request import Request, read_answer
+from sordino.errors import SordinoError
+from sordino.evidence.rejections import obstacle_to_confirming
+from sordino.home import user_name
+from sordino.log.ledger_reader import require
+from sordino.log.writer import Log
+
+app = command_set()
+Subject = Annotated[str, typer.Argument(metavar="RUN|FILE", help="A run, or a file from `sordino review -o`.")]
+Task = Annotated[str | None, typer.Argument(metavar="[TASK]")]
+Key = Annotated[Path | None, typer.Option(metavar="SSH_KEY", help="Your private key, or its .pub if an agent has it.")]
+Reason = Annotated[str | None, typer.Option(metavar="TEXT", help="It is signed, and can never be erased.")]
+Change = Annotated[str | None, typer.Option(metavar="DIGEST", help="Decide only if this is still the change.")]
+OutputFile = Annotated[
+    Path | None, typer.Option("-o", "--output", metavar="FILE", help="Write a file for another machine.")
+]
+
+
+_DONE: dict[SignedDecision | ConfirmationDecision, str] = {
+    "approve": "approved",
+    "reject": "rejected",
+    "override": "OVERRIDDEN",
+    "confirm": "confirmed",
+    "decline": "rejected",
+}
+
+
+def _request(subject: str, task: str | None) -> Request:
+    """Return the pending change of a run and a task, or the one in a file."""
+    if task is not None:
+        with existing_log() as log:
+            return request_for(log, find_run_of_task(log, subject, task), task)
+    if not Path(subject).is_file():
+        raise SordinoError(f"there is no file {subject}. Give a run and a task, or a file from `sordino review -o`.")
+    return Request.read(Path(subject))
+
+
+def _next_step(log: Log, state: RunState, request: Request) -> str:
+    """Say which command decides this change."""
+    where = f"{request.run} {request.task} --change {request.change[:16]}"
+    asked = state.asked(request.task)
+    if state.status.tasks[request.task].decision:
+        return f"It has been decided. To continue, run: sordino resume {request.run}"
+    if state.conduct.approvals(request.task).is_confirmable(asked):
+        if obstacle := obstacle_to_confirming(log, state.status.started, request.change, user_name()):
+            return f"{obstacle}. To reject it: sordino reject {where}"
+        return f"To confirm exactly this: sordino confirm {where}. To reject it: sordino reject {where}"
+    return f"To approve exactly this: sordino approve {where} --key KEY"
+
+
+@app.command()
+def review(subject: Subject, task: Task = None, output: OutputFile = None, as_json: Json = False) -> None:
+    """Show a pending change: its diff, gates and lineage."""
+    if task is None:
+        request, decision = _request(subject, task), None
+        notes = ["The appliance wrote these notes. This file does not prove them:", *request.notes]
+        command = f"sordino approve {shlex.quote(subject)} --change {request.change[:16]} --key KEY -o FILE"
+        step = f"To approve exactly this: {command}"
+    else:
+        with existing_log() as log:
+            state = RunState(log, find_run_of_task(log, subject, task))
+            request = request_of(log, state, task)
+            step = _next_step(log, state, request)
+        notes, decision = request.notes, state.status.tasks[task].decision
+    facts = request.names
+    if output:
+        save(output, bytes(request), lambda earlier: earlier.startswith(b'{"origin": '))
+        answer(as_json, facts | {"file": str(output)}, [f"wrote {output}. It holds the changed files, whole."])
+        return
+    head, shown = [f"{name}: {value}" for name, value in facts.items()], request.as_json()
+    answer(as_json, shown | {"decision": decision}, [*head, "", *notes, "", *shown["diff"], "", step])
+
+
+@app.command()
+def approve(
+    subject: Subject,
+    task: Task = None,
+    key: Key = None,
+    override: Annotated[bool, typer.Option("--override", help="In an emergency, skip the usual approvals.")] = False,
+    reason: Reason = None,
+    change: Change = None,
+    output: OutputFile = None,
+    as_json: Json = False,
+) -> None:
+    """Approve a pending change by signing it with your SSH key."""
+    _decide("override" if override else "approve", subject, task, key, reason, change, output, as_json)
+
+
+@app.command()
+def confirm(
+    run: RequiredRun,
+    task: RequiredTask,
+    change: Change = None,
+    as_json: Json = False,
+) -> None:
+    """Accept a task's changes to the tests, with no key. Only where the policy lists no people."""
+    _confirm("confirm", run, task, change, as_json)
+
+
+@app.command()
+def reject(
+    subject: Subject,
+    task: Task = None,
+    key: Key = None,
+    reason: Reason = None,
+    change: Change = None,
+    output: OutputFile = None,
+    as_json: Json = False,
+) -> None:
+    """Reject a pending change, so that its task fails. It needs your SSH key if the policy lists people."""
+    _decide("reject", subject, task, key, reason, change, output, as_json)
+
+
+def _record(decision: Answer, as_json: bool) -> None:
+    """Put a decision into its run, and say what is still needed."""
+    with existing_log(signing=True) as log:
+        decision["run"] = find_run(log, decision["run"])
+        record = hand_in(log, decision)
+        state = RunState(log, record["run"])
+    who = decider(record) if record["type"] == "approval.signed" else f"{decider(record)}, with no key"
+    lines = [f"{record['task']}: {_DONE[record['decision']]} by {who}"]
+    if not outcome_of(record, None):
+        lines += awaited(state.conduct, record["task"])
+    elif state.status.paused:
+        lines += [f"To continue, run: sordino resume {record['run']}"]
+    shown = ("run", "task", "decision", "person", "key", "user", "enough")
+    answer(as_json, {name: value for name, value in record.items() if name in shown}, lines)
+
+
+def _require_change(waiting: str, named: str | None) -> None:
+    if named is not None and not (len(named) >= 16 and waiting.startswith(named.lower())):
+        raise SordinoError(f"the change that waits is {waiting[:16]}, not {named}. Review it again.")
+
+
+def _confirm(decision: ConfirmationDecision, wanted: str, task: str, change: str | None, as_json: bool) -> None:
+    """Record the account's own `confirm` or `decline`, where the policy lists nobody who could sign."""
+    with existing_log() as log:
+        run = find_run_of_task(log, wanted, task)
+        require(log, "run", [run])
+        waiting = RunState(log, run).asked(task)["change"]
+    _require_change(waiting, change)
+    _record({"run": run, "task": task, "decision": decision, "change": waiting, "user": user_name()}, as_json)
+
+
+def _decide(
+    decision: SignedDecision,
+    subject: str,
+    task: str | None,
+    key: Path | None,
+    reason: str | None,
+    change: str | None,
+    output: Path | None,
+    as_json: bool,
+) -> None:
+    """Sign a decision, or record one that was signed on another machine."""
+    if key is None:
+        if task is not None and decision == "reject" and not (reason or output):
+            _confirm("decline", subject, task, change, as_json)
+            return
+        if task is not None or reason or change or output or decision == "override":
+            other = "Where the policy lists no people, `sordino confirm` accepts changed tests with no key."
+            raise SordinoError(f"give --key with your SSH key, to sign the decision and its reason. {other}")
+        signed = read_answer(Path(subject))
+        if (signed["decision"] == "reject") != (decision == "reject"):
+            raise SordinoError(f"{subject} holds a decision to {signed['decision']}. Use the other command.")
+        _record(signed, as_json)
+        return
+    reason = checked_reason(decision, reason)
+    if task is None and output is None:
+        raise SordinoError("give -o FILE, and take that file back to the appliance.")
+    request = _request(subject, task)
+    _require_change(request.change, change)
+    signed = request.sign(key, decision, reason)
+    if output is None:
+        _record(signed, as_json)
+        return
+    save(output, json.dumps(signed).encode() + b"\n", lambda earlier: b"BEGIN SSH SIGNATURE" in earlier)
+    command = "reject" if decision == "reject" else "approve"
+    say([f"wrote {output}. On the appliance, run: sordino {command} {shlex.quote(output.name)}"], sys.stderr)
+    answer(as_json, {"file": str(output)}, [])

@@ -1,0 +1,93 @@
+"""`sordino blame` and `sordino lineage`."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from sordino.cli.options import Json, command_set
+from sordino.cli.output import answer, say, table
+from sordino.cli.state import existing_log
+from sordino.errors import SordinoError
+from sordino.evidence.views import exports
+from sordino.evidence.views.blame import Blame, blame
+from sordino.evidence.views.lineage import Lineage, lineage
+from sordino.evidence.views.lines import origin_lines
+from sordino.evidence.views.origins import Basis
+
+File = Annotated[str, typer.Argument(metavar="FILE")]
+# Each basis has a mark and a meaning. `commit`, the usual one, needs neither.
+_BASES: dict[Basis, tuple[str, str]] = {
+    "content": ("~", "the commit is not the recorded one, but holds exactly the file that the task landed"),
+    "unrecorded": ("-", "no recorded run is shown to have written it"),
+    "uncommitted": ("+", "not committed"),
+    "shallow": ("?", "the clone is too shallow to tell. Run: git fetch --unshallow"),
+}
+app = command_set()
+
+
+@app.command("blame")
+def show_blame(
+    file: File,
+    committed: Annotated[bool, typer.Option("--committed", help="Leave out uncommitted edits.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Show which agent and model wrote each line."""
+    with existing_log() as log:
+        found = blame(log, Path.cwd(), file, committed)
+    answer(as_json, found, _blame_lines(found))
+
+
+@app.command("lineage")
+def show_lineage(
+    file: File,
+    export: Annotated[str | None, typer.Option(metavar="FORMAT", help="agent-trace or in-toto.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Show a file's history, and the task behind each change."""
+    if export not in (None, "agent-trace", "in-toto"):
+        raise SordinoError(f"--export {export}: choose agent-trace or in-toto.")
+    with existing_log() as log:
+        if export == "agent-trace":
+            say([json.dumps(exports.agent_trace(log, Path.cwd(), file))])
+        elif export:
+            statements = exports.statements(log, Path.cwd(), file)
+            answer(as_json, {"statements": statements}, map(json.dumps, statements))
+        else:
+            found = lineage(log, Path.cwd(), file)
+            answer(as_json, found, _history_lines(found))
+
+
+def _blame_lines(found: Blame) -> Iterator[str]:
+    rows = []
+    for line in found["lines"]:
+        mark, _ = _BASES.get(line["basis"], ("", ""))
+        who = [mark, "", ""]
+        if line["origin"] is not None:
+            origin = found["origins"][line["origin"]]
+            who = [f"[{line['origin'] + 1}]{mark}", origin["agent"], origin["model"] or ""]
+        rows.append([*who, f"{line['line']} |"])
+    for lead, line in zip(table(rows, right={3}), found["lines"], strict=True):
+        yield f"{lead} {line['text'].expandtabs(4)}".rstrip(" ")
+    yield ""
+    for number, origin in enumerate(found["origins"], 1):
+        first, *rest = origin_lines(origin)
+        yield f"[{number}] {first}"
+        yield from (f"    {line}" for line in rest)
+    used = {line["basis"] for line in found["lines"]}
+    yield from (f"{mark:<3} {meaning}" for basis, (mark, meaning) in _BASES.items() if basis in used)
+
+
+def _history_lines(found: Lineage) -> Iterator[str]:
+    for entry in found["history"]:
+        moved = f"{entry['from']} to " if entry["from"] else ""
+        change = f"{entry['change']} {moved}{entry['path']}"
+        yield f"{entry['commit'][:10]}  {entry['time'][:10]}  {change}: {entry['subject']}"
+        if entry["origin"]:
+            yield from (f"    {line}" for line in origin_lines(entry["origin"]))
+        if entry["basis"] != "commit":
+            yield f"    {_BASES[entry['basis']][1]}; git names {entry['author']} as its author"
+    if found["cut"]:
+        yield "older commits are not shown"

@@ -1,0 +1,142 @@
+"""Checks that a run can continue with the config, gates and policy that it began with."""
+
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+from sordino._verify.model import RunStatus
+from sordino._verify.records import Landed, Landing, RunRecord, RunResumedBody, Setup, content_digests
+from sordino._verify.rules.lifecycle import ENDED
+from sordino._verify.rules.run import same_agents
+from sordino._verify.rules.versions import version_of
+from sordino.engine import recorded
+from sordino.engine.jobs.delivery import git_merge_period
+from sordino.engine.project import credentials
+from sordino.engine.requests import Resume
+from sordino.errors import SordinoError
+from sordino.evidence.group import GroupStatus
+from sordino.log.content import mend
+from sordino.log.writer import Log
+from sordino.repo.artifact_store import ArtifactStore
+from sordino.repo.checkout import Checkout
+from sordino.repo.delivery import delivering
+from sordino.repo.run_directory import is_live, scratch_folder
+
+from .retry import later_retries
+from .start import CheckedRun
+
+
+@dataclass(frozen=True)
+class ResumedRun(CheckedRun):
+    """A run that paused, was stopped or was killed."""
+
+    records: list[RunRecord]
+    status: RunStatus
+
+
+def check(stack: ExitStack, request: Resume, home: Path) -> ResumedRun:
+    """Lock the run, repair its content after a crash, and rebuild its project and tasks from its records."""
+    name = request.run
+    log = request.log or stack.enter_context(Log(home))
+    directory = stack.enter_context(scratch_folder(log, name))
+    records = list(log.view().records_of(name))
+    assert records[0]["type"] == "run.started"
+    version_of(records[0])  # It raises if the run is from a newer release.
+    status = RunStatus.of(records)
+    _require_resumable(log, status)
+    mend(log.home, name, {digest for record in records for digest in content_digests(record).values()})
+    texts = recorded.texts(log.home, status)
+    return ResumedRun(
+        name=name,
+        project=recorded.project_of(status, texts, log.home),
+        log=log,
+        directory=directory,
+        tasks=[recorded.task_of(task.plan, texts) for task in status.tasks.values()],
+        from_model=[task.name for task in status.tasks.values() if task.plan["from_model"]],
+        agents=list(status.started["agents"]),
+        jobs=status.started["jobs"],
+        earlier_cluster=status.setup.get("cluster"),
+        records=records,
+        status=status,
+    )
+
+
+def _require_resumable(log: Log, status: RunStatus) -> None:
+    name = status.name
+    if status.result:
+        raise SordinoError(f"run {name} has just finished. See: sordino status {name}")
+    if len(status.tasks) < status.started["tasks"]:
+        raise SordinoError(f"run {name} was interrupted before its plan was recorded, so nothing ran. Start a new run.")
+    group = GroupStatus.of(log.view(), name)
+    if group and (awaited := group.awaited(group.repo_of(name))):
+        raise SordinoError(f"run {name} needs {', '.join(awaited)}, which is not done. See: sordino status {name}")
+    ended = {task.name for task in status.tasks.values() if task.state in ENDED}
+    for retry in later_retries(log, status.started):
+        if retry.tasks.keys() - ended:
+            later = retry.name
+            raise SordinoError(f"run {later} has taken over what run {name} left. See: sordino status {later}")
+
+
+def opening_record(run: ResumedRun, setup: Setup, checkout: Checkout) -> RunResumedBody:
+    """Return the `run.resumed`. Raises if the gates, the models, the artifacts or the branch have changed."""
+    project, started = run.project, run.status.started
+    resumed: RunResumedBody = {"type": "run.resumed", **setup}
+    credentials.check_resumption(project, started, resumed)
+    if [gate.as_json() for gate in project.config.gates] != started["gates"]:
+        raise SordinoError(f"a gate has another command than when run {run.name} began. Start a new run.")
+    if not same_agents(started, resumed):
+        raise SordinoError(f"the site has changed a model or a price since run {run.name} began. Start a new run.")
+    for task in run.status.tasks.values():
+        if task.landed and not task.landed["parent"]:
+            ArtifactStore(run.log.home, run.name).require_intact(task.landed)
+    _require_branch(checkout, run)
+    return resumed
+
+
+def _require_branch(checkout: Checkout, run: ResumedRun) -> None:
+    """Raise unless the run's branch is at its last landing, or at one that was in progress."""
+    branch = run.status.branch
+    checkout.unlock(branch)
+    tip = checkout.tip_of(branch)
+    landed = run.status.tip["commit"] if run.status.has_commits else ""
+    if tip == landed:
+        return
+    last: Landing | Landed | None = None
+    for record in run.records:
+        if (record["type"] == "landing" or record["type"] == "landed") and record["parent"]:
+            last = record
+    if last and last["type"] == "landing" and checkout.is_commit_of(tip, last):
+        return
+    remedy = f"git branch -f {branch} {landed}" if landed else f"git branch -m {branch} ANOTHER-NAME"
+    raise SordinoError(f"the run's branch was moved or deleted. Run: {remedy}")
+
+
+def repair_finished(log: Log, run: str) -> list[str]:
+    """Do what `resume` can still do for a finished run. Return the paths that were restored in the user's checkout."""
+    if is_live(log, run):
+        return []
+    with scratch_folder(log, run):  # It may have been killed between its last record and its checkpoint.
+        log.checkpoint()
+    return _undo_interrupted_merge(log, RunStatus.of(log.view().records_of(run)))
+
+
+def _undo_interrupted_merge(log: Log, status: RunStatus) -> list[str]:
+    """Restore the files that a killed `git merge` wrote, for a run whose delivery was then blocked by them.
+
+    Such a run mistook its own half-written files for the user's. Once they are restored, `git merge` delivers the work.
+    """
+    ended = status.ended
+    if ended is None or ended["type"] != "run.finished" or ended["delivery"] != "blocked":
+        return []
+    period = git_merge_period(log, status.started)
+    if period is None:
+        return []
+    folder = recorded.folder_of(status.started)
+    if not (folder / ".git").exists():
+        return []
+    checkout = Checkout(folder)
+    old, new = status.delivered["commit"], status.tip["commit"]
+    if checkout.head()[1] != old or checkout.tip_of(status.branch) != new:
+        return []
+    with delivering(checkout, resumed=True) as delivery:
+        return delivery.undo_git_merge(old, new, period)

@@ -1,0 +1,130 @@
+"""Checks a plan before it runs, and drafts its `run.started`."""
+
+import os
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TypedDict, cast
+
+from sordino._verify.policy.decisions import tighten
+from sordino._verify.records import CacheSettings, ForgeOrigin, Group, RunStarted, RunStartedBody, Setup
+from sordino._verify.rules.versions import RULES
+from sordino._verify.text import encode_path
+from sordino.agents.roles import PLANNER
+from sordino.config.plan import Task
+from sordino.config.policy import Policy
+from sordino.engine import assignment
+from sordino.engine.assignment import Assignment
+from sordino.engine.project import Project, credentials
+from sordino.engine.requests import Start
+from sordino.errors import SordinoError
+from sordino.log.writer import Log
+from sordino.repo.checkout import Checkout, in_a_repository
+from sordino.repo.run_directory import new_run_name, scratch_folder
+
+
+@dataclass(frozen=True)
+class CheckedRun:
+    """What a new run and a resumed run both have, once their own checks have passed."""
+
+    name: str
+    project: Project
+    log: Log
+    directory: Path  # It is locked, so no other process can add to this run.
+    tasks: list[Task]
+    from_model: list[str]  # The tasks that a model planned.
+    agents: list[str]  # All that the run may use.
+    jobs: int
+    earlier_cluster: str | None
+
+
+@dataclass(frozen=True)
+class NewRun(CheckedRun):
+    """A run that has no record yet."""
+
+    request: Start
+    policy: Policy
+    assignments: list[Assignment]
+
+
+class _OptionalFields(TypedDict, total=False):
+    """The fields that only some `run.started` records have."""
+
+    cache: CacheSettings
+    requesters: list[str]
+    require_independence: bool
+    group: Group
+    forge: ForgeOrigin
+
+
+def check(stack: ExitStack, request: Start, home: Path) -> NewRun:
+    """Read the project and its policy, give each task its agents, and create the run's directory."""
+    tasks = request.plan.tasks
+    needs_repository = any(task.kind != "artifact" or task.agent == PLANNER for task in tasks)
+    project = Project(request.folder, plain=not (needs_repository or in_a_repository(request.folder)), home=home)
+    policy = project.policy()
+    policy = replace(policy, rules=tighten(policy.rules, request.stricter))
+    project.add_gates(policy.rules)
+    assignments = assignment.cast(project, policy.rules, request.plan, request.document)
+    for task, record in assignments:
+        record["from_model"] = task.id in request.from_model
+    if project.repository:
+        project.repository.head()  # It raises if the repository has no commit.
+        if project.repository.has_branch("sordino"):
+            raise SordinoError("a branch named sordino blocks the branches sordino/RUN. Run: git branch -m sordino NEW")
+    log = stack.enter_context(Log(home))
+    name = new_run_name()
+    return NewRun(
+        name=name,
+        project=project,
+        log=log,
+        directory=stack.enter_context(scratch_folder(log, name)),
+        tasks=tasks,
+        from_model=request.from_model,
+        agents=assignment.agents_for(project, policy.rules, assignments),
+        jobs=request.jobs,
+        earlier_cluster=None,
+        request=request,
+        policy=policy,
+        assignments=assignments,
+    )
+
+
+def opening_record(run: NewRun, setup: Setup, checkout: Checkout, cache: CacheSettings | None) -> RunStarted:
+    """Return the run's `run.started`. Raises if it would put a credential in the log."""
+    project, request, policy = run.project, run.request, run.policy
+    branch, base, tree = checkout.head()
+    optional: _OptionalFields = {}
+    if cache:
+        optional["cache"] = cache
+    if request.retries:
+        optional["requesters"] = request.requesters or []
+    if policy.require_independence:
+        optional["require_independence"] = True
+    body: RunStartedBody = {
+        "type": "run.started",
+        "rules": RULES,
+        **setup,
+        "repo": encode_path(bytes(project.folder)),
+        "plain": project.repository is None,
+        "branch": encode_path(os.fsencode(branch)) if branch and project.repository else None,
+        "base": base,
+        "tree": tree,
+        "tasks": len(run.tasks),
+        "gates": [gate.as_json() for gate in project.config.gates],
+        "reviews": project.roles.reviews(),
+        "deliver": request.deliver,
+        "retries": request.retries,
+        "policy": policy.rules,
+        "policy_digest": policy.digest,
+        "own_files": project.own_files(policy),
+        "config": "",  # The text is stored only when the record is written.
+        **optional,
+    }
+    credentials.check_start(project, body)
+    if request.forge:
+        body["forge"] = request.forge
+    if request.requesters:
+        body["requesters"] = request.requesters
+    # The policy's checks need the run's name already. The rest of the header is added to this same dict later.
+    return cast(RunStarted, {**body, "run": run.name})

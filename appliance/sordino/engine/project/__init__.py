@@ -1,0 +1,255 @@
+"""A repository with its config, the site's profile and its policy."""
+
+import os
+import shlex
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from functools import cache, cached_property
+from pathlib import Path
+
+from sordino._verify import records
+from sordino._verify.core.lines import JsonObject
+from sordino.agents.cards import make_card, program_claims
+from sordino.agents.catalog import Agent, agent_names
+from sordino.agents.roles import Roles
+from sordino.config.hooks import called, hookimpl, offered
+from sordino.config.policy import Policy, find, read_policy, shipped
+from sordino.config.profile import read_profile, tightened
+from sordino.config.project import CONFIG_NAME, Config, Gate, check_agents, read_config, refuse_nested_config
+from sordino.config.remotes import path_from
+from sordino.config.yamlfile import Document, suggest
+from sordino.engine import remotes, trust
+from sordino.errors import SordinoError
+from sordino.gateway.connection import Upstream
+from sordino.gateway.destination import Destination
+from sordino.home import state_folder
+from sordino.log.keys import Signer
+from sordino.log.ledger_reader import site_policy
+from sordino.log.writer import Log
+from sordino.repo.checkout import Checkout
+from sordino.repo.imports.reader import Reader
+from sordino.sandbox.launcher import Launcher
+from sordino.sandbox.mounts import INSIDE, MountPlan, within
+from sordino.sandbox.programs import PYTHON, detour, is_stray, locate, programs_in, provide, straight
+
+from . import backend
+
+NO_REPOSITORY = Path(INSIDE, "repository")
+
+
+def _require_apart(home: Path, root: Path) -> None:
+    """Raise if the state folder and the repository overlap, since sandboxes would then see the keys."""
+    if home.is_relative_to(root) or root.is_relative_to(home):
+        remedy = "Set SORDINO_HOME to a folder outside the repository."
+        raise SordinoError(f"the state folder {home} holds the keys, and overlaps the repository {root}. {remedy}")
+
+
+def _advisories(snapshot: str) -> str:
+    return shlex.join(["sordino", "wheelhouse", "audit", "--project", ".", "--osv", snapshot])
+
+
+@hookimpl
+def sordino_gates() -> dict[str, Callable[..., str]]:
+    """Offer the built-in gates that `uses` can name, so that no plugin can take one of their names."""
+    from sordino.engine.gates.interface import kinds
+
+    return {"advisories": _advisories} | {kind.uses: kind.describe for kind in kinds() if kind.uses}
+
+
+def _command_for(name: str, arguments: list[str]) -> str:
+    """Return what the log records as the `run` of a gate with `uses: [name, *arguments]`."""
+    known = offered("gates", __name__)
+    if name not in known:
+        raise SordinoError(f"no gate `{name}` is offered. {suggest(name, sorted(known))}")
+    command = called(name, known[name], *arguments)
+    if not (isinstance(command, str) and command.strip()):
+        raise SordinoError(f"the gate `{name}` gives no command. Fix its plugin.")
+    return command
+
+
+def _resolve_named_gates(config: Config, document: Document) -> Config:
+    """Return the config with a `run` for each gate that has `uses`."""
+    gates = list(config.gates)
+    for at, gate in enumerate(gates):
+        if gate.uses:
+            try:
+                gates[at] = gate.model_copy(update={"run": _command_for(gate.uses[0], gate.uses[1:])})
+            except SordinoError as error:
+                raise document.error(("gates", at, "uses"), str(error)) from None
+    return config.model_copy(update={"gates": gates})
+
+
+class Project:
+    """A repository and its checked settings. `written` is the config file; `config` has the profile applied to it."""
+
+    def __init__(
+        self, folder: Path, recorded_config: str | None = None, plain: bool = False, home: Path | None = None
+    ) -> None:
+        """Read the config from the folder, or use the text that an earlier run recorded.
+
+        A `plain` folder is not a repository: only its config is read, and sandboxes see nothing of it. `home` is the
+        state folder, by default the user's.
+        """
+        self.repository = None if plain else Checkout(folder)
+        self.folder = self.repository.root if self.repository else folder.resolve()
+        self.root = NO_REPOSITORY if plain else self.folder  # Where sandboxes have their checkout.
+        self.home = home or state_folder()
+        _require_apart(self.home, self.root)
+        if recorded_config is None:
+            refuse_nested_config(self.folder, folder.resolve())
+        self.written, self.document = read_config(self.folder, recorded_config)
+        self.profile = read_profile(self.home, self.written, self.document)
+        self.config = _resolve_named_gates(
+            tightened(self.profile, self.written, self.document, self.folder), self.document
+        )
+        self.sandbox = backend.chosen(self.profile)
+        check_agents(self.config, self.document)
+        self.code = Reader(self.repository) if self.repository and self.config.impact else None
+        for word in trust.programs_outside_installations(self.config, self.root):
+            self._require_pinned(word)
+
+    @property
+    def checkout(self) -> Checkout:
+        assert self.repository
+        return self.repository
+
+    @cached_property
+    def roles(self) -> Roles:
+        site_folder = self.profile.folder if self.profile.digest else self.home
+        return Roles(self.config, self.document, self.folder, site_folder)
+
+    def _require_pinned(self, program: str) -> None:
+        if self.profile.settings.mounts is not None and not self.profile.pins(path_from(self.root, program)):
+            raise self.profile.refusal(self.document, (), f"lists no mount that holds the program {program}")
+
+    def requests(self) -> list[str]:
+        """Return what the config asks for that needs the user's consent."""
+        return trust.requests(self.config, self.profile, self.folder, self.root)
+
+    def agent(self, name: str) -> Agent:
+        """Return an agent by name, with any `..` in the path of its program resolved."""
+        agent = self.roles.agent(name)
+        program = straight(agent.program, self.root)
+        if program == agent.program:
+            return agent
+        if Path(program).is_relative_to(self.root):  # It stays relative, since an earlier task may write it.
+            program = f"./{os.path.relpath(program, self.root)}"
+        return replace(agent, recipe=agent.recipe.model_copy(update={"program": program}))
+
+    def agents(self, names: list[str]) -> list[Agent]:
+        """Return the named agents. With no names, return those of the config, or else the default agent."""
+        return [self.agent(name) for name in names or self.config.agents or agent_names(self.config)[:1]]
+
+    def card(self, agent: Agent, signer: Signer) -> JsonObject:
+        """Return the signed card that describes an agent: its program, its model and its rights."""
+        endpoint: records.Endpoint | None = None
+        if agent.endpoint:  # A card holds only the URL and the model.
+            settings = self.config.endpoints[agent.endpoint]
+            endpoint = {"url": settings.url, "model": settings.model, "addresses": [], "proxy": None, "price": None}
+        rights = ["write its workspace", *(f"read {mount}" for mount in sorted(self.config.mounts))]
+        rights += [f"fetch from {self.profile.settings.mirrors[name].url}" for name in self.config.mirrors or ()]
+        claims = program_claims(agent, self.root, self.home, self.sandbox.image)
+        return make_card(agent, claims, endpoint, rights, signer)
+
+    def policy(self) -> Policy:
+        """Return the repository's policy combined with the site's."""
+        site = site_policy(self.profile)
+        if self.config.policy is None:
+            return site or Policy({}, [])
+        path = find(self.config.policy, self.folder)
+        if not path.exists():
+            raise self.document.error(("policy",), f"there is no file {path}. Name one, or {', '.join(shipped())}.")
+        return read_policy(path, site)
+
+    def add_gates(self, policy: records.Policy) -> None:
+        """Add the gates that the policy requires to those of the config."""
+        gates: dict[str, Gate] = {gate.name: gate for gate in self.config.gates}
+        for required in (Gate(**gate) for gate in policy.get("gates", ())):
+            gate = gates.get(required.name, required)
+            judged_by = list(dict.fromkeys([*gate.judged_by, *required.judged_by]))
+            gates[gate.name] = gate.model_copy(update={"judged_by": judged_by})
+        self.config = self.config.model_copy(update={"gates": list(gates.values())})
+        if self.config.impact is None:
+            return
+        known = list(gates)
+        for name in self.config.impact.first:
+            if name not in known:
+                remedy = suggest(name, known) if known else "Add it under `gates`."
+                raise self.document.error(("impact", "first", name), f"unknown gate `{name}`. {remedy}")
+
+    def own_files(self, policy: Policy) -> list[str]:
+        """Return the paths in the repository that configure Sordino, with each symbolic link that leads to them."""
+        paths = [self.root / CONFIG_NAME, *policy.files]
+        for path in paths:
+            links = (at for at in (path, *path.parents) if at.is_symlink() and len(paths) < 100)
+            paths += [path_from(link.parent, os.readlink(link)) / path.relative_to(link) for link in links]
+        inside = (path.relative_to(self.root) for path in paths if self.root in path.parents)
+        return sorted({str(path).encode(errors="replace").decode() for path in inside} - {CONFIG_NAME})
+
+    def require_trust(self, log: Log, ask: Callable[[str], bool]) -> None:
+        """Raise unless the user has agreed to what the config asks for, or agrees now."""
+        requests = self.requests()
+        if trust.is_trusted(log, self.folder, requests):
+            return
+        question = trust.question(self.document.name, requests)
+        if not ask(question):
+            raise SordinoError(f"{question}\nIf you agree, run: sordino init --trust")
+        trust.grant(log, self.folder, requests)
+
+    def upstream(self, name: str) -> Upstream:
+        return remotes.upstream(self.profile, self.config.endpoints[name], self.document, name)
+
+    def mirrors(self) -> dict[str, Destination]:
+        return {name: remotes.mirror(self.profile, name) for name in self.config.mirrors or ()}
+
+    def view(self, agents: Iterable[Agent], scripts: Iterable[str]) -> MountPlan:
+        """Return what sandboxes may see. One plan serves the whole run, so that an agent can try the gates itself."""
+        mounts = MountPlan(
+            self.root,
+            self.home,
+            cache(self.repository.tracks) if self.repository else lambda _: False,
+            self.sandbox.image,
+        )
+        for at, written in enumerate(self.config.mounts):
+            try:
+                mounts.mount(path_from(self.folder, written))
+            except SordinoError as error:
+                if at < len(self.written.mounts):
+                    raise self.document.error(("mounts", at), str(error)) from None
+                raise self.profile.document.error(("mounts",), str(error)) from None
+        provide(mounts, PYTHON)
+        for agent in agents:
+            # A program in the repository may be an earlier task's to write.
+            in_repository = "/" in agent.program and not os.path.isabs(agent.program)
+            if not self._provide(mounts, agent.program) and not in_repository:
+                message = f"the agent `{agent.name}` runs `{agent.program}`, which is not on PATH, or not executable."
+                raise self.document.error(("agents", agent.name), f"{message} Install it, or run chmod +x on it.")
+        for word in {word for script in scripts for word in programs_in(script)}:
+            if word.startswith("~/"):
+                raise SordinoError(f"a gate runs {word}, and ~ is another folder in a sandbox. Write the whole path.")
+            # If it is missing, the gate fails as unable to run.
+            if self._provide(mounts, word) and not mounts.image and (missing := detour(mounts, word)):
+                raise SordinoError(
+                    f"a gate runs {word}, and a sandbox has no {missing}. Write {locate(word, self.root)}"
+                )
+        for endpoint in [*self.config.endpoints.values(), *(self.profile.settings.endpoints or {}).values()]:
+            key = endpoint.client_key or endpoint.client_cert
+            if key and mounts.shows(Path(key)):
+                raise SordinoError(f"sandboxes can read a folder that would expose the key {key}. Move the key.")
+        mounts.env |= self.config.env | {"SORDINO_REPO": str(self.root)}
+        return mounts
+
+    def _provide(self, mounts: MountPlan, word: str) -> bool:
+        """Mount a program's installation, and return whether the program was found."""
+        if is_stray(word, self.root):
+            self._require_pinned(word)
+        found = provide(mounts, word)
+        program = locate(word, self.root)
+        if program is None or "/" not in word or self.root not in program.parents:
+            return found
+        if not within(program, mounts.mounts(True)) and not self.checkout.tracks(program):
+            raise SordinoError(f"the program {program} is not committed, so no workspace has it. Commit it.")
+        return found
+
+    def launcher(self, mounts: MountPlan, directory: Path) -> Launcher:
+        return backend.launcher(self.sandbox, mounts, self.config.limits, directory)

@@ -1,0 +1,41 @@
+"""The sandbox backend that a site's profile chooses."""
+
+from pathlib import Path
+
+from sordino.config.profile import Profile
+from sordino.config.project import Limits as LimitSettings
+from sordino.repo.inventory import remove_tree
+from sordino.sandbox.backends.registry import backends
+from sordino.sandbox.disk import Bounded
+from sordino.sandbox.launcher import Choice, Launcher
+from sordino.sandbox.limits import Limits
+from sordino.sandbox.mounts import MountPlan
+
+
+def chosen(profile: Profile) -> Choice:
+    """Return the profile's sandbox backend. Raises if it is unknown, forbidden or wrongly configured."""
+    choice = Choice(**profile.settings.sandbox.model_dump())
+    name = choice.backend
+    backend = backends().get(name)
+    if backend is None:
+        problem = f"there is no backend `{name}`. Use one of: {', '.join(backends())}."
+    elif not (backend.isolates or profile.name == "connected"):
+        reason = "isolates nothing" if name == "none" else "sends code and prompts to another company"
+        problem = f"`{name}` {reason}, so the airgap profile refuses it. Choose another, or write `extends: connected`."
+    elif backend.imaged and not choice.image:
+        problem = f"`{name}` needs an `image`. Name one."
+    elif choice.image and not backend.imaged:
+        problem = f"`{name}` has no `image`. Remove that."
+    elif choice.runtime and not (backend.imaged and backend.isolates):
+        problem = f"`{name}` has no `runtime`. Remove that."
+    else:
+        return choice
+    raise profile.document.error(("sandbox",), problem)
+
+
+def launcher(choice: Choice, mounts: MountPlan, limits: LimitSettings, directory: Path) -> Launcher:
+    """Return a launcher for that backend, with the config's limits on memory, processes and disk."""
+    bounds = Limits(limits.memory_mb << 20, limits.processes, limits.disk_mb << 20)
+    return Bounded(
+        backends()[choice.backend].make(choice, mounts, bounds, directory), bounds.disk, mounts.repo, remove_tree
+    )

@@ -1,0 +1,178 @@
+"""The views as lines, for `sordino show` and the terminal view. Each line has a tone, and is safe to print."""
+
+import re
+from collections.abc import Iterator
+from datetime import datetime
+from typing import Literal
+
+from sordino._verify.records import UsageFields
+from sordino._verify.report import describe
+from sordino._verify.report.wording import describe_warning
+from sordino._verify.text import money, printable, some
+from sordino._verify.usage import UsageJson
+from sordino.evidence.task_notes import describe_ignored
+
+from .origins import Origin
+from .runs import BudgetUse, TaskOverview
+from .tasks import AttemptDetail
+from .turns import Turn
+
+Tone = Literal["head", "good", "bad", "note", ""]  # The empty one is for text that an agent, a model or a user wrote.
+Line = tuple[Tone, str]
+Lines = Iterator[Line]
+SAID = "  | "
+THOUGHT = "  ~ "
+BARS = (SAID, THOUGHT)
+_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+
+
+def cost_text(usage: UsageJson) -> str:
+    """Return the cost. If some calls had no price, say what the others cost."""
+    if usage["cost"] is None and usage["known_cost"]:
+        return f"unknown ({money(usage['known_cost'])} known)"
+    return money(usage["cost"])
+
+
+def usage_text(usage: UsageJson) -> str:
+    """Return the tokens and the cost."""
+    if not usage["calls"]:
+        return "no model calls"
+    about = "about " if usage["estimated"] else ""
+    return f"{about}{usage['tokens_in']:,} tokens in, {usage['tokens_out']:,} out, cost {cost_text(usage)}"
+
+
+def budget_text(budget: BudgetUse) -> str:
+    """Say how much of a budget is used."""
+    if budget["unit"] == "cost":
+        used = f"{money(budget['spent'])} of {money(budget['limit'])}"
+    else:
+        used = f"{budget['spent']:,} of {budget['limit']:,} tokens"
+    whose = f" ({budget['task']})" if budget["task"] else ""
+    return f"{budget['scope']} budget: {used}{whose}"
+
+
+def elapsed(start: str, end: str) -> str:
+    """Return the time between two moments, as a clock shows it."""
+    seconds = max(0, int((datetime.fromisoformat(end) - datetime.fromisoformat(start)).total_seconds()))
+    return f"{seconds // 3600}:{seconds // 60 % 60:02}:{seconds % 60:02}".removeprefix("0:")
+
+
+def quoted(text: str, bar: str = SAID) -> Lines:
+    """Yield someone else's text behind a bar, so that it cannot pass for Sordino's own words.
+
+    Colours are dropped, and every other control character is spelt out.
+    """
+    if not text.strip():
+        return
+    for line in _COLOUR.sub("", text).rstrip().split("\n"):
+        yield "", bar + printable(line.removesuffix("\r").expandtabs(4))
+
+
+def _own(tone: Tone, line: str) -> Line:
+    return tone, printable(line)
+
+
+def task_lines(run: str, task: TaskOverview) -> Lines:
+    """Yield what a person has to know about a task, or do about it."""
+    yield from (_own("bad", f"anomaly in {words}") for words in task["anomalies"])
+    yield from (_own("bad", words) for words in task["cautions"])
+    if task["ignored"]:
+        yield _own("bad", f"warning: {describe_ignored(task['ignored'])}")
+    yield from (_own("note", f"in {words}") for words in task["other_models"])
+    landed, approval = task["landed"], task["approval"]
+    if landed:
+        made = f"commit {landed['commit'][:10]}" if landed["commit"] else "an artifact"
+        yield _own("good", f"landed as {made}{describe.signers(landed)}")
+        yield from (_own("note", f"  {file['change']} {file['path']}") for file in landed["files"])
+    elif approval and approval["decision"]:
+        yield _own("bad" if approval["decision"] == "rejected" else "good", task["doing"])
+        yield _own("note", f"to continue, run: sordino resume {run}")
+    elif approval:
+        for rule in approval["rules"]:
+            so_far = f"; so far: {', '.join(rule['signed_by'])}" if rule["signed_by"] else ""
+            yield _own("head", rule["text"] + so_far)
+        yield _own("note", f"to see the change, run: sordino review {run} {task['task']}")
+    elif task["skipped_for"]:
+        yield _own("note", f"skipped, because {task['skipped_for']} did not land")
+    elif task["failure"]:
+        yield _own("bad", f"last failure: {task['failure']['reason']}")
+
+
+def _on(worker: str | None) -> str:
+    return f" on {worker}" if worker else ""
+
+
+def gate_lines(attempt: AttemptDetail) -> Lines:
+    """Yield the result and the output of each of an attempt's gates and rechecks."""
+    tones: dict[str, Tone] = {"passed": "good", "cancelled": "note"}
+    for gate in attempt["gates"]:
+        result = f"{gate['result']}, in {gate['ms'] / 1000:.1f} s"
+        yield _own(tones.get(gate["result"], "bad"), f"gate {gate['gate']}{_on(gate['worker'])}: {result}")
+        yield from quoted(gate["output"])
+    for recheck in attempt["rechecks"]:
+        line = f"gate {recheck['gate']}, with {some(recheck['files'])} as the base had it: {recheck['result']}"
+        if recheck["result"] == "passed":
+            yield _own("good", line)
+        else:
+            yield _own("bad", line)
+            yield from quoted(recheck["output"])
+
+
+def attempt_lines(attempt: AttemptDetail) -> Lines:
+    """Yield all that happened in one attempt, except its conversation."""
+    outcome = f"{attempt['outcome']}; " if attempt["outcome"] else ""
+    who = f"attempt {attempt['attempt']} by {attempt['agent']}{_on(attempt['worker'])}"
+    yield _own("head", f"{who}: {outcome}{usage_text(attempt['usage'])}")
+    yield from quoted(attempt["output"] or "")
+    yield from (_own("bad", f"refused: {refusal['target']}") for refusal in attempt["refusals"])
+    yield from (_own("bad", f"warning: {describe_warning(reason)}") for reason in attempt["warnings"])
+    if attempt["tripped"]:
+        yield _own("bad", f"stopped by {attempt['tripped']}")
+    if attempt["detail"]:
+        yield "bad", "what went wrong:"
+        yield from quoted(attempt["detail"])
+    yield from gate_lines(attempt)
+    for signed in attempt["approvals"]:
+        reason = f": {signed['reason']}" if signed["reason"] else ""
+        yield _own("note", f"{signed['person'] or signed['key']} signed to {signed['decision']}{reason}")
+
+
+def conversation_lines(turns: list[Turn]) -> Lines:
+    """Yield each message of a conversation, with its tool calls and their results."""
+    for turn in turns:
+        if turn["outcome"]:
+            yield _reply_heading(turn)
+        elif turn["text"] or not turn["tool_results"]:
+            yield _own("head", f"{turn['role']}:")
+        yield from quoted(turn["thinking"], THOUGHT)
+        yield from quoted(turn["text"])
+        for call in turn["tool_calls"]:
+            yield _own("note", f"  calls {call['name']}")
+            yield from quoted(call["arguments"])
+        for result in turn["tool_results"]:
+            yield _own("head", f"result of {result['id']}:")
+            yield from quoted(result["text"])
+
+
+def _reply_heading(turn: Turn) -> Line:
+    usage: UsageFields = {
+        "tokens_in": turn["tokens_in"] or 0,
+        "tokens_out": turn["tokens_out"] or 0,
+        "estimated": bool(turn["estimated"]),
+        "cost": turn["cost"],
+    }
+    heading = f"{turn['role']}: {describe.spend(usage)}; {turn['ms']:,} ms"
+    return _own("head", heading) if turn["outcome"] == "complete" else _own("bad", f"{heading}; {turn['outcome']}")
+
+
+def origin_lines(origin: Origin) -> list[str]:
+    """Describe the landing that wrote a line or a file."""
+    by = f"{origin['agent']} with {origin['model']}" if origin["model"] else origin["agent"]
+    usage = describe.spend(origin) if origin["model"] else "no model calls"
+    passed = f"passed {', '.join(origin['gates'])}" if origin["gates"] else "no gates"
+    return [
+        f"task {origin['task']} of run {origin['run']}, started by {origin['user']}",
+        f"by {by}; prompt {origin['prompt'][:12]}; {usage}",
+        f"commit {origin['commit'][:10]}; {passed}{describe.signers(origin)}",
+        *describe.borrowings(origin),
+    ]

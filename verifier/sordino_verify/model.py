@@ -1,0 +1,685 @@
+"""The read model of a run: its tasks, attempts, candidates, gates, approvals and usage, built from its records.
+
+Everything that shows a run to a person or a program is a function of this model. It holds facts and no wording.
+
+The scheduler and the rules do not use it. Each keeps its own state, so that each can check the other. The model checks
+nothing itself: give it only records that a runner wrote, or that passed the rules.
+"""
+
+from collections import Counter
+from collections.abc import Container, Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple, Never, Self, TypedDict
+
+from .records import (
+    AgentFinished,
+    AgentRestarted,
+    ApprovalRequested,
+    ApprovalSettled,
+    ApprovalSigned,
+    AttemptFailed,
+    AttemptStarted,
+    CandidateBuilt,
+    CandidateProposed,
+    Cause,
+    ConfirmationGiven,
+    DeliveryFinished,
+    DeliveryState,
+    DoorRefused,
+    DoorTripped,
+    DoorWarned,
+    Endpoint,
+    GateFinished,
+    GateRechecked,
+    GateResult,
+    GateStarted,
+    Landed,
+    ModelReply,
+    ModelRequest,
+    PolicyDecided,
+    Rejection,
+    ReviewOpinion,
+    ReviewReply,
+    ReviewRequest,
+    RunFinished,
+    RunPaused,
+    RunRecord,
+    RunResult,
+    RunResumed,
+    RunStarted,
+    RunStopped,
+    Signer,
+    TaskPlanned,
+    WarningReason,
+)
+from .rules.lifecycle import BASELINE, ENDED, TASK, TaskState, outcome_of
+from .usage import Usage
+
+Decision = ApprovalSigned | ConfirmationGiven
+Request = ModelRequest | ReviewRequest
+Reply = ModelReply | ReviewReply
+RunEnding = RunFinished | RunPaused | RunStopped
+
+RunState = Literal["running", "waiting", "stopped", "done", "failed"]
+# No record makes a task `stopped`. That is how an open task is shown when its run's process has gone.
+ShownTaskState = Literal[TaskState, "stopped"]
+ApprovalResult = Literal["approved", "confirmed", "overridden", "rejected"]
+# `in_merge_train` is between the agent and a gate. `decided` means that people have decided, and the run has not acted.
+Activity = Literal["working", "in_merge_train", "in_gate", "needs_approval", "needs_confirmation", "decided"]
+
+_CAUSE_OF_RESULT: dict[GateResult, Cause] = {
+    "failed": "gate_failed",
+    "timeout": "gate_timeout",
+    "unable": "gate_unable",
+}
+
+
+class _EveryTask:
+    def __contains__(self, name: object) -> bool:
+        return True
+
+
+EVERY_TASK: Container[str] = _EveryTask()  # A value for `keep_records_of`.
+
+
+class Revision(TypedDict):
+    """A commit and its tree."""
+
+    commit: str
+    tree: str
+
+
+class Fault(NamedTuple):
+    """Why a change did not land, with the record that shows it."""
+
+    cause: Cause
+    record: AgentFinished | CandidateBuilt | GateFinished | Decision
+    by_script: bool = False  # The task's agent is `sh`.
+
+
+class OtherModel(NamedTuple):
+    """A reply that names another model than the one that was asked for.
+
+    That is often the same model, because a server may add a tag or give a file's name. It breaks no rule.
+    """
+
+    asked: str | None
+    named: str
+    reply: Reply
+
+
+class OutsideRejection(NamedTuple):
+    """A rejection in another run or task, which this run's records do not list."""
+
+    record: Decision
+    change: str  # The digest of this task's change.
+    taken_back: bool
+
+    @property
+    def applies(self) -> bool:
+        """Whether it is of this same change, and has not been taken back."""
+        return self.record["change"] == self.change and not self.taken_back
+
+
+class OpenCall(NamedTuple):
+    """A request to a model that has no reply yet."""
+
+    request: Request
+    agent: str
+    endpoint: Endpoint | None
+
+
+def decider(decision: Decision | Rejection | Signer) -> str:
+    """Return who made a decision: a person's name, or else a key, or the account that decided with no key."""
+    return str(decision.get("person") or decision.get("key") or decision.get("user"))
+
+
+def run_state(ended: RunEnding | None, live: bool) -> RunState:
+    """Return a run's state, from the record that last ended it and from whether its process is alive."""
+    if ended and ended["type"] == "run.finished":
+        return ended["status"]
+    if ended and ended["type"] == "run.paused":
+        return "waiting"
+    return "running" if live else "stopped"
+
+
+def endpoint_of(setup: RunStarted | RunResumed, agent: str) -> Endpoint | None:
+    """Return the model server that an agent uses, or None if it has none."""
+    name = setup["agents"][agent]["endpoint"] if agent in setup["agents"] else None
+    return setup["endpoints"].get(name) if name else None
+
+
+@dataclass(slots=True)
+class RunProcess:
+    """One process's part of a run: from the start or a resume, to a pause, a stop or the end."""
+
+    setup: RunStarted | RunResumed
+    ended: RunEnding | None = None
+
+
+@dataclass(slots=True)
+class GateStatus:
+    """One gate on one candidate."""
+
+    started: GateStarted
+    finished: GateFinished | None = None
+
+
+@dataclass(slots=True)
+class CandidateStatus:
+    """A change applied to the newest tree, and what the policy and the gates said of the result."""
+
+    number: int
+    attempt: "AttemptStatus | None" = field(repr=False, compare=False)  # None for the base, and for a delivery's merge.
+    proposed: CandidateProposed | None  # None for the base.
+    decided: PolicyDecided | None = None
+    built: CandidateBuilt | None = None
+    gates: list[GateStatus] = field(default_factory=list)
+    refused_by: CandidateBuilt | GateFinished | None = None  # The latest record that says why it cannot land.
+
+    def gate(self, name: str) -> GateStatus | None:
+        """Return the latest run of the gate with this name."""
+        return next((gate for gate in reversed(self.gates) if gate.started["gate"] == name), None)
+
+    @property
+    def results(self) -> list[GateFinished]:
+        """The record of each gate that has ended."""
+        return [gate.finished for gate in self.gates if gate.finished]
+
+    @property
+    def changed_tests(self) -> dict[str, list[str]]:
+        """For each gate that passed only because of changes to the files that judge it, those files."""
+        found = {}
+        for result in self.results:
+            recheck = result.get("recheck")
+            if recheck and not recheck["passed"]:
+                found[result["gate"]] = recheck["decisive"] or recheck["files"]
+        return found
+
+
+@dataclass(slots=True)
+class ApprovalStatus:
+    """One wait for people."""
+
+    requested: ApprovalRequested
+    needs_key: bool  # Otherwise a confirmation is enough.
+    decisions: list[Decision] = field(default_factory=list)
+    result: ApprovalResult | None = None
+    decided_by: Decision | None = None  # The decision that gave the result.
+    settled: ApprovalSettled | None = None  # A paused run acts on the result only when it is resumed.
+
+    def add(self, decision: Decision) -> None:
+        """Take in one person's decision. A rejection overrules whatever came before it."""
+        self.decisions.append(decision)
+        outcome = outcome_of(decision, None)
+        if outcome == "rejected":
+            self.result, self.decided_by = outcome, decision
+        elif outcome and not self.result:
+            self.result = "overridden" if decision["decision"] == "override" else outcome
+            self.decided_by = decision
+
+
+@dataclass(slots=True)
+class AttemptStatus:
+    """One agent's try at a task, from its start to its landing or its failure."""
+
+    started: AttemptStarted
+    endpoint: Endpoint | None
+    activity: Activity = "working"
+    latest_gate: str | None = None
+    finished: AgentFinished | None = None
+    ended: AttemptFailed | Landed | None = None
+    fault: Fault | None = None  # None also where a stop cut it off, since that does not count.
+    usage: Usage = field(default_factory=Usage)  # With its reviews.
+    agent_usage: Usage = field(default_factory=Usage)
+    restarts: list[AgentRestarted] = field(default_factory=list)
+    warnings: list[DoorWarned] = field(default_factory=list)
+    tripped: DoorTripped | None = None
+    refusals: list[DoorRefused] = field(default_factory=list)  # With those of its gates.
+    other_models: dict[tuple[str | None, str], OtherModel] = field(default_factory=dict)  # By the two names.
+    candidates: list[CandidateStatus] = field(default_factory=list)
+    rechecks: list[GateRechecked] = field(default_factory=list)
+    opinions: list[ReviewOpinion] = field(default_factory=list)
+    approvals: list[ApprovalStatus] = field(default_factory=list)
+    records: list[RunRecord] = field(default_factory=list)  # Empty unless `RunStatus` was asked to keep them.
+
+    @property
+    def number(self) -> int:
+        return self.started["attempt"]
+
+    @property
+    def cause(self) -> Cause | None:
+        """Why it failed, or None if it has not."""
+        return self.ended["cause"] if self.ended and self.ended["type"] == "attempt.failed" else None
+
+    @property
+    def gate_results(self) -> list[GateFinished]:
+        """The record of each gate that has ended on any of its candidates, in the log's order."""
+        results = (result for candidate in self.candidates for result in candidate.results)
+        return sorted(results, key=lambda result: result["seq"])
+
+
+@dataclass(slots=True)
+class TaskStatus:
+    """A task, with all its attempts."""
+
+    plan: TaskPlanned
+    state: TaskState = "queued"  # As recorded. To show it, use `RunStatus.task_state`.
+    attempts: list[AttemptStatus] = field(default_factory=list)
+    usage: Usage = field(default_factory=Usage)
+    refused: int = 0  # How many of its agents' requests have a `door.refused` record.
+    candidate: CandidateStatus | None = None  # The latest.
+    landed: Landed | None = None
+    skipped_for: str | None = None
+    added: list[str] = field(default_factory=list)  # The tasks that it planned.
+    taken_back: list[Rejection] = field(default_factory=list)  # Listed rejections whose signer has approved since.
+    outside_rejections: list[OutsideRejection] = field(default_factory=list)  # A reader of other runs adds these.
+
+    @property
+    def name(self) -> str:
+        return self.plan["task"]
+
+    @property
+    def attempt(self) -> AttemptStatus:
+        """The latest attempt. There must be one."""
+        return self.attempts[-1]
+
+    @property
+    def agent(self) -> str:
+        """The agent of the latest attempt, or else the planned one."""
+        return self.attempt.started["agent"] if self.attempts else self.plan["agent"]
+
+    @property
+    def activity(self) -> Activity | None:
+        """What its latest attempt is doing, or did last."""
+        return self.attempt.activity if self.attempts else None
+
+    @property
+    def last_finished(self) -> AgentFinished | None:
+        """The record of the last agent that ended, whichever attempt it was."""
+        return next((attempt.finished for attempt in reversed(self.attempts) if attempt.finished), None)
+
+    @property
+    def fault(self) -> Fault | None:
+        """The last failure that counts, unless the task has landed since."""
+        if self.landed:
+            return None
+        return next((attempt.fault for attempt in reversed(self.attempts) if attempt.fault), None)
+
+    @property
+    def warnings(self) -> list[WarningReason]:
+        """The reason for each warning that the gateway recorded, over all its attempts."""
+        return [warning["reason"] for attempt in self.attempts for warning in attempt.warnings]
+
+    @property
+    def decided(self) -> PolicyDecided | None:
+        """The policy's decision on its latest candidate."""
+        return self.candidate.decided if self.candidate else None
+
+    @property
+    def changed_tests(self) -> dict[str, list[str]]:
+        """See `CandidateStatus.changed_tests`. These are of its latest candidate."""
+        return self.candidate.changed_tests if self.candidate else {}
+
+    @property
+    def approval(self) -> ApprovalStatus | None:
+        """The wait for people that it is in now."""
+        return self.attempt.approvals[-1] if self.state == "waiting" else None
+
+    @property
+    def decision(self) -> ApprovalResult | None:
+        """What people have decided of its waiting change, where the run has not yet acted on that."""
+        return self.approval.result if self.approval else None
+
+    @property
+    def needs_decision(self) -> bool:
+        """Whether it waits for a person to approve, confirm or reject it."""
+        return self.activity in ("needs_approval", "needs_confirmation")
+
+    @property
+    def rejecters(self) -> list[str]:
+        """The people whose listed rejection of this same change holds it, until they approve it."""
+        if self.decided is None:
+            return []
+        same = (each for each in self.decided.get("rejections", ()) if each["change"] == self.decided["change"])
+        return list(dict.fromkeys(decider(each) for each in same if each not in self.taken_back))
+
+    def decisions(self) -> Iterator[Decision]:
+        """Yield every decision that a person made on any of its attempts."""
+        for attempt in self.attempts:
+            for approval in attempt.approvals:
+                yield from approval.decisions
+
+
+class RunStatus:
+    """A run, as its records so far leave it. The first record to feed it is `run.started`.
+
+    It keeps no request or reply once a call has ended, so its size does not grow with their number. For the tasks
+    in `keep_records_of`, each attempt also lists every record that belongs to it.
+    """
+
+    started: RunStarted
+    last: RunRecord
+    tip: Revision  # Of the run's own branch.
+    delivered: Revision  # What the user's branch last took.
+
+    def __init__(self, keep_records_of: Container[str] = ()) -> None:
+        self._keep_records_of = keep_records_of
+        self.processes: list[RunProcess] = []
+        self.ended: RunEnding | None = None  # None again once it is resumed.
+        self.tasks: dict[str, TaskStatus] = {}
+        self.candidates = {BASELINE: CandidateStatus(BASELINE, None, None)}
+        self.usage = Usage()
+        self.open_calls: dict[tuple[object, ...], OpenCall] = {}
+        self.refusals: list[DoorRefused] = []
+        self.refused_to_gates = 0
+        self.mirror_requests: Counter[str] = Counter()
+        self.failing_on_base: list[str] = []
+        self.has_artifacts = False
+        self.has_waited = False
+        self.delivering = False
+        self.delivery: DeliveryFinished | None = None
+        self.merge_fault: Fault | None = None  # Of the merge with commits that the user made during the run.
+
+    @classmethod
+    def of(cls, records: Iterable[RunRecord], keep_records_of: Container[str] = ()) -> Self:
+        """Return the run that these records make."""
+        run = cls(keep_records_of)
+        for record in records:
+            run.feed(record)
+        return run
+
+    @property
+    def name(self) -> str:
+        return self.started["run"]
+
+    @property
+    def setup(self) -> RunStarted | RunResumed:
+        """The record that began the run, or that last resumed it."""
+        return self.processes[-1].setup
+
+    @property
+    def paused(self) -> bool:
+        return self.ended is not None and self.ended["type"] == "run.paused"
+
+    @property
+    def result(self) -> RunResult | None:
+        """`done` or `failed`, once the run has finished for good."""
+        return self.ended["status"] if self.ended and self.ended["type"] == "run.finished" else None
+
+    @property
+    def delivery_state(self) -> DeliveryState | None:
+        """Whether the work had reached the user's branch when the run paused or finished."""
+        return self.ended["delivery"] if self.ended and self.ended["type"] != "run.stopped" else None
+
+    @property
+    def branch(self) -> str:
+        """The run's own branch. It exists once a change has landed."""
+        return f"sordino/{self.name}"
+
+    @property
+    def gate_names(self) -> list[str]:
+        """The gates and reviews that every change to the code must pass."""
+        return [gate["name"] for gate in self.started["gates"]] + [review["name"] for review in self.started["reviews"]]
+
+    @property
+    def has_commits(self) -> bool:
+        return self.tip["commit"] != self.started["base"]
+
+    def state(self, live: bool) -> RunState:
+        """Return the run's state. `live` says whether its process is alive, which no record can tell."""
+        return run_state(self.ended, live)
+
+    def task_state(self, task: TaskStatus, live: bool) -> ShownTaskState:
+        """Return a task's state. In a run with no process, nothing is running, and queued tasks wait with the rest."""
+        if live or task.state in ENDED:
+            return task.state
+        return "waiting" if self.paused else "stopped"
+
+    def needs(self, task: str) -> list[str]:
+        """Return the tasks that this one waits for: those that it names, and those that they planned."""
+        plan = self.tasks[task].plan
+        planned = (name for need in plan["needs"] if need != plan["by"] for name in self.tasks[need].added)
+        return [*plan["needs"], *planned]
+
+    def attempt_of(self, record: RunRecord) -> AttemptStatus | None:
+        """Return the attempt that a record belongs to.
+
+        Its candidate decides, if it names one: a cancelled gate may end after the task's next attempt has begun.
+        """
+        number, name = record.get("candidate"), record.get("task")
+        if isinstance(number, int) and number in self.candidates:
+            return self.candidates[number].attempt
+        if isinstance(name, str) and name in self.tasks and self.tasks[name].attempts:
+            return self.tasks[name].attempt
+        return None
+
+    def task_of(self, record: RunRecord) -> str | None:
+        """Return the task that a record names, or whose candidate it is about."""
+        name = record.get("task")
+        if isinstance(name, str):
+            return name
+        attempt = self.attempt_of(record)
+        return attempt.started["task"] if attempt else None
+
+    def open_call(self, reply: Reply) -> OpenCall | None:
+        """Return the call that this reply will end, before it is fed."""
+        return self.open_calls.get(_call_key(reply))
+
+    def feed(self, record: RunRecord) -> None:
+        """Take in the run's next record. It need not have its `seq` and `step` yet."""
+        self.last = record
+        self._apply(record)
+        name = record.get("task")
+        if isinstance(name, str) and name in self.tasks:
+            task = self.tasks[name]
+            task.state = TASK.get((task.state, record["type"]), task.state)
+        attempt = self.attempt_of(record) if self._keep_records_of else None
+        if attempt and attempt.started["task"] in self._keep_records_of:
+            attempt.records.append(record)
+
+    def _apply(self, record: RunRecord) -> None:
+        match record["type"]:
+            case "model.request" | "review.request":
+                self._begin_call(record)
+            case "model.reply" | "review.reply":
+                self._end_call(record)
+            case "run.started":
+                self.started = record
+                self.processes.append(RunProcess(record))
+                self.tip = self.delivered = {"commit": record["base"], "tree": record["tree"]}
+            case "run.resumed":
+                self.processes.append(RunProcess(record))
+                self.ended = self.merge_fault = None
+            case "run.finished" | "run.paused" | "run.stopped":
+                self.ended = record
+                self.processes[-1].ended = self.processes[-1].ended or record
+            case "task.planned":
+                self.tasks[record["task"]] = TaskStatus(record)
+                if record["by"]:
+                    self.tasks[record["by"]].added.append(record["task"])
+            case "task.skipped":
+                self.tasks[record["task"]].skipped_for = record["because"]
+            case "attempt.started":
+                endpoint = endpoint_of(self.setup, record["agent"])
+                self.tasks[record["task"]].attempts.append(AttemptStatus(record, endpoint))
+            case "door.refused":
+                self._refuse(record)
+            case "door.warned":
+                self.tasks[record["task"]].attempt.warnings.append(record)
+            case "door.tripped":
+                self.tasks[record["task"]].attempt.tripped = record
+            case "agent.restarted":
+                self.tasks[record["task"]].attempt.restarts.append(record)
+            case "mirror.reached":
+                self.mirror_requests[record["mirror"]] += 1
+            case "agent.finished":
+                attempt = self.tasks[record["task"]].attempt
+                attempt.finished = record
+                attempt.activity = "in_merge_train"
+            case "candidate.proposed":
+                self._propose(record)
+            case "policy.decided":
+                self.candidates[record["candidate"]].decided = record
+            case "candidate.built":
+                self._build(record)
+            case "gate.started":
+                self._begin_gate(record)
+            case "gate.finished":
+                self._end_gate(record)
+            case "gate.rechecked":
+                if owner := self.attempt_of(record):
+                    owner.rechecks.append(record)
+            case "review.opinion":
+                if owner := self.attempt_of(record):
+                    owner.opinions.append(record)
+            case "approval.requested":
+                self._request_approval(record)
+            case "approval.signed" | "confirmation.given":
+                self._decide(record)
+            case "approval.settled":
+                attempt = self.tasks[record["task"]].attempt
+                attempt.approvals[-1].settled = record
+                attempt.activity = "in_merge_train"
+            case "attempt.failed":
+                self._fail(record)
+            case "landed":
+                self._land(record)
+            case "delivery.started":
+                self.delivering = True
+            case "delivery.finished":
+                self.delivery = record
+                self.delivering = False
+                if record["outcome"] == "forwarded":
+                    self.delivered = self.tip
+            case "task.failed" | "task.omitted" | "candidate.dropped" | "landing" | "run.stopping":
+                pass  # At most they change a task's state, which `feed` takes from the lifecycle table.
+            case _:
+                _ignore_unknown(record)
+
+    def _begin_call(self, request: Request) -> None:
+        agent = request["agent"] if request["type"] == "review.request" else self.tasks[request["task"]].agent
+        self.open_calls[_call_key(request)] = OpenCall(request, agent, endpoint_of(self.setup, agent))
+
+    def _end_call(self, reply: Reply) -> None:
+        self.open_calls.pop(_call_key(reply), None)
+        task = self.tasks[reply["task"]]
+        attempt = self.attempt_of(reply) or task.attempt
+        self.usage.add(reply)
+        task.usage.add(reply)
+        attempt.usage.add(reply)
+        if reply["type"] == "model.reply":
+            attempt.agent_usage.add(reply)
+        if "named_model" in reply:
+            self._compare_models(attempt, reply, reply["named_model"])
+
+    def _compare_models(self, attempt: AttemptStatus, reply: Reply, named: str) -> None:
+        agent = reply["agent"] if reply["type"] == "review.reply" else attempt.started["agent"]
+        endpoint = endpoint_of(self.setup, agent)
+        asked = endpoint["model"] if endpoint else None
+        if named != asked:
+            attempt.other_models.setdefault((asked, named), OtherModel(asked, named, reply))
+
+    def _refuse(self, record: DoorRefused) -> None:
+        self.refusals.append(record)
+        if attempt := self.attempt_of(record):
+            attempt.refusals.append(record)
+        if record["task"]:
+            self.tasks[record["task"]].refused += 1
+        else:
+            self.refused_to_gates += 1
+
+    def _propose(self, record: CandidateProposed) -> None:
+        task = self.tasks[record["task"]] if record["task"] else None
+        candidate = CandidateStatus(record["candidate"], task.attempt if task else None, record)
+        self.candidates[candidate.number] = candidate
+        if task:
+            task.attempt.candidates.append(candidate)
+            task.candidate = candidate
+            task.outside_rejections = []
+
+    def _build(self, record: CandidateBuilt) -> None:
+        candidate = self.candidates[record["candidate"]]
+        candidate.built = record
+        if record["waits"]:
+            self.has_waited = True
+        if record["cause"]:
+            self._turn_down(candidate, record["cause"], record)
+
+    def _begin_gate(self, record: GateStarted) -> None:
+        candidate = self.candidates[record["candidate"]]
+        candidate.gates.append(GateStatus(record))
+        if candidate.attempt:
+            candidate.attempt.activity = "in_gate"
+            candidate.attempt.latest_gate = record["gate"]
+
+    def _end_gate(self, record: GateFinished) -> None:
+        candidate = self.candidates[record["candidate"]]
+        if gate := candidate.gate(record["gate"]):
+            gate.finished = record
+        if record.get("waits"):
+            self.has_waited = True
+        if record["result"] not in _CAUSE_OF_RESULT:
+            return
+        if candidate.number == BASELINE:
+            self.failing_on_base.append(record["gate"])
+        else:
+            self._turn_down(candidate, _CAUSE_OF_RESULT[record["result"]], record)
+
+    def _turn_down(self, candidate: CandidateStatus, cause: Cause, record: CandidateBuilt | GateFinished) -> None:
+        candidate.refused_by = record
+        if candidate.attempt is None:
+            self.merge_fault = Fault(cause, record)
+
+    def _request_approval(self, record: ApprovalRequested) -> None:
+        task = self.tasks[record["task"]]
+        is_allowed = task.decided is not None and task.decided["decision"] == "allow"
+        needs_key = not is_allowed or bool(self.started["policy"].get("people"))
+        task.attempt.approvals.append(ApprovalStatus(record, needs_key))
+        task.attempt.activity = "needs_approval" if needs_key else "needs_confirmation"
+
+    def _decide(self, record: Decision) -> None:
+        task = self.tasks[record["task"]]
+        approval = task.attempt.approvals[-1]
+        approval.add(record)
+        if approval.result:
+            task.attempt.activity = "decided"
+        if record["decision"] == "approve" and task.decided:
+            for rejection in task.decided.get("rejections", ()):
+                if rejection["change"] == record["change"] and decider(rejection) == decider(record):
+                    task.taken_back.append(rejection)
+
+    def _fail(self, record: AttemptFailed) -> None:
+        attempt = self.tasks[record["task"]].attempt
+        attempt.ended = record
+        if record["cause"] == "stopped":
+            return
+        shown_by: AgentFinished | CandidateBuilt | GateFinished | Decision | None = attempt.finished
+        if record["candidate"] is not None:
+            shown_by = self.candidates[record["candidate"]].refused_by or shown_by
+        if attempt.approvals and attempt.approvals[-1].result == "rejected":
+            shown_by = attempt.approvals[-1].decided_by
+        if shown_by:
+            attempt.fault = Fault(record["cause"], shown_by, by_script=attempt.started["agent"] == "sh")
+
+    def _land(self, record: Landed) -> None:
+        task = self.tasks[record["task"]]
+        task.landed = task.attempt.ended = record
+        if record["parent"]:
+            self.tip = {"commit": record["commit"], "tree": record["tree"]}
+        else:
+            self.has_artifacts = True
+
+
+def _call_key(record: Request | Reply) -> tuple[object, ...]:
+    """Return what a request and its reply have in common, and no other call of the run has."""
+    if record["type"] == "model.request" or record["type"] == "model.reply":
+        return record["task"], record["attempt"], record["call"]
+    return record["task"], record["candidate"], record["gate"], record["call"]
+
+
+def _ignore_unknown(record: Never) -> None:
+    """Do nothing with a record of a later release.
+
+    The parameter's type makes mypy report a known type that gets here.
+    """

@@ -1,0 +1,39 @@
+"""Sentences about a task that both the verifier's summary and the appliance's views use."""
+
+from ..model import Decision, OtherModel, decider
+from ..records import Rejection, WarningReason
+from ..text import some
+
+_WARNINGS: dict[WarningReason, str] = {
+    "prompt_cut": "the server counted far fewer tokens than were sent, so it has probably cut the prompt",
+    "growth": "the conversation has passed the policy's `growth.warn`",
+    "burn": "the run is spending faster than the policy's `anomalies.burn`",
+}
+DECLARES_TEST_CHANGES = "the task declares that it changes tests, so the base's version of those was not run"
+
+
+def describe_warning(reason: WarningReason) -> str:
+    """Return the meaning of a `door.warned`. A reason from a later release is shown as it is."""
+    return _WARNINGS.get(reason, reason)
+
+
+def describe_recheck(gate: str, files: list[str]) -> str:
+    """Say that a gate failed with the base's version of these files."""
+    return f"the gate {gate} passes only with this run's changes to {some(files)}"
+
+
+def describe_rejection(rejection: Rejection | Decision, change: str, taken_back: bool = False) -> str:
+    """Describe a rejection in another run or task, signed or not, for the change with this digest."""
+    what = "this same change" if rejection["change"] == change else "an earlier version"
+    where = f"as task {rejection['task']} of run {rejection['run']}"
+    if "key" in rejection:
+        words, later = f"{decider(rejection)} rejected {what}, {where}", "approving"
+    else:
+        words, later = f"{decider(rejection)} rejected {what} with no key, {where}", "confirming"
+    return f"{words}, and took that back by {later} it" if taken_back else words
+
+
+def describe_other_model(attempt: int, other: OtherModel) -> str:
+    """Say that a reply in this attempt names another model than the one that was asked for."""
+    who = f"the review `{other.reply['gate']}`" if other.reply["type"] == "review.reply" else "the agent"
+    return f"attempt {attempt}: {who} asked for the model {other.asked}, and the reply names {other.named}"
