@@ -124,6 +124,8 @@ def test_a_login_with_pkce_gives_a_session_whose_cookie_opens_only_the_page(log_
         ({"nonce": "old"}, "nonce"),
         ({"aud": "another"}, "aud"),
         ({"aud": ["sordino", "another"], "azp": "another"}, "azp"),
+        ({"aud": ["sordino", "another"]}, "azp"),
+        ({"exp": None}, "exp"),
         ({"iss": "http://127.0.0.1:1"}, "iss"),
         ({"exp": 1}, "expired"),
         ({"key": OTHER}, "bad_signature"),
