@@ -41,6 +41,11 @@ def near(tmp_path_factory):
         yield made
 
 
+def test_dask_keeps_its_scratch_files_in_the_workers_state_folder(near):
+    # Dask puts that folder on sys.path. Its default is under /tmp, which other accounts can write.
+    assert (near.own.state / "worker/work/dask-scratch-space").is_dir()
+
+
 def test_a_worker_runs_agents_and_gates_and_holds_no_secret(near):
     site = near.site
     site.env["MODEL_KEY"] = "credential-0123456789"

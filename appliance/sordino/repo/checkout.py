@@ -59,10 +59,10 @@ class Checkout:
         try:
             self.root = Path(git("rev-parse", "--show-toplevel")).resolve()
         except GitError as error:
-            if "not a git repository" in error.said:
+            if "not a git repository" in error.detail:
                 remedy = "Change to your project's folder, or run `git init` and commit."
                 raise SordinoError(f"{folder} is not in a git repository. {remedy}") from None
-            raise SordinoError(f"cannot use the repository at {folder}. Git says: {error.said}") from None
+            raise SordinoError(f"cannot use the repository at {folder}. Git says: {error.detail}") from None
         self.git = git.using(self.root)
         self.common = (self.root / self.git("rev-parse", "--git-common-dir")).resolve()
         pairs = (item.partition("\n") for item in self.git("config", "--list", "-z").split("\0") if item)

@@ -19,8 +19,8 @@ class Unlandable(GitError):
     """A sandbox changed a submodule or a Git LFS file, so its files cannot become a tree."""
 
     def __init__(self, reason: str) -> None:
-        self.said = printable(reason)
-        self.args = (self.said,)
+        self.detail = printable(reason)
+        self.args = (self.detail,)
 
 
 def _fingerprint(path: Path, digest: str | None = None) -> str:

@@ -13,8 +13,8 @@ from sordino.errors import SordinoError
 
 class GitError(SordinoError):
     def __init__(self, command: str, stderr: bytes) -> None:
-        self.said = "\n".join(map(printable, stderr.decode(errors="replace").strip().expandtabs(2).split("\n")))
-        super().__init__(f"git {command} failed: {self.said}")
+        self.detail = "\n".join(map(printable, stderr.decode(errors="replace").strip().expandtabs(2).split("\n")))
+        super().__init__(f"git {command} failed: {self.detail}")
 
 
 @dataclass(frozen=True)

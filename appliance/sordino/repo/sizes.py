@@ -22,8 +22,8 @@ class TooLarge(GitError):
     """The files that a sandbox left are too large to become a tree."""
 
     def __init__(self, reason: str) -> None:
-        self.said = printable(reason)
-        self.args = (self.said,)
+        self.detail = printable(reason)
+        self.args = (self.detail,)
 
 
 class Sizes(NamedTuple):
