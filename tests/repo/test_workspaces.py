@@ -15,8 +15,9 @@ import pytest
 from harness import Site, task
 from sordino.repo.checkout import Checkout
 from sordino.repo.git import GitError
+from sordino.repo.inventory import remove_tree
 from sordino.repo.store import Store
-from sordino.repo.workspace import Workspaces, remove_tree
+from sordino.repo.workspace import Workspaces
 
 NAMES = ["a", "b", ":c*", "d.log"]
 HOUR = 3600 * 10**9

@@ -72,7 +72,7 @@ def test_a_worker_runs_agents_and_gates_and_holds_no_secret(near):
     assert "attempt 1 by shell on one:" in shown and "gate g on one: passed" in shown
     assert site.sordino("export", "-o", site.folder / "pack.zip").code == 0
     assert b"one (4 attempts)" in members_of(site.folder / "pack.zip")["report.html"]
-    assert "the word of workers" in site.verify(site.state).out
+    assert "rely on a cluster's workers too" in site.verify(site.state).out
     held = b"".join(path.read_bytes() for path in near.own.folder.rglob("*") if path.is_file())
     assert b"credential-0" not in held and (site.state / "keys/hmac.key").read_bytes().strip() not in held
     assert site.git("fsck", "--strict", "--no-dangling") == ""

@@ -3,6 +3,7 @@
 from hashlib import sha256
 
 from sordino._verify.core.lines import strict_object
+from sordino._verify.records import ReviewVerdict
 
 SCHEMA = {
     "type": "object",
@@ -32,7 +33,7 @@ def question(prompt: str, diff: bytes, instructions: str | None, reach: str) -> 
     return "\n\n".join(filter(None, parts))
 
 
-def read_verdict(answer: bytes) -> tuple[str, str]:
+def read_verdict(answer: bytes) -> tuple[ReviewVerdict, str]:
     """Return the verdict and its reasons. Anything but one object with a clear verdict is unreadable."""
     try:
         parsed = strict_object(answer.strip())

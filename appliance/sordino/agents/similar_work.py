@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple, TypedDict
 
 from sordino._verify.extensions.cache import Flagged
+from sordino._verify.model import RunStatus, TaskStatus
 from sordino._verify.records import RunRecord, SimilarTask
 from sordino._verify.text import printable
 from sordino.errors import needing_extra
@@ -21,7 +22,7 @@ with needing_extra("similar", "finding similar work"):
 MAX_WORKS = 1000
 MAX_QUOTED = 400
 MAX_LISTED = 10
-_END_STATES = {"landed": "landed", "task.failed": "failed", "task.skipped": "skipped", "task.omitted": "omitted"}
+_END_STATES = ("landed", "failed", "skipped", "omitted")
 
 
 class _Summary(TypedDict):
@@ -56,6 +57,11 @@ def _fingerprint(text: str) -> str:
     return sha256(text.encode(errors="replace")).hexdigest()
 
 
+def _describe_planned(task: TaskStatus) -> str:
+    state = task.state if task.state in _END_STATES else "not ended"
+    return f"{task.plan['title'] or task.name} ({state})"
+
+
 def _shortened(parts: list[str]) -> list[str]:
     if len(parts) <= MAX_LISTED:
         return parts
@@ -83,18 +89,16 @@ class Similar:
         flagged = Flagged()
         for record in records:
             flagged.feed(record)
-        planned = [record for record in records if record["type"] == "task.planned"]
-        states = {
-            record.get("task"): _END_STATES[record["type"]] for record in records if record["type"] in _END_STATES
-        }
+        tasks = RunStatus.of(records).tasks
+        landings = [task.landed for task in tasks.values() if task.landed]
         entries: list[_IndexEntry] = []
-        for landed in [record for record in reversed(records) if record["type"] == "landed"][:MAX_WORKS]:
+        for landed in sorted(landings, key=lambda landed: -landed["step"])[:MAX_WORKS]:
             text = previous.text(places.get(landed["prompt"]))
-            added = [task for task in planned if task["by"] == landed["task"]]
+            added = tasks[landed["task"]].added
             if text is None or landed["task"] in flagged.tasks or not (landed["parent"] or added):
                 continue
             if added:
-                parts = [f"{task['title'] or task['task']} ({states.get(task['task'], 'not ended')})" for task in added]
+                parts = [_describe_planned(tasks[name]) for name in added]
             else:
                 parts = [file["path"] for file in landed["files"]]
             prompt = text.decode(errors="replace")

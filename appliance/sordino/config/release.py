@@ -19,12 +19,3 @@ def manifest_digest() -> str | None:
     """Return the SHA-256 of the manifest that this install came from. Raises OSError if the manifest is lost."""
     release = folder()
     return hashlib.sha256((release / "SHA256SUMS").read_bytes()).hexdigest() if release else None
-
-
-def differences() -> list[str]:
-    """A line for each file that is not as signed. It takes a second or two; `compare` says what it cannot notice."""
-    if not (release := folder()):
-        return []
-    from sordino.ops.wheelhouse.compare import compare
-
-    return compare(release)

@@ -17,7 +17,7 @@ from sordino.repo.checkout import Checkout
 
 MAX_RUNS = 100  # Of one repository, so that the search is bounded however long the log is.
 _FORMAT = 1
-_NOT_RUNNING = ("run.finished", "run.paused", "run.stopped")
+_NOT_RUNNING = frozenset({"run.finished", "run.paused", "run.stopped"})
 Place = tuple[str, int, int]  # A text's digest, length and offset in the run's content file.
 Item = TypeVar("Item")
 
@@ -113,7 +113,7 @@ def earlier_runs(log: Log, repo: str, checkout: Checkout | None) -> list[Previou
             if started["repo"] != repo or started["plain"] != (checkout is None):
                 continue
             last = index.last_record(started["run"])
-            if last and last["type"] in _NOT_RUNNING:
+            if last is not None and last["type"] in _NOT_RUNNING:
                 found.append(PreviousRuns(log, started, last["step"], erasures))
     if checkout is None:
         return found

@@ -1,14 +1,14 @@
 """Answers a request with the reply that an identical one got, if the last attempt that made it landed."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping
 from functools import partial
 from hashlib import sha256
 from typing import TypedDict
 
 from sordino._verify.extensions.cache import Exchange, Exchanges, asking
+from sordino._verify.model import EVERY_TASK, AttemptStatus, RunStatus
 from sordino._verify.policy.decisions import digest
-from sordino._verify.records import ModelReply, ModelRequest, RunRecord
+from sordino._verify.records import RunRecord
 from sordino.gateway.connection import Hit
 from sordino.gateway.request_delta import rebuilt
 
@@ -32,51 +32,25 @@ class _Entry(TypedDict):
 _Entries = dict[str, list[_Entry]]  # By the request's key. An empty list means that the request must not be answered.
 
 
-@dataclass
-class _AttemptCalls:
-    """The model calls of one attempt."""
-
-    task: str
-    agent: str
-    requests: list[ModelRequest] = field(default_factory=list)
-    replies: dict[int, ModelReply] = field(default_factory=dict)  # By call number.
-    landed: bool = False
-
-
 def _key(context: list[str], route: str, betas: str | None, body: bytes) -> str:
     """Return a request's cache key. It has no salt, so it must stay out of the log."""
     return digest([context, route, betas, sha256(body).hexdigest()])
 
 
-def _ended_attempts(records: list[RunRecord]) -> Iterator[_AttemptCalls]:
-    """Yield the calls of each attempt that ended, in the order in which they ended."""
-    running: dict[str, _AttemptCalls] = {}
-    for record in records:
-        match record["type"]:
-            case "attempt.started":
-                running[record["task"]] = _AttemptCalls(record["task"], record["agent"])
-            case "model.request":
-                running[record["task"]].requests.append(record)
-            case "model.reply":
-                running[record["task"]].replies[record["call"]] = record
-            case "attempt.failed" | "landed":
-                attempt = running.pop(record["task"])
-                attempt.landed = record["type"] == "landed"
-                yield attempt
-
-
 def _entries(
-    previous: PreviousRuns, attempt: _AttemptCalls, places: dict[str, Place], reusable: dict[int, Exchange] | None
+    previous: PreviousRuns, attempt: AttemptStatus, places: dict[str, Place], reusable: dict[int, Exchange] | None
 ) -> _Entries:
     """Return an attempt's entries. `reusable` is None if the attempt failed.
 
     An attempt that failed, or that had a call erased, blocks its requests and gives no reply.
     """
-    context = asking(previous.started, attempt.agent)
+    context = asking(previous.started, attempt.started["agent"])
     bodies: dict[int, bytes] = {}
     entries: _Entries = {}
-    for request in attempt.requests:
-        reply = attempt.replies[request["call"]]
+    requests = [record for record in attempt.records if record["type"] == "model.request"]
+    replies = {record["call"]: record for record in attempt.records if record["type"] == "model.reply"}
+    for request in requests:
+        reply = replies[request["call"]]
         delta = previous.text(places.get(request["request"]))
         if delta is None or reply["reply"] not in places:
             return {key: [] for key in entries}
@@ -105,11 +79,12 @@ def _build_index(
     exchanges = Exchanges(previous.started)
     for record in records:
         exchanges.feed(record)
-    planner_of = {record["task"]: record["by"] for record in records if record["type"] == "task.planned"}
-    failed_planners = {planner_of[record["task"]] for record in records if record["type"] == "task.failed"}
+    tasks = RunStatus.of(records, keep_records_of=EVERY_TASK).tasks.values()
+    failed_planners = {task.plan["by"] for task in tasks if task.state == "failed"}
+    ended = [(attempt.ended, attempt) for task in tasks for attempt in task.attempts if attempt.ended]
     entries: _Entries = {}
-    for attempt in _ended_attempts(records):
-        succeeded = attempt.landed and attempt.task not in failed_planners
+    for ending, attempt in sorted(ended, key=lambda pair: pair[0]["step"]):  # The last attempt to end decides.
+        succeeded = ending["type"] == "landed" and ending["task"] not in failed_planners
         entries |= _entries(previous, attempt, places, exchanges.sound if succeeded else None)
     return list(entries.items())
 

@@ -18,7 +18,7 @@ from sordino.repo.sizes import TooLarge, storing
 from sordino.repo.store import Store
 from sordino.sandbox.guest import archive
 from sordino.sandbox.guest.multiplexer import Cancelled, Lost, Message
-from sordino.sandbox.launcher import POLL_SECONDS, Job, Outcome
+from sordino.sandbox.launcher import POLL_SECONDS, Job, Outcome, SandboxDescription
 from sordino.sandbox.mounts import MountDescription
 from sordino.sandbox.remote import encode_files, run_remotely
 
@@ -118,8 +118,9 @@ class WorkerLease:
     def binds(self) -> list[tuple[str, str]]:
         return []
 
-    def describe(self) -> JsonObject:
-        return {"worker": self.name}
+    def describe(self) -> SandboxDescription:
+        """Name the worker. The log describes the coordinator's launcher instead, which every worker must match."""
+        return {"backend": f"worker {self.name}", "limits": "worker"}
 
     def claims(self, program: str) -> object:
         return self._ask({"is": "claims", "program": program})[0].get("claims")
