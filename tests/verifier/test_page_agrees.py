@@ -21,10 +21,11 @@ from mutations import Mutator
 from office import first
 from page import auditor
 from resigning import Evidence, b64, ssh_signature, ssh_strings
-from sordino_verify import globs, records
+from sordino_verify import globs
 from sordino_verify.core.notes import VerifierKey
 from sordino_verify.policy import decisions, ssh_signatures
 from sordino_verify.policy.approvals import statement
+from sordino_verify.records import RECORD_TYPES, layout_of
 from sordino_verify.rules.isolation import is_inside
 from sordino_verify.trust import Trust
 from sordino_verify.verify import verify
@@ -148,7 +149,7 @@ def test_the_page_knows_every_field_and_key_that_the_command_line_does(both):
         f"{tables}.map(table => mapValues(Object.fromEntries(table), Object.keys))"
     )
     needed = {kind: set(fields) for kind, fields in (control | of_a_run).items()}
-    layouts = {kind: records.layout_of(kind) for kind in records.RECORD_TYPES}
+    layouts = {kind: layout_of(kind) for kind in RECORD_TYPES}
     assert needed == {kind: set(layout.required) for kind, layout in layouts.items()}
     assert all(set(each.occasional) - {"details"} <= set(optional.get(kind, ())) for kind, each in layouts.items())
 
@@ -295,7 +296,7 @@ def test_only_an_opinion_gives_a_reviews_verdict(both):
 def resume_with_a_review_open(records):
     request = first(records, "review.request")
     started = first(records, "run.started", run=request["run"])
-    setup = {name: started[name] for name in records.layout_of("run.resumed").required}
+    setup = {name: started[name] for name in layout_of("run.resumed").required}
     records.insert(records.index(request) + 1, {"type": "run.resumed", "run": request["run"], **setup})
 
 
