@@ -241,6 +241,13 @@ def test_every_command_and_link_that_the_manual_names_exists():
             )
 
 
+def test_every_file_that_the_architecture_names_exists():
+    roots = [ROOT, ROOT / "appliance/sordino", ROOT / "verifier/sordino_verify"]
+    named = re.findall(r"`([\w/]+/\w+\.(?:py|md|html|yaml))`", (ROOT / "docs/architecture.md").read_text())
+    assert len(named) > 30
+    assert [name for name in named if not any((root / name).is_file() for root in roots)] == []
+
+
 def test_a_command_loads_only_its_own_module(site):
     program = "import atexit, sys, sordino.cli.main as m; atexit.register(lambda: print(*sys.modules)); m.main()"
     for arguments, expected in ((["--help"], []), (["status"], ["sordino.cli.commands.status"])):

@@ -112,7 +112,7 @@ def test_a_run_is_followed_live_and_markup_stays_text(opened):
     process = site.launch(task("m", script, title=MARKUP))
     go(page, "runs", MARKUP)
     run = site.records("run.started")[-1]["run"]
-    go(page, f"runs/{run}/m", "Output, as it comes")
+    go(page, f"runs/{run}/m", "Live output")
     go(page, f"runs/{run}", "0 of 1")
     site.signal("seen")
     expect(page.locator("main")).to_contain_text("1 of 1", timeout=30_000)

@@ -54,8 +54,8 @@ export function retry(run, task) {
 export function pack(run) {
   const day = (title, name) => field(title, h("input", { type: "date", name }));
   const fields = [
-    h("p", "The log records that you exported it. The auditor needs the key from ", h("code", "sordino keys public"), ", by another route."),
-    !run && h("div.row.end", day("Runs begun from", "start"), day("until", "until"), h("p.soft", "Leave both empty for the whole log.")),
+    h("p", "The log records that you exported it. The auditor needs the key from ", h("code", "sordino keys public"), ", sent separately from the pack."),
+    !run && h("div.row.end", day("Runs from", "start"), day("until", "until"), h("p.soft", "Leave both empty for the whole log.")),
     tick("content", "Include prompts, replies, code and output", true),
   ];
   dialog("Evidence pack", fields, "Download", async ({ start, until, content }) => {

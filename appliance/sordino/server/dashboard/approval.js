@@ -37,14 +37,14 @@ async function handIn(run, decision, wanted) {
   }
   const answer = await post(`/runs/${run}/approvals`, Object.fromEntries(DECISION.map((name) => [name, decision[name]])));
   const enough = answer.enough || answer.decision === "reject";
-  notice(`Recorded: ${answer.person ?? answer.key} signed to ${answer.decision}. ${enough ? "The run can go on." : "More must sign."}`);
+  notice(`Recorded: ${answer.person ?? answer.key} signed to ${answer.decision}. ${enough ? "The run can continue." : "More people must sign."}`);
   dispatchEvent(new Event("hashchange"));
 }
 
 function signing(review, draft) {
   const name = `${review.task}.statement`;
   const steps = [
-    h("p", "1. Save what you sign. ", h("button", { type: "button", onclick: () => save(new Blob([draft.statement]), name) }, "Save the statement")),
+    h("p", "1. Save the statement to sign. ", h("button", { type: "button", onclick: () => save(new Blob([draft.statement]), name) }, "Save the statement")),
     h("pre", draft.statement),
     h("p", "2. Sign it with your own key."),
     h("pre", `ssh-keygen -Y sign -n ${draft.namespace} -f ~/.ssh/id_ed25519 ${name}`),
@@ -56,7 +56,7 @@ function signing(review, draft) {
 }
 
 function decide(review, decision) {
-  const reason = field("A reason, if you wish. It is signed, and can never be erased.", h("input", { name: "reason", maxlength: 500 }));
+  const reason = field("A reason (optional). It is signed, and can never be erased.", h("input", { name: "reason", maxlength: 500 }));
   dialog(decision === "approve" ? "Approve" : "Reject", reason, "Next", async (values) => {
     const draft = await get(`/runs/${review.run}/tasks/${review.task}/statement` + query({ decision, ...values }));
     if (draft.decision.change !== review.change) throw new Error("The change is no longer the one shown. Reload, and review it again.");

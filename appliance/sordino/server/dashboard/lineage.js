@@ -70,7 +70,7 @@ export async function lineagePage(view) {
     known,
     h("button.primary", "Show"),
   );
-  const choices = tabs("Of this file", [["blame", "Each line", href({ show: "blame" })], ["lineage", "History", href({ show: "lineage" })]], show);
+  const choices = tabs("About this file", [["blame", "Each line", href({ show: "blame" })], ["lineage", "History", href({ show: "lineage" })]], show);
   let body = h("p.card.empty", "Name a file to see which agent, model and prompt wrote each of its lines.");
   try {
     if (path) body = show === "blame" ? lines(await view.get("/blame" + query({ repo, path }))) : history(await view.get("/lineage" + query({ repo, path })));

@@ -92,8 +92,8 @@ function draw(view, facts) {
     task.landed?.confirmed_by && h("p.card.callout.wait", `${task.landed.confirmed_by} confirmed it with no key. That is not an approval.`),
     task.landed?.independent === false && h("p.card.callout.wait", "Independence is unproven: the approver may be the person who asked for the change."),
     review && decision(task, review),
-    output && card("Output, as it comes", h("pre", output.split("\n").slice(-25).join("\n"))),
-    tabs("Of this task", Object.entries(TABS).map(([name, [title]]) => [name, title, link("runs", task.run, task.task, name)]), tab),
+    output && card("Live output", h("pre", output.split("\n").slice(-25).join("\n"))),
+    tabs("About this task", Object.entries(TABS).map(([name, [title]]) => [name, title, link("runs", task.run, task.task, name)]), tab),
     TABS[tab][1](facts),
   );
 }
