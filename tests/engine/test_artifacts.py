@@ -100,7 +100,7 @@ def test_a_plan_can_ask_for_an_approval_and_an_artifact_must_stay_as_it_was_made
     assert (ran.code, sign(site, "second").code, sign(site, "first").code) == (3, 2, 0)
     note = Path(ran.task("made")["artifact"], "note")
     note.write_text("2\n")
-    assert "no longer as it was made" in resume(site).err
+    assert "has changed since it was made" in resume(site).err
     note.write_text("1\n")
     assert resume(site).task("a")["approvals"][0]["person"] == "first"
     assert "rule `task`" in forged_failure(

@@ -192,7 +192,7 @@ def test_clean_lines_are_remembered_and_others_are_not(monkeypatch):
 
 
 def test_threads_share_a_scanner_whose_memory_is_bounded(monkeypatch):
-    monkeypatch.setattr(scanner, "_REMEMBERED", 5000)
+    monkeypatch.setattr(scanner, "_MAX_CACHE_BYTES", 5000)
     one = Scanner([])
     with ThreadPoolExecutor(8) as pool:
         results = list(pool.map(lambda n: one.text(f"line {n}\n" * n + TOKEN), range(300)))
@@ -230,7 +230,7 @@ def refuse(event, arguments):
         raise RuntimeError(event)
 loaded = False
 sys.addaudithook(refuse)
-from sordino.gates.secrets import Scanner
+from sordino.engine.gates.secrets import Scanner
 assert "requests" not in sys.modules
 Scanner([]).text("word")
 loaded = True

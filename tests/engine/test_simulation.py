@@ -44,7 +44,7 @@ PLANTED = {
     "gates are skipped": (Candidate, "ready", property(lambda self: self.tree is not None), "lands ungated"),
     "no approval is needed": (PolicyMonitor, "grounds", lambda *_: [], "lands unapproved|by its own tests"),
     "a failed recheck is ignored": (Rechecks, "failed", lambda *_: {}, "denies, or allows"),
-    "the train ignores a failed recheck": (journal, "decide", ignoring_waits, "`approvals` is missing"),
+    "the train ignores a failed recheck": (journal, "decide", ignoring_waits, "lacks the approvals of changed_tests"),
     "a retry forgets its requesters": (
         earlier_runs,
         "all_requesters",

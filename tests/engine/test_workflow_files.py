@@ -121,7 +121,7 @@ def test_a_loop_forgives_a_failure_only_where_it_tests_the_outcome(tmp_path, unt
         ("id: b, promt: x", "Did you mean `prompt`?"),
         ("id: b", "just one of"),
         ("id: b, run: x, prompt: x", "just one of"),
-        ("id: b, run: x, role: tester", "`role` does not go with `run`"),
+        ("id: b, run: x, role: tester", "`role` cannot be used with `run`"),
         ("id: b, run: x, lands: true, allow_failure: true", "must succeed"),
         ("id: b, run: x, owns: [src]", "Add `lands: true`"),
         ("id: b, prompt: x, result: r.md", "Use `kind: artifact`"),
@@ -147,7 +147,7 @@ def test_a_loop_forgives_a_failure_only_where_it_tests_the_outcome(tmp_path, unt
         (loop("id: t, run: x", "id: f, run: x", rounds=1), "`f` never runs"),
         (loop("id: t, rnu: x"), "Did you mean `run`?"),
         (loop(loop("id: t, run: x")), "cannot hold another"),
-        (loop(*(f"id: s{n}, run: x" for n in range(50)), "id: t, run: x", rounds=20), "passes 1,000 tasks"),
+        (loop(*(f"id: s{n}, run: x" for n in range(50)), "id: t, run: x", rounds=20), "exceeds 1,000 tasks"),
     ],
     ids=lambda value: value[:40],
 )

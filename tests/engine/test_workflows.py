@@ -88,7 +88,7 @@ def test_a_loop_that_runs_out_fails_the_run_and_delivers_nothing(site, endpoint,
 
 def test_review_reports_on_the_commits_since_a_branch(site, endpoint, refusal):
     model(site, endpoint, {"Review the change": "grep ^+ /sordino/inputs/changes/changes.diff > review.md"})
-    assert "HEAD~1, which is no commit" in refusal("review")
+    assert "HEAD~1, which is not a commit" in refusal("review")
     site.git("switch", "-qc", "topic")
     site.commit({"a": "first\n"})
     site.commit({"b": "second\n"})

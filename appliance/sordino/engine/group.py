@@ -92,5 +92,9 @@ def _record_delivery(log: Log, run: str, commit: str) -> None:
     with log.locked():
         who = recorded_actor(log, "run", [run])
         record: GroupDeliveredBody = {"type": "group.delivered", "of": run, "commit": commit, "user": who["user"]}
-        log.append(set_aside(log.home, record | who, "of"))
+        if "via" in who:
+            record["via"] = who["via"]
+        if "account" in who:
+            record["account"] = who["account"]
+        log.append(set_aside(log.home, record, "of"))
     log.checkpoint()

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from copy import copy
 from typing import Never, NotRequired
 
+from sordino._verify.errors import Failure
 from sordino._verify.model import OpenCall, RunEnding, RunStatus
 from sordino._verify.records import (
     AttemptStartedBody,
@@ -38,7 +39,7 @@ from .scheduler.state import State
 
 
 class _NotCached(OfAttempt):
-    """The attempt of a `model.reply` that no cache answered."""
+    """The attempt of a `model.reply` that no cache answered. With `**`, mypy needs every optional field named."""
 
     cached: NotRequired[Never]
 
@@ -102,7 +103,11 @@ class JournalWriter:
             case "attempt.started":
                 return self._recorder.submit(self._complete_attempt(command))
             case "landing":
-                return self._recorder.submit(self._complete_landing(command))
+                try:
+                    landing = self._complete_landing(command)
+                except Failure as failure:  # The policy monitor disagrees with the scheduler.
+                    raise SordinoError(f"the run was stopped at landing, where {failure}.") from None
+                return self._recorder.submit(landing)
             case "run.stopped":
                 return self._end({"type": "run.stopped", "cause": command["cause"], "detail": None, **self._stopped_by})
             case "run.finished" | "run.paused":

@@ -9,8 +9,8 @@ from sordino.log.index import Index
 from sordino.log.writer import Log
 from sordino.repo import temporary_objects
 from sordino.repo.checkout import Checkout
+from sordino.repo.inventory import remove_tree
 from sordino.repo.run_directory import RUN_NAME, is_live
-from sordino.repo.workspace import remove_tree
 
 
 def _unused_files(log: Log) -> Iterator[Path]:

@@ -89,7 +89,11 @@ def publish(log: Log, run: str, base: str | None = None) -> Published:
             "pull": pull.number,
             "user": who["user"],
         }
-        log.append(set_aside(log.home, record | who, "of"))
+        if "via" in who:
+            record["via"] = who["via"]
+        if "account" in who:
+            record["account"] = who["account"]
+        log.append(set_aside(log.home, record, "of"))
     log.checkpoint()
     return {"run": run, "repo": hosted.repo, "base": base, "commit": tip, "pull": pull.number, "url": pull.html_url}
 
