@@ -13,12 +13,14 @@ from collections import deque
 from collections.abc import Iterator
 from datetime import datetime
 from hashlib import sha256
+from itertools import islice
 from pathlib import Path
+from typing import TypeGuard
 
+from sordino._verify import records as r
 from sordino._verify.content.git_objects import changes, checkpoint_trailer, object_id
 from sordino._verify.policy.cards import card_digest
 from sordino._verify.policy.decisions import digest
-from sordino._verify.records import Record
 from sordino._verify.rules.versions import RULES
 from sordino._verify.usage import Usage, price_of
 from sordino.agents.adapter import Adapter
@@ -27,26 +29,40 @@ from sordino.agents.catalog import Agent
 from sordino.config.policy import find, read_policy
 from sordino.config.project import Agent as AgentConfig
 from sordino.engine.scheduler import EVENTS, decide
+from sordino.engine.scheduler.commands import Command, Event
 from sordino.engine.scheduler.state import JOBS
 from sordino.evidence.receipts import store_receipts
 from sordino.log.content import Content
 from sordino.log.writer import Log
 from sordino.repo.store import commit_body
 
-PRICE = {"input": 500_000, "output": 1_500_000}
-PLACE = {"url": "http://127.0.0.1:8080/v1", "addresses": ["127.0.0.1"], "proxy": None}
+PRICE: r.Price = {"input": 500_000, "output": 1_500_000}
+ENDPOINT: r.Endpoint = {
+    "url": "http://127.0.0.1:8080/v1",
+    "addresses": ["127.0.0.1"],
+    "proxy": None,
+    "model": "simulated",
+    "price": PRICE,
+}
 Files = dict[tuple[str, str], str]  # The blob at each folder and name.
 
 
+def is_event(record: r.RunBody) -> TypeGuard[Event]:
+    return record["type"] in EVENTS
+
+
 class SimulatedRun:
-    def __init__(self, log: Log, number: int, calls: int, tasks: int, policy: Record) -> None:
-        self.tasks, self.policy = tasks, policy
-        self.log, self.calls, self.chance = log, calls, random.Random(number)
+    def __init__(self, log: Log, number: int, calls: int, tasks: int, policy: r.Policy) -> None:
+        self.log = log
+        self.calls = calls
+        self.tasks = tasks
+        self.policy = policy
+        self.chance = random.Random(number)
         self.name = f"20260101-000000-{number:06x}"
         self.content = Content(log.home, self.name)
         agent = Agent("coder", "builtin", Adapter(program="none"), AgentConfig(adapter="builtin"), "local")
-        self.card = make_card(agent, {"version": "0"}, {**PLACE, "model": "simulated"}, ["none"], log.signer)
-        self.landings: list[Record] = []
+        self.card = make_card(agent, {"version": "0"}, ENDPOINT, ["none"], log.signer)
+        self.landings: list[r.Landed] = []
         self.objects: dict[str, bytes] = {}
         self.trees: dict[str, Files] = {}
         self.edits: dict[str, Files] = {}
@@ -74,7 +90,7 @@ class SimulatedRun:
         self.trees[root := store([(b"40000", name, store(entries)) for name, entries in folders.items()])] = files
         return root
 
-    def opening(self) -> Iterator[Record]:
+    def opening(self) -> Iterator[r.RunBody]:
         yield {
             "type": "run.started",
             "rules": RULES,
@@ -89,6 +105,10 @@ class SimulatedRun:
             "profile": "airgap",
             "networks": ["127.0.0.0/8"],
             "firewall": False,
+            "install": None,
+            "site_profile": None,
+            "canary": None,
+            "retries": None,
             "mirrors": {},
             "sandbox": {"backend": "simulated", "limits": "none"},
             "config": self.text(400),
@@ -100,120 +120,246 @@ class SimulatedRun:
             "reviews": [],
             "deliver": "always",
             "agents": {"coder": {"adapter": "builtin", "endpoint": "local", "translation": None, "card": self.card}},
-            "endpoints": {"local": {**PLACE, "model": "simulated", "price": PRICE}},
+            "endpoints": {"local": ENDPOINT},
         }
         for number in range(self.tasks):
-            task, needs = f"part{number}", [f"part{number // 100}"] * (number >= 100)
+            task = f"part{number}"
             self.prompts[task] = self.text(300)
-            plan = {"task": task, "agent": "coder", "needs": needs, "owns": [f"part{number % 10}/**"], "timeout": 1800}
-            plan |= {
-                "attempts": 2 if self.tasks == 10 else 9,
-                "from_model": False,
-                "routed": True,
+            yield {
+                "type": "task.planned",
+                "task": task,
+                "title": None,
                 "kind": "code",
                 "by": None,
+                "from_model": False,
+                "role": None,
+                "agent": "coder",
+                "routed": True,
                 "escalation": [],
                 "skills": [],
+                "needs": [f"part{number // 100}"] if number >= 100 else [],
                 "when": [],
                 "approval": None,
+                "owns": [f"part{number % 10}/**"],
+                "attempts": 2 if self.tasks == 10 else 9,
+                "timeout": 1800,
+                "exists": [],
+                "checks": [],
+                "prompt": self.prompts[task],
             }
-            yield {"type": "task.planned", **plan, "exists": [], "checks": [], "prompt": self.prompts[task]}
 
-    def process(self, status: int) -> Record:
-        return {"exit": status, "ms": 4200, "output": self.text(800), "output_bytes": 800, "cut": False}
-
-    def attempt(self, command: Record) -> Iterator[Record]:
-        task, who = command["task"], {name: command[name] for name in ("task", "attempt")}
+    def attempt(self, started: r.AttemptStarted) -> Iterator[r.RunBody]:
+        task = started["task"]
         usage = self.usage[task] = Usage()
         for call in range(1, self.chance.randint(1, 2 * self.calls - 1) + 1):
-            request = {"request": self.text(1500), "shares": [call - 1, 1500 * call, 420] if call > 1 else None}
-            yield {"type": "model.request", **who, "call": call, "route": "chat", **request, "usage_asked": False}
-            reply = {"type": "model.reply", **who, "call": call, "status": 200, "outcome": "complete", "ms": 2100}
-            reply |= {"tokens_in": 200 * call, "tokens_out": 90, "cost": price_of(PRICE, 200 * call, 90)}
-            usage.add(reply := reply | {"estimated": False, "waits": 0, "reply": self.text(1000)})
+            request: r.ModelRequestBody = {
+                "type": "model.request",
+                "task": task,
+                "attempt": started["attempt"],
+                "call": call,
+                "route": "chat",
+                "betas": None,
+                "request": self.text(1500),
+                "shares": [call - 1, 1500 * call, 420] if call > 1 else None,
+                "usage_asked": False,
+            }
+            yield request
+            reply: r.ModelReplyBody = {
+                "type": "model.reply",
+                "task": task,
+                "attempt": started["attempt"],
+                "call": call,
+                "status": 200,
+                "outcome": "complete",
+                "tokens_in": 200 * call,
+                "tokens_out": 90,
+                "estimated": False,
+                "cost": price_of(PRICE, 200 * call, 90),
+                "ms": 2100,
+                "waits": 0,
+                "reply": self.text(1000),
+            }
+            usage.add(reply)
             yield reply
         self.edits[task] = {
             (f"part{task[-1]}", f"file{n}.py"): self.digits(40) for n in range(self.chance.randint(1, 3))
         }
-        self.doomed = self.doomed | {task} if self.chance.random() < 0.1 else self.doomed - {task}
-        yield {"type": "agent.finished", **who, **self.process(0), "refused": 0, "tree": self.digits(40), "cause": None}
+        if self.chance.random() < 0.1:
+            self.doomed.add(task)
+        else:
+            self.doomed.discard(task)
+        finished: r.AgentFinishedBody = {
+            "type": "agent.finished",
+            "task": task,
+            "attempt": started["attempt"],
+            "exit": 0,
+            "ms": 4200,
+            "output": self.text(800),
+            "output_bytes": 800,
+            "cut": False,
+            "refused": 0,
+            "tree": self.digits(40),
+            "cause": None,
+            "detail": None,
+        }
+        yield finished
 
-    def land(self, intent: Record) -> Record:
+    def land(self, intent: r.Landing) -> r.LandedBody:
         self.log.sync()
         checkpoint = checkpoint_trailer(self.log.checkpoint_at(intent["seq"] + 1))
         trailers = {"Run": self.name, "Task": intent["task"], "Time": intent["time"], "Checkpoint": checkpoint}
         message = "A task\n\n" + "\n".join(f"Sordino-{name}: {value}" for name, value in trailers.items())
         when = int(datetime.fromisoformat(intent["time"]).timestamp())
-        body = commit_body(intent["tree"], [intent["parent"]], message, when)
+        body = commit_body(intent["tree"], [intent["parent"]] if intent["parent"] else [], message, when)
 
         def read(name: str) -> bytes:
             self.content.put_object("tree", name, self.objects[name])
             return self.objects[name]
 
-        files = [
-            file | {"sha256": sha256(self.digits(8).encode()).hexdigest()}
+        files: list[r.FileChange] = [
+            {**file, "sha256": sha256(self.digits(8).encode()).hexdigest()}
             for file in changes(self.tip, intent["tree"], read)
         ]
-        self.content.put_object("commit", commit := object_id("commit", body, 40), body)
-        self.tip, task = intent["tree"], intent["task"]
+        commit = object_id("commit", body, 40)
+        self.content.put_object("commit", commit, body)
+        self.tip = intent["tree"]
+        task = intent["task"]
+        usage = self.usage[task]
         if len(self.trees) > 1000:  # These are git's to keep, and no part of the runner's memory.
             self.trees = dict(list(self.trees.items())[-100:])
             self.objects = {}
             for files_of_tree in list(self.trees.values()):
                 self.tree(files_of_tree)
         return {
-            **{name: intent[name] for name in ("task", "attempt", "parent", "tree", "gates", "approvals")},
             "type": "landed",
+            "task": intent["task"],
+            "attempt": intent["attempt"],
+            "parent": intent["parent"],
+            "tree": intent["tree"],
+            "gates": intent["gates"],
+            "approvals": intent["approvals"],
             "commit": commit,
             "agent": "coder",
             "model": "simulated",
             "prompt": self.prompts[task],
             "skills": [],
-            **self.usage[task].fields(),
+            "tokens_in": usage.tokens_in,
+            "tokens_out": usage.tokens_out,
+            "estimated": usage.estimated,
+            "cost": usage.cost,
             "diff": self.text(1500),
             "files": files,
         }
 
-    def answer(self, command: Record) -> Iterator[Record]:
-        kind, number = command["type"], command.get("candidate", 0)
-        if kind == "attempt.started":
-            yield from self.attempt(command)
-        elif kind == "candidate.proposed":
-            self.owners[number] = command["task"]
-            tree = self.tree(self.trees[command["onto"]] | self.edits[command["task"]])
-            allowed = {"policy_digest": digest(self.policy), "decision": "allow", "rules": ["default"], "aliases": []}
-            yield {"type": "policy.decided", "candidate": number, **allowed}
-            yield {"type": "candidate.built", "candidate": number, "tree": tree, "waits": False, "cause": None}
-        elif kind == "gate.started":
-            failed = self.owners.get(number) in self.doomed
-            result = {"gate": command["gate"], "result": "failed" if failed else "passed", **self.process(int(failed))}
-            yield {"type": "gate.finished", "candidate": number, **result}
-        elif kind == "landing":
-            yield (landed := self.land(command))
-            self.landings.append(landed)
-        else:
-            yield {"type": "delivery.finished", "outcome": "forwarded", "commit": self.digits(40), "tree": self.tip}
+    def answer(self, job: r.RunRecord) -> Iterator[r.RunBody]:
+        """Yield the records that a job would write."""
+        match job["type"]:
+            case "attempt.started":
+                yield from self.attempt(job)
+            case "candidate.proposed":
+                assert job["task"]
+                self.owners[job["candidate"]] = job["task"]
+                tree = self.tree(self.trees[job["onto"]] | self.edits[job["task"]])
+                yield {
+                    "type": "policy.decided",
+                    "candidate": job["candidate"],
+                    "policy_digest": digest(self.policy),
+                    "decision": "allow",
+                    "rules": ["default"],
+                    "aliases": [],
+                    "lines": None,
+                    "secrets": None,
+                    "change": None,
+                    "files": None,
+                }
+                yield {
+                    "type": "candidate.built",
+                    "candidate": job["candidate"],
+                    "tree": tree,
+                    "waits": False,
+                    "cause": None,
+                    "detail": None,
+                }
+            case "gate.started":
+                failed = self.owners.get(job["candidate"]) in self.doomed
+                finished: r.GateFinishedBody = {
+                    "type": "gate.finished",
+                    "candidate": job["candidate"],
+                    "gate": job["gate"],
+                    "result": "failed" if failed else "passed",
+                    "exit": 1 if failed else 0,
+                    "ms": 4200,
+                    "output": self.text(800),
+                    "output_bytes": 800,
+                    "cut": False,
+                }
+                yield finished
+            case "landing":
+                yield self.land(job)
+            case "delivery.started":
+                yield {
+                    "type": "delivery.finished",
+                    "outcome": "forwarded",
+                    "commit": self.digits(40),
+                    "tree": self.tip,
+                    "detail": None,
+                }
 
-    def records(self) -> Iterator[Record]:
-        """The jobs take turns, a record each, as concurrent tasks do."""
-        state, jobs = None, deque([self.opening()])
+    def body_of(self, command: Command) -> r.RunBody:
+        """Return a command's record, with the fields that the run's loop would add."""
+        match command["type"]:
+            case "attempt.started":
+                started: r.AttemptStartedBody = {
+                    "type": "attempt.started",
+                    "task": command["task"],
+                    "attempt": command["attempt"],
+                    "agent": command["agent"],
+                    "base": command["base"],
+                    "tree": command["tree"],
+                    "card": card_digest(self.card),
+                    "brief": self.text(500),
+                }
+                return started
+            case "landing":
+                landing: r.LandingBody = {
+                    "type": "landing",
+                    "task": command["task"],
+                    "attempt": command["attempt"],
+                    "candidate": command["candidate"],
+                    "parent": command["parent"],
+                    "tree": command["tree"],
+                    "gates": command["gates"],
+                    "approvals": [],
+                }
+                return landing
+            case "run.stopped":
+                raise AssertionError("nobody stops a simulated run")
+            case "run.finished":
+                self.log.sync()
+                store_receipts(self.log, self.landings)
+        return command
+
+    def write(self) -> Iterator[r.RunRecord]:
+        """Submit the run's records, and yield each. The jobs take turns, a record each, as concurrent tasks do."""
+        state = None
+        jobs = deque([self.opening()])
         while jobs:
-            if (event := next(jobs[0], None)) is None:
+            body = next(jobs[0], None)
+            if body is None:
                 jobs.popleft()
                 continue
             jobs.rotate(-1)
-            yield event
-            if event["type"] in EVENTS:
-                state, commands = decide(state, event)
+            record = self.log.submit(body, self.name)
+            yield record
+            if record["type"] == "landed":
+                self.landings.append(record)
+            if is_event(body):
+                state, commands = decide(state, body)
                 for command in commands:
-                    if command["type"] == "run.finished":
-                        self.log.sync()
-                        store_receipts(self.log, self.landings)
-                    if command["type"] == "attempt.started":
-                        command |= {"brief": self.text(500), "card": card_digest(self.card)}
-                    command |= {"approvals": []} if command["type"] == "landing" else {}
-                    yield command
-                    jobs += [self.answer(command)] if command["type"] in JOBS else []
+                    record = self.log.submit(self.body_of(command), self.name)
+                    yield record
+                    if record["type"] in JOBS:
+                        jobs.append(self.answer(record))
 
 
 def main() -> None:
@@ -228,15 +374,13 @@ def main() -> None:
     if min(options.records, options.calls) < 1 or (options.folder.exists() and any(options.folder.iterdir())):
         sys.exit("N and --calls must be at least 1, and FOLDER must be new or empty.")
     os.fsync = os.fdatasync = lambda _: None  # type: ignore[assignment]  # Nothing here needs to survive a crash.
-    policy = read_policy(find("baseline", Path())).rules if options.baseline else {}
+    policy: r.Policy = read_policy(find("baseline", Path())).rules if options.baseline else {}
     left, number = options.records - 1, 0
     with Log(options.folder.resolve()) as log:
         while left and number < options.runs:
-            run = SimulatedRun(log, number := number + 1, options.calls, options.tasks, policy)
-            for _, record in zip(range(left), run.records(), strict=False):
-                record["run"] = run.name
-                log.submit(record)
-                left -= 1
+            number += 1
+            run = SimulatedRun(log, number, options.calls, options.tasks, policy)
+            left -= sum(1 for _ in islice(run.write(), left))
             log.sync()
             run.content.close()
         log.checkpoint()

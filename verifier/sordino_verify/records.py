@@ -1544,11 +1544,3 @@ def check_shape(record: JsonObject, seq: int | None) -> Record:
     if "run" in record and kind in CONTROL_TYPES:
         raise Failure("chain", "a control record names a run", seq)
     return cast(Record, record)
-
-
-# To be removed once their last users have switched to `layout_of` and `content_digests`.
-CONTENT_FIELDS = {kind: layout_of(kind).content for kind in RECORD_TYPES}
-OF_A_RUN = {kind: layout_of(kind).required for kind in RUN_TYPES}
-CONTROL = {kind: layout_of(kind).required for kind in CONTROL_TYPES}
-SHAPES = CONTROL | OF_A_RUN
-FILES = shape_of(list[FileChange])

@@ -128,18 +128,3 @@ def has_shape(value: object, typed_dict: type[T]) -> TypeGuard[T]:
     """Return whether parsed JSON is of this type."""
     annotation: Any = typed_dict
     return bool(shape_of(annotation).fits(value))
-
-
-# To be removed once their last users have switched to `has_shape`.
-NAME = matching(NAME_PATTERN)
-TEXT = matching(r"[^\ud800-\udfff]*")
-SHA256 = matching(r"[0-9a-f]{64}")
-list_of, map_of = _list_of, _map_of
-
-
-def fields(**shapes: Shape) -> Shape:
-    return _open_object(shapes, {})
-
-
-def some_of(**shapes: Shape) -> Shape:
-    return _closed_object(shapes)

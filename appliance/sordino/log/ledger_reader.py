@@ -6,7 +6,6 @@ from itertools import islice
 
 from sordino._verify import records as r
 from sordino._verify.policy.decisions import digest
-from sordino._verify.policy.decisions import spans_runs as spans_runs
 from sordino._verify.policy.ledger import Ledger
 from sordino._verify.policy.monitor import PolicyMonitor
 from sordino.config.policy import Policy, find, read_policy

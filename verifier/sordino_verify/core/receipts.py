@@ -53,7 +53,7 @@ def _keys_and_checkpoint(protected: bytes, check_shape: ShapeCheck[object]) -> t
 class Receipt:
     """A receipt that is valid under its own keys. The caller decides whether to trust those keys."""
 
-    def __init__(self, data: bytes, check_shape: ShapeCheck[object] = lambda *_: None) -> None:
+    def __init__(self, data: bytes, check_shape: ShapeCheck[object]) -> None:
         message = cose.Sign1.parse(data)
         self._check_shape = check_shape
         self.keys, self.checkpoint = _keys_and_checkpoint(message.protected, check_shape)

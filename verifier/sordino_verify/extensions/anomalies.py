@@ -10,7 +10,7 @@ from .. import records as r
 from ..errors import broken
 from ..policy.budgets import timestamp
 from ..policy.decisions import digest
-from ..records import Sample as Sample
+from ..records import Sample
 from ..rules.reviews import model_of
 from ..text import plural
 

@@ -1,14 +1,14 @@
 """Who asked for a change, and whether the evidence shows that its approvers are other people."""
 
 from ..errors import broken
-from ..records import Landed, Policy, RunStarted
+from ..records import Landed, Policy, RunStarted, RunStartedBody
 from ..result import Result
 from ..rules.versions import version_of
 from ..text import plural
 from .decisions import may, person_of
 
 
-def requesters_of(started: RunStarted) -> list[str]:
+def requesters_of(started: RunStartedBody) -> list[str]:
     """Return the accounts that a run names as having asked for its changes, its own user first."""
     earlier = started.get("requesters", []) if version_of(started).keeps_requesters else []
     return list(dict.fromkeys([started["user"], *earlier]))

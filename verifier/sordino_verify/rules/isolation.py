@@ -72,7 +72,7 @@ class Reach:
                 detail += f" For {self._on_a_cluster:,} of them, this and the results rely on a cluster's workers too."
             result.proven("isolation", detail)
         else:
-            result.not_checkable("isolation", f"The sandbox passed its network isolation test only {tested}")
+            result.not_checkable("isolation", f"The sandbox passed its network isolation test {tested}")
         counts = sorted(self._requests.items())
         result.facts["reached"] = [
             {"kind": kind, "url": url, "at": at, "requests": count} for (kind, url, at), count in counts

@@ -6,7 +6,7 @@ from typing import assert_never
 from .. import globs
 from .. import records as r
 from ..errors import broken
-from ..usage import Usage, borrowed, price_of
+from ..usage import Usage, from_earlier_runs, price_of
 from .isolation import Reach, breaks_profile
 from .lifecycle import (
     ATTEMPT,
@@ -484,7 +484,7 @@ class RunRules:
             if record.get(name) != value:
                 raise broken("lineage", f"`{name}` differs from what was recorded for the attempt")
         said = {name: record.get(name) for name in ("cached", "similar") if name in record}
-        is_right = task.started and said == dict(borrowed(task.usage, task.started))
+        is_right = task.started and said == dict(from_earlier_runs(task.usage, task.started))
         _require(is_right, "lineage", "what came from earlier runs is misreported")
 
     # The run as a whole.

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Final
 
 from ..errors import UsageError
-from ..records import RunStarted, RunStartedBody
+from ..records import RunStartedBody
 
 
 @dataclass(frozen=True)
@@ -48,8 +48,8 @@ def is_known_version(started: RunStartedBody) -> bool:
     return started["rules"] in VERSIONS
 
 
-def version_of(started: RunStarted) -> Version:
+def version_of(started: RunStartedBody) -> Version:
     """Return the rules of the run that this `run.started` begins."""
     if not is_known_version(started):
-        raise UsageError(f"run {started['run']} has rules of version {started['rules']}. Use a newer Sordino")
+        raise UsageError(f"run {started.get('run')} has rules of version {started['rules']}. Use a newer Sordino")
     return VERSIONS[started["rules"]]
