@@ -72,7 +72,7 @@ def test_a_retry_keeps_the_budget_and_the_denied_folder(site):
         ("a b.md", "x", "a b.md has a name that cannot be a task's id. Rename"),
         ("a.md", "---\r\napproval: {role: lead}\r\n---\r\nx", "front matter is not read"),
         ("a.md", "", "a.md, line 1"),
-        ("a.docx", "x", "no task file"),
+        ("a.docx", "x", "not a task file"),
     ],
 )
 def test_a_bad_file_is_named(site, name, text, words):

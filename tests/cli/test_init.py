@@ -133,4 +133,4 @@ def test_a_proposed_gate_whose_tool_is_missing_is_pointed_out(site):
     site.write({".venv/pyvenv.cfg": "", ".venv/lib/python3.11/site-packages/mypy/__init__.py": ""})
     (site.repo / "sordino.yaml").unlink()
     said = site.sordino("init").out
-    assert (".venv/bin/python seems to lack pytest" in said, "lack mypy" in said) == (True, False)
+    assert (".venv/bin/python does not seem to have pytest" in said, "have mypy" in said) == (True, False)

@@ -28,7 +28,15 @@ def facts_of(records, hidden=0, **seal):
     for record in records:
         summary.feed(record)
     seal = SEAL | {"seq": len(records), "time": records[-1]["time"]} | seal
-    return Facts(records[0]["origin"], records[0]["key"], "A" * 43 + "=", seal, hidden, summary.as_json())
+    return Facts(
+        records[0]["origin"],
+        records[0]["key"],
+        "A" * 43 + "=",
+        seal,
+        hidden,
+        summary.as_json(),
+        summary.exceptions.found,
+    )
 
 
 def replaced(records, names, change):

@@ -96,7 +96,7 @@ def test_erasure_is_on_the_record_and_leaves_the_proof(site, sample):
     for evidence in (site.state, export(site, sample.run)):
         ran = site.verify(evidence, "--summary")
         assert (ran.code, ran.json["checks"]["lineage"]["result"]) == (0, "proven")
-        assert "erased on the record" in ran.json["checks"]["content"]["detail"]
+        assert "erased as the log records" in ran.json["checks"]["content"]["detail"]
         assert "content.erased" in [exception["type"] for exception in ran.json["summary"]["exceptions"]]
     assert "[erased]" in site.sordino("status", sample.run).out
 
@@ -171,7 +171,12 @@ def test_the_report_the_csv_and_the_verifier_tell_the_same_facts(sample):
 
 def test_the_output_says_what_was_not_proven_and_why(sample):
     out = sample.site.call(BIN / "sordino-verify", sample.pack).out
-    for why in ("no key was pinned", "appliance's own clock", "Only a pack of the whole log", "could have rewritten"):
+    for why in (
+        "No key was pinned",
+        "appliance's own clock",
+        "ask for a pack of the whole log",
+        "could have rewritten",
+    ):
         assert why in out
     assert sample.site.verify(sample.pack, "--require", "witness").code == 1
     assert sample.site.verify(sample.pack, "--require", "nonesuch").code == 2

@@ -12,6 +12,7 @@ from html.parser import HTMLParser
 
 import pytest
 
+from sordino._verify.report.exceptions import Noted
 from sordino._verify.report.summary import Summary
 from sordino.evidence import report
 from sordino.evidence.facts import Facts
@@ -110,7 +111,9 @@ def test_hostile_text_in_every_field_stays_text(facts, tmp_path, spare):
             run["endpoints"] = {name + suffix: endpoint for name, endpoint in run["endpoints"].items()}
             for task in run["tasks"]:
                 task["title"] = "title"
-        return report.render(Facts(**with_suffix(fields, suffix, spare)), with_suffix(CONTROLS, suffix, ()))
+        fields = with_suffix(fields, suffix, spare)
+        fields["exceptions"] = [Noted(**entry) for entry in fields["exceptions"]]
+        return report.render(Facts(**fields), with_suffix(CONTROLS, suffix, ()))
 
     def shape(root):
         return [(node.tag, node.parent.tag, sorted(node.attributes)) for node in root.all()]
@@ -195,11 +198,11 @@ def test_timeline_is_to_scale(facts):
 @pytest.mark.parametrize(
     ("costs", "shown"),
     [
-        ((0, 0, 0), "0.00"),
+        ((0, 0, 0), "0.000000"),
         ((1, 0, 0), "0.000001, in the operator's currency"),
-        ((1_234_000_000, 500_000, 0), "1,234.50, in the operator's currency"),
+        ((1_234_000_000, 500_000, 0), "1,234.500000, in the operator's currency"),
         ((None, 0, 0), "unknown"),
-        ((None, 2_000_000, 0), "unknown (at least 2.00), in the operator's currency"),
+        ((None, 2_000_000, 0), "unknown (at least 2.000000), in the operator's currency"),
     ],
 )
 def test_cost_is_exact_or_unknown(facts, costs, shown):
@@ -286,8 +289,8 @@ def test_three_thousand_runs_are_capped_but_all_counted(facts):
 
 
 def test_retries_cannot_push_an_erasure_off_the_page(facts):
-    retry = next(entry for entry in facts.summary["exceptions"] if entry["type"] == "attempt.failed")
-    facts.summary["exceptions"] = [retry] * 999 + [retry | {"type": "content.erased", "text": "erased"}]
+    retry = next(entry for entry in facts.exceptions if entry.type == "attempt.failed")
+    facts.exceptions[:] = [retry] * 999 + [replace(retry, type="content.erased", text="erased", code=None)]
 
     assert notes_of_big(facts) == ["Shown: the first 200 of 1,000 exceptions. Left out: 800."]
     assert parsed(facts).rows("exceptions")[0][3] == "erased"

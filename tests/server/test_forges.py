@@ -160,7 +160,7 @@ def test_the_forge_is_in_the_firewall_rules_and_a_bad_one_is_named(site):
         "needs https": {"url": "http://127.0.0.2", "address": None, "proxy": "http://127.0.0.2:9"},
         "for a GitHub App both": {"app_id": "1"},
         "numeric id": {"people": {"dev": "dev"}},
-        "without end": {"checks": ["sordino"]},
+        "in an endless loop": {"checks": ["sordino"]},
         "OWNER/NAME": {"repos": {"a/..": "."}},
     }
     for said, fault in faults.items():

@@ -140,7 +140,7 @@ def test_only_a_signature_approves_and_a_failed_task_is_retried(office):
         )
 
     assert "started this run" in signed_by("developer").json["error"]
-    assert "no Ed25519 signature" in signed_by("lead", decision="reject").json["error"]
+    assert "not an Ed25519 signature" in signed_by("lead", decision="reject").json["error"]
     assert "malformed" in signed_by("lead", signed="yesterday").json["error"]
     assert "another run" in signed_by("lead", run="other").json["error"]
     assert signed_by("lead").json.items() >= {"person": "lead", "enough": True}.items()

@@ -129,6 +129,3 @@ def from_earlier_runs(usage: Usage, started: AttemptStartedBody) -> FromEarlierR
     if "similar" in started:
         found["similar"] = started["similar"]
     return found
-
-
-borrowed = from_earlier_runs

@@ -17,7 +17,6 @@ from ..records import (
     RunStarted,
     StopCause,
     TaskPlanned,
-    is_run_record,
 )
 from ..rules.isolation import outside_the_site
 from ..rules.lifecycle import BASELINE
@@ -78,8 +77,11 @@ class Exceptions:
         finer_type: FinerType | None = None,
         code: Cause | StopCause | DeliveryState | None = None,
     ) -> Noted:
-        run = record["run"] if is_run_record(record) else None
-        self.found.append(Noted(record["seq"], record["time"], finer_type or record["type"], run, text, code))
+        kind: str = record["type"]
+        run = record.get("run")
+        self.found.append(
+            Noted(record["seq"], record["time"], finer_type or kind, str(run) if run else None, text, code)
+        )
         return self.found[-1]
 
     def _note_once(self, key: tuple[object, ...], record: RunRecord, text: str, finer_type: FinerType) -> None:

@@ -49,7 +49,7 @@ def summary(facts: Facts) -> Iterator[Content]:
         "Change{s} landed": states["landed"],
         "Failed task{s}": states["failed"],
         "Refused connection{s}": sum(run["refused_in_all"] for run in runs),
-        "Exception{s}": len(facts.summary["exceptions"]),
+        "Exception{s}": len(facts.exceptions),
     }
     if facts.seal["scope"] == "range":  # Runs are shown whole, so some of their changes may be another period's.
         figures["Change{s} landed"] = len(facts.changes())
