@@ -73,7 +73,7 @@ def test_only_a_valid_receipt_of_that_very_commit_passes(site):
     run = site.run(task("a", "touch a")).json["run"]
     fails("has no receipt")
     ref, commit = site.sordino("forge", "receipts").out.strip(), site.git("rev-parse", "HEAD")
-    fails("1 commit by agents", code=0)
+    fails("has a valid receipt (1 commit)", code=0)
     receipt = next(site.state.glob(f"receipts/{run}*")).read_bytes()
     carry(commit, receipt.replace(b'"agent":"shell"', b'"agent":"shelf"'))
     fails("is not valid")
