@@ -63,7 +63,7 @@ def test_an_identical_request_is_answered_from_the_record_for_nothing(site, endp
     assert "another endpoint, model, request or reply" in forged("model.reply", lambda r: r.update(reply="0" * 64))
     assert "another endpoint, model, request or reply" in forged("model.request", lambda r: r.update(betas="x"))
     assert "of this repository" in forged("run.started", lambda r: r.update(repo="/other"))
-    assert "no whole exchange" in forged("model.reply", lambda r: r.update(outcome="incomplete"), source)
+    assert "not a complete reply" in forged("model.reply", lambda r: r.update(outcome="incomplete"), source)
     assert "counts tokens" in forged("model.reply", lambda r: r.update(tokens_in=1, cost=1))
     assert "the cache off" in forged("run.started", lambda r: r.pop("cache"))
     assert "misreported" in forged("landed", lambda r: r.pop("cached"))

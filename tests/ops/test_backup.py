@@ -129,7 +129,7 @@ def test_with_no_backup_the_loss_goes_on_the_record_and_packs_verify_again(site,
     assert site.sordino("repair", "--accept-loss").code == 0
     found = export(site).json
     assert (found["verdict"], found["checks"]["lineage"]["result"]) == ("verified", lineage)
-    assert "recorded as LOST" in found["checks"]["content"]["detail"]
+    assert "texts as LOST" in found["checks"]["content"]["detail"]
     assert "was lost" in found["summary"]["exceptions"][-1]["text"]
     assert (site.sordino("repair").out, back_up(site, "later").code) == ("nothing is missing\n", 0)
     assert "no record erases it" in forged_failure(site, lambda r: first(r, "content.lost").update(digests=[]))

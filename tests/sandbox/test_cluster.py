@@ -99,7 +99,7 @@ def test_gates_can_stay_on_the_coordinator_and_the_site_pins_its_cluster(near):
     ]
     assert "ok      cluster: the scheduler at" in site.sordino("doctor").out
     site.profile(cluster={"address": near.address}, networks=["127.0.0.1/32"])
-    refused = {"127.0.0.1:1": "no other cluster", "tcp://127.0.0.1:1": "always speaks TLS", "127.0.0.2": "refuses"}
+    refused = {"127.0.0.1:1": "no other cluster", "tcp://127.0.0.1:1": "TLS is always used", "127.0.0.2": "refuses"}
     for address, words in refused.items():
         assert (
             words

@@ -24,8 +24,6 @@ from .refs import Refs
 from .sizes import Sizes, TooLarge, storing
 from .store import ABSENT, Entries, Store, commit_body, entries, feed, loose_commit, names, write_files
 
-__all__ = ["Workspace", "Workspaces", "remove_tree"]
-
 OBJECTS_INSIDE = "/sordino/objects"
 _IDENTITY = b"[core]\ncheckStat = minimal\n[user]\nname = agent\nemail = agent@sordino.invalid\n[gc]\nauto = 0\n"
 
