@@ -88,7 +88,7 @@ def in_the_gap(folder, bundle, public_key, python):
     assert ok(sordino, "wheelhouse", "audit", bundle, "--json", code=1).json["result"] == "stale"
     assert site.records("run.started")[0]["install"] == audited["manifest"]
     site.configure()
-    assert f"install: every file is as in the manifest {audited['manifest']}" in ok(sordino, "doctor").out
+    assert f"install: every file matches the manifest {audited['manifest']}" in ok(sordino, "doctor").out
     ok(sordino, "export", "-o", folder / "pack.zip")
     ok(verifier, bundle, "--key", public_key)
     print(ok(verifier, folder / "pack.zip", "--key", ok(sordino, "keys", "public").out.strip(), "--json").out)
