@@ -125,8 +125,12 @@ def seal(log: Log, scope: Scope, actor: Actor) -> Sealed:
             "controls": log.view().count_controls(),
             "runs": {run: index.last_step(run) or 0 for run in runs},
             "flagged": flagged,
-            **who,
+            "user": who["user"],
         }
+        if "via" in who:
+            whole["via"] = who["via"]
+        if "account" in who:
+            whole["account"] = who["account"]
         if scope.kind == "range":
             whole["selects"] = "active"
         log.append(set_aside(log.home, whole, "scope", "from", "until", "selects", "withheld", "controls", "runs"))

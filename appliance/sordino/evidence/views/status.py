@@ -30,8 +30,7 @@ class LandedExtras(Caveats, FromEarlierRuns):
     """The fields that only some `landed` records have."""
 
 
-class _Outcome(LandedExtras, total=False):
-    # Of a task that landed.
+class _Lineage(LandedExtras, total=False):
     commit: str | None
     artifact: str
     agent: str
@@ -40,7 +39,10 @@ class _Outcome(LandedExtras, total=False):
     skills: list[Skill]
     approvals: list[Signer]
     files: dict[str, str | None]
-    # Of one that was skipped.
+
+
+class _NotLanded(TypedDict, total=False):
+    # Of a task that was skipped.
     because: str
     # Of one that waits.
     needs_approval: bool
@@ -58,7 +60,7 @@ class _Notes(TypedDict, total=False):
     other_models: list[str]
 
 
-class TaskJson(_Outcome, _Notes, UsageFields):
+class TaskJson(_Lineage, _NotLanded, _Notes, UsageFields):
     status: ShownTaskState
     attempts: int
     refused: int
@@ -140,7 +142,8 @@ def _task_json(task: TaskStatus, state: ShownTaskState, home: Path, read: ReadTe
     return {
         "status": state,
         "attempts": len(task.attempts),
-        **_outcome(task, state, home, read),
+        **(_lineage(task.landed, home) if task.landed else _Lineage()),
+        **_not_landed(task, state, read),
         **_notes(task, read),
         **task.usage.fields(),
         "refused": task.refused,
@@ -148,13 +151,11 @@ def _task_json(task: TaskStatus, state: ShownTaskState, home: Path, read: ReadTe
     }
 
 
-def _outcome(task: TaskStatus, state: ShownTaskState, home: Path, read: ReadText) -> _Outcome:
-    if task.landed:
-        return _lineage(task.landed, home)
+def _not_landed(task: TaskStatus, state: ShownTaskState, read: ReadText) -> _NotLanded:
     if task.skipped_for:
         return {"because": task.skipped_for}
     if state == "waiting":
-        waiting: _Outcome = {"needs_approval": task.needs_decision}
+        waiting: _NotLanded = {"needs_approval": task.needs_decision}
         if task.decision:
             waiting["decision"] = task.decision
         if task.decision == "rejected":
@@ -166,20 +167,23 @@ def _outcome(task: TaskStatus, state: ShownTaskState, home: Path, read: ReadText
     return {}
 
 
-def _lineage(landed: Landed, home: Path) -> _Outcome:
-    lineage: _Outcome = {
+def _lineage(landed: Landed, home: Path) -> _Lineage:
+    extras = landed_extras(landed)
+    lineage: _Lineage = {
         "commit": landed["commit"],
+        "artifact": str(artifact_folder(home, landed["run"], landed["task"])),
         "agent": landed["agent"],
         "model": landed["model"],
         "prompt": landed["prompt"],
         "skills": landed["skills"],
         "approvals": landed["approvals"],
+        **extras,
         "files": {file["path"]: file["sha256"] for file in landed["files"]},
     }
-    lineage.update(landed_extras(landed))
-    if landed["parent"] is None:
+    if landed["parent"]:
+        del lineage["artifact"]
+    else:
         lineage["commit"] = None
-        lineage["artifact"] = str(artifact_folder(home, landed["run"], landed["task"]))
     return lineage
 
 
