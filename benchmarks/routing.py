@@ -16,7 +16,7 @@ WAYS: dict[str, Choose] = {
     "always the cheapest": lambda *_: ["small"],
     "always the best": lambda *_: ["big-high"],
     "the cheapest, then the best": lambda *_: ["small", "big-high"],
-    "the bandit": lambda past, kind, seed: bandit({"seed": seed, **arms(past, [(name, None) for name in COSTS], kind)}),
+    "the bandit": lambda past, kind, seed: bandit({"router": "bandit", "seed": seed, **arms(past, [(name, None) for name in COSTS], kind)}),
 }
 
 

@@ -109,7 +109,7 @@ class Roles:
         owner = self._role_with_agents(role)
         return self._config.roles[owner].router if owner else None
 
-    def ladder(self, role: str | None) -> list[str]:
+    def escalation_order(self, role: str | None) -> list[str]:
         """Return the agents that a task with this role tries, in order."""
         owner = self._role_with_agents(role)
         if owner is None:
@@ -144,7 +144,7 @@ class Roles:
         if task.agent or task.kind == "plan":
             agents = [self._agent_name(Rung(agent=task.agent or PLANNER), document, (*place, "agent"))]
         else:
-            agents = self.ladder(task.role)
+            agents = self.escalation_order(task.role)
         reads_skills = self.agent(agents[0]).adapter not in (PLANNER, SHELL)
         attempts = task.attempts
         if "attempts" not in task.model_fields_set:

@@ -118,7 +118,7 @@ def read_profile(home: Path, config: Config, document: Document) -> Profile:
         return Profile(*_read(_SHIPPED / f"{config.profile or 'airgap'}.yaml"), None)
     settings, own = _read(path)
     check_env(own, ("env",), settings.env)
-    endpoints = settings.endpoints and {name: to.anchored(path.parent) for name, to in settings.endpoints.items()}
+    endpoints = settings.endpoints and {name: to.with_absolute_paths(path.parent) for name, to in settings.endpoints.items()}
     mounts = settings.mounts and [str(path_from(path.parent, written)) for written in settings.mounts]
     public = settings.public_endpoints and config.profile != "airgap"
     settings = settings.model_copy(update={"endpoints": endpoints, "mounts": mounts, "public_endpoints": public})

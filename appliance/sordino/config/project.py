@@ -188,7 +188,7 @@ def read_config(root: Path, recorded: str | None = None) -> tuple[Config, Docume
             if name in taken or name.startswith("done_when."):
                 raise document.error((key, index, "name"), f"the gate name `{name}` is taken. Choose another.")
             taken.add(name)
-    endpoints = {name: endpoint.anchored(root) for name, endpoint in config.endpoints.items()}
+    endpoints = {name: endpoint.with_absolute_paths(root) for name, endpoint in config.endpoints.items()}
     return config.model_copy(update={"endpoints": endpoints}), document
 
 

@@ -81,7 +81,7 @@ class Remote(Model):
             raise ValueError("give only one of `address`, `proxy` and `proxy_env`")
         return self
 
-    def anchored(self, folder: Path) -> Self:
+    def with_absolute_paths(self, folder: Path) -> Self:
         """Return a copy whose files are resolved absolute paths, so that redirecting a link is noticed."""
         given = {name: path for name in _FILES if (path := getattr(self, name))}
         return self.model_copy(update={name: str(path_from(folder, path).resolve()) for name, path in given.items()})

@@ -123,10 +123,10 @@ def agents_for(project: Project, policy: Policy, assignments: list[Assignment]) 
     names = [name for each in assignments for name in ladder_of(each.record)]
     has_planner = any(project.agent(name).adapter == PLANNER for name in names)
     if has_planner or any(each.task.kind == "plan" for each in assignments):
-        possible = [*project.config.agents, *(name for role in project.config.roles for name in roles.ladder(role))]
+        possible = [*project.config.agents, *(name for role in project.config.roles for name in roles.escalation_order(role))]
         setup = _draft_setup(project, possible)
         names += [name for name in possible if _may_use(policy, setup, name)]
         if not roles.router(None):
-            names += roles.ladder(None)
+            names += roles.escalation_order(None)
     names += [name for review in roles.reviews() for name in review["agents"]]
     return list(dict.fromkeys(names))

@@ -57,7 +57,7 @@ def _obstacle(checkout: Checkout, delivery: Delivery, member: RunStatus, resumed
         since = datetime.fromisoformat(member.ended["time"]).timestamp()
         delivery.undo_git_merge(commit, tip, Period(since, time.time()))
     try:
-        delivery.require_room(commit, tip)
+        delivery.require_no_conflicts(commit, tip)
     except InTheWay as error:
         return f"{error}. Move them"
     return None

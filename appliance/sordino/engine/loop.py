@@ -94,7 +94,7 @@ class RunLoop:
             if self._error or not writer.ended:
                 self._stop()
         if writer.finished and self._records.status.has_waited:
-            self._checkout.let_go(self._records.name)
+            self._checkout.delete_task_refs(self._records.name)
 
     def _run_job(self, job: JobRecord) -> JobResult:
         """Do one job. This is the only method that runs outside the main thread."""

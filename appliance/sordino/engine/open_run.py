@@ -180,7 +180,7 @@ def _begin(stack: ExitStack, checked: _Checked, session: Session) -> OpenRun:
         # 5. The gateway, with the limits that the policy sets on model calls.
         limiter = BudgetLimiter(records.monitor)
         if policy.get("budgets", {}).keys() & {"person", "month"}:
-            limiter.alone = ledger.alone
+            limiter.spending_lock = ledger.locked
         if scanner and policy["secrets"].get("requests"):
             limiter.scan = lambda text: sorted({finding.kind for finding in scanner.text(text)})
         server = stack.enter_context(closing(Gateway(log)))
@@ -244,7 +244,7 @@ def _open_records(
     """Return the run's access to the log. Each record goes to the read model, the observer and plugins' listeners."""
     log = checked.run.log
     status: RunStatus = checked.sandboxes.status
-    monitor = ledger.conduct(checked.started, earlier)
+    monitor = ledger.monitor_for(checked.started, earlier)
     for record in earlier:
         status.feed(record)
     listeners = hooks.offered("listeners")

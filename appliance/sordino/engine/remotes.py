@@ -46,7 +46,7 @@ def upstream(profile: Profile, endpoint: Endpoint, document: Document, name: str
 def own(profile: Profile, place: Place, remote: Remote) -> Destination:
     """Return the address of a server that Sordino itself calls. `place` is where the site's profile names it."""
     try:
-        return admit_endpoint(profile, remote.anchored(profile.folder))
+        return admit_endpoint(profile, remote.with_absolute_paths(profile.folder))
     except SordinoError as error:
         raise profile.document.error((*place, "url"), str(error)) from None
 
@@ -55,7 +55,7 @@ def mirror(profile: Profile, name: str) -> Destination:
     """Return the address of a package mirror."""
     try:
         target = admit_mirror(profile, profile.settings.mirrors[name])
-        host, port = target.dialled
+        host, port = target.host_and_port
         if host == "::1" or (host in LOCAL_HOSTS and (port < 1024 or port in (DOOR_PORT, translation.PORT))):
             raise SordinoError("a sandbox cannot use that loopback address and port. Use this machine's host name.")
     except SordinoError as error:

@@ -35,7 +35,7 @@ def explain_rule(policy: Policy, rule: str) -> str:
 
 def rule_progress(monitor: PolicyMonitor, task: str, rule: str) -> tuple[str, list[str]]:
     """Return what a rule asks of a waiting change, in words, and whose approvals count towards it so far."""
-    asked, approvals = monitor.asked[task], monitor.approvals(task)
+    asked, approvals = monitor.pending[task], monitor.approvals(task)
     words = explain_rule(monitor.policy, rule)
     if rule != REJECTED:
         return words, [decider(each) for each in approvals.counted(rule, asked["change"], now())]

@@ -45,9 +45,9 @@ def worst_case_spend(request: Json, size: int, price: Price | None) -> Spend:
 class BudgetLimiter:
     """The policy checks that all of a run's gateway connections share."""
 
-    conduct: PolicyMonitor
+    monitor: PolicyMonitor
     # While this lock is held, no other run can spend, and the ledger has all that they have spent.
-    alone: Callable[[], AbstractContextManager[None]] = nullcontext
+    spending_lock: Callable[[], AbstractContextManager[None]] = nullcontext
     scan: Callable[[str], list[str]] | None = None  # Returns the kinds of secret in a text.
     _reserved: list[tuple[str, Spend]] = field(default_factory=list)
 
@@ -55,13 +55,13 @@ class BudgetLimiter:
         """Return whether a budget that is not yet used up would be, if every reservation were spent."""
         own = sum((spend for owner, spend in self._reserved if owner == task), Spend())
         others = sum((spend for owner, spend in self._reserved if owner != task), Spend())
-        meters = self.conduct.meters
+        meters = self.monitor.meters
         return bool(meters.exhausted(task, own, others)) and not meters.exhausted(task)
 
     @asynccontextmanager
     async def reserve(self, task: str, reservation: Spend) -> AsyncIterator[None]:
         """Reserve a call's worst case. Waits while other calls could use up a budget, so only one can overshoot it."""
-        while "budgets" in self.conduct.policy and self._might_exhaust(task):
+        while "budgets" in self.monitor.policy and self._might_exhaust(task):
             await asyncio.sleep(_POLL_SECONDS)
         self._reserved.append((task, reservation))
         try:

@@ -83,7 +83,7 @@ async def connect(destination: Destination) -> tuple[asyncio.StreamReader, async
     """Open a plain TCP connection, for a tunnel."""
     for address in destination.addresses:
         try:
-            return await asyncio.wait_for(asyncio.open_connection(address, destination.dialled[1]), CONNECT_SECONDS)
+            return await asyncio.wait_for(asyncio.open_connection(address, destination.host_and_port[1]), CONNECT_SECONDS)
         except OSError:
             if address == destination.addresses[-1]:
                 raise
@@ -159,13 +159,13 @@ def has_route(upstream: Upstream, protocol: str) -> tuple[bool | None, str]:
         headers["x-api-key"] = upstream.credential
 
     async def ask() -> tuple[int, bytes]:
-        async with _short_request(upstream.to, "POST", f"/{protocol}", headers, b"{}") as reply:
+        async with _short_request(upstream.destination, "POST", f"/{protocol}", headers, b"{}") as reply:
             return reply.status, await reply.content.read(1000)
 
     try:
         status, body = asyncio.run(ask())
     except (aiohttp.ClientError, TimeoutError) as error:
-        return None, _explain_short(upstream.to, error)
+        return None, _explain_short(upstream.destination, error)
     answer = f"status {status} for /{protocol}"
     # llama.cpp refuses an empty request with status 500.
     if status in (200, 400, 422) or (status == 500 and b"is required" in body):
@@ -189,16 +189,16 @@ def probe(upstream: Upstream) -> tuple[str, list[str] | None, float | None]:
     """
 
     async def ask() -> tuple[int, object, str | None]:
-        async with _short_request(upstream.to, "GET", "/models", upstream.authorization) as reply:
+        async with _short_request(upstream.destination, "GET", "/models", upstream.authorization) as reply:
             is_json = reply.status == 200 and reply.content_type == "application/json"
             listing = await reply.json() if is_json else None
             return reply.status, listing, reply.headers.get("Date")
 
-    url = upstream.to.url
+    url = upstream.destination.url
     try:
         status, listing, date = asyncio.run(ask())
     except (aiohttp.ClientError, TimeoutError, ValueError) as error:
-        raise _unreachable(upstream.to, error) from None
+        raise _unreachable(upstream.destination, error) from None
     if status in (401, 403):
         raise SordinoError(f"{url} refuses the credential (status {status}). Check `api_key_env`.")
     if 300 <= status < 400:
@@ -207,5 +207,5 @@ def probe(upstream: Upstream) -> tuple[str, list[str] | None, float | None]:
         clock = parsedate_to_datetime(date).timestamp() if date else None
     except ValueError:
         clock = None
-    line = f"{url} answers at {', '.join(upstream.to.addresses)} (status {status} for its models)"
+    line = f"{url} answers at {', '.join(upstream.destination.addresses)} (status {status} for its models)"
     return line, _model_ids(listing), clock

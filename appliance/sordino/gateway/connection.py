@@ -44,7 +44,7 @@ _RECENT_REQUESTS = 4  # How many a new request is compared with. An agent may ho
 class Upstream:
     """A model endpoint, as the gateway calls it."""
 
-    to: Destination
+    destination: Destination
     model: str
     price: Price | None
     credential: str | None = field(repr=False)
@@ -53,7 +53,7 @@ class Upstream:
 
     def describe(self) -> Endpoint:
         """Return its entry in a run's `endpoints`."""
-        server = self.to.describe()
+        server = self.destination.describe()
         endpoint: Endpoint = {
             "url": server["url"],
             "addresses": server["addresses"],
@@ -140,14 +140,14 @@ class GatewayConnection:
         subject = [recorder.run, *(str(value) for value in self._caller.values() if value is not None)]
         claims = {"sub": "/".join(subject)}
         if upstream:
-            claims |= {"aud": upstream.to.url, "model": upstream.model}
+            claims |= {"aud": upstream.destination.url, "model": upstream.model}
         self.token = Token(claims, seconds)
 
         self.refusals = 0
         self.last_error: str | None = None  # Why the latest call failed, if it did.
         self.halt = threading.Event()  # Set to stop the sandbox.
         self.tripped_by: str | None = None  # The policy's limit that stopped the sandbox, if one did.
-        self.recall: Recall | None = None
+        self.cache_lookup: Recall | None = None
         self._cache_hits: dict[str, int] = {}
         self._calls = 0
         self._mirror_requests = 0
@@ -161,7 +161,7 @@ class GatewayConnection:
     @property
     def local_mirrors(self) -> dict[int, str]:
         """The names of the mirrors on the host's loopback, by port. Programs do not use a proxy for those."""
-        return {mirror.dialled[1]: name for name, mirror in self.mirrors.items() if mirror.dialled[0] in LOCAL_HOSTS}
+        return {mirror.host_and_port[1]: name for name, mirror in self.mirrors.items() if mirror.dialled[0] in LOCAL_HOSTS}
 
     def trip(self, rule: str, detail: str = "") -> Refused:
         """Stop the sandbox because it reached a limit. Return the refusal to send, in case the agent still listens."""
@@ -206,7 +206,7 @@ class GatewayConnection:
         if self.refusals <= MAX_REFUSALS:
             stored = self.recorder.content.put(target[:1000])
             self.recorder.submit({"type": "door.refused", **self._caller, "reason": reason, "target": stored})
-        if self._attempt and (rule := self.limiter.conduct.meters.flooded(self.task)):
+        if self._attempt and (rule := self.limiter.monitor.meters.flooded(self.task)):
             self.trip(rule)
 
     def note_refused_call(self, cause: str, offers_tools: bool) -> None:
@@ -252,9 +252,9 @@ class GatewayConnection:
 
     def cached_reply(self, route: Route, betas: str | None, body: bytes, admitted: Admitted) -> bytes | None:
         """Return an earlier run's reply to an identical request, after recording both. Return None if there is none."""
-        if not (self._attempt and self.upstream and self.recall):
+        if not (self._attempt and self.upstream and self.cache_lookup):
             return None
-        hit = self.recall(route.name, betas, body, self._cache_hits)
+        hit = self.cache_lookup(route.name, betas, body, self._cache_hits)
         if hit is None:
             return None
         text = hit.reply[SALT_LINE:]
@@ -296,7 +296,7 @@ class GatewayConnection:
             "shares": shares,
             "usage_asked": usage_asked,
         }
-        with self.limiter.alone():
+        with self.limiter.spending_lock():
             self._record_request(fields)
         self._calls = call
         self._recent.append((call, body))
@@ -305,7 +305,7 @@ class GatewayConnection:
     def _record_request(self, fields: RequestFields) -> None:
         assert self._attempt
         request: _TimedRequest = {"type": "model.request", **self._attempt, "time": now(), **fields}
-        monitor = self.limiter.conduct
+        monitor = self.limiter.monitor
         if rule := monitor.meters.forbids(request):
             raise self.trip(rule)
         if self._failures >= monitor.policy.get("breaker", {}).get("endpoint_failures", MAX_FAILURES):
@@ -336,7 +336,7 @@ class GatewayConnection:
         }
         _add_optional_fields(fields, meter)
         self._record_reply(fields, {})
-        monitor = self.limiter.conduct
+        monitor = self.limiter.monitor
         warn_at = monitor.policy.get("growth", {}).get("warn")
         if warn_at is not None and tokens_in >= warn_at:
             self.warn(call, "growth")
@@ -358,7 +358,7 @@ class ReviewConnection(GatewayConnection):
         self._review = review
 
     def _record_request(self, fields: RequestFields) -> None:
-        if rule := self.limiter.conduct.meters.stops_review(self.task):
+        if rule := self.limiter.monitor.meters.stops_review(self.task):
             raise self.trip(rule)
         self.recorder.submit({"type": "review.request", **self._review, **fields})
 

@@ -36,7 +36,7 @@ class Destination:
     proxy: str | None = field(default=None, repr=False)  # It may hold a password.
 
     @property
-    def dialled(self) -> tuple[str, int]:
+    def host_and_port(self) -> tuple[str, int]:
         """The host and port that we connect to."""
         return host_and_port(self.proxy or self.url)
 

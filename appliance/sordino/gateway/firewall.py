@@ -28,7 +28,7 @@ def openings(destinations: Iterable[Destination]) -> list[AllowRule]:
     """Return the rules that let the runner reach these destinations, and the name servers if one needs them."""
     rules: set[AllowRule] = set()
     for destination in destinations:
-        rules |= {(address, destination.dialled[1], "tcp") for address in destination.addresses}
+        rules |= {(address, destination.host_and_port[1], "tcp") for address in destination.addresses}
         if destination.looked_up:
             rules |= {(address, 53, "tcp, udp") for address in _name_servers()}
     return sorted(rules)

@@ -27,7 +27,7 @@ def _find(connection: GatewayConnection, url: str) -> tuple[str, Destination, st
         raise Refused(400, "malformed", "that is not a URL") from None
     for name, destination in connection.mirrors.items():
         mirror = urlsplit(destination.url)
-        if (mirror.scheme, destination.dialled) != (parts.scheme, target):
+        if (mirror.scheme, destination.host_and_port) != (parts.scheme, target):
             continue
         if mirror.scheme == "https":
             return name, destination, ""
@@ -91,7 +91,7 @@ async def tunnel(
     from_sandbox, to_sandbox = await asyncio.open_connection(sock=accepted)
     with closing(to_sandbox):
         destination = connection.mirrors[name]
-        connection.record_mirror_request(name, "CONNECT {}:{}".format(*destination.dialled))
+        connection.record_mirror_request(name, "CONNECT {}:{}".format(*destination.host_and_port))
         await durable.wait()
         try:
             from_mirror, to_mirror = await connect(destination)

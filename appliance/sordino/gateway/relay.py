@@ -114,7 +114,7 @@ def _authenticate(connection: GatewayConnection, request: web.BaseRequest) -> Up
     scheme, _, bearer = request.headers.get("Authorization", "").partition(" ")
     if scheme.lower() == "bearer":
         presented.append(bearer)
-    if not any(map(connection.token.is_presented, presented)):
+    if not any(map(connection.token.accepts, presented)):
         raise Refused(401, "token", "send OPENAI_API_KEY as a bearer token, or as x-api-key")
     return connection.upstream
 
@@ -160,7 +160,7 @@ class _Exchange:
                 self._meter.whole(whole)
                 return web.Response(status=reply.status, body=whole, headers=headers)
         except (aiohttp.ClientError, TimeoutError, _TooLong) as error:
-            destination = self._upstream.to
+            destination = self._upstream.destination
             self._meter.fault = f"the exchange with {destination.url} broke off: {explain(destination, error)}"
         if self._stream is None:
             return _error(502, self._meter.fault)
@@ -171,7 +171,7 @@ class _Exchange:
     async def _send(self, headers: dict[str, str], body: bytes) -> aiohttp.ClientResponse:
         """Send the request, and retry with back-off while the server answers that it is busy."""
         while True:
-            reply = await self._client.request(self._upstream.to, "POST", self._meter.route.path, headers, body)
+            reply = await self._client.request(self._upstream.destination, "POST", self._meter.route.path, headers, body)
             if reply.status not in (429, 503) or self._meter.waits == len(BUSY_WAITS):
                 return reply
             reply.close()

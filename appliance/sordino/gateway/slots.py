@@ -39,8 +39,8 @@ class Slots:
         if upstream.max_concurrent is None:
             yield
             return
-        async with self._queues[upstream.to.url]:
-            while (descriptor := self._try_lock(upstream.to.url, upstream.max_concurrent)) is None:
+        async with self._queues[upstream.destination.url]:
+            while (descriptor := self._try_lock(upstream.destination.url, upstream.max_concurrent)) is None:
                 await asyncio.sleep(_POLL_SECONDS)
         try:
             yield

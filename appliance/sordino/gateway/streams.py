@@ -19,8 +19,8 @@ TIMEOUT_SECONDS = 10
 def _connect(destination: Destination) -> socket.socket:
     for address in destination.addresses[:-1]:
         with suppress(OSError):  # The last address's failure is the one reported.
-            return socket.create_connection((address, destination.dialled[1]), TIMEOUT_SECONDS)
-    return socket.create_connection((destination.addresses[-1], destination.dialled[1]), TIMEOUT_SECONDS)
+            return socket.create_connection((address, destination.host_and_port[1]), TIMEOUT_SECONDS)
+    return socket.create_connection((destination.addresses[-1], destination.host_and_port[1]), TIMEOUT_SECONDS)
 
 
 def _unacknowledged_bytes(connection: socket.socket) -> int:
@@ -45,7 +45,7 @@ def _await_close(connection: socket.socket) -> None:
 
 def send_stream(destination: Destination, data: bytes) -> None:
     """Send `data` on a new connection. Returns only after the server has read all of it."""
-    host, port = destination.dialled
+    host, port = destination.host_and_port
     try:
         with _connect(destination) as plain:
             if destination.tls:

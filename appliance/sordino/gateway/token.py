@@ -21,7 +21,7 @@ class Token:
         self.text = f"{signed}.{base64url(signature)}"
         self._deadline = time.monotonic() + seconds
 
-    def is_presented(self, text: str) -> bool:
+    def accepts(self, text: str) -> bool:
         """Return whether `text` is this token, and the token has not expired.
 
         The key signed only one token, so a comparison is enough, and nothing that the agent sent is parsed.

@@ -43,14 +43,14 @@ class LedgerReader:
             self.ledger.feed(record)
 
     @contextmanager
-    def alone(self) -> Iterator[None]:
+    def locked(self) -> Iterator[None]:
         """Keep other writers out, with the ledger up to date. What is submitted inside is durable at the end."""
         with self._log.locked():
             self.catch_up()
             yield
             self._log.sync()
 
-    def conduct(self, started: r.RunStarted, past: Sequence[r.RunRecord]) -> PolicyMonitor:
+    def monitor_for(self, started: r.RunStarted, past: Sequence[r.RunRecord]) -> PolicyMonitor:
         """Return the policy monitor of a run, having fed it the run's records so far.
 
         Those are judged without the other runs, which the run may not have seen at the time.

@@ -75,7 +75,7 @@ class _TestSite:
         # The run hides its own state folder from the agent, but it does not know about the user's.
         mounts = MountPlan(self.repo, self.state, lambda _: False)
         provide(mounts, program_of(read_adapter(name)))
-        if mounts.shows(state_folder()):
+        if mounts.exposes(state_folder()):
             raise SordinoError(f"the installation of `{name}` holds the state folder {state_folder()}. Move one.")
         path = adapter_files()[name]
         if path.parent != SHIPPED and path.is_relative_to(state_folder()):
@@ -137,7 +137,7 @@ def try_agent(
         replies = _read_log(test, site)
         copy = site.repo / COPY
         copied = copy.is_file() and not copy.is_symlink() and prompt.encode() in copy.read_bytes()
-        if scripted.heard(prompt):
+        if scripted.has_received(prompt):
             test.prompt = "whole"
         elif copied:
             test.prompt = "by file"

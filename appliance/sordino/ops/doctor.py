@@ -156,7 +156,7 @@ def cluster(profile: Profile) -> str:
     if target is None:
         return "none, so runs stay on this machine"
     require_welcome(
-        (target.addresses[0], target.dialled[1]), read_identity(folder_of(state_folder()) / f"{COORDINATOR}.pem")
+        (target.addresses[0], target.host_and_port[1]), read_identity(folder_of(state_folder()) / f"{COORDINATOR}.pem")
     )
     return f"the scheduler at {target.url} accepts this coordinator. The workers are checked when a run starts"
 
@@ -188,7 +188,7 @@ def endpoint(upstream: Upstream) -> str:
 def agent(project: Project, name: str) -> str:
     """Check that an agent is installed, and can talk to its endpoint."""
     chosen = project.agent(name)
-    mounts = project.view([chosen], [])
+    mounts = project.plan_mounts([chosen], [])
     found = f"{chosen.adapter}: {locate(chosen.program, project.root) or chosen.program}"
     probed = chosen.endpoint if chosen.recipe.protocol in ("messages", "responses") else None
     upstreams = {probed: project.upstream(probed)} if probed else {}
@@ -202,7 +202,7 @@ def gate(project: Project, script: str) -> str:
     """Check that the program of a gate's command is installed."""
     if not is_command(script):
         return script
-    project.view([], [script])
+    project.plan_mounts([], [script])
     first = next(iter(programs_in(script)), ":")
     if first not in _SHELL_WORDS and not project.sandbox.image and "$" not in first and not locate(first, project.root):
         raise SordinoError(f"`{first}` is not installed or not on PATH. Install it, or change the gate.")

@@ -126,7 +126,7 @@ class Checkout:
         return [line for line in lines if line.startswith(origin + " ")]
 
     @contextmanager
-    def alone(self) -> Iterator[int]:
+    def delivery_lock(self) -> Iterator[int]:
         """Hold this repository's delivery lock. Yields the descriptor that holds it."""
         descriptor = os.open(self.common, os.O_RDONLY | os.O_DIRECTORY)
         try:
@@ -140,11 +140,11 @@ class Checkout:
             return tree
         raise SordinoError(f"git knows no commit {revision}. Give a commit that has a parent, or A..B.")
 
-    def keep(self, run: str, task: str, commit: str) -> None:
+    def add_task_ref(self, run: str, task: str, commit: str) -> None:
         """Add a ref that protects a task's commit from `git gc`."""
         self.git("update-ref", f"refs/sordino/{run}/{task.replace('.', '%2E')}", commit)
 
-    def let_go(self, run: str) -> None:
+    def delete_task_refs(self, run: str) -> None:
         """Delete the refs that `keep` added for this run."""
         if deletions := self.git("for-each-ref", "--format=delete %(refname)", f"refs/sordino/{run}/"):
             self.git("update-ref", "--stdin", feed=f"{deletions}\n".encode())

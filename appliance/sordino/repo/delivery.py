@@ -43,7 +43,7 @@ def delivering(checkout: Checkout, resumed: bool) -> Iterator["Delivery"]:
     `resumed` says that the caller's own delivery may have been interrupted, so that one of our git processes may have
     left a lock.
     """
-    with checkout.alone() as lock_descriptor:
+    with checkout.delivery_lock() as lock_descriptor:
         # Each git inherits the lock. One that outlives a killed runner then ends before the next delivery starts.
         delivery = Delivery(checkout, replace(checkout.unfiltered(), inherits=(lock_descriptor,)))
         delivery.recover(resumed)
@@ -84,7 +84,7 @@ class Delivery:
                 raise
             self._journal.unlink()
 
-    def require_room(self, old: str, new: str) -> None:
+    def require_no_conflicts(self, old: str, new: str) -> None:
         """Raise what `fast_forward` would raise before it writes, and change nothing."""
         with self._locked():
             self._check(old, read_changes(self._git, "diff-tree", old, new))

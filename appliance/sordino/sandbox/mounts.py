@@ -115,7 +115,7 @@ class MountPlan:
         else:
             self.mount(path)
 
-    def described(self) -> MountDescription:
+    def describe(self) -> MountDescription:
         links = {str(link): str(target) for link, target in self._links.items()}
         return {"mounts": sorted(map(str, self._mounts)), "links": links, "env": self.environment()}
 
@@ -126,7 +126,7 @@ class MountPlan:
         self._links = {Path(link): Path(target) for link, target in described["links"].items()}
         self.env = described["env"]
 
-    def shows(self, path: Path) -> bool:
+    def exposes(self, path: Path) -> bool:
         """Return whether a sandbox can read this path."""
         hidden = within(path, [folder for folder in (self._home, self._state) if within(folder, SYSTEM)])
         etc = [found for pattern in _ETC_FOLDERS for found in Path("/etc").glob(pattern)]

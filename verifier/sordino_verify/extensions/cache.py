@@ -50,7 +50,7 @@ class Exchanges:
 
     def __init__(self, started: r.RunStarted) -> None:
         self.started = started
-        self.sound: dict[int, Exchange] = {}  # Those of landed attempts with no secret, by step.
+        self.reusable: dict[int, Exchange] = {}  # Those of landed attempts with no secret, by step.
         self._flagged = Flagged()
         # For each task's latest attempt:
         self._agents: dict[str, str] = {}
@@ -78,7 +78,7 @@ class Exchanges:
                 del self._asked[record["task"]]
                 answered = self._answered.pop(record["task"])
                 if record["task"] not in self._flagged.tasks:
-                    self.sound |= {exchange.step: exchange for exchange in answered}
+                    self.reusable |= {exchange.step: exchange for exchange in answered}
 
     def _request(self, record: r.ModelRequest) -> None:
         task = record["task"]
@@ -140,7 +140,7 @@ class CacheHits:
 
     def _check_reply(self, own: Exchanges, reply: r.ModelReply) -> None:
         hit = reply["cached"]
-        source = self._runs[hit["run"]].sound.get(hit["step"]) if hit["run"] in self._runs else None
+        source = self._runs[hit["run"]].reusable.get(hit["step"]) if hit["run"] in self._runs else None
         if source is None or source.task != hit["task"]:
             raise broken(
                 "cache",

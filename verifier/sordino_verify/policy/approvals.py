@@ -118,7 +118,7 @@ class Approvals:
         self.given: list[Signature] = []
         self.confirmations: list[ConfirmationGivenBody] = []  # Decisions that were made with no key.
 
-    def need(self, rule: str) -> Requirement:
+    def requirement(self, rule: str) -> Requirement:
         """Return what one of a pending change's rules asks for."""
         if rule in (OWN_CONFIG, CHANGED_TESTS):
             return {"role": None, "count": 1, "expires": DEFAULT_EXPIRY}
@@ -133,7 +133,7 @@ class Approvals:
 
     def qualifies(self, person: str | None, rule: str) -> bool:
         """Return whether this person's approval counts for a rule. None stands for a key that is not listed."""
-        role = self.need(rule)["role"]
+        role = self.requirement(rule)["role"]
         if not self._people:  # Then nobody has a role, and the operator's own key has to do where none is asked for.
             return role is None and not self._listed_only
         if person is None or person not in self._people or person in self._requesters:
@@ -149,7 +149,7 @@ class Approvals:
             signed
             for signed in (*self.given, *more)
             if (signed["decision"], signed["change"]) == (decision, change)
-            and _seconds(signed["signed"], now) <= self.need(rule)["expires"]
+            and _seconds(signed["signed"], now) <= self.requirement(rule)["expires"]
             and (rule not in _MUST_BE_TOLD or rule in signed["rules"])
         ]
 
@@ -177,7 +177,7 @@ class Approvals:
         rejected = any(each["decision"] == "reject" for each in self.given)
         return rejected or any(each["decision"] == "decline" for each in self.confirmations)
 
-    def grounds(
+    def valid_approvals(
         self, asked: PendingChange, now: str, *more: Signature, confirmed: bool = False
     ) -> list[Signature] | None:
         """Return the signatures on which the change may land, or None if there are not enough.
@@ -192,7 +192,7 @@ class Approvals:
         if confirmed or self.confirmer(change) is not None:
             rules = [rule for rule in rules if rule != CHANGED_TESTS]
         counted = [self.counted(rule, change, now, *more) for rule in rules]
-        enough = all(len(found) >= self.need(rule)["count"] for rule, found in zip(rules, counted, strict=True))
+        enough = all(len(found) >= self.requirement(rule)["count"] for rule, found in zip(rules, counted, strict=True))
         if enough and not self.standing_rejections(asked, now, *more):
             return [signed for signed in given if any(_is_among(signed, found) for found in counted)]
         overrides = [self._in_force("override", rule, change, now, *more) for rule in rules]
@@ -234,7 +234,7 @@ class Approvals:
         self._require_open(signed["change"], asked)
         if signer["person"] is None and not any(self.qualifies(None, rule) for rule in asked["rules"]):
             raise ValueError(f"the run's policy lists nobody with the key {signer['key']}")
-        longest = max(self.need(rule)["expires"] for rule in asked["rules"])
+        longest = max(self.requirement(rule)["expires"] for rule in asked["rules"])
         if not -MAX_AHEAD <= _seconds(signed["signed"], now) <= longest:
             raise ValueError(f"it is dated {signed['signed']}, so it has expired, or a clock is wrong")
         self._require_right(signed, signer, asked, now)

@@ -118,7 +118,7 @@ class Meters:
         rule = self.exhausted(task)
         return None if rule and rule.startswith("budgets.attempt") else rule
 
-    def flooded(self, task: str) -> str | None:
+    def too_many_refusals(self, task: str) -> str | None:
         """Return the breaker's rule if the attempt has had too many requests refused."""
         return "breaker.refusals" if self._attempts[task].refusals >= self._most_refusals else None
 
@@ -126,7 +126,7 @@ class Meters:
         """Return the rule that this request would break."""
         task = request["task"]
         attempt = self._attempts[task]
-        if rule := attempt.tripped or self.exhausted(task) or self.flooded(task):
+        if rule := attempt.tripped or self.exhausted(task) or self.too_many_refusals(task):
             return rule
         if attempt.failures >= self._most_failures:
             return "breaker.endpoint_failures"
@@ -161,7 +161,7 @@ class Meters:
             case "agent.restarted":
                 self._restarted(self._attempts[record["task"]])
             case "agent.finished":
-                rule = self._attempts[record["task"]].tripped or self.flooded(record["task"])
+                rule = self._attempts[record["task"]].tripped or self.too_many_refusals(record["task"])
                 if rule and record["cause"] is None:
                     raise broken(_first_part(rule), f"the agent's work was accepted after {rule} had stopped it")
 

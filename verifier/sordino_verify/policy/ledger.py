@@ -51,7 +51,7 @@ class Ledger:
 
     def __init__(self) -> None:
         self.site: Policy = {}
-        self.seated: dict[str, int] = {}  # The runs that are under way, and how many agents each may have at work.
+        self.seats_in_use: dict[str, int] = {}  # The runs that are under way, and how many agents each may have at work.
         self._open: dict[str, _OpenRun] = {}
         # What finished runs spent, by month and account.
         self._closed: defaultdict[str, defaultdict[str, Spend]] = defaultdict(lambda: defaultdict(Spend))
@@ -75,14 +75,14 @@ class Ledger:
         seats = policy.get("seats", {})
         if user not in self._closed[month] and len(self._closed[month]) >= seats.get("people", NO_LIMIT):
             return 0
-        return max(0, seats.get("agents", NO_LIMIT) - sum(self.seated.values()))
+        return max(0, seats.get("agents", NO_LIMIT) - sum(self.seats_in_use.values()))
 
     def begin(self, started: RunStarted) -> Spend:
         """Take in a new run, and return the sum that its replies are to be added to."""
         name = started["run"]
         run = self._open[name] = _OpenRun(month_of(started), started["user"], Spend())
         self._closed[run.month].setdefault(run.user, Spend())
-        self.seated[name] = started["jobs"]
+        self.seats_in_use[name] = started["jobs"]
         if "roles" in started["policy"]:
             self._policies_with_roles[name] = self._policies.setdefault(started["policy_digest"], started["policy"])
         return run.spend
@@ -90,7 +90,7 @@ class Ledger:
     def join(self, others: "Ledger") -> None:
         """Take in a ledger of other runs."""
         self.site = others.site
-        self.seated = self.seated | others.seated
+        self.seats_in_use = self.seats_in_use | others.seats_in_use
         self._open = self._open | others._open
         for month, spending in others._closed.items():
             self._closed[month] |= spending
@@ -103,11 +103,11 @@ class Ledger:
             case "model.reply" | "review.reply":
                 self._open[record["run"]].spend.add(record)
             case "run.resumed":
-                self.seated[record["run"]] = record["jobs"]
+                self.seats_in_use[record["run"]] = record["jobs"]
             case "run.paused" | "run.stopped":
-                self.seated.pop(record["run"], None)
+                self.seats_in_use.pop(record["run"], None)
             case "run.finished":
-                self.seated.pop(record["run"], None)
+                self.seats_in_use.pop(record["run"], None)
                 run = self._open.pop(record["run"])
                 self._closed[run.month][run.user] += run.spend
             case "policy.adopted":

@@ -58,7 +58,7 @@ class PolicyMonitor:
         self._limits_calls = not self.policy.keys().isdisjoint({"budgets", "breaker", "growth", "secrets"})
         self.anomalies = Anomalies(started) if "anomalies" in self.policy else None
         self.decided: dict[int, r.PolicyDecided] = {}  # By candidate.
-        self.asked: dict[str, PendingChange] = {}  # For each task that has waited.
+        self.pending: dict[str, PendingChange] = {}  # For each task that has waited.
         self._approvals: dict[str, Approvals] = {}
         self._plans: dict[str, r.TaskPlanned] = {}
         self._proposed: dict[int, _Proposal] = {}
@@ -111,7 +111,7 @@ class PolicyMonitor:
                 if record["candidate"] is not None:
                     self._cleared(record["candidate"])
             case "run.resumed":
-                self._ledger.seated.pop(record["run"], None)  # A run that was killed still holds its seats.
+                self._ledger.seats_in_use.pop(record["run"], None)  # A run that was killed still holds its seats.
                 self._admit(record)
                 self._ledger.feed(record)
             case "run.paused" | "run.stopped" | "run.finished":
@@ -228,7 +228,7 @@ class PolicyMonitor:
         """Return whether the policy denied a candidate, or never decided on it."""
         return candidate not in self.decided or self.decided[candidate]["decision"] == "deny"
 
-    def grounds(self, candidate: int, recheck_failed: bool = False) -> list[r.Signer] | None:
+    def valid_approvals(self, candidate: int, recheck_failed: bool = False) -> list[r.Signer] | None:
         """Return the signatures that let a candidate land, which may be none. Return None if it may not land.
 
         `recheck_failed` asks how it will stand once a failed recheck is in the log.
@@ -240,7 +240,7 @@ class PolicyMonitor:
             return []
         proposal = self._proposed[candidate]
         # They are counted as of the proposal, so that a slow gate cannot make a signature expire.
-        found = self.approvals(proposal.task).grounds(needs, proposal.time) if proposal.task else None
+        found = self.approvals(proposal.task).valid_approvals(needs, proposal.time) if proposal.task else None
         if found is None:
             return None
         return [{"person": each["person"], "key": each["key"], "decision": each["decision"]} for each in found]
@@ -264,35 +264,35 @@ class PolicyMonitor:
         needs = None if self._is_denied(record["candidate"]) else self._needs(record["candidate"])
         if not needs or not needs["rules"]:
             raise broken("approvals", "approval is asked for a change that the policy denies, or allows")
-        self.asked[record["task"]] = needs
+        self.pending[record["task"]] = needs
 
-    def witness(self, signed: ReceivedStatement) -> CheckedSignature:
+    def check_approval(self, signed: ReceivedStatement) -> CheckedSignature:
         """Check a signed decision, and return the fields that its record must have. Raises ValueError."""
-        asked = self.asked[signed["task"]]
+        asked = self.pending[signed["task"]]
         approvals = self.approvals(signed["task"])
         signer = approvals.signer(signed, asked, signed["time"])
-        valid = approvals.grounds(asked, signed["time"], as_signature(signed, signer, asked["rules"]))
+        valid = approvals.valid_approvals(asked, signed["time"], as_signature(signed, signer, asked["rules"]))
         return {"person": signer["person"], "key": signer["key"], "enough": valid is not None}
 
     def _approval_signed(self, record: r.ApprovalSigned) -> None:
         try:
-            expected = self.witness(record)
+            expected = self.check_approval(record)
         except ValueError as error:
             raise broken("approvals", str(error)) from None
         if expected != {"person": record["person"], "key": record["key"], "enough": record["enough"]}:
             raise broken("approvals", "the record names another signer, or miscounts the signatures")
-        self.approvals(record["task"]).given.append(as_signature(record, record, self.asked[record["task"]]["rules"]))
+        self.approvals(record["task"]).given.append(as_signature(record, record, self.pending[record["task"]]["rules"]))
 
     def is_enough(self, confirmation: r.ConfirmationGiven) -> bool:
         """Return whether the change may land with this confirmation. Raises ValueError if it is not allowed."""
-        asked = self.asked[confirmation["task"]]
+        asked = self.pending[confirmation["task"]]
         approvals = self.approvals(confirmation["task"])
         if not self.version.rechecks:
             raise ValueError("the run began under rules that accept only signed decisions. Give --key")
         approvals.check_confirmation(confirmation, asked)
         if confirmation["decision"] == "decline":
             return False
-        return approvals.grounds(asked, confirmation["time"], confirmed=True) is not None
+        return approvals.valid_approvals(asked, confirmation["time"], confirmed=True) is not None
 
     def _confirmation_given(self, record: r.ConfirmationGiven) -> None:
         try:
@@ -308,7 +308,7 @@ class PolicyMonitor:
     def _require_approvals(self, candidate: int) -> list[r.Signer]:
         if self._is_denied(candidate):
             raise broken("policy", "the change was denied, or never decided on")
-        signers = self.grounds(candidate)
+        signers = self.valid_approvals(candidate)
         if signers is None:
             raise broken("approvals", f"the change lacks the approvals of {', '.join(self._needs(candidate)['rules'])}")
         return signers

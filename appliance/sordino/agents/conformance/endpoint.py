@@ -40,7 +40,7 @@ class ScriptedEndpoint:
         self.requests: list[Json] = []
         self.acts = self.failures = 0
 
-    def heard(self, text: str) -> bool:
+    def has_received(self, text: str) -> bool:
         """Return whether any request so far contained this text."""
         return any(text in part for part in _texts(self.requests))
 

@@ -56,10 +56,10 @@ def _request(subject: str, task: str | None) -> Request:
 def _next_step(log: Log, state: RunState, request: Request) -> str:
     """Say which command decides this change."""
     where = f"{request.run} {request.task} --change {request.change[:16]}"
-    asked = state.asked(request.task)
+    asked = state.pending_change(request.task)
     if state.status.tasks[request.task].decision:
         return f"It has been decided. To continue, run: sordino resume {request.run}"
-    if state.conduct.approvals(request.task).is_confirmable(asked):
+    if state.monitor.approvals(request.task).is_confirmable(asked):
         if obstacle := obstacle_to_confirming(log, state.status.started, request.change, user_name()):
             return f"{obstacle}. To reject it: sordino reject {where}"
         return f"To confirm exactly this: sordino confirm {where}. To reject it: sordino reject {where}"
@@ -138,7 +138,7 @@ def _record(decision: Answer, as_json: bool) -> None:
     who = decider(record) if record["type"] == "approval.signed" else f"{decider(record)}, with no key"
     lines = [f"{record['task']}: {_DONE[record['decision']]} by {who}"]
     if not outcome_of(record, None):
-        lines += awaited(state.conduct, record["task"])
+        lines += awaited(state.monitor, record["task"])
     elif state.status.paused:
         lines += [f"To continue, run: sordino resume {record['run']}"]
     shown = ("run", "task", "decision", "person", "key", "user", "enough")
@@ -155,7 +155,7 @@ def _confirm(decision: ConfirmationDecision, wanted: str, task: str, change: str
     with existing_log() as log:
         run = find_run_of_task(log, wanted, task)
         require(log, "run", [run])
-        waiting = RunState(log, run).asked(task)["change"]
+        waiting = RunState(log, run).pending_change(task)["change"]
     _require_change(waiting, change)
     _record({"run": run, "task": task, "decision": decision, "change": waiting, "user": user_name()}, as_json)
 

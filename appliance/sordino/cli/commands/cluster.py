@@ -37,7 +37,7 @@ def _checked(name: str) -> str:
 def _admitted_address(address: str) -> tuple[str, int]:
 
     to = remotes.scheduler(site_profile(), address)
-    return to.addresses[0], to.dialled[1]
+    return to.addresses[0], to.host_and_port[1]
 
 
 @cluster.command()

@@ -105,7 +105,7 @@ def _trust(project: Project) -> str:
 
 
 def _mounts(project: Project) -> str:
-    project.view([], [])
+    project.plan_mounts([], [])
     return ", ".join(project.config.mounts) or "none"
 
 

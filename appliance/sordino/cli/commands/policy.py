@@ -155,7 +155,7 @@ def governance(as_json: Json = False) -> None:
     with Log(state_folder()) as log:
         reader = LedgerReader(log)
         reader.catch_up()
-        agents = sum(jobs for run, jobs in reader.ledger.seated.items() if is_live(log, run))
+        agents = sum(jobs for run, jobs in reader.ledger.seats_in_use.items() if is_live(log, run))
     rules, spent = policy.rules, reader.ledger.spending(month)
 
     def units(spend: Spend) -> JsonObject:
@@ -185,7 +185,7 @@ def cards(
     with Log(project.home) as log:
         project.require_trust(log, lambda _: False)
         chosen = project.agents(agents or [])
-        project.view(chosen, [])
+        project.plan_mounts(chosen, [])
         found = {agent.name: project.card(agent, log.signer) for agent in chosen}
         key = log.signer.public
     jwk = {"kty": "OKP", "crv": "Ed25519", "kid": key.id.hex(), "x": base64url(key.public)}

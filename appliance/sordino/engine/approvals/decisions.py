@@ -47,18 +47,18 @@ class RunState:
     def __init__(self, log: Log, run: str) -> None:
         records = log.view().records_of(run)
         self.status = RunStatus.of([next(records)])
-        self.conduct = PolicyMonitor(self.status.started, Ledger(), log.keys.history)
+        self.monitor = PolicyMonitor(self.status.started, Ledger(), log.keys.history)
         for record in records:
             self.status.feed(record)
-            self.conduct.feed(record)
+            self.monitor.feed(record)
 
-    def asked(self, task: str) -> PendingChange:
+    def pending_change(self, task: str) -> PendingChange:
         """Return the task's change that waits for a decision. Raises if there is none."""
         waiting = [name for name, each in self.status.tasks.items() if each.state == "waiting"]
         if task not in waiting:
             remedy = f"These do: {', '.join(waiting[:20])}." if waiting else "See: sordino status"
             raise SordinoError(f"no task `{task}` waits for approval in run {self.status.name}. {remedy}")
-        return self.conduct.asked[task]
+        return self.monitor.pending[task]
 
 
 def as_record(monitor: PolicyMonitor, status: RunStatus, answer: Answer) -> Decision:
@@ -72,7 +72,7 @@ def as_record(monitor: PolicyMonitor, status: RunStatus, answer: Answer) -> Deci
     if record["type"] == "confirmation.given":
         record["enough"] = monitor.is_enough(record)
         return record
-    return {**record, **monitor.witness(record)}
+    return {**record, **monitor.check_approval(record)}
 
 
 def arrivals(directory: Path) -> Iterator[Answer]:
@@ -124,10 +124,10 @@ def _find_recorded(state: RunState, answer: Answer) -> Decision | None:
 
 def _checked_record(log: Log, state: RunState, answer: Answer) -> Decision:
     """Return the record of a decision. Raises SordinoError unless the run may accept it."""
-    state.asked(answer["task"])
-    LedgerReader(log).require_current(state.conduct.policy)
+    state.pending_change(answer["task"])
+    LedgerReader(log).require_current(state.monitor.policy)
     try:
-        record = as_record(state.conduct, state.status, answer)
+        record = as_record(state.monitor, state.status, answer)
         _require_independent(log, state, record)
         _require_not_declined(log, state, record)
     except ValueError as error:
@@ -137,12 +137,12 @@ def _checked_record(log: Log, state: RunState, answer: Answer) -> Decision:
 
 def _require_independent(log: Log, state: RunState, record: Decision) -> None:
     """For a run under the first version of the rules: refuse an approval that the current rules would refuse."""
-    if record["type"] != "approval.signed" or record["decision"] != "approve" or state.conduct.version.keeps_requesters:
+    if record["type"] != "approval.signed" or record["decision"] != "approve" or state.monitor.version.keeps_requesters:
         return
     started, task = state.status.started, record["task"]
     as_if_new: RunStarted = {**started, "rules": RULES, "requesters": all_requesters(log.view(), started)}
     approvals = Approvals(log.keys.history.origin, as_if_new, state.status.tasks[task].plan)
-    approvals.signer(record, state.asked(task), record["time"])
+    approvals.signer(record, state.pending_change(task), record["time"])
 
 
 def _require_not_declined(log: Log, state: RunState, record: Decision) -> None:

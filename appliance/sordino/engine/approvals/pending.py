@@ -28,7 +28,7 @@ MAX_REASON = 500
 
 def awaited(monitor: PolicyMonitor, task: str) -> list[str]:
     """Return a line for each rule that makes the change wait, with who has signed so far."""
-    asked, approvals = monitor.asked[task], monitor.approvals(task)
+    asked, approvals = monitor.pending[task], monitor.approvals(task)
     people = monitor.policy.get("people", {})
     lines = []
     for rule in asked["rules"]:
@@ -41,7 +41,7 @@ def awaited(monitor: PolicyMonitor, task: str) -> list[str]:
         words, signers = rule_progress(monitor, task, rule)
         lines.append(f"    {words}; so far: {', '.join(signers)}" if signers else f"    {words}")
         able = [name for name, person in people.items() if "key" in person and approvals.qualifies(name, rule)]
-        if len(able) < approvals.need(rule)["count"] and not approvals.qualifies(None, rule):
+        if len(able) < approvals.requirement(rule)["count"] and not approvals.qualifies(None, rule):
             who = f"only {len(able)} of the policy's `people`" if able else "nobody under the policy's `people`"
             lines.append(f"      note: {who} can give that approval. Add someone who can, and start a new run")
     return lines
@@ -79,7 +79,7 @@ def _notes(log: Log, state: RunState, task: TaskStatus) -> list[str]:
     ]
     if task.changed_tests:
         notes.append(f"  for the gate's output with the base's files, run: sordino show {started['run']} {task.name}")
-    for rejection in state.asked(task.name)["rejections"]:
+    for rejection in state.pending_change(task.name)["rejections"]:
         if reason := reason_for(log, rejection):
             notes.append(f"  the reason that {decider(rejection)} gave: {reason}")
     for outside in task.outside_rejections:
@@ -87,7 +87,7 @@ def _notes(log: Log, state: RunState, task: TaskStatus) -> list[str]:
             notes.append(f"  the reason that {decider(outside.record)} gave: {outside.record['reason']}")
     if task.decision:
         return [*notes, f"this change was {describe_activity(task)}"]
-    return [*notes, *awaited(state.conduct, task.name)]
+    return [*notes, *awaited(state.monitor, task.name)]
 
 
 def request_for(log: Log, run: str, task: str) -> Request:
@@ -97,7 +97,7 @@ def request_for(log: Log, run: str, task: str) -> Request:
 
 def request_of(log: Log, state: RunState, name: str) -> Request:
     """Do as `request_for` does, for a run whose records have already been read."""
-    files = state.asked(name)["files"]
+    files = state.pending_change(name)["files"]
     status, task = state.status, state.status.tasks[name]
     add_outside_rejections(log, status)
     notes = masked_value(_notes(log, state, task))

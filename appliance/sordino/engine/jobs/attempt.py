@@ -77,7 +77,7 @@ class AttemptJob:
             with self.sandboxes.for_agent(task, base, started["base"], stop) as workspace:
                 worker = workspace.worker.name if workspace.worker else None
                 connection = self.gateway.connect_agent(attempt, agent, task.timeout)
-                connection.recall = self.cache.reply_finder(self.records.started, started)
+                connection.cache_lookup = self.cache.reply_finder(self.records.started, started)
                 if "cards" in self.records.policy and self._differs_from_card(started, workspace):
                     result = _Result(None, "card")
                 else:

@@ -152,7 +152,7 @@ class BuildJob:
     def _note_accepted_tests(self, candidate: Candidate) -> None:
         """If a person has accepted this candidate's changes to the tests, let later tasks be judged by those tests."""
         monitor = self.records.monitor
-        if candidate.rechecks.by_gate and monitor.grounds(candidate.number, recheck_failed=True) is not None:
+        if candidate.rechecks.by_gate and monitor.valid_approvals(candidate.number, recheck_failed=True) is not None:
             candidate.rechecks.test_changes = TestChanges()
 
 

@@ -52,7 +52,7 @@ class GateJob:
         """Recheck a gate. A change that passes only with its own changes to the tests waits for a person."""
         result = recheck(gate, change, candidate.rechecks.by_gate[gate.name], gate_ms)
         monitor = self.tools.records.monitor
-        waits = not result["passed"] and monitor.grounds(candidate.number, recheck_failed=True) is None
+        waits = not result["passed"] and monitor.valid_approvals(candidate.number, recheck_failed=True) is None
         if waits:
             self.candidates.protect_from_gc(candidate, change.tree)
         return {"recheck": result, "waits": waits}

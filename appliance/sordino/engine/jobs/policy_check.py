@@ -100,4 +100,4 @@ def check_policy(tools: GateTools, change: Change, has_rechecks: bool) -> bool:
             raise Refused(gate.cause, verdict.findings)
     if decision == "deny":
         raise Refused("denied", [explain_rule(records.policy, rule) for rule in rules])
-    return monitor.grounds(change.candidate) is None
+    return monitor.valid_approvals(change.candidate) is None

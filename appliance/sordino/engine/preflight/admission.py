@@ -104,7 +104,7 @@ def admitted(project: Project, log: Log, sinks: Streams, started: RunStarted, se
 def _free_seats(log: Log, reader: LedgerReader, started: RunStarted) -> int:
     """Free the seats of runs that were killed, and return how many this run may take. Raises if there are none."""
     reader.catch_up()
-    for killed in [run for run in reader.ledger.seated if not is_live(log, run)]:
+    for killed in [run for run in reader.ledger.seats_in_use if not is_live(log, run)]:
         log.append({"type": "run.stopped", "cause": "lost", "detail": None}, killed)
     reader.catch_up()
     month = started["time"][:7]

@@ -202,7 +202,7 @@ class Project:
     def mirrors(self) -> dict[str, Destination]:
         return {name: remotes.mirror(self.profile, name) for name in self.config.mirrors or ()}
 
-    def view(self, agents: Iterable[Agent], scripts: Iterable[str]) -> MountPlan:
+    def plan_mounts(self, agents: Iterable[Agent], scripts: Iterable[str]) -> MountPlan:
         """Return what sandboxes may see. One plan serves the whole run, so that an agent can try the gates itself."""
         mounts = MountPlan(
             self.root,
@@ -234,7 +234,7 @@ class Project:
                 )
         for endpoint in [*self.config.endpoints.values(), *(self.profile.settings.endpoints or {}).values()]:
             key = endpoint.client_key or endpoint.client_cert
-            if key and mounts.shows(Path(key)):
+            if key and mounts.exposes(Path(key)):
                 raise SordinoError(f"sandboxes can read a folder that would expose the key {key}. Move the key.")
         mounts.env |= self.config.env | {"SORDINO_REPO": str(self.root)}
         return mounts

@@ -43,14 +43,14 @@ def open_worker_pool(
         raise SordinoError(f"workers do not use the backend `{project.sandbox.backend}`. Choose another.")
     _require_no_pointers(store)
     cluster = project.profile.settings.cluster
-    address = (scheduler.addresses[0], scheduler.dialled[1])
+    address = (scheduler.addresses[0], scheduler.host_and_port[1])
     coordinator = Coordinator(stack, project.home, sandboxes.directory, address, cluster.port if cluster else None)
     limits = project.config.limits
     settings: RunSetup = {
         "key": os.urandom(8).hex(),
         "version": __version__,
         "repo": str(mounts.repo),
-        "view": mounts.described(),
+        "view": mounts.describe(),
         "choice": asdict(project.sandbox),
         "digest": sandboxes.launcher.describe().get("digest"),
         "limits": [limits.memory_mb << 20, limits.processes, limits.disk_mb << 20],

@@ -52,7 +52,7 @@ def mount_plan(
             scripts.update(task.checks.values())
             if task.agent and project.agent(task.agent).adapter == SHELL:
                 scripts.add(task.prompt)
-    return project.view(agents, scripts)
+    return project.plan_mounts(agents, scripts)
 
 
 def open_sandboxes(

@@ -64,7 +64,7 @@ class Entry:
     def destination(self) -> Destination:
         assert self.settings.server
         try:
-            return admit_endpoint(self.profile, self.settings.server.anchored(self.profile.folder))
+            return admit_endpoint(self.profile, self.settings.server.with_absolute_paths(self.profile.folder))
         except SordinoError as error:
             raise self.error("server", str(error)) from None
 

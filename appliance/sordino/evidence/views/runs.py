@@ -299,11 +299,11 @@ class Watch:
         return spent
 
     def _pending_approval(self, task: TaskStatus) -> PendingApproval:
-        asked, approvals = self._monitor.asked[task.name], self._monitor.approvals(task.name)
+        asked, approvals = self._monitor.pending[task.name], self._monitor.approvals(task.name)
         rules: list[RuleProgress] = []
         for rule in asked["rules"]:
             words, signers = rule_progress(self._monitor, task.name, rule)
-            rules.append({"rule": rule, "text": words, "count": approvals.need(rule)["count"], "signed_by": signers})
+            rules.append({"rule": rule, "text": words, "count": approvals.requirement(rule)["count"], "signed_by": signers})
         return {
             "change": asked["change"],
             "files": [file["path"] for file in asked["files"]],

@@ -85,7 +85,7 @@ def _build_index(
     entries: _Entries = {}
     for ending, attempt in sorted(ended, key=lambda pair: pair[0]["step"]):  # The last attempt to end decides.
         succeeded = ending["type"] == "landed" and ending["task"] not in failed_planners
-        entries |= _entries(previous, attempt, places, exchanges.sound if succeeded else None)
+        entries |= _entries(previous, attempt, places, exchanges.reusable if succeeded else None)
     return list(entries.items())
 
 

@@ -70,7 +70,7 @@ class RunSandboxes:
         folder.mkdir(parents=True)
         self.mount_plan = MountPlan(Path(setup["repo"]), home, lambda _: False, choice.image)
         self.mount_plan.load(setup["view"])
-        if self.mount_plan.shows(identity.resolve()):
+        if self.mount_plan.exposes(identity.resolve()):
             raise SordinoError(f"sandboxes could read its key, {identity}. Move that file.")
         if choice.backend not in backends():
             raise SordinoError(f"it has no backend {choice.backend}.")

@@ -72,7 +72,7 @@ class Link:
     def __init__(self, profile: Profile, name: str) -> None:
         self.profile = profile
         self.name = name
-        self.settings = profile.settings.forges[name].anchored(profile.folder)
+        self.settings = profile.settings.forges[name].with_absolute_paths(profile.folder)
         self.git, self.api = destinations(profile, name)
         self.credential = self.secret("app_key_env" if self.settings.app_id else "token_env")
         if self.settings.app_id:

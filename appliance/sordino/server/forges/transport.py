@@ -50,7 +50,7 @@ def _settings(hosted: HostedRepository, folder: Path) -> dict[str, str]:
         "gc.auto": "0",
         "maintenance.auto": "false",
     }
-    host, port = server.dialled
+    host, port = server.host_and_port
     if ":" not in host:
         addresses = ",".join(f"[{address}]" if ":" in address else address for address in server.addresses)
         settings["http.curloptResolve"] = f"{host}:{port}:{addresses}"

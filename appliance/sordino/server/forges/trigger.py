@@ -55,7 +55,7 @@ def start(log: Log, link: Link, kind: str, body: bytes) -> str:
     hosted = HostedRepository(link, trigger.repo)
     checkout = Checkout(link.folder(trigger.repo))
     event = _event_id(hosted, trigger, body)
-    with checkout.alone():  # Until the run is in the log. By then it has read its config.
+    with checkout.delivery_lock():  # Until the run is in the log. By then it has read its config.
         if earlier := log.view().run_started_by(event):
             raise Repeated(f"this event has already started run {earlier}.")
         if checkout.head()[0]:
