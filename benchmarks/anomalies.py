@@ -15,9 +15,9 @@ from pathlib import Path
 
 from common import report
 
-from sordino._verify.extensions.anomalies import OFFSETS, WINDOW, Signal, baseline, findings
+from sordino._verify.policy.anomalies import OFFSETS, WINDOW, Signal, baseline, findings
 from sordino._verify.records import AgentFinishedBody, AnomalyRules, ModelReplyBody, Sample
-from sordino.engine.jobs.anomalies import usual_for
+from sordino.engine.jobs.anomalies import baseline_for
 from sordino.log.writer import Log
 
 RULES: AnomalyRules = {"z": 300, "history": 20, "burn": [], "approval": None}
@@ -115,7 +115,7 @@ def filled(home: Path, records: int, apart: int) -> Log:
 
 def reading(log: Log) -> float:
     size, started = log.view().size, time.perf_counter()
-    assert usual_for(log, OF, size)["attempts"] == WINDOW
+    assert baseline_for(log, OF, size)["attempts"] == WINDOW
     return 1000 * (time.perf_counter() - started)
 
 

@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import TypeGuard
 
 from sordino._verify import records as r
-from sordino._verify.content.git_objects import changes, checkpoint_trailer, object_id
+from sordino._verify.content.git_objects import changes, object_id
 from sordino._verify.policy.cards import card_digest
 from sordino._verify.policy.decisions import digest
 from sordino._verify.rules.versions import RULES
@@ -33,6 +33,7 @@ from sordino.engine.scheduler.commands import Command, Event
 from sordino.engine.scheduler.state import JOBS
 from sordino.evidence.receipts import store_receipts
 from sordino.log.content import Content
+from sordino.log.keys import checkpoint_trailer
 from sordino.log.writer import Log
 from sordino.repo.store import commit_body
 

@@ -19,10 +19,10 @@ from unittest import mock
 
 from nacl.signing import SigningKey
 
-from sordino._verify.content.git_objects import changes, checkpoint_trailer, object_id
+from sordino._verify.content.git_objects import changes, object_id
 from sordino._verify.core.notes import VerifierKey, b64
 from sordino._verify.model import RunStatus
-from sordino._verify.policy import approvals, ssh_signatures
+from sordino._verify.policy import approvals
 from sordino._verify.policy.decisions import change_digest, digest
 from sordino._verify.records import CAVEATS, content_digests
 from sordino._verify.rules.lifecycle import EMPTY_TREE
@@ -40,6 +40,7 @@ from sordino.gateway.connection import GatewayConnection
 from sordino.gateway.meter import Meter
 from sordino.gateway.protocols import CHAT
 from sordino.log import content
+from sordino.log.keys import checkpoint_trailer, ssh_sign
 from sordino.log.ledger_reader import LedgerReader
 from sordino.log.recorder import Recorder
 from sordino.log.writer import Log, now
@@ -173,7 +174,9 @@ class Process:
         records, policy = list(self.log.view().records_of(run)), self.world.policy()
         started = records[0] if records else {"type": "run.started", "run": run, "time": now(), **self.setup()}
         if records:
-            content.mend(self.log.home, run, {name for record in records for name in content_digests(record).values()})
+            content.cut_torn_end(
+                self.log.home, run, {name for record in records for name in content_digests(record).values()}
+            )
         else:
             started |= {
                 "rules": self.world.rules,
@@ -190,7 +193,7 @@ class Process:
             if run == RETRY:
                 index = self.log.view()
                 started["requesters"] = earlier_runs.all_requesters(index, next(index.records_of(FIRST_RUN)))
-        self.monitor = LedgerReader(self.log, run).conduct(started, records)
+        self.monitor = LedgerReader(self.log, run).monitor_for(started, records)
         self.rejections = earlier_runs.EarlierRejections(self.log, started)
         for record in records:
             self.note(record)
@@ -277,7 +280,7 @@ class Process:
             if number not in self.monitor.decided:
                 self.recorder.submit(decided | {"change": change_digest(files)})
             yield
-            built |= {"tree": tree, "cause": None, "waits": self.monitor.grounds(number) is None}
+            built |= {"tree": tree, "cause": None, "waits": self.monitor.valid_approvals(number) is None}
         yield built
 
     def gate_started(self, job):
@@ -294,7 +297,7 @@ class Process:
             self.recorder.submit({"type": "gate.rechecked", **named, "tree": task["onto"], "files": files, **again})
             yield
             result["recheck"] = {"files": files, "passed": passed, "decisive": []}
-            result["waits"] = not passed and self.monitor.grounds(job["candidate"], recheck_failed=True) is None
+            result["waits"] = not passed and self.monitor.valid_approvals(job["candidate"], recheck_failed=True) is None
         yield {"type": "gate.finished", **named, **result}
 
     def landing(self, job):
@@ -341,7 +344,7 @@ class Process:
         """Somebody decides on a task that waits. A person whose decision is refused leaves it to another."""
         world, turns_down = self.world, self.chance.random() < 0.2
         record = {"run": world.run, "task": task.id, "attempt": task.attempt, "time": now()}
-        record["change"] = self.monitor.asked[task.id]["change"]
+        record["change"] = self.monitor.pending[task.id]["change"]
         if not world.guarded:
             record |= {"type": "confirmation.given", "user": "u", "decision": "decline" if turns_down else "confirm"}
             if not turns_down:
@@ -352,16 +355,14 @@ class Process:
             for person in self.chance.sample(list(PEOPLE), len(PEOPLE)):
                 signed = self.signed(record | {"decision": decision}, PEOPLE[person])
                 with suppress(ValueError):
-                    signed |= self.monitor.witness(signed)
+                    signed |= self.monitor.check_approval(signed)
                     world.note_signature(task.id, person, decision)
                     return signed
         raise AssertionError("nobody can decide")
 
     def signed(self, record, key):
         text = approvals.statement(self.log.keys.history.origin, self.status.started["policy_digest"], record)
-        made = ssh_signatures.sign(
-            bytes(key.verify_key), lambda data: key.sign(data).signature, text, approvals.NAMESPACE
-        )
+        made = ssh_sign(bytes(key.verify_key), lambda data: key.sign(data).signature, text, approvals.NAMESPACE)
         return record | {"signature": made.decode()}
 
     def live(self):

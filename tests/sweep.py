@@ -14,7 +14,7 @@ from parts.agents import agent_folders
 from sordino.agents.adapter import load
 from sordino.agents.catalog import SHIPPED
 from sordino.agents.conformance.endpoint import ScriptedEndpoint
-from sordino.agents.conformance.results import RESULTS, read_results, standing
+from sordino.agents.conformance.results import RESULTS, read_results, tier_of
 from sordino.ops.conformance import AWKWARD, try_agent
 
 DOCS = Path(__file__).resolve().parent.parent / "docs/agents.md"
@@ -77,7 +77,7 @@ def tables():
     results, tested, described = read_results(), [], []
     for name, adapter in shipped().items():
         result, title = results.get(name), f"[{adapter.title}]({adapter.source})" if adapter.source else adapter.title
-        tier, reason = standing(adapter, result)
+        tier, reason = tier_of(adapter, result)
         if tier == "tested":
             cells = [result["version"], adapter.protocol, result["long_prompt"], result["failing_endpoint"]]
             tested.append([f"`{name}`", title, *cells, _hosts(result["refused"])])

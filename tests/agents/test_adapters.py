@@ -73,7 +73,7 @@ def test_claude_code_codex_gemini_and_aider_each_land_a_task_in_one_run(site):
         assert [file["path"] for file in landed["files"]] == [f"{name}.txt"]
         assert (landed["agent"], landed["model"]) == (name, f"scripted-for-{name}")
         assert (landed["tokens_in"], landed["tokens_out"], landed["estimated"]) == (113 * calls, 17 * calls, False)
-        assert (site.read(f"{name}.txt"), scripted.heard(sweep.AWKWARD)) == (f"{scripted.content}\n", True)
+        assert (site.read(f"{name}.txt"), scripted.has_received(sweep.AWKWARD)) == (f"{scripted.content}\n", True)
     routes = {(record["task"], record["route"]) for record in site.records("model.request")}
     assert routes == {("claude", "messages"), ("codex", "responses"), ("gemini", "chat"), ("aider", "chat")}
     assert site.records("door.refused") == []
@@ -180,7 +180,7 @@ def test_a_faulty_adapter_is_explained(tmp_path, monkeypatch, name, text, words)
         (tmp_path / path).parent.mkdir(parents=True)
         (tmp_path / path).write_text(content)
     with pytest.raises(SordinoError, match=re.escape(words)):
-        catalog.offered()
+        catalog.selectable_adapters()
 
 
 @pytest.mark.slow

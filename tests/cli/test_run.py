@@ -260,7 +260,7 @@ def test_a_terminal_gets_live_progress_and_a_pipe_gets_plain_lines(site):
     site.env["TERM"] = "xterm"
     process = site.start(site.bin / "sordino", "run", "../plan.yaml", stdout=theirs)
     screen = b""
-    while b"now has the work" not in screen:
+    while b"that landed are now on" not in screen:
         screen += os.read(ours, 1 << 16)
     assert process.wait() == 0
     os.close(ours), os.close(theirs), process.stderr.close()

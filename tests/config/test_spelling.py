@@ -15,7 +15,7 @@ from sordino.config.project import Config, read_config
 from sordino.config.spelling import read_pattern, write_pattern
 from sordino.config.workflow import Workflow
 from sordino.config.yamlfile import Document, parse_yaml
-from sordino.engine.recorded import task_of
+from sordino.engine.project.recorded import task_of
 from sordino.errors import SordinoError
 from sordino.ops.importer.convert import convert
 

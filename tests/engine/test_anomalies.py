@@ -10,11 +10,11 @@ from caller import PRELUDE, PYTHON
 from harness import SHELL, Site, task
 from office import first, forged_failure, govern, people, resume, sign
 from sordino.cli.live.drawing import heading
-from sordino.engine.jobs.anomalies import usual_for
+from sordino.engine.jobs.anomalies import baseline_for
 from sordino.evidence.views.runs import overview
 from sordino.log.writer import Log
 from sordino.server.telemetry.metrics import exposition
-from sordino_verify.extensions.anomalies import Anomalies, baseline, findings, scores
+from sordino_verify.policy.anomalies import Anomalies, baseline, findings, scores
 from sordino_verify.policy.decisions import tighten
 
 RULES = {"z": 300, "history": 20, "burn": [], "approval": None}
@@ -70,7 +70,9 @@ def test_a_history_is_the_last_fifty_before_the_run_and_no_more_of_the_log_is_re
             log.submit({"type": "run.stopping", "run": "r"})
         log.sync()
         for before, last in ((log.view().size, 400), (1 + 3 * 300, 300)):
-            assert usual_for(log, "a" * 64, before) == baseline([USUAL | {"files": n} for n in range(last - 50, last)])
+            assert baseline_for(log, "a" * 64, before) == baseline(
+                [USUAL | {"files": n} for n in range(last - 50, last)]
+            )
         assert log.view()._tile.cache_info().misses <= 4  # Of sixteen.
 
 

@@ -130,7 +130,7 @@ def test_a_token_names_its_scope_and_is_dead_in_any_other_attempt(site, endpoint
 
 def test_a_token_runs_out():
     live, dead = Token({}, 60), Token({}, 0)
-    assert [live.is_presented(live.text), live.is_presented(dead.text), dead.is_presented(dead.text)] == [
+    assert [live.accepts(live.text), live.accepts(dead.text), dead.accepts(dead.text)] == [
         True,
         False,
         False,

@@ -19,7 +19,7 @@ from sordino.repo import locks
 from sordino.repo.checkout import Checkout
 from sordino.repo.delivery import delivering
 from sordino.repo.interrupted_merge import Period
-from sordino.repo.worktree import InTheWay, Worktree
+from sordino.repo.worktree import UncommittedChanges, Worktree
 
 STEPS = {"os.rename", "os.remove", "os.rmdir", "os.link", "subprocess.Popen"}
 EVERY_KIND = """set -e; seq 9000 > edited; rm gone/file; chmod +x tool; ln -sfn tool link; printf 'x\\r\\n' > dos.bat
@@ -122,7 +122,7 @@ def test_an_edit_made_after_a_kill_stays_and_is_the_only_change_left(site, dies_
     old, new = prepare(site)
     assert deliver_and_die(site.repo, old, new, before_renaming_to(dies_before))
     site.write({"edited": edit})  # Two of these are also the start of the new file.
-    with pytest.raises(InTheWay, match=r"in the way: edited$"):
+    with pytest.raises(UncommittedChanges, match=r"in the way: edited$"):
         deliver(site.repo, old, new)
     assert (site.git("status", "--porcelain"), site.read("edited")) == (" M edited", edit.decode())
 
@@ -136,7 +136,7 @@ def test_an_edit_made_while_the_new_files_are_written_stays(site, monkeypatch):
         apply(*arguments)
 
     monkeypatch.setattr(Worktree, "apply", edit_first)
-    with pytest.raises(InTheWay, match="tool"):
+    with pytest.raises(UncommittedChanges, match="tool"):
         deliver(site.repo, old, new)
     assert (site.git("status", "--porcelain", "-uno"), site.read("tool")) == (" M tool", "mine\n")
 
@@ -157,7 +157,7 @@ def test_uncommitted_work_of_any_kind_blocks_the_delivery_and_nothing_changes(si
     old, new = prepare(site)
     assert site.call("sh", "-c", mine).code == 0
     before = (files_in(site.repo), site.git("ls-files", "-sv"), old)
-    with pytest.raises(InTheWay) as raised:
+    with pytest.raises(UncommittedChanges) as raised:
         deliver(site.repo, old, new)
     assert raised.value.paths == [named]
     assert (files_in(site.repo), site.git("ls-files", "-sv"), site.git("rev-parse", "HEAD")) == before

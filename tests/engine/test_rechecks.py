@@ -313,8 +313,8 @@ def test_an_approval_that_was_given_before_a_recheck_failed_does_not_cover_it(si
     assert sign(site, "first").json["enough"] is True
     signed = site.records("approval.signed")[0]
     asked = {"rules": ["task", "changed_tests"], "change": signed["change"], "rejections": []}
-    assert approvals.grounds(asked, signed["time"], signed | {"rules": ["task"]}) is None
-    assert approvals.grounds(asked, signed["time"], signed | {"rules": asked["rules"]})
+    assert approvals.valid_approvals(asked, signed["time"], signed | {"rules": ["task"]}) is None
+    assert approvals.valid_approvals(asked, signed["time"], signed | {"rules": asked["rules"]})
 
 
 def test_a_config_in_the_folder_where_the_user_stands_is_never_ignored(site):

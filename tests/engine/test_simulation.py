@@ -42,7 +42,7 @@ def ignoring_waits(state, event, decide=journal.decide):
 
 PLANTED = {
     "gates are skipped": (Candidate, "ready", property(lambda self: self.tree is not None), "lands ungated"),
-    "no approval is needed": (PolicyMonitor, "grounds", lambda *_: [], "lands unapproved|by its own tests"),
+    "no approval is needed": (PolicyMonitor, "valid_approvals", lambda *_: [], "lands unapproved|by its own tests"),
     "a failed recheck is ignored": (Rechecks, "failed", lambda *_: {}, "denies, or allows"),
     "the train ignores a failed recheck": (journal, "decide", ignoring_waits, "lacks the approvals of changed_tests"),
     "a retry forgets its requesters": (

@@ -13,8 +13,8 @@ from parts.trestle import schema_errors, trestle_validate
 from sordino._verify.records import RECORD_TYPES
 from sordino._verify.report.summary import Summary
 from sordino.errors import SordinoError
-from sordino.evidence import controls, oscal
-from sordino.evidence.facts import Facts
+from sordino.evidence.pack import controls, oscal
+from sordino.evidence.pack.facts import Facts
 
 CONTROLS = [control for framework in controls.frameworks() for control in framework.controls]
 SEAL = {"type": "seal", "scope": "all", "withheld": False, "from": None, "until": None}

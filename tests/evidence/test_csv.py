@@ -10,7 +10,7 @@ from xml.etree import ElementTree
 import pytest
 
 from evidence.test_report import facts_from
-from sordino.evidence import changes_csv
+from sordino.evidence.pack import changes_csv
 
 FORMULAS = ["=1+1", "+1+1", "-1+1", "@SUM(A1)", "  =A1", "\uff1dA1", "\uff0bA1", "\uff0dA1", "\uff20A1", '"=A1']
 VALUES = ["007", "123e45", "1" * 40, "1.10", "1/2", "Mar-1", "12:30", "5 pm", "50%", "$5", "(5)", "TRUE", "#N/A"]

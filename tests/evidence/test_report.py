@@ -14,8 +14,8 @@ import pytest
 
 from sordino._verify.report.exceptions import Noted
 from sordino._verify.report.summary import Summary
-from sordino.evidence import report
-from sordino.evidence.facts import Facts
+from sordino.evidence.pack import report
+from sordino.evidence.pack.facts import Facts
 
 HOSTILE = "\"'></title></text></svg></style></table><script>document.write(1)</script><img src=x onerror=f()>&lt;<!--"
 CONTROLS = [("Framework", "AU-2", "Events are logged", "landed, landing", 1234), ("Framework", "X-1", "Keys", "key", 0)]

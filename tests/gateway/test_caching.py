@@ -125,7 +125,7 @@ def test_a_task_that_tripped_the_secret_gate_gives_no_reply():
         kinds = ("attempt.started", "model.request", "model.reply", "landed")
         for record in (*tripped, *({"type": kind} for kind in kinds)):
             exchanges.feed(defaultdict(lambda: None, call | record | {"task": "a"}))
-        return len(exchanges.sound)
+        return len(exchanges.reusable)
 
     in_a_change = {"type": "candidate.proposed"}, {"type": "policy.decided", "secrets": 1}
     assert (sound(), sound({"type": "door.tripped", "rule": "secrets.requests"}), sound(*in_a_change)) == (1, 0, 0)

@@ -21,7 +21,7 @@ from sordino.ops.advisories import project, snapshot
 from sordino.ops.advisories.audit import audit
 from sordino.ops.advisories.bundle import Bundle
 from sordino.ops.advisories.project import Project
-from sordino.ops.advisories.service import judge
+from sordino.ops.advisories.service import is_affected
 
 REAL = ("GHSA-h5c8-rqwp-cp95", "PYSEC-2019-217", "PYSEC-2021-142", "PYSEC-2021-66", "PYSEC-2023-192")
 
@@ -111,7 +111,7 @@ def test_real_advisories_are_found_even_when_stale(tmp_path):
 def test_real_ranges_cover_the_versions_that_their_authors_list():
     entries = [entry for one in real() for entry in one["affected"] if "versions" in entry]
     verdicts = [
-        judge(("", Version(version)), {"affected": [entry | {"versions": None}]})[0]
+        is_affected(("", Version(version)), {"affected": [entry | {"versions": None}]})[0]
         for entry in entries
         for version in entry["versions"]
     ]
@@ -136,7 +136,7 @@ def test_real_ranges_cover_the_versions_that_their_authors_list():
 )
 def test_ranges(ranges, versions, verdicts):
     advisory = {"affected": [{"ranges": ranges, "versions": versions}]}
-    assert {version: judge(("demo", Version(version)), advisory)[0] for version in verdicts} == verdicts
+    assert {version: is_affected(("demo", Version(version)), advisory)[0] for version in verdicts} == verdicts
 
 
 def test_withdrawals_spellings_and_aliases(tmp_path):

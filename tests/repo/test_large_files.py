@@ -7,8 +7,7 @@ from contextlib import closing
 import pytest
 
 from harness import task
-from sordino.engine.gates import blob_scan
-from sordino.engine.gates.secrets import Scanner
+from sordino.engine.gates.secrets import Scanner, blob_scan
 from sordino.repo.checkout import Checkout
 from sordino.repo.store import Store
 

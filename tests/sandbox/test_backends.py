@@ -16,7 +16,7 @@ from harness import SHELL, processes_with, task, wait_for
 from sordino.errors import SordinoError
 from sordino.sandbox.backends.container import Container
 from sordino.sandbox.guest import archive
-from sordino.sandbox.launcher import Choice, Job
+from sordino.sandbox.launcher import BackendChoice, Job
 from sordino.sandbox.limits import Limits
 from sordino.sandbox.mounts import MountPlan
 
@@ -192,7 +192,7 @@ def test_a_scripted_rootless_podman_with_no_cgroups_is_given_an_rlimit(tmp_path,
     monkeypatch.setenv("PATH", str(tmp_path))
     monkeypatch.setattr(os, "getuid", lambda: 1000)
     view = MountPlan(tmp_path / "repo", tmp_path / "state", lambda _: False, "any")
-    engine = Container(Choice("podman", "any"), view, Limits(1 << 30, 77), tmp_path)
+    engine = Container(BackendChoice("podman", "any"), view, Limits(1 << 30, 77), tmp_path)
     with engine.start(Job(["true"], tmp_path, 1), {}) as pipes, pipes.source as words:
         assert (engine.describe()["limits"], b"nproc=77:77" in words.read()) == (bound, bound == "rlimit")
     with pytest.raises(SordinoError, match="it has a colon"):

@@ -28,7 +28,7 @@ from sordino.sandbox.cluster.authority import Authority
 from sordino.sandbox.cluster.identity import read_identity
 from sordino.sandbox.cluster.worker_cache import WorkerCache
 from sordino.sandbox.cluster.worker_lease import WorkerLease
-from sordino.sandbox.guest.multiplexer import Lost, Multiplexer
+from sordino.sandbox.guest.multiplexer import ConnectionLost, Multiplexer
 from sordino.sandbox.launcher import Job
 
 
@@ -170,8 +170,8 @@ def test_a_worker_whose_key_would_be_exposed_refuses_and_a_revoked_one_gets_noth
 @pytest.mark.parametrize(
     ("answer", "fault"),
     [
-        (({"is": "ended", "ending": "exited", "exit": "0", "total": 0}, b""), Lost),
-        (({"is": "ended", "ending": "cancelled", "exit": None, "total": 0}, b""), Lost),
+        (({"is": "ended", "ending": "exited", "exit": "0", "total": 0}, b""), ConnectionLost),
+        (({"is": "ended", "ending": "cancelled", "exit": None, "total": 0}, b""), ConnectionLost),
         (({"tree": "HEAD"}, b""), GitError),
         (({"tree": "1" * 40}, "README"), GitError),
         (({}, ".git"), GitError),
@@ -190,7 +190,7 @@ def test_a_scripted_workers_false_report_is_refused(site, answer, fault):
     lease.begin({}, site.git("rev-parse", "HEAD^{tree}"), site.git("rev-parse", "HEAD"), False, Refs())
     theirs.send(message, payload)
     with pytest.raises(fault):
-        lease.run(Job(["true"], site.repo, 1)) if fault is Lost else lease.snapshot()
+        lease.run(Job(["true"], site.repo, 1)) if fault is ConnectionLost else lease.snapshot()
     store.close()
 
 

@@ -11,7 +11,7 @@ from sordino._verify.text import money
 from sordino._verify.usage import Usage, price_of
 from sordino.engine.scheduler.journal import Journal
 from sordino.evidence.causes import CAUSES
-from sordino.evidence.report.words import REFUSALS
+from sordino.evidence.pack.report.words import REFUSALS
 
 
 def runs_of(site):

@@ -5,7 +5,7 @@ import pytest
 from engine.test_groups import APP, LIB, Fleet
 from harness import Site, task
 from office import first, forged_failure
-from sordino.engine.gates.run import process_fields
+from sordino.engine.context.outcomes import process_fields
 from sordino.errors import SordinoError
 from sordino.log.content import Content
 from sordino.log.writer import Log

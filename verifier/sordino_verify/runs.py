@@ -20,7 +20,7 @@ from .policy.monitor import PolicyMonitor
 from .policy.pins import Pins
 from .policy.rejections import Rejections
 from .policy.requesters import Requesters
-from .rules.isolation import Reach
+from .rules.isolation import NetworkUse
 from .rules.lifecycle import EMPTY_TREE
 from .rules.run import RunRules
 from .rules.versions import is_known_version
@@ -80,7 +80,7 @@ class Runs:
         self.landings = LandingCounts()
         self.content = ContentChecks(source)
         self.pins = pins
-        self.reach = Reach()
+        self.reach = NetworkUse()
         self.ledger = Ledger()
         self.requesters = Requesters()
         self.rejections = Rejections()

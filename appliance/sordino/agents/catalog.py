@@ -90,7 +90,7 @@ def _read(path: Path) -> Adapter:
     return load(path, _is_own(path))
 
 
-def offered() -> dict[str, tuple[Adapter, Path]]:
+def selectable_adapters() -> dict[str, tuple[Adapter, Path]]:
     """Return the adapters that a user can choose, each with its file."""
     adapters = {name: (_read(path), path) for name, path in adapter_files().items()}
     return {name: found for name, found in adapters.items() if not found[0].internal}
@@ -109,7 +109,7 @@ def agent_names(config: Config) -> list[str]:
 
 
 def unknown_adapter(name: str) -> str:
-    suggestion = suggest(name, list(offered()))
+    suggestion = suggest(name, list(selectable_adapters()))
     return f"unknown adapter `{name}`. {suggestion if suggestion.endswith('?') else '`sordino agents` lists them.'}"
 
 

@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 
 from sordino.config.plan import Task
-from sordino.sandbox.launcher import DOOR_PORT
+from sordino.sandbox.launcher import GATEWAY_PORT
 from sordino.sandbox.mounts import HOME, INSIDE
 
 from .catalog import COMMAND, Agent
@@ -32,7 +32,7 @@ class Invocation:
 
 
 def invocation(
-    agent: Agent, task: Task, brief: str, model: str | None, token: str, port: int = DOOR_PORT
+    agent: Agent, task: Task, brief: str, model: str | None, token: str, port: int = GATEWAY_PORT
 ) -> Invocation:
     """Fill in the agent's adapter for one task. `port` is where the agent finds the gateway or the translator."""
     gateway = f"http://127.0.0.1:{port}"

@@ -5,8 +5,8 @@ from typing import TypedDict
 
 from sordino.sandbox.programs import locate
 
-from .catalog import SHIPPED, offered, program_of
-from .conformance.results import Tier, read_results, standing
+from .catalog import SHIPPED, program_of, selectable_adapters
+from .conformance.results import Tier, read_results, tier_of
 
 
 class ListedAdapter(TypedDict):
@@ -30,8 +30,8 @@ class ListedAdapter(TypedDict):
 def listing() -> list[ListedAdapter]:
     results = read_results()
     listed: list[ListedAdapter] = []
-    for name, (adapter, file) in offered().items():
-        tier, reason = standing(adapter, results.get(name))
+    for name, (adapter, file) in selectable_adapters().items():
+        tier, reason = tier_of(adapter, results.get(name))
         path = locate(program_of(adapter), Path("/"))
         listed.append(
             {

@@ -7,12 +7,12 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Literal, NamedTuple, TypedDict
 
-from sordino._verify.extensions.cache import Flagged
+from sordino._verify.extensions.cache import TasksWithSecrets
 from sordino._verify.model import RunStatus, TaskStatus
 from sordino._verify.records import RunRecord, SimilarTask
 from sordino._verify.text import printable
 from sordino.errors import needing_extra
-from sordino.gateway.cache.previous_runs import Place, PreviousRuns
+from sordino.gateway.cache.previous_runs import PreviousRun, TextLocation
 
 with needing_extra("similar", "finding similar work"):
     import numpy as np
@@ -36,7 +36,7 @@ class _IndexEntry(_Summary):
     """One landed task, as the index stores it."""
 
     task: str
-    place: Place  # Of its prompt.
+    place: TextLocation  # Of its prompt.
     fingerprint: str  # Of its prompt.
     vector: str  # The prompt's embedding, as 16-bit floats in base64.
 
@@ -48,7 +48,7 @@ class SimilarWork(SimilarTask, _Summary):
 
 
 class _Work(NamedTuple):
-    previous: PreviousRuns
+    previous: PreviousRun
     entry: _IndexEntry
     vector: Vector
 
@@ -68,10 +68,10 @@ def _shortened(parts: list[str]) -> list[str]:
     return [*parts[:MAX_LISTED], f"and {len(parts) - MAX_LISTED} more"]
 
 
-class Similar:
+class SimilarWorkIndex:
     """A search over the landed tasks of these runs, with the embedding model in `folder`."""
 
-    def __init__(self, folder: Path, runs: Iterable[PreviousRuns]) -> None:
+    def __init__(self, folder: Path, runs: Iterable[PreviousRun]) -> None:
         self._embed = Embedder(folder)
         self.model = self._embed.digest
         self._works: dict[tuple[str, str], _Work] = {}  # By run and task, newest first.
@@ -84,9 +84,9 @@ class Similar:
                 self._works[previous.run, entry["task"]] = _Work(previous, entry, vector)
 
     def _build_index(
-        self, previous: PreviousRuns, records: list[RunRecord], places: dict[str, Place]
+        self, previous: PreviousRun, records: list[RunRecord], places: dict[str, TextLocation]
     ) -> list[_IndexEntry]:
-        flagged = Flagged()
+        flagged = TasksWithSecrets()
         for record in records:
             flagged.feed(record)
         tasks = RunStatus.of(records).tasks

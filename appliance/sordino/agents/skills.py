@@ -90,7 +90,7 @@ def read_skills(folder: Path) -> dict[str, Skill]:
     return found
 
 
-def keep(skill: Skill, home: Path) -> None:
+def store_skill(skill: Skill, home: Path) -> None:
     """Store a copy under its digest, so that a run can be resumed or replayed after the skill has been edited."""
     folder = home / _KEPT / skill.digest
     if folder.exists():
@@ -105,7 +105,7 @@ def keep(skill: Skill, home: Path) -> None:
         shutil.rmtree(temporary)  # Another run was first.
 
 
-def kept(wanted: str, home: Path) -> Skill | None:
+def stored_skill(wanted: str, home: Path) -> Skill | None:
     """Return the stored skill with this digest, or None if it is missing or has changed."""
     folder = home / _KEPT / wanted
     if not folder.exists():

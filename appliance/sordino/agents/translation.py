@@ -6,14 +6,14 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from sordino.config.plan import Task
-from sordino.sandbox.launcher import DOOR_PORT
+from sordino.sandbox.launcher import GATEWAY_PORT
 from sordino.sandbox.mounts import INSIDE
 from sordino.sandbox.programs import PYTHON
 
 from .catalog import Agent
 from .invocation import Invocation, invocation
 
-PORT = DOOR_PORT + 1
+PORT = GATEWAY_PORT + 1
 REMEDY = 'Install with pip install ".[translate]", or build the wheelhouse with --extra translate.'
 _SOURCE = Path(__file__).with_name("translator")
 _START = "import sys; sys.path += sys.argv[1:3]; from translator.supervise import main; main(*sys.argv[3:])"
@@ -35,7 +35,7 @@ def translated(agent: Agent, task: Task, brief: str, model: str | None, token: s
     """Return an invocation that starts the agent behind the translator."""
     call = invocation(agent, task, brief, model, token, port=PORT)
     files = {f"{INSIDE}/translator/{path.name}": path.read_bytes() for path in _SOURCE.glob("*.py")}
-    arguments = [INSIDE, str(library_folder().parent), str(PORT), str(DOOR_PORT)]
+    arguments = [INSIDE, str(library_folder().parent), str(PORT), str(GATEWAY_PORT)]
     env = call.env
     if agent.recipe.protocol == "gemini":
         env = {"GOOGLE_GEMINI_BASE_URL": f"http://127.0.0.1:{PORT}", "GEMINI_API_KEY": token} | env

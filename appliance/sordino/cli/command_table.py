@@ -85,8 +85,8 @@ def _checked_value(option: Any, read: Callable[[Any, Any], Any], context: Any, g
     pairs = list(zip(value, given or (), strict=False)) if isinstance(value, list | tuple) else [(value, given)]
     for number, written in pairs:
         if type(number) is int and isinstance(written, str) and not written.isdecimal():
-            from sordino.config.spelling import number_slip
+            from sordino.config.spelling import number_mistake
 
-            if slip := number_slip(written, whole=True):
+            if slip := number_mistake(written, whole=True):
                 raise typer.BadParameter(f"{slip}.", context, option)
     return value

@@ -8,7 +8,7 @@ from sordino._verify.model import RunState
 from sordino.evidence.group import GroupStatus
 from sordino.evidence.rejections import add_outside_rejections
 from sordino.evidence.views.status import status_json
-from sordino.log.screen import stored_text
+from sordino.log.masking import stored_text
 from sordino.log.writer import Log
 from sordino.repo.run_directory import is_live
 

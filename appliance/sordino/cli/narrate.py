@@ -3,16 +3,16 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from sordino._verify.extensions.anomalies import described
 from sordino._verify.model import Fault, RunStatus, ShownTaskState, TaskStatus, decider
 from sordino._verify.records import AttemptFailed, DoorRefused, Landed, RunRecord, TaskPlannedBody
-from sordino._verify.report.describe import borrowings, signers
-from sordino._verify.report.wording import describe_warning
+from sordino._verify.report.describe import signers
+from sordino._verify.report.wording import describe_anomalies, describe_warning
 from sordino._verify.rules.lifecycle import BASELINE
 from sordino._verify.text import plural, some
 from sordino.evidence import task_notes
 from sordino.evidence.causes import CAUSES, ReadText, describe_fault, fault_output
 from sordino.evidence.task_graph import MAX_DRAWN, graph_rows
+from sordino.evidence.task_notes import describe_reuse
 from sordino.evidence.views.status import artifact_folder
 from sordino.home import state_folder
 
@@ -39,7 +39,7 @@ def news(run: RunStatus, record: RunRecord, read: ReadText) -> list[str]:
         case "agent.restarted":
             return [f"{record['task']}: restarted with a hand-over, since its conversation had grown too long"]
         case "agent.finished":
-            lines = [f"{record['task']}: anomaly: {words}" for words in described(record)]
+            lines = [f"{record['task']}: anomaly: {words}" for words in describe_anomalies(record)]
             if ignored := task_notes.ignored_files(record, read):
                 lines.append(f"{record['task']}: warning: {task_notes.describe_ignored(ignored)}")
             return lines
@@ -133,7 +133,7 @@ def _where_the_work_is(run: RunStatus, read: ReadText, live: bool) -> Iterator[s
     if delivery is None and run.delivery and run.delivery["outcome"] == "forwarded":
         delivery = "forwarded"
     if delivery == "forwarded":
-        yield f"{run.started['branch'] or 'HEAD'} now has the work"
+        yield f"the changes that landed are now on {run.started['branch'] or 'HEAD'}"
     elif delivery == "kept":
         yield f"the work is on the branch {run.branch}"
     elif not live and run.delivering:
@@ -200,7 +200,7 @@ def _task_details(run: RunStatus, task: TaskStatus, state: ShownTaskState, read:
         folder = artifact_folder(state_folder(), run.name, task.name) if landed["parent"] is None else None
         made = folder or f"commit {landed['commit'][:10]}"
         yield f"  {made} by {by}, prompt {landed['prompt'][:12]}{signers(landed)}"
-        yield from (f"  {words}" for words in borrowings(landed))
+        yield from (f"  {words}" for words in describe_reuse(landed))
         yield from (f"  {(file['sha256'] or 'removed')[:12]:<12}  {file['path']}" for file in landed["files"])
     elif task.fault:
         yield from _explain("  last failure", task.fault, read)

@@ -8,7 +8,7 @@ import typer
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object; progress goes to standard error.")]
 Output = Annotated[Path, typer.Option("-o", "--output", metavar="FILE", help="The file to write.")]
 Goal = Annotated[
-    str | None, typer.Option("--goal", "-g", metavar="TEXT", help="What you want done. - reads standard input.")
+    str | None, typer.Option("--goal", "-g", metavar="TEXT", help="The goal. Use - to read it from standard input.")
 ]
 Jobs = Annotated[int, typer.Option("--jobs", "-j", min=1, max=1024, help="How many agents work at once.")]
 Keep = Annotated[bool, typer.Option("--keep", help="Leave the work on the run's own branch.")]

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from sordino._verify.model import RunState, RunStatus
 from sordino._verify.records import RunRecord
 from sordino.engine import group as engine_group
-from sordino.engine.approvals.pending import awaited
+from sordino.engine.approvals.pending import describe_needed_approvals
 from sordino.engine.context.records import RunRecords
 from sordino.engine.open_run import open_run
 from sordino.engine.requests import Resume, Retry, Session, Start, StartGroup
@@ -18,7 +18,7 @@ from sordino.evidence.rejections import add_rejections_of_same_change
 from sordino.evidence.views.catalog import catch_up
 from sordino.evidence.views.status import status_json
 from sordino.home import state_folder
-from sordino.log.screen import screen_of
+from sordino.log.masking import masker_of
 from sordino.log.writer import Log
 
 from . import narrate
@@ -54,9 +54,9 @@ class _Printer:
     def __call__(self, run: RunRecords, record: RunRecord) -> None:
         if record["type"] == "approval.requested" or record["type"] == "landed":
             add_rejections_of_same_change(run.rejections, run.status.tasks[record["task"]])
-        lines = narrate.news(run.status, record, screen_of(run.log.home, run.name).read)
+        lines = narrate.news(run.status, record, masker_of(run.log.home, run.name).read)
         if record["type"] == "approval.requested":
-            lines += awaited(run.monitor, record["task"])
+            lines += describe_needed_approvals(run.monitor, record["task"])
         if self._board:
             self._board.show(record, lines)
         elif lines:
@@ -83,7 +83,7 @@ def drive(
     printer = _Printer(stream)
     with open_run(request, Session(state_folder(), confirm, printer, cluster)) as run:
         log, status = run.records.log, run.records.status
-        read = screen_of(log.home, status.name).read
+        read = masker_of(log.home, status.name).read
         say([f"note: {note}" for note in run.notes], stream)
         error = None
         try:

@@ -50,7 +50,7 @@ def _variable(value: str) -> str:
     return value
 
 
-def as_meant(value: str, context: object) -> str:
+def checked_pattern(value: str, context: object) -> str:
     """Return a pattern that a person has written, or refuse it as mistyped. One from a record is left as it is."""
     if not isinstance(context, Written) or len(value) > 2 * MAX_PATTERN:
         return value
@@ -69,12 +69,12 @@ def _as_written(value: str, info: SerializationInfo) -> str:
 def _ignore_rule(value: str, info: ValidationInfo) -> str:
     if len(_text(value)) > MAX_PATTERN:
         raise ValueError(f"it is longer than {MAX_PATTERN} characters. Shorten it")
-    as_meant(value, info.context)
+    checked_pattern(value, info.context)
     return value  # Git reads the backslashes itself.
 
 
 def _pattern(value: str, info: ValidationInfo) -> str:
-    value = as_meant(_text(value), info.context)
+    value = checked_pattern(_text(value), info.context)
     names = [name for name in value.split("/") if name not in ("", ".")]
     if value.startswith(("/", "!", "~/")) or ".." in names or "\\" in value or len(value) > MAX_PATTERN:
         raise ValueError("write a path from the repository's root, such as src/**, with no leading / or !, .. or \\")

@@ -25,7 +25,7 @@ class Group(Model):
     tasks: Annotated[list[PlacedTask], Field(min_length=1)]
 
 
-class Share(NamedTuple):
+class RepositoryPlan(NamedTuple):
     """One repository's part of the plan."""
 
     folder: Path
@@ -38,7 +38,7 @@ def is_group(document: Document) -> bool:
     return isinstance(document.data, dict) and "repos" in document.data
 
 
-def _share(group: Group, document: Document, repo: str, folder: Path) -> Share:
+def _share(group: Group, document: Document, repo: str, folder: Path) -> RepositoryPlan:
     repo_of = {task.id: task.repo for task in group.tasks}
     tasks: list[Task] = []
     needs: list[GroupNeed] = []
@@ -61,10 +61,12 @@ def _share(group: Group, document: Document, repo: str, folder: Path) -> Share:
         )
     of_tasks = ((place, line) for place, line in document.lines.items() if place[:1] == ("tasks",) and place[1:])
     lines = {("tasks", new_index[place[1]], *place[2:]): line for place, line in of_tasks if place[1] in new_index}
-    return Share(path_from(folder, group.repos[repo]), Plan(tasks=tasks), replace(document, lines=lines), needs)
+    return RepositoryPlan(
+        path_from(folder, group.repos[repo]), Plan(tasks=tasks), replace(document, lines=lines), needs
+    )
 
 
-def split(document: Document, folder: Path) -> tuple[dict[str, Share], GroupDeliver]:
+def split(document: Document, folder: Path) -> tuple[dict[str, RepositoryPlan], GroupDeliver]:
     """Return each repository's part, in dependency order, and the delivery mode. Paths are relative to `folder`."""
     group = document.parse(Group)
     check_graph(group.tasks, document)

@@ -125,14 +125,14 @@ def offered(kind: str, own_module: str | None = None) -> dict[str, Any]:
         if own_module and not manager.has_plugin(own_module):
             manager.register(sys.modules[own_module], own_module)
     for hook in getattr(manager.hook, f"sordino_{kind}").get_hookimpls():
-        given = called(hook.plugin_name, hook.function)
+        given = call_plugin(hook.plugin_name, hook.function)
         if not isinstance(given, Mapping) or found.keys() & given.keys():
             raise SordinoError(f"{hook.plugin_name} must offer {kind} as a mapping, by names that are not taken.")
         found |= given
     return found
 
 
-def called(name: str, function: Any, *arguments: object) -> Any:
+def call_plugin(name: str, function: Any, *arguments: object) -> Any:
     """Call a plugin's function. Any exception becomes a `SordinoError`, and so stops a run."""
     try:
         return function(*arguments)

@@ -10,8 +10,8 @@ from pydantic import AfterValidator, Field, model_validator
 
 from sordino._verify import records
 from sordino._verify.core.lines import JsonObject
-from sordino._verify.extensions.anomalies import WINDOW
 from sordino._verify.policy import ssh_signatures
+from sordino._verify.policy.anomalies import WINDOW
 from sordino._verify.policy.approvals import DEFAULT_EXPIRY
 from sordino._verify.policy.decisions import ADDITIVE, BOUNDS, digest, roles_with, tighten
 

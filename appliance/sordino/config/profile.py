@@ -118,7 +118,9 @@ def read_profile(home: Path, config: Config, document: Document) -> Profile:
         return Profile(*_read(_SHIPPED / f"{config.profile or 'airgap'}.yaml"), None)
     settings, own = _read(path)
     check_env(own, ("env",), settings.env)
-    endpoints = settings.endpoints and {name: to.with_absolute_paths(path.parent) for name, to in settings.endpoints.items()}
+    endpoints = settings.endpoints and {
+        name: to.with_absolute_paths(path.parent) for name, to in settings.endpoints.items()
+    }
     mounts = settings.mounts and [str(path_from(path.parent, written)) for written in settings.mounts]
     public = settings.public_endpoints and config.profile != "airgap"
     settings = settings.model_copy(update={"endpoints": endpoints, "mounts": mounts, "public_endpoints": public})
@@ -157,7 +159,7 @@ def _endpoints(profile: Profile, config: Config, document: Document) -> dict[str
     return chosen or pinned
 
 
-def tightened(profile: Profile, config: Config, document: Document, root: Path) -> Config:
+def effective_config(profile: Profile, config: Config, document: Document, root: Path) -> Config:
     """Return the effective config: the site's settings, narrowed by the repository's. Raises if it asks for more."""
     site = profile.settings
     limits = config.limits

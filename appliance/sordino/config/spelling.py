@@ -88,7 +88,7 @@ def write_pattern(pattern: str) -> str:
     return "".join(f"\\{char}" if position in mistakes else char for position, char in enumerate(pattern))
 
 
-def number_slip(written: str, whole: bool) -> str | None:
+def number_mistake(written: str, whole: bool) -> str | None:
     """Return the cause and the remedy if a number has separators, or could be read in two ways."""
     text = written.strip().removeprefix("+")[:80]
     if _GROUPED_OTHERWISE.fullmatch(text):

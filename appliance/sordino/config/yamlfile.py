@@ -20,7 +20,7 @@ from pydantic_core import ErrorDetails
 from sordino._verify.text import decode_saved, printable
 from sordino.errors import SordinoError
 
-from .spelling import number_slip
+from .spelling import number_mistake
 
 MAX_BYTES = 16 << 20
 MAX_DEPTH = 32
@@ -103,7 +103,7 @@ class Document:
     def _check_numbers(self, parsed: object, written: object, place: Place) -> None:
         """Refuse a number that was read, but that its writer may have meant otherwise."""
         if isinstance(written, str):
-            if type(parsed) in (int, Decimal) and (mistake := number_slip(written, whole=type(parsed) is int)):
+            if type(parsed) in (int, Decimal) and (mistake := number_mistake(written, whole=type(parsed) is int)):
                 raise self.error(place, f"`{place[-1]}`: {mistake}.")
         elif isinstance(written, list) and isinstance(parsed, list):
             for index, pair in enumerate(zip(parsed, written, strict=False)):
@@ -152,7 +152,7 @@ def _explain(model: type[BaseModel], error: ErrorDetails) -> str:
     if kind in ("model_type", "dict_type"):
         return f"{subject} must be a mapping. Write `key: value` pairs."
     is_number = kind.startswith(("int_", "decimal_")) and isinstance(error["input"], str)
-    if is_number and (mistake := number_slip(error["input"], whole=kind.startswith("int_"))):
+    if is_number and (mistake := number_mistake(error["input"], whole=kind.startswith("int_"))):
         return f"{subject}: {mistake}."
     if kind.startswith("int_"):
         return f"{subject} must be a whole number, with no unit."

@@ -11,16 +11,16 @@ from sordino._verify.rules.versions import version_of
 from sordino.errors import SordinoError
 from sordino.evidence.group import GroupStatus
 from sordino.log.actors import recorded_actor
-from sordino.log.details import set_aside
+from sordino.log.details import store_details
 from sordino.log.ledger_reader import require
 from sordino.log.writer import Log
 from sordino.repo.checkout import Checkout
 from sordino.repo.delivery import Delivery, delivering
 from sordino.repo.interrupted_merge import Period
-from sordino.repo.worktree import InTheWay
+from sordino.repo.worktree import UncommittedChanges
 
-from . import recorded
 from .jobs.delivery import user_branch
+from .project import recorded
 
 
 def drive_group(log: Log, run: str, drive: Callable[[str], bool], driven: str | None = None) -> None:
@@ -58,7 +58,7 @@ def _obstacle(checkout: Checkout, delivery: Delivery, member: RunStatus, resumed
         delivery.undo_git_merge(commit, tip, Period(since, time.time()))
     try:
         delivery.require_no_conflicts(commit, tip)
-    except InTheWay as error:
+    except UncommittedChanges as error:
         return f"{error}. Move them"
     return None
 
@@ -96,5 +96,5 @@ def _record_delivery(log: Log, run: str, commit: str) -> None:
             record["via"] = who["via"]
         if "account" in who:
             record["account"] = who["account"]
-        log.append(set_aside(log.home, record, "of"))
+        log.append(store_details(log.home, record, "of"))
     log.checkpoint()

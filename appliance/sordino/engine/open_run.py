@@ -31,15 +31,13 @@ from sordino.log.ledger_reader import LedgerReader
 from sordino.log.recorder import Recorder
 from sordino.sandbox.probe import require_isolation
 
-from . import remotes
-from .cache import RunCache
 from .context.code_graph import CodeGraph
 from .context.gateway import RunGateway
 from .context.records import RunRecords
 from .context.sandboxes import Sandboxes
 from .gates.interface import GateTools
 from .gates.rechecks.planner import RecheckPlanner
-from .gates.scanning import scanner_for
+from .gates.secret_scan import scanner_for
 from .jobs.anomalies import AttemptMeter
 from .jobs.attempt import AttemptJob
 from .jobs.briefs import Briefs
@@ -54,7 +52,8 @@ from .preflight import group, resume, retry, start
 from .preflight.admission import admitted, check_machine
 from .preflight.resume import ResumedRun
 from .preflight.start import NewRun
-from .project import Project, credentials
+from .project import Project, credentials, remotes
+from .project.cache import RunCache
 from .project.protocols import translations
 from .project.sandboxes import mount_plan, mount_siblings, open_sandboxes, run_plan
 from .requests import Request, Resume, Retry, Session, Start, StartGroup
@@ -118,7 +117,7 @@ def _check(stack: ExitStack, request: Start | Retry | Resume, session: Session) 
     check_machine(project, log, session.ask)
     upstreams = {agent.endpoint: project.upstream(agent.endpoint) for agent in agents if agent.endpoint}
     mirrors = project.mirrors()
-    has_firewall = remotes.confined(project.profile)
+    has_firewall = remotes.check_firewall(project.profile)
 
     # 2. Sandboxes, here and on the workers of a cluster.
     mounts = mount_plan(project, agents, run.tasks, run.from_model)
@@ -254,7 +253,7 @@ def _open_records(
         session.observe(records, record)
         for name, listener in list(listeners.items()):
             try:
-                hooks.called(name, listener, deepcopy(record))
+                hooks.call_plugin(name, listener, deepcopy(record))
             except SordinoError as error:  # The loop stops the run, at a point from which it can be resumed.
                 listener_errors.append(error)
                 del listeners[name]

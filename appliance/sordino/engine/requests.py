@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from sordino._verify.records import Deliver, ForgeOrigin, GroupDeliver, Policy, RetriedRun, RunRecord
-from sordino.config.group import Share
+from sordino.config.group import RepositoryPlan
 from sordino.config.plan import Plan
 from sordino.config.yamlfile import Document
 from sordino.log.writer import Log
@@ -63,7 +63,7 @@ class Resume:
 class StartGroup:
     """Record a run in each repository of a plan, and hold them all. `group.drive_group` then resumes each in turn."""
 
-    shares: dict[str, Share]  # Each repository's part of the plan.
+    shares: dict[str, RepositoryPlan]  # Each repository's part of the plan.
     jobs: int = 4
     deliver: GroupDeliver = "together"
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from sordino._verify.core.lines import JsonObject
 from sordino._verify.records import ModelReply, ModelRequest, RunRecord
-from sordino.gateway.request_delta import rebuilt
+from sordino.gateway.request_delta import rebuild_request
 
 _MONTH = r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]*"
 # Agents put the date, timings and fresh ids in their prompts.
@@ -96,7 +96,7 @@ def calls_of(records: Sequence[RunRecord], read: Callable[[str], bytes]) -> list
     for asked in records:
         if asked["type"] != "model.request":
             continue
-        body = bodies[asked["call"]] = rebuilt(read(asked["request"]), asked["shares"], bodies)
+        body = bodies[asked["call"]] = rebuild_request(read(asked["request"]), asked["shares"], bodies)
         if answered := replies.get(asked["call"]):
             calls.append(Call(asked, RequestBody(asked["route"], body), answered, read(answered["reply"])))
     return calls

@@ -7,15 +7,14 @@ import os
 from collections.abc import Iterable
 from hashlib import sha256
 
-from sordino._verify.content.frames import encode_frame
 from sordino._verify.model import RunStatus
 from sordino._verify.records import ContentErasedBody, RunRecord, content_digests
 from sordino.errors import SordinoError
 from sordino.home import user_name
 from sordino.log import erasure
-from sordino.log.content import whole_frames
-from sordino.log.details import set_aside
-from sordino.log.screen import memo
+from sordino.log.content import encode_frame, whole_frames
+from sordino.log.details import store_details
+from sordino.log.masking import memo
 from sordino.log.writer import Log
 
 from .withholding import Withholding
@@ -85,9 +84,9 @@ def erase(log: Log, run: str, digests: set[str] | None, reference: str | None) -
                 "reference": reference,
                 "user": user_name(),
             }
-            log.submit(set_aside(log.home, record, "of", "digests"))
+            log.submit(store_details(log.home, record, "of", "digests"))
         log.sync()
         log.checkpoint()
-        erasure.carry_out(log.home, log.view(), run, digests)
+        erasure.remove_texts(log.home, log.view(), run, digests)
         erasure.mark_finished(log.home, log.view())
     return count

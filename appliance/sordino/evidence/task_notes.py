@@ -2,19 +2,19 @@
 
 from typing import TypedDict, assert_never
 
-from sordino._verify.extensions.anomalies import described
 from sordino._verify.model import TaskStatus, decider
 from sordino._verify.records import AgentFinished, ChangedPath
 from sordino._verify.report import describe
 from sordino._verify.report.wording import (
     DECLARES_TEST_CHANGES,
+    describe_anomalies,
     describe_other_model,
     describe_recheck,
     describe_rejection,
     describe_warning,
 )
 from sordino._verify.text import plural, printable, some
-from sordino._verify.usage import Usage
+from sordino._verify.usage import FromEarlierRuns, Usage
 
 from .causes import ReadText, describe_rejecter
 
@@ -93,7 +93,7 @@ def anomalies(task: TaskStatus) -> list[str]:
     for attempt in task.attempts:
         notes = [describe_warning("burn") for warning in attempt.warnings if warning["reason"] == "burn"]
         if attempt.finished:
-            notes += described(attempt.finished)
+            notes += describe_anomalies(attempt.finished)
         found += [f"attempt {attempt.number}: {words}" for words in notes]
     return found
 
@@ -130,3 +130,14 @@ def kind_of_change(file: ChangedPath) -> str:
     if file["new"] is None:
         return "removed"
     return "mode changed" if file["old"]["id"] == file["new"]["id"] else "modified"
+
+
+def describe_reuse(landed: FromEarlierRuns) -> list[str]:
+    """Return what a landing's attempt took from earlier runs: cached replies, and suggestions."""
+    found = [
+        f"{plural(hit['calls'], 'call')} answered from task {hit['task']} of run {hit['run']}"
+        for hit in landed.get("cached", ())
+    ]
+    if "similar" in landed:
+        found += [f"told of the similar task {hit['task']} of run {hit['run']}" for hit in landed["similar"]["found"]]
+    return found

@@ -5,14 +5,14 @@ from collections.abc import Container, Iterable, Iterator
 from pathlib import Path
 from typing import IO, NamedTuple
 
-from sordino._verify.extensions.cache import Flagged
+from sordino._verify.extensions.cache import TasksWithSecrets
 from sordino._verify.model import Request, RunStatus
 from sordino._verify.records import AgentFinished, ReviewOpinion, RunRecord, content_digests
 from sordino._verify.text import plural
 from sordino.log.credentials.readings import reading
 from sordino.log.credentials.search import credentials_in
 from sordino.log.credentials.values import Values
-from sordino.log.screen import CREDENTIAL, ENV, Screen, Stored
+from sordino.log.masking import CREDENTIAL, ENV, Masker, StoredFrame
 
 # With ENV and CREDENTIAL, these are all the reasons. Packs and memos store them, so their words cannot change.
 TRIPPED = "the task tripped the secret gate"
@@ -62,17 +62,17 @@ class Withholding:
     def __init__(self, home: Path, run: str, with_secrets: bool = False, ignored: Container[str] = ()) -> None:
         """With `with_secrets`, only values of `env` count. Texts that are `ignored` are taken to be absent."""
         self.run = run
-        self.screen = Screen(home, run, ignored)
+        self.masker = Masker(home, run, ignored)
         self._with_secrets = with_secrets
         self._requests: list[Request | AgentFinished | ReviewOpinion] = []  # The last two end a conversation.
         self._places: dict[str, tuple[str | None, str]] = {}  # The first task and field that refer to each text.
         self._of_task: defaultdict[str | None, set[str]] = defaultdict(set)
         self._status = RunStatus()
-        self._flagged = Flagged()
+        self._flagged = TasksWithSecrets()
         self._restart()
 
     def _restart(self) -> None:
-        self._frames: list[Stored] = self.screen.frames
+        self._frames: list[StoredFrame] = self.masker.frames
         self._found: dict[str, str] = {}
         self._searched = {ENV: Values(), CREDENTIAL: Values()}  # What the texts so far were searched for.
         self._joins: list[_Join] = []
@@ -98,7 +98,7 @@ class Withholding:
         if record["type"] == "agent.finished" or record["type"] == "review.opinion":
             self._recent.pop(holder, None)
             return
-        recent, own = self._recent[holder], self.screen.text(file, record["request"]) or b""
+        recent, own = self._recent[holder], self.masker.text(file, record["request"]) or b""
         head = tail = b""
         if record["shares"] and record["shares"][0] in recent:
             call, head_size, tail_size = record["shares"]
@@ -112,17 +112,19 @@ class Withholding:
                 self._joins.append(join)
                 whole = reading(join.left + join.right)
                 # One that reaches the margin's end may be the start of an ordinary word.
-                self.screen.credentials.add(v for v in credentials_in(whole) if not whole.rstrip().endswith(v))
+                self.masker.credentials.add(v for v in credentials_in(whole) if not whole.rstrip().endswith(v))
         recent.pop(record["call"], None)
         recent[record["call"]] = (record["request"], head + own + tail)
         if len(recent) > _RECENT:
             del recent[next(iter(recent))]
 
-    def _search(self, file: IO[bytes], reason: str, values: Values, frames: list[Stored], joins: list[_Join]) -> None:
+    def _search(
+        self, file: IO[bytes], reason: str, values: Values, frames: list[StoredFrame], joins: list[_Join]
+    ) -> None:
         if not values:
             return
         for name in (frame.name for frame in frames if self._found.get(frame.name) not in (ENV, reason)):
-            if (text := self.screen.text(file, name)) and values.occur_in(reading(text)):
+            if (text := self.masker.text(file, name)) and values.occur_in(reading(text)):
                 self._found[name] = reason
         for join in joins:
             if join.is_crossed_by(values):
@@ -130,14 +132,14 @@ class Withholding:
 
     def update(self, file: IO[bytes]) -> dict[str, str]:
         """Return the reason for each text to withhold. `file` is the run's content, opened after the last `feed`."""
-        screen = self.screen
-        screen.catch_up(file)
-        if screen.frames is not self._frames:
+        masker = self.masker
+        masker.catch_up(file)
+        if masker.frames is not self._frames:
             self._restart()
         for record in self._requests[self._requests_done :]:
             self._add_joins(file, record)
         frames, joins = self._frames_done, self._joins_done
-        for reason, values in ((ENV, screen.env), (CREDENTIAL, screen.credentials)):
+        for reason, values in ((ENV, masker.env), (CREDENTIAL, masker.credentials)):
             new = Values(self._searched[reason].add(values))
             self._search(file, reason, new, self._frames[:frames], self._joins[:joins])
             self._search(file, reason, values, self._frames[frames:], self._joins[joins:])
@@ -148,7 +150,7 @@ class Withholding:
     def _reasons(self) -> dict[str, str]:
         # All of such a task's texts, since the gate also finds personal data, which no search here looks for.
         reasons = {name: TRIPPED for task in self._flagged.tasks if task for name in self._of_task[task]}
-        for found in (self._found, self.screen.reasons, dict.fromkeys(self.screen.memos, ENV)):
+        for found in (self._found, self.masker.reasons, dict.fromkeys(self.masker.memos, ENV)):
             reasons |= {name: reason for name, reason in found.items() if reasons.get(name) != ENV}
         kept = {}
         for kind, name, _, _ in self._frames:
@@ -160,7 +162,7 @@ class Withholding:
 
     def described(self, reasons: dict[str, str]) -> list[Withheld]:
         """Return what each withheld text is. A memo is Sordino's own, and no part of the evidence."""
-        listed = (name for name in reasons if name not in self.screen.memos)
+        listed = (name for name in reasons if name not in self.masker.memos)
         return [Withheld(self.run, *self._places.get(name, (None, "text")), reasons[name]) for name in listed]
 
 

@@ -83,7 +83,9 @@ async def connect(destination: Destination) -> tuple[asyncio.StreamReader, async
     """Open a plain TCP connection, for a tunnel."""
     for address in destination.addresses:
         try:
-            return await asyncio.wait_for(asyncio.open_connection(address, destination.host_and_port[1]), CONNECT_SECONDS)
+            return await asyncio.wait_for(
+                asyncio.open_connection(address, destination.host_and_port[1]), CONNECT_SECONDS
+            )
         except OSError:
             if address == destination.addresses[-1]:
                 raise

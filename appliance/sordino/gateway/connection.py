@@ -71,7 +71,7 @@ class Upstream:
 
 
 @dataclass(frozen=True)
-class Hit:
+class CacheHit:
     """An exchange of an earlier run, found in the cache. Its texts are as they are stored, with their salts."""
 
     source: CachedReply
@@ -83,7 +83,7 @@ class Hit:
 
 # Looks a request up in the cache. It takes the route, the betas, the body, and the attempt's earlier hits as call
 # numbers by identity.
-Recall = Callable[[str, str | None, bytes, Mapping[str, int]], Hit | None]
+CacheLookup = Callable[[str, str | None, bytes, Mapping[str, int]], CacheHit | None]
 
 
 class _TimedRequest(ModelRequestBody):
@@ -147,7 +147,7 @@ class GatewayConnection:
         self.last_error: str | None = None  # Why the latest call failed, if it did.
         self.halt = threading.Event()  # Set to stop the sandbox.
         self.tripped_by: str | None = None  # The policy's limit that stopped the sandbox, if one did.
-        self.cache_lookup: Recall | None = None
+        self.cache_lookup: CacheLookup | None = None
         self._cache_hits: dict[str, int] = {}
         self._calls = 0
         self._mirror_requests = 0
@@ -161,7 +161,11 @@ class GatewayConnection:
     @property
     def local_mirrors(self) -> dict[int, str]:
         """The names of the mirrors on the host's loopback, by port. Programs do not use a proxy for those."""
-        return {mirror.host_and_port[1]: name for name, mirror in self.mirrors.items() if mirror.dialled[0] in LOCAL_HOSTS}
+        return {
+            mirror.host_and_port[1]: name
+            for name, mirror in self.mirrors.items()
+            if mirror.host_and_port[0] in LOCAL_HOSTS
+        }
 
     def trip(self, rule: str, detail: str = "") -> Refused:
         """Stop the sandbox because it reached a limit. Return the refusal to send, in case the agent still listens."""
@@ -206,7 +210,7 @@ class GatewayConnection:
         if self.refusals <= MAX_REFUSALS:
             stored = self.recorder.content.put(target[:1000])
             self.recorder.submit({"type": "door.refused", **self._caller, "reason": reason, "target": stored})
-        if self._attempt and (rule := self.limiter.monitor.meters.flooded(self.task)):
+        if self._attempt and (rule := self.limiter.monitor.meters.too_many_refusals(self.task)):
             self.trip(rule)
 
     def note_refused_call(self, cause: str, offers_tools: bool) -> None:

@@ -10,7 +10,7 @@ from .destination import Destination
 LOOPBACK = ("127.0.0.1", "::1")  # The gateway, the isolation test and the audit's local server listen here.
 # A loopback address that no rule allows. Testing it sends nothing to another machine.
 _DENIED = "127.76.26.1"
-HEAD = "# Written by `sordino profile firewall`. Write it again whenever the profile or an address changes.\n"
+HEADER = "# Written by `sordino profile firewall`. Write it again whenever the profile or an address changes.\n"
 AllowRule = tuple[str, int, str]  # An address, a port, and its protocols.
 
 
@@ -24,7 +24,7 @@ def _name_servers() -> Iterator[str]:
             yield str(ipaddress.ip_address(words[1].partition("%")[0]))
 
 
-def openings(destinations: Iterable[Destination]) -> list[AllowRule]:
+def allow_rules(destinations: Iterable[Destination]) -> list[AllowRule]:
     """Return the rules that let the runner reach these destinations, and the name servers if one needs them."""
     rules: set[AllowRule] = set()
     for destination in destinations:
@@ -46,7 +46,7 @@ def nftables(uid: int, allowed: list[AllowRule]) -> str:
     table = f"table inet sordino_{uid}"
     body = "".join(f"        {rule}\n" for rule in rules)
     return (
-        f"{HEAD}{table}\ndelete {table}\n{table} {{\n"
+        f"{HEADER}{table}\ndelete {table}\n{table} {{\n"
         f"    chain confined {{\n{body}    }}\n"
         "    chain output {\n        type filter hook output priority filter; policy accept;\n"
         f"        meta skuid {uid} jump confined\n    }}\n}}\n"
@@ -58,7 +58,7 @@ def systemd(allowed: list[AllowRule]) -> str:
     addresses = dict.fromkeys([*LOOPBACK, *(address for address, _, _ in allowed)])
     lines = "".join(f"IPAddressAllow={address}\n" for address in addresses)
     # The empty assignment clears what the unit itself allowed.
-    return f"{HEAD}[Service]\nIPAddressDeny=any\nIPAddressAllow=\n{lines}"
+    return f"{HEADER}[Service]\nIPAddressDeny=any\nIPAddressAllow=\n{lines}"
 
 
 def in_force() -> bool:

@@ -183,7 +183,7 @@ def read_recorded(route: Route, request: Json, reply: bytes) -> Meter:
     return meter
 
 
-def as_passed_on(route: Route, status: int, reply: bytes, usage_asked: bool) -> tuple[bytes, str]:
+def as_forwarded(route: Route, status: int, reply: bytes, usage_asked: bool) -> tuple[bytes, str]:
     """Return a recorded reply as the agent received it, and its content type.
 
     If only the gateway asked for the usage event, the agent did not receive that event.

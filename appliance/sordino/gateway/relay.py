@@ -10,14 +10,14 @@ from aiohttp import web
 from sordino.log.content import MAX_TEXT
 from sordino.log.credentials.records import holds_credential
 from sordino.log.shared_sync import SharedSync
-from sordino.sandbox.launcher import DOOR_PORT
+from sordino.sandbox.launcher import GATEWAY_PORT
 
 from . import mirror
 from .admission import NotAllowed, Refused, admit
 from .budget_limiter import worst_case_spend
 from .client import Client, explain
 from .connection import GatewayConnection, Upstream
-from .meter import Meter, as_passed_on
+from .meter import Meter, as_forwarded
 from .protocols import ROUTES, Route
 from .slots import Slots
 
@@ -79,7 +79,7 @@ class Relay:
             raise connection.trip("secrets.requests", f": a request holds {', '.join(kinds)}")
         if reply := connection.cached_reply(route, betas, body, admitted):
             await self.durable.wait()
-            reply, content_type = as_passed_on(route, 200, reply, admitted.usage_asked)
+            reply, content_type = as_forwarded(route, 200, reply, admitted.usage_asked)
             return web.Response(body=reply, content_type=content_type)
         reservation = worst_case_spend(admitted.request, len(body), upstream.price)
         async with connection.limiter.reserve(connection.task, reservation), self.slots.acquire(upstream):
@@ -102,8 +102,8 @@ def _proxy_target(request: web.BaseRequest) -> str | None:
     """Return the URL or host that a proxy request asks for, or None if the request is for the gateway itself."""
     if request.method == "CONNECT" or not request.raw_path.startswith("/"):
         return request.raw_path
-    port = request.get_extra_info("sockname", ("", DOOR_PORT))[1]
-    return None if port == DOOR_PORT else f"http://{request.host}{request.raw_path}"
+    port = request.get_extra_info("sockname", ("", GATEWAY_PORT))[1]
+    return None if port == GATEWAY_PORT else f"http://{request.host}{request.raw_path}"
 
 
 def _authenticate(connection: GatewayConnection, request: web.BaseRequest) -> Upstream:
@@ -171,7 +171,9 @@ class _Exchange:
     async def _send(self, headers: dict[str, str], body: bytes) -> aiohttp.ClientResponse:
         """Send the request, and retry with back-off while the server answers that it is busy."""
         while True:
-            reply = await self._client.request(self._upstream.destination, "POST", self._meter.route.path, headers, body)
+            reply = await self._client.request(
+                self._upstream.destination, "POST", self._meter.route.path, headers, body
+            )
             if reply.status not in (429, 503) or self._meter.waits == len(BUSY_WAITS):
                 return reply
             reply.close()

@@ -24,7 +24,7 @@ def shared_ends(earlier: bytes, body: bytes) -> tuple[int, int]:
     return prefix, _common_length(earlier, body, limit - prefix, from_end=True)
 
 
-def rebuilt(delta: bytes, shares: list[int] | None, bodies: dict[int, bytes]) -> bytes:
+def rebuild_request(delta: bytes, shares: list[int] | None, bodies: dict[int, bytes]) -> bytes:
     """Return a request's whole body. `bodies` holds the attempt's earlier requests, by call number."""
     if not shares:
         return delta

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from hashlib import sha256
 from pathlib import Path
 
-from sordino._verify.content.frames import MAX_BODY, SALT_LINE, Frame, TornFrame, encode_frame, read_frames
+from sordino._verify.content.frames import MAX_BODY, SALT_LINE, Frame, TornFrame, read_frames
 from sordino._verify.content.git_objects import object_id
 from sordino.errors import SordinoError
 from sordino.home import make_folder, sync_folder, write_all
@@ -20,7 +20,7 @@ def content_path(home: Path, run: str) -> Path:
     return home / "content" / run
 
 
-def recall_folder(home: Path, run: str) -> Path:
+def cache_folder(home: Path, run: str) -> Path:
     """Return the folder of the cache's indexes for a run. They are made from its texts, and are erased with them."""
     return home / "recall" / run
 
@@ -110,7 +110,7 @@ def whole_frames(home: Path, run: str, finished: bool) -> Iterator[Frame]:
                 raise SordinoError(f"{stream.name} is damaged. Run: sordino repair") from None
 
 
-def mend(home: Path, run: str, wanted: set[str]) -> None:
+def cut_torn_end(home: Path, run: str, wanted: set[str]) -> None:
     """Cut off what a crash left half written. That was never synced, so no record can refer to it."""
     end, missing = 0, set(wanted)
     for kind, name, body in whole_frames(home, run, finished=False):
@@ -143,3 +143,7 @@ def text_reader(home: Path, run: str) -> Iterator[Callable[[str], bytes]]:
 
     with content_path(home, run).open("rb") as file:
         yield read
+
+
+def encode_frame(kind: str, name: str, body: bytes = b"") -> bytes:
+    return b"%s %s %d\n%s\n" % (kind.encode(), name.encode(), len(body), body)

@@ -20,7 +20,7 @@ FOLDER = "details"
 _PUBLIC = {"type", "user"}  # The verifier checks the user's rights.
 
 
-def set_aside(home: Path, record: Body, *public: str) -> Body:
+def store_details(home: Path, record: Body, *public: str) -> Body:
     """Store all but the `public` fields of a control record, and return the record to append."""
     kept = _PUBLIC.union(public)
     private = {name: value for name, value in record.items() if name not in kept}

@@ -10,13 +10,13 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from sordino._verify.content.frames import TornFrame, encode_frame, read_frames
+from sordino._verify.content.frames import TornFrame, read_frames
 from sordino._verify.core.lines import MAC_SUFFIX
 from sordino._verify.records import ContentErased
 from sordino._verify.rules.lifecycle import GOAL
 from sordino.home import sync_folder, write_file
 
-from .content import content_path, recall_folder
+from .content import cache_folder, content_path, encode_frame
 from .index import Index
 from .scan import ERASURES
 
@@ -72,9 +72,9 @@ def _remove(folder: Path) -> None:
         sync_folder(folder.parent)
 
 
-def carry_out(home: Path, index: Index, run: str, digests: set[str] | None) -> None:
+def remove_texts(home: Path, index: Index, run: str, digests: set[str] | None) -> None:
     """Replace the run's content with its draft, if there is one, and remove all that was made from the texts."""
-    _remove(recall_folder(home, run))
+    _remove(cache_folder(home, run))
     _remove(home / "work" / run / "output")  # A killed run leaves what its agents were printing.
     if (draft := draft_path(home, run)).exists():
         draft.replace(content_path(home, run))
@@ -109,5 +109,5 @@ def finish_erasures(home: Path, index: Index) -> None:
             write_draft(home, run, digests)
         else:
             draft_path(home, run).unlink(missing_ok=True)  # Of an erasure that was killed before its record.
-        carry_out(home, index, run, digests)
+        remove_texts(home, index, run, digests)
     mark_finished(home, index)

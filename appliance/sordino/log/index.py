@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import TypeVar, overload
 
 from sordino._verify.core.seals import in_range
-from sordino._verify.core.tree import fold, leaf_hash, node_hash, subtrees
+from sordino._verify.core.tree import fold, leaf_hash, node_hash
 from sordino._verify.records import (
     AgentFinished,
     ApprovalSigned,
@@ -313,3 +313,13 @@ class Index:
 
     def close(self) -> None:
         self._db.close()
+
+
+def subtrees(start: int, end: int) -> Iterator[tuple[int, int]]:
+    """Yield the fewest aligned subtrees that cover the leaves from `start` up to `end`, as (start, width)."""
+    while start < end:
+        width = 1 << (end - start).bit_length() - 1
+        if start:
+            width = min(width, start & -start)
+        yield start, width
+        start += width

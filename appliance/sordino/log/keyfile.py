@@ -15,7 +15,7 @@ from nacl.signing import SigningKey, VerifyKey
 from sordino.errors import SordinoError
 
 from . import token
-from .secrets import ask_secret
+from .passphrases import ask_secret
 
 Sign = Callable[[bytes], bytes]
 _FIELDS = {"passphrase": ("salt", "box"), "pkcs11": ("module", "token", "id")}

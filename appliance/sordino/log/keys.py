@@ -1,12 +1,15 @@
 """The keys that are in force at the end of a log, found by following its key records."""
 
+import hashlib
 import os
 import re
+from collections.abc import Callable
 from pathlib import Path
 
 from sordino._verify.core.keys import KeyHistory
 from sordino._verify.core.lines import Mac
-from sordino._verify.core.notes import Checkpoint, Note, VerifierKey, checkpoint_text
+from sordino._verify.core.notes import Checkpoint, Note, VerifierKey, b64, checkpoint_text
+from sordino._verify.policy.ssh_signatures import KEY_TYPE, MAGIC, VERSION, pack
 from sordino.errors import SordinoError
 from sordino.home import store_file, sync_folder
 
@@ -96,3 +99,23 @@ class Keyring:
         if signer.public != current:
             raise SordinoError(f"{path} is not the key that the log names, {current}. Restore it from a backup.")
         return signer
+
+
+def checkpoint_trailer(checkpoint: Checkpoint) -> str:
+    """Return a whole checkpoint on one line: origin, size, root and the log's signature."""
+    signature = checkpoint.note.signatures[0][1]
+    return f"{checkpoint.origin} {checkpoint.size} {b64(checkpoint.root)} {b64(signature)}"
+
+
+def public_key_line(key: bytes) -> str:
+    """Return an Ed25519 key as OpenSSH writes it."""
+    return f"ssh-ed25519 {b64(pack(KEY_TYPE, key))}"
+
+
+def ssh_sign(key: bytes, signer: Callable[[bytes], bytes], message: bytes, namespace: str) -> bytes:
+    """Return an armored signature of a message, as `ssh-keygen -Y sign` would make it."""
+    purpose = pack(namespace.encode(), b"", b"sha512")
+    signature = signer(MAGIC + purpose + pack(hashlib.sha512(message).digest()))
+    text = b64(MAGIC + VERSION + pack(pack(KEY_TYPE, key)) + purpose + pack(pack(KEY_TYPE, signature)))
+    lines = ["-----BEGIN SSH SIGNATURE-----", *re.findall(".{1,70}", text), "-----END SSH SIGNATURE-----", ""]
+    return "\n".join(lines).encode()

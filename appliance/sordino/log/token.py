@@ -9,7 +9,7 @@ from typing import Any
 
 from sordino.errors import SordinoError, needing_extra
 
-from .secrets import ask_secret
+from .passphrases import ask_secret
 
 _ED25519 = bytes.fromhex("06032b6570")  # The curve's object identifier, 1.3.101.112, in DER.
 _one_at_a_time = threading.Lock()  # A session may not be used by two threads at once.

@@ -9,13 +9,13 @@ from hashlib import sha256
 from typing import TypedDict
 
 from sordino._verify.text import printable
+from sordino.engine.context.outcomes import gate_result
 from sordino.engine.gates.interface import is_command
-from sordino.engine.gates.run import gate_result
 from sordino.engine.project import Project
 from sordino.engine.project.sandboxes import mount_plan, open_sandboxes, run_plan
 from sordino.log.writer import Log
 from sordino.repo.refs import read_refs
-from sordino.repo.run_directory import new_run_name, scratch_folder
+from sordino.repo.run_directory import locked_run_directory, new_run_name
 from sordino.repo.workspace import Workspaces
 from sordino.sandbox.launcher import Job
 from sordino.sandbox.probe import require_isolation
@@ -40,7 +40,7 @@ def _printable_lines(data: bytes) -> str:
 def failing_gates(project: Project, log: Log) -> Iterator[tuple[str, Proposal]]:
     """Run each gate on HEAD, in a sandbox with no gateway. Yield a task's id and keys for each one that fails."""
     with ExitStack() as stack:
-        scratch = stack.enter_context(scratch_folder(log, new_run_name()))
+        scratch = stack.enter_context(locked_run_directory(log, new_run_name()))
         plan = run_plan(project, [], {})
         mounts = mount_plan(project, [], [])
         sandboxes = open_sandboxes(stack, project, plan, mounts, scratch, scratch.name)

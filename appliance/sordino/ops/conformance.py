@@ -22,10 +22,10 @@ from sordino.agents.conformance.endpoint import COPY, PATH, ScriptedEndpoint, se
 from sordino.agents.conformance.wire import TOKENS_IN, TOKENS_OUT
 from sordino.errors import SordinoError
 from sordino.home import state_folder
+from sordino.log.masking import stored_text
 from sordino.log.scan import parse_line
-from sordino.log.screen import stored_text
 from sordino.sandbox.mounts import MountPlan
-from sordino.sandbox.programs import locate, provide
+from sordino.sandbox.programs import locate, mount_program
 
 MODEL = "scripted/coder:7b"  # Real names hold both marks, and some agents give them a meaning.
 SECONDS = 120
@@ -51,7 +51,7 @@ class ConformanceTest:
     output: str = ""
 
 
-def triable(name: str) -> Adapter:
+def testable_adapter(name: str) -> Adapter:
     """Return an agent's adapter. Raises if the agent cannot be tested on this machine."""
     if name not in adapter_files() or (adapter := read_adapter(name)).internal:
         raise SordinoError(unknown_adapter(name))
@@ -74,7 +74,7 @@ class _TestSite:
         self.state.mkdir(mode=0o700)
         # The run hides its own state folder from the agent, but it does not know about the user's.
         mounts = MountPlan(self.repo, self.state, lambda _: False)
-        provide(mounts, program_of(read_adapter(name)))
+        mount_program(mounts, program_of(read_adapter(name)))
         if mounts.exposes(state_folder()):
             raise SordinoError(f"the installation of `{name}` holds the state folder {state_folder()}. Move one.")
         path = adapter_files()[name]
@@ -126,7 +126,7 @@ def try_agent(
     name: str, prompt: str = AWKWARD, scripted: ScriptedEndpoint | None = None, seconds: int = SECONDS
 ) -> ConformanceTest:
     """Run one scripted task with this agent, and check what it sent and what landed."""
-    adapter = triable(name)
+    adapter = testable_adapter(name)
     scripted = scripted or ScriptedEndpoint(adapter.trial)
     with tempfile.TemporaryDirectory(prefix="sordino-agent-test-") as folder, serving(scripted) as url:
         site = _TestSite(Path(folder).resolve(), name)

@@ -9,15 +9,14 @@ from contextlib import closing
 from datetime import UTC, datetime
 from pathlib import Path
 
-from sordino._verify.text import some
+from sordino._verify.text import plural, some
 from sordino.config import release
 from sordino.config.profile import Profile, read_profile
 from sordino.config.project import Config
 from sordino.config.project import Limits as LimitSettings
 from sordino.config.yamlfile import Document
-from sordino.engine import remotes
 from sordino.engine.gates.interface import is_command
-from sordino.engine.project import Project, backend
+from sordino.engine.project import Project, backend, remotes
 from sordino.engine.project.protocols import translations
 from sordino.errors import SordinoError
 from sordino.evidence.damage import find_damage
@@ -28,7 +27,7 @@ from sordino.home import state_folder
 from sordino.log.writer import Log
 from sordino.sandbox.mounts import MountPlan
 from sordino.sandbox.probe import require_isolation
-from sordino.sandbox.programs import PYTHON, locate, programs_in, provide
+from sordino.sandbox.programs import PYTHON, locate, mount_program, programs_in
 
 MAX_SKEW = 120  # Seconds.
 LEAST_MIB, LOW_MIB = 100, 2048
@@ -45,7 +44,7 @@ def isolation() -> str:
     with tempfile.TemporaryDirectory() as name:
         directory = Path(name).resolve()
         mounts = MountPlan(directory / "repo", state_folder(), lambda _: False, choice.image)
-        provide(mounts, PYTHON)
+        mount_program(mounts, PYTHON)
         launcher = backend.launcher(choice, mounts, LimitSettings(), directory)
         canary = require_isolation(launcher, directory)
     facts = launcher.describe()
@@ -79,7 +78,7 @@ def install() -> str:
 def log() -> str:
     """Check that the log opens."""
     with Log(state_folder()) as state_log:
-        return f"{state_log.view().size:,} records in {state_log.home}"
+        return f"{plural(state_log.view().size, 'record')} in {state_log.home}"
 
 
 def content() -> str:
@@ -95,7 +94,7 @@ def keys() -> str:
     """Check that the signing key can be unlocked."""
     with Log(state_folder()) as state_log:
         state_log.signer.file.unlock()
-        return f"the log signs as {state_log.signer.public}"
+        return f"the log's public key is {state_log.signer.public}"
 
 
 def clock() -> str:
@@ -125,7 +124,7 @@ def disk() -> str:
 
 def firewall(profile: Profile) -> str:
     """Check whether a firewall confines this process."""
-    if remotes.confined(profile):
+    if remotes.check_firewall(profile):
         return "in force: the kernel refused this process an address that is not listed"
     return Caution(
         "not in force, so only Sordino's own HTTP client enforces the profile. See: sordino profile firewall"
@@ -149,21 +148,22 @@ def mirror(profile: Profile, name: str) -> str:
 
 def cluster(profile: Profile) -> str:
     """Check that the cluster's scheduler accepts this machine's certificate."""
-    from sordino.sandbox.cluster.identity import COORDINATOR, folder_of, read_identity
-    from sordino.sandbox.cluster.link import require_welcome
+    from sordino.sandbox.cluster.identity import COORDINATOR, cluster_keys_folder, read_identity
+    from sordino.sandbox.cluster.link import require_scheduler_access
 
     target = remotes.cluster(profile, None)
     if target is None:
         return "none, so runs stay on this machine"
-    require_welcome(
-        (target.addresses[0], target.host_and_port[1]), read_identity(folder_of(state_folder()) / f"{COORDINATOR}.pem")
+    require_scheduler_access(
+        (target.addresses[0], target.host_and_port[1]),
+        read_identity(cluster_keys_folder(state_folder()) / f"{COORDINATOR}.pem"),
     )
     return f"the scheduler at {target.url} accepts this coordinator. The workers are checked when a run starts"
 
 
 def sink(entry: Entry) -> str:
     """Check that a sink can be written to, and is up to date."""
-    remotes.confined(entry.profile)
+    remotes.check_firewall(entry.profile)
     with closing(Shipper(entry, state_folder())) as shipper:
         behind = shipper.check()
     found = f"{entry.settings.path} takes new objects"

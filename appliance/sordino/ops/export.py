@@ -10,8 +10,8 @@ from sordino._verify.errors import Failure
 from sordino._verify.trust import Trust
 from sordino._verify.verify import verify
 from sordino.errors import SordinoError
-from sordino.evidence import pack
-from sordino.evidence.seal import Scope, Sealed
+from sordino.evidence.pack import writer
+from sordino.evidence.pack.seal import Scope, Sealed
 from sordino.log.actors import recorded_actor
 from sordino.log.ledger_reader import require
 from sordino.log.writer import Log
@@ -48,5 +48,5 @@ def export(log: Log, scope: Scope, path: Path) -> tuple[Sealed, Failure | None]:
     log.signer.file.unlock()
     # A pack of an empty period still says something about every run: that it did nothing then.
     require(log, "export", scope.runs(log.view()) or Scope().runs(log.view()))
-    sealed = pack.export(log, scope, path, partial(recorded_actor, log, "export"))
+    sealed = writer.export(log, scope, path, partial(recorded_actor, log, "export"))
     return sealed, verify(path, Trust([sealed.signer.public])).failure

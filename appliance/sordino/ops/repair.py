@@ -10,22 +10,22 @@ from functools import cached_property
 from itertools import chain, islice
 from pathlib import Path
 
-from sordino._verify.content.frames import Frame, encode_frame
+from sordino._verify.content.frames import Frame
 from sordino._verify.content.git_objects import changes, object_id
 from sordino._verify.core.receipts import Receipt, receipt_name
 from sordino._verify.errors import Failure
 from sordino._verify.records import ContentErased, ContentLost, KeyRotated, Landed, check_shape, content_digests
 from sordino._verify.rules.lifecycle import EMPTY_TREE
-from sordino.engine.recorded import folder_of
+from sordino.engine.project.recorded import folder_of
 from sordino.errors import SordinoError
 from sordino.evidence.damage import ABSENT, Damage, is_intact
 from sordino.evidence.receipts import receipt_maker
 from sordino.home import make_folder, store_file, user_name
 from sordino.log import erasure
-from sordino.log.content import content_path
+from sordino.log.content import content_path, encode_frame
 from sordino.log.ledger_reader import require
 from sordino.log.writer import Log
-from sordino.repo.artifact_store import ArtifactStore, shelf_folder
+from sordino.repo.artifact_store import ArtifactStore, artifacts_folder
 from sordino.repo.checkout import Checkout
 from sordino.repo.run_directory import is_live
 
@@ -111,7 +111,7 @@ class _Rebuild:
         found: list[Checkout] = []
         with suppress(SordinoError):  # The repository is gone.
             found.append(Checkout(folder_of(self._started)))
-        if (shelf_folder(self._log.home, self._run) / ".store").is_dir():
+        if (artifacts_folder(self._log.home, self._run) / ".store").is_dir():
             found.append(ArtifactStore(self._log.home, self._run))
         return found
 
@@ -198,7 +198,7 @@ def repair(log: Log, damage: Damage, backups: Sequence[Path], accept_loss: bool)
                 if loss.in_content and accept_loss:
                     _record_loss(log, run, loss)  # First, so that the content never shows a loss that the log does not.
                 if accept_loss or not loss.in_content:
-                    erasure.carry_out(log.home, log.view(), run, set())
+                    erasure.remove_texts(log.home, log.view(), run, set())
             finally:
                 draft.unlink(missing_ok=True)
         for landed in damage.receipts:

@@ -9,7 +9,7 @@ from sordino._verify.records import TokenIssued, TokenIssuedBody, TokenRevoked, 
 from sordino.errors import SordinoError
 from sordino.home import user_name
 from sordino.log.credentials.records import refuse_credentials
-from sordino.log.details import set_aside, with_details
+from sordino.log.details import store_details, with_details
 from sordino.log.ledger_reader import require
 from sordino.log.writer import Log, now
 
@@ -115,7 +115,7 @@ def issue(log: Log, account: str, scope: TokenScope, seconds: int) -> tuple[str,
         "expires": in_seconds(seconds),
         "user": user_name(),
     }
-    log.append(set_aside(log.home, record, "token"))
+    log.append(store_details(log.home, record, "token"))
     log.checkpoint()
     return secret, record
 

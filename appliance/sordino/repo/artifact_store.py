@@ -14,7 +14,7 @@ from .inventory import remove_tree, sha256
 from .store import Store, commit_body
 
 # The environment in which git reads none of the machine's or the user's configuration.
-APART = {"GIT_CONFIG_NOSYSTEM": "1", "GIT_CONFIG_GLOBAL": "/dev/null", "GIT_CONFIG_COUNT": "0"}
+NO_GIT_CONFIG = {"GIT_CONFIG_NOSYSTEM": "1", "GIT_CONFIG_GLOBAL": "/dev/null", "GIT_CONFIG_COUNT": "0"}
 
 
 class ArtifactStore(Checkout):
@@ -23,16 +23,16 @@ class ArtifactStore(Checkout):
     bare = True
 
     def __init__(self, home: Path, run: str) -> None:
-        self.folder = shelf_folder(home, run)
+        self.folder = artifacts_folder(home, run)
         store = self.folder / ".store"
         if not (store / ".git/refs/heads/none").exists():
             make_folder(store)
-            git = find_git(store).using(store, **APART)
+            git = find_git(store).using(store, **NO_GIT_CONFIG)
             git("init", "--quiet", "--template=", "--initial-branch=none")
             git("hash-object", "-t", "tree", "-w", "--stdin")
             commit = git("hash-object", "-t", "commit", "-w", "--stdin", feed=commit_body(EMPTY_TREE, [], "Nothing"))
             git("update-ref", "HEAD", commit)
-        super().__init__(store, **APART)
+        super().__init__(store, **NO_GIT_CONFIG)
 
     def ignore_rules(self) -> bytes:
         return b""
@@ -70,5 +70,5 @@ class ArtifactStore(Checkout):
             )
 
 
-def shelf_folder(home: Path, run: str) -> Path:
+def artifacts_folder(home: Path, run: str) -> Path:
     return home / "artifacts" / run

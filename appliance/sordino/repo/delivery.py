@@ -31,7 +31,7 @@ from .interrupted_merge import Period, left_by_git_merge
 from .inventory import remove_tree, with_parents
 from .refs import present
 from .store import feed
-from .worktree import Change, FileState, InTheWay, Worktree, is_file, read_changes, set_entries, sync_files
+from .worktree import Change, FileState, UncommittedChanges, Worktree, is_file, read_changes, set_entries, sync_files
 
 _FULL_BYTES = 1 << 20
 
@@ -144,7 +144,7 @@ class Delivery:
         edited = [path for path in others if seen[path] and path not in as_new]
         in_the_way = [*edited, *worktree.obstacles(changes).values(), *self._staged_in_the_way(old, changes)]
         if in_the_way:
-            raise InTheWay(in_the_way)
+            raise UncommittedChanges(in_the_way)
         return seen, [change for change in changes if change.path not in as_new]
 
     def _staged_in_the_way(self, old: str, changes: list[Change]) -> Iterator[str]:

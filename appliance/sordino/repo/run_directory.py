@@ -49,7 +49,7 @@ def is_live(log: Log, run: str) -> bool:
 
 
 @contextmanager
-def scratch_folder(log: Log, run: str) -> Iterator[Path]:
+def locked_run_directory(log: Log, run: str) -> Iterator[Path]:
     """Create and lock the run's directory. On exit, remove it, along with those of killed runs."""
     folder = log.home / "work" / run
     with log.locked():

@@ -34,7 +34,7 @@ class Change(NamedTuple):
         return Change(self.path, self.new, self.old)
 
 
-class InTheWay(SordinoError):
+class UncommittedChanges(SordinoError):
     """The user has uncommitted work that an update would overwrite."""
 
     def __init__(self, paths: Iterable[str]) -> None:
@@ -144,7 +144,7 @@ class Worktree:
         for change in sorted(changes, key=lambda change: is_file(change.new)):
             path = change.path
             if self.state_of(path) != seen[path]:
-                raise InTheWay([path])
+                raise UncommittedChanges([path])
             if is_file(change.new):
                 self._clear_path(path)
                 _move(staged / path, self.root / path)
@@ -203,7 +203,7 @@ class Worktree:
 
     def _clear_path(self, path: str) -> None:
         if other := self._file_above(path) or next(self._files_below(path), None):
-            raise InTheWay([other])
+            raise UncommittedChanges([other])
         if self._is_folder(path):
             for folder, _, _ in os.walk(self.root / path, topdown=False):
                 os.rmdir(folder)

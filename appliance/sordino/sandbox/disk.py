@@ -63,7 +63,7 @@ class _Disk:
         return max(0, earlier.free - self.free) + max(0, inodes) * MIN_FILE_BYTES
 
 
-class Bounded:
+class DiskLimitedLauncher:
     """A launcher that stops a job that uses too much disk space. The job's ending is then "disk".
 
     The job's folders are emptied at once with `remove_tree`, since even recording its end may need the space.

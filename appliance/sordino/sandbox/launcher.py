@@ -14,10 +14,10 @@ from .guest.output import Output
 
 Ending = Literal["exited", "timeout", "cancelled", "not_started", "disk"]
 
-DOOR_PORT = 7626  # The gateway's port on every sandbox's loopback.
+GATEWAY_PORT = 7626  # The gateway's port on every sandbox's loopback.
 START_SECONDS = 60
 POLL_SECONDS = 0.05
-_GATEWAY_URL = f"http://127.0.0.1:{DOOR_PORT}"
+_GATEWAY_URL = f"http://127.0.0.1:{GATEWAY_PORT}"
 # A program that honours these asks the gateway for other hosts, so the attempt is recorded.
 PROXIES = {
     "http_proxy": _GATEWAY_URL,
@@ -29,7 +29,7 @@ PROXIES |= {name.upper(): value for name, value in PROXIES.items()}
 
 
 @dataclass(frozen=True)
-class Choice:
+class BackendChoice:
     """The backend, image and container runtime that the site's profile selects."""
 
     backend: str = "bubblewrap"

@@ -49,7 +49,7 @@ def environment_of(program: Path) -> Path | None:
     return prefix if marked else None
 
 
-def straight(word: str, repo: Path) -> str:
+def resolve_parent_steps(word: str, repo: Path) -> str:
     """Return a program's path with each `..` resolved, since a sandbox may lack the folders that it passes through."""
     before, separator, rest = f"/{word}".rpartition("/../")
     if not separator:
@@ -57,7 +57,7 @@ def straight(word: str, repo: Path) -> str:
     return os.path.join(os.path.realpath(repo / (before + separator)[1:]), rest.lstrip("/"))
 
 
-def detour(plan: MountPlan, word: str) -> Path | None:
+def unmounted_folder_on_path(plan: MountPlan, word: str) -> Path | None:
     """Return a folder that the path enters and leaves again with `..`, and that a sandbox lacks."""
     parts = Path(word).parts
     visible = [plan.repo, *SYSTEM, *plan.mounts(in_repo=False)]
@@ -72,10 +72,10 @@ def detour(plan: MountPlan, word: str) -> Path | None:
 def locate(word: str, repo: Path) -> Path | None:
     """Return the absolute path of the program that a command word runs on the host, or None."""
     found = shutil.which(os.path.join(repo, word) if "/" in word else word)
-    return Path(os.path.abspath(straight(found, Path.cwd()))) if found else None
+    return Path(os.path.abspath(resolve_parent_steps(found, Path.cwd()))) if found else None
 
 
-def is_stray(word: str, repo: Path) -> bool:
+def needs_own_mount(word: str, repo: Path) -> bool:
     """Return whether the program is neither installed nor in the repository, so that running it needs a mount."""
     program = locate(word, repo)
     if program is None or "/" not in word or within(program, [repo, *SYSTEM]):
@@ -83,7 +83,7 @@ def is_stray(word: str, repo: Path) -> bool:
     return str(program.parent) not in os.get_exec_path() and not environment_of(program)
 
 
-def provide(plan: MountPlan, word: str) -> bool:
+def mount_program(plan: MountPlan, word: str) -> bool:
     """Mount what sandboxes need to run this command word. Return False if the host has no such program."""
     if plan.image:
         return True

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from contextlib import closing
 from typing import IO, get_args
 
-from .guest.multiplexer import Lost, Message, Multiplexer
+from .guest.multiplexer import ConnectionLost, Message, Multiplexer
 from .guest.output import HEAD_BYTES, LIVE_BYTES, TAIL_BYTES, Output, OutputTail
 from .launcher import POLL_SECONDS, START_SECONDS, Ending, Job, Outcome
 
@@ -51,7 +51,7 @@ def run_remotely(
                     live_output.replace(file.read(LIVE_BYTES))
                 elif on_other_message:
                     on_other_message(message, file)
-        raise Lost("it did not answer in time")
+        raise ConnectionLost("it did not answer in time")
     finally:
         multiplexer.close_streams()
 
@@ -64,11 +64,11 @@ def _read_report(report: Message, output: IO[bytes], outcome: Outcome, cancelled
     """Check the other end's report of how the job ended, and copy it into `outcome`."""
     ending = next((known for known in _ENDINGS if known == report.get("ending")), None)
     if ending is None or (ending == "cancelled" and not cancelled):
-        raise Lost("its report is malformed")
+        raise ConnectionLost("its report is malformed")
     status = report.get("exit")
     is_valid_status = _is_count(status, 255) if ending == "exited" else status is None
     if not (is_valid_status and _is_count(report.get("total"), 1 << 50)):
-        raise Lost("its report is malformed")
+        raise ConnectionLost("its report is malformed")
     outcome.ending = ending
     outcome.exit = status
     outcome.output.add_kept(output.read(HEAD_BYTES + TAIL_BYTES), report["total"])

@@ -13,7 +13,7 @@ from pydantic import Field
 from sordino._verify.policy.decisions import person_of
 from sordino._verify.records import Right
 from sordino._verify.shapes import NAME_PATTERN
-from sordino.engine.recorded import folder_of
+from sordino.engine.project.recorded import folder_of
 from sordino.errors import Forbidden, NotFound, SordinoError
 from sordino.evidence.views.origins import Origin
 from sordino.evidence.views.visibility import hidden_policies, require_origins

@@ -114,7 +114,7 @@ def watch(
 
 @server.tool(annotations=_ACTS)
 def stop(
-    run: str, now: Annotated[bool, Field(description="Also end the attempts under way.")] = False
+    run: str, now: Annotated[bool, Field(description="Also stop running attempts at once.")] = False
 ) -> dict[str, Any]:
     """Let a run finish what it has begun, and start nothing more."""
     with _acting("run", run) as log:

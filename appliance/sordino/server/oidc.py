@@ -21,7 +21,7 @@ from joserfc.jwk import KeySet
 from sordino._verify.core.lines import JsonObject
 from sordino.config.profile import Profile
 from sordino.config.remotes import Login
-from sordino.engine import remotes
+from sordino.engine.project import remotes
 from sordino.errors import Forbidden, SordinoError
 from sordino.gateway.client import fetch
 from sordino.gateway.destination import Destination
@@ -84,7 +84,7 @@ class Provider:
     def __init__(self, profile: Profile, login: Login, callback: str) -> None:
         self._login = login
         self._callback = callback
-        to = remotes.own(profile, ("login",), login)
+        to = remotes.own_server(profile, ("login",), login)
         if not to.tls and (to.proxy or not all(ip_address(address).is_loopback for address in to.addresses)):
             raise profile.document.error(("login", "url"), "a provider on another machine needs https.")
         parts = urlsplit(login.url)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from sordino._verify.errors import UsageError
 from sordino._verify.model import RunStatus
-from sordino._verify.text import printable
+from sordino._verify.text import decode_saved, printable
 from sordino.agents.roles import PLANNER
 from sordino.config.goal import plan_for
 from sordino.config.plan import Plan, parse_plan
@@ -21,7 +21,7 @@ from sordino.engine.requests import Resume, Retry, Session, Start
 from sordino.errors import Forbidden, SordinoError
 from sordino.home import acting_for
 from sordino.log.writer import Log
-from sordino.sandbox.programs import is_stray, programs_in
+from sordino.sandbox.programs import needs_own_mount, programs_in
 
 from .launch import Answer, Order
 
@@ -30,14 +30,14 @@ _EXPECTED_ERRORS = (SordinoError, UsageError, OSError, sqlite3.Error)
 
 def _parse_sent_plan(text: str, folder: Path) -> tuple[Plan, Document]:
     """Parse a client's plan. Naming a program mounts it, so the plan may name only those that are already allowed."""
-    document = parse_yaml(Document("the plan", text.removeprefix("\ufeff").replace("\r\n", "\n")))
+    document = parse_yaml(Document("the plan", decode_saved(text.encode())))
     plan = parse_plan(document)
     for at, task in enumerate(plan.tasks):
         scripts = list(task.checks.values())
         if task.agent:  # It may be `sh`, whose prompt is a script.
             scripts.append(task.prompt)
         for word in (word for script in scripts for word in programs_in(script)):
-            if is_stray(word, folder):
+            if needs_own_mount(word, folder):
                 message = f"{word} is neither installed nor in the repository. Name it in sordino.yaml, or commit it."
                 raise document.error(("tasks", at), message)
     return plan, document

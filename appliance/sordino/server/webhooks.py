@@ -10,7 +10,7 @@ from sordino.config.profile import Profile
 from sordino.log.writer import Log
 
 from .authentication import HOOKS, Json
-from .forges.api import Link
+from .forges.api import ForgeConnection
 from .forges.events import Ignored
 from .forges.trigger import start
 
@@ -22,7 +22,9 @@ class Hooks:
     """The forges that may send webhooks, and their secrets."""
 
     def __init__(self, profile: Profile) -> None:
-        self.links = {name: Link(profile, name) for name, to in profile.settings.forges.items() if to.secret_env}
+        self.links = {
+            name: ForgeConnection(profile, name) for name, to in profile.settings.forges.items() if to.secret_env
+        }
         self._secrets = {name: link.secret("secret_env").encode() for name, link in self.links.items()}
         for name, secret in self._secrets.items():
             if len(secret) >= MIN_SECRET:

@@ -13,11 +13,11 @@ from starlette.responses import Response, StreamingResponse
 
 from sordino._verify.policy.approvals import NAMESPACE, statement
 from sordino.engine.approvals import pending
-from sordino.engine.approvals.decisions import hand_in
+from sordino.engine.approvals.decisions import record_decision
 from sordino.engine.approvals.request import checked_answer
 from sordino.engine.stopping import ask_to_stop
 from sordino.errors import NotFound, SordinoError
-from sordino.evidence.seal import Scope
+from sordino.evidence.pack.seal import Scope
 from sordino.ops.export import export, span_of
 
 from .authentication import Json
@@ -48,7 +48,7 @@ class Retry(Body):
 
 
 class Stop(Body):
-    now: bool = Field(False, description="Also end the attempts under way.")
+    now: bool = Field(False, description="Also stop running attempts at once.")
 
 
 class Signed(Body):
@@ -132,7 +132,7 @@ def hand_in_decision(ctx: DecisionSender, run: Name, body: Signed) -> Response:
     if body.run != run:
         raise SordinoError("that decision is for another run. Post it there.")
     ctx.log.signer.file.unlock()
-    record = hand_in(ctx.log, checked_answer(body.model_dump()))
+    record = record_decision(ctx.log, checked_answer(body.model_dump()))
     shown = ("run", "task", "decision", "person", "key", "enough")
     return Json({name: value for name, value in record.items() if name in shown})
 

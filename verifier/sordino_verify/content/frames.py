@@ -12,10 +12,6 @@ MAX_BODY = (32 << 20) + SALT_LINE
 Frame = tuple[str, str, bytes]  # Kind, id and body.
 
 
-def encode_frame(kind: str, name: str, body: bytes = b"") -> bytes:
-    return b"%s %s %d\n%s\n" % (kind.encode(), name.encode(), len(body), body)
-
-
 class TornFrame(Failure):
     """The stream ends, or stops making sense, part of the way through a frame."""
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 from typing import NamedTuple
 
-from ..core.notes import Checkpoint, Note, b64, checkpoint_text, unb64
+from ..core.notes import Checkpoint, Note, checkpoint_text, unb64
 from ..errors import Failure
 from ..records import ChangedPath, TreeEntry
 from ..text import encode_path
@@ -108,12 +108,6 @@ def split_signature(body: bytes) -> tuple[bytes, bytes]:
     signed, *rest = re.split(rb"\ngpgsig(?:-sha256)? ", head, maxsplit=1)
     signature = rest[0] if rest else b""
     return signed + blank + message, signature.replace(b"\n ", b"\n")
-
-
-def checkpoint_trailer(checkpoint: Checkpoint) -> str:
-    """Return a whole checkpoint on one line: origin, size, root and the log's signature."""
-    signature = checkpoint.note.signatures[0][1]
-    return f"{checkpoint.origin} {checkpoint.size} {b64(checkpoint.root)} {b64(signature)}"
 
 
 def checkpoint_from_trailer(value: str) -> Checkpoint:

@@ -1,6 +1,6 @@
 """The Merkle tree of RFC 6962, section 2.1."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from hashlib import sha256
 
 from ..errors import Failure
@@ -24,16 +24,6 @@ def fold(peaks: Sequence[bytes]) -> bytes:
     for peak in reversed(peaks[:-1]):
         root = node_hash(peak, root)
     return root
-
-
-def subtrees(start: int, end: int) -> Iterator[tuple[int, int]]:
-    """Yield the fewest aligned subtrees that cover the leaves from `start` up to `end`, as (start, width)."""
-    while start < end:
-        width = 1 << (end - start).bit_length() - 1
-        if start:
-            width = min(width, start & -start)
-        yield start, width
-        start += width
 
 
 class Frontier:

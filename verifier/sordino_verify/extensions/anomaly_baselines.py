@@ -4,10 +4,10 @@ from collections import defaultdict, deque
 from functools import partial
 
 from ..errors import broken
+from ..policy.anomalies import WINDOW, baseline, history_id
 from ..records import Baseline, ControlRecord, RunRecord, RunStarted, Sample
 from ..result import Result
 from ..text import plural
-from .anomalies import WINDOW, baseline, subject
 from .interface import Follower, Gaps
 
 
@@ -23,7 +23,7 @@ class AnomalyBaselines:
             return None
         if self._gaps.has_stubs or self._gaps.has_unknown:
             return partial(self._follow, None)
-        subjects = [subject(started, agent) for agent in started["agents"]]
+        subjects = [history_id(started, agent) for agent in started["agents"]]
         return partial(self._follow, {of: baseline(self._samples[of]) for of in subjects})
 
     def _follow(self, expected: dict[str, Baseline] | None, record: RunRecord) -> None:

@@ -23,7 +23,7 @@ class Exchange(NamedTuple):
     reply: str
 
 
-class Flagged:
+class TasksWithSecrets:
     """Collects the tasks of a run in which a secret was found."""
 
     def __init__(self) -> None:
@@ -39,7 +39,7 @@ class Flagged:
             self.tasks.add(record["task"])
 
 
-def asking(started: r.RunStartedBody, agent: str) -> list[str]:
+def request_context(started: r.RunStartedBody, agent: str) -> list[str]:
     """Return all that two requests must share besides their bytes: the repository, the URL and the model."""
     endpoint = endpoint_of(started, agent)
     return [started["repo"], endpoint["url"], endpoint["model"]] if endpoint else [started["repo"], "", ""]
@@ -51,7 +51,7 @@ class Exchanges:
     def __init__(self, started: r.RunStarted) -> None:
         self.started = started
         self.reusable: dict[int, Exchange] = {}  # Those of landed attempts with no secret, by step.
-        self._flagged = Flagged()
+        self._flagged = TasksWithSecrets()
         # For each task's latest attempt:
         self._agents: dict[str, str] = {}
         self._asked: dict[str, dict[int, Exchange]] = {}
@@ -86,7 +86,7 @@ class Exchanges:
         earlier = self._asked[task].get(earlier_call)
         base = earlier.identity if earlier else None
         stored = [record["route"], record["betas"], record["request"], base, lengths]
-        identity = digest([asking(self.started, self._agents[task]), stored])
+        identity = digest([request_context(self.started, self._agents[task]), stored])
         self._asked[task][record["call"]] = Exchange(task, 0, identity, base, record["request"], "")
 
 

@@ -224,7 +224,7 @@ def _has_cost_budget(policy: Policy) -> bool:
     return any("cost" in budgets[scope] for scope in SCOPES if scope in budgets)
 
 
-def objection(policy: Policy, started: RunStartedBody, user: str, setup: Setup | None = None) -> tuple[str, str] | None:
+def violation(policy: Policy, started: RunStartedBody, user: str, setup: Setup | None = None) -> tuple[str, str] | None:
     """Return the rule that keeps this user from starting a run, and why. To resume one, pass its new `setup`."""
     setup = setup or started
     person = person_of(policy, user)

@@ -6,10 +6,10 @@ from typing import NamedTuple, assert_never
 from .. import records as r
 from ..core.keys import KeyHistory
 from ..errors import broken
-from ..extensions.anomalies import Anomalies
 from ..rules.rechecks import Rechecks
 from ..rules.versions import version_of
 from . import decisions
+from .anomalies import Anomalies
 from .approvals import Approvals, Identity, PendingChange, ReceivedStatement, as_signature
 from .budgets import Meters
 from .cards import check_cards
@@ -130,7 +130,7 @@ class PolicyMonitor:
         """Check that the run may start, or resume, with this setup."""
         if not self._ledger.allows(self.policy):
             raise broken("policy", "the run's policy is looser than the site's")
-        if found := decisions.objection(self.policy, self.started, setup["user"], setup):
+        if found := decisions.violation(self.policy, self.started, setup["user"], setup):
             raise broken(*found)
         self.cards = check_cards(setup, self._keys.keys)
         for name, card in self.cards.items():

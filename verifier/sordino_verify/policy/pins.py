@@ -56,11 +56,11 @@ class Pins:
             result.not_checkable(
                 "policy",
                 "The policy was not compared with an approved copy. Get its digest from the policy's owner, and pass "
-                f"it with --policy. The runs were under {' '.join(list(self._policies_seen)[:3])}",
+                f"it with --policy. The recorded policies have the digests {' '.join(list(self._policies_seen)[:3])}",
             )
         count = plural(self._signatures, "signed decision")
         if not self._signatures:
-            result.proven("approvers", "There is no signed decision.")
+            result.proven("approvers", "The log has no signed approval or rejection to check.")
         elif self._approvers or (self._policies and not self._has_unlisted_signer):
             result.proven("approvers", f"Every signer's key is one that you pinned ({count}).")
         else:
@@ -73,4 +73,4 @@ class Pins:
                 "pack of the whole log.",
             )
         else:
-            result.proven("budgets", "No run went past a budget, or took more seats than were free.")
+            result.proven("budgets", "No run exceeded a budget, or a limit on people or agents.")

@@ -87,4 +87,6 @@ class Requesters:
             )
         else:
             detail = f"By the accounts in the policy, nobody approved a change that they asked for ({approved})."
+            if not self._approved:
+                detail = "No change was approved, so there is nothing to check."
             result.proven("independence", detail)

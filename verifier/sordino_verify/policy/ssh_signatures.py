@@ -2,7 +2,6 @@
 
 import hashlib
 import re
-from collections.abc import Callable
 
 from nacl.bindings import crypto_sign_open
 from nacl.exceptions import BadSignatureError
@@ -69,17 +68,3 @@ def verify(armored: bytes, message: bytes, namespace: str) -> bytes:
     except BadSignatureError:
         raise ValueError("it does not match the signed text") from None
     return key
-
-
-def public_key_line(key: bytes) -> str:
-    """Return an Ed25519 key as OpenSSH writes it."""
-    return f"ssh-ed25519 {b64(pack(KEY_TYPE, key))}"
-
-
-def sign(key: bytes, signer: Callable[[bytes], bytes], message: bytes, namespace: str) -> bytes:
-    """Return an armored signature of a message, as `ssh-keygen -Y sign` would make it."""
-    purpose = pack(namespace.encode(), b"", b"sha512")
-    signature = signer(MAGIC + purpose + pack(hashlib.sha512(message).digest()))
-    text = b64(MAGIC + VERSION + pack(pack(KEY_TYPE, key)) + purpose + pack(pack(KEY_TYPE, signature)))
-    lines = ["-----BEGIN SSH SIGNATURE-----", *re.findall(".{1,70}", text), "-----END SSH SIGNATURE-----", ""]
-    return "\n".join(lines).encode()

@@ -8,7 +8,6 @@ from ..result import NOT_CHECKABLE, Result
 from ..text import money, plural
 
 if TYPE_CHECKING:  # The runner uses the small functions here, and should not have to load the summary for them.
-    from ..usage import FromEarlierRuns
     from .summary import AttemptSummary, RunSummary, SummaryJson, TaskSummary
 
 _VERDICTS = {
@@ -50,17 +49,6 @@ def _approvals_and_caveats(landed: Approved) -> list[str]:
 def signers(landed: Approved) -> str:
     """Return a landing's approvals and caveats, each after a semicolon, to be added to the end of a line."""
     return "".join(f"; {part}" for part in _approvals_and_caveats(landed))
-
-
-def borrowings(landed: "FromEarlierRuns") -> list[str]:
-    """Return what a landing's attempt took from earlier runs: cached replies, and suggestions."""
-    found = [
-        f"{plural(hit['calls'], 'call')} answered from task {hit['task']} of run {hit['run']}"
-        for hit in landed.get("cached", ())
-    ]
-    if "similar" in landed:
-        found += [f"told of the similar task {hit['task']} of run {hit['run']}" for hit in landed["similar"]["found"]]
-    return found
 
 
 def _attempt(attempt: "AttemptSummary") -> str:

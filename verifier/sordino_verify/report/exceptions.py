@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from typing import Literal, TypedDict
 
-from ..extensions.anomalies import described
 from ..model import Decision, Reply, RunStatus, TaskStatus, decider
 from ..records import (
     Cause,
@@ -21,7 +20,7 @@ from ..records import (
 from ..rules.isolation import outside_the_site
 from ..rules.lifecycle import BASELINE
 from ..text import some
-from .wording import describe_other_model, describe_recheck, describe_rejection, describe_warning
+from .wording import describe_anomalies, describe_other_model, describe_recheck, describe_rejection, describe_warning
 
 # An exception usually has the type of its record. These say more than that type would.
 FinerType = Literal[
@@ -127,7 +126,7 @@ class Exceptions:
             case "agent.restarted":
                 self._note(record, f"the agent of task {record['task']} was restarted with a hand-over")
             case "agent.finished":
-                for words in described(record):
+                for words in describe_anomalies(record):
                     self._note(record, f"task {record['task']}, attempt {record['attempt']}: {words}", "anomaly")
             case "policy.decided":
                 self._policy_decision(run, record)

@@ -64,7 +64,7 @@ def of_seal(runs: Runs, result: Result) -> None:
         shown = f"every control record and {plural(len(seal['runs']), 'whole run')}"
     result.proven("seal", f"The pack shows {shown}, as of {seal['time']}.")
     if not runs.has_stubs:
-        result.proven("scope", "No record is left out, and every seal in the log is true.")
+        result.proven("scope", "No record is left out, and every export record (seal) matches the log.")
         return
     claim = "the records that are left out belong to other runs"
     if seal["scope"] == "range":
@@ -165,7 +165,7 @@ def of_limits(result: Result) -> None:
     if result.anchored:
         options = " and ".join(f"--{name}" for name in ("since", "witness", "repo") if name in result.anchored)
         records = plural(max(result.anchored.values()), "record")
-        result.proven("history", f"The log's first {records} agree with what you gave with {options}.")
+        result.proven("history", f"The log's first {records} match the evidence from {options}.")
     else:
         detail = "Whoever holds the appliance's keys could have rewritten the log."
         result.not_checkable("history", f"{detail} To rule that out, use --since, --witness or --repo.")

@@ -1,8 +1,11 @@
 """Sentences about a task that both the verifier's summary and the appliance's views use."""
 
+from collections.abc import Iterator
+
 from ..model import Decision, OtherModel, decider
-from ..records import Rejection, WarningReason
-from ..text import some
+from ..policy.anomalies import NEW, OFFSETS, STEPS, Signal
+from ..records import AgentFinishedBody, Rejection, WarningReason
+from ..text import plural, some
 
 _WARNINGS: dict[WarningReason, str] = {
     "prompt_cut": "the server counted far fewer tokens than were sent, so it has probably cut the prompt",
@@ -37,3 +40,22 @@ def describe_other_model(attempt: int, other: OtherModel) -> str:
     """Say that a reply in this attempt names another model than the one that was asked for."""
     who = f"the review `{other.reply['gate']}`" if other.reply["type"] == "review.reply" else "the agent"
     return f"attempt {attempt}: {who} asked for the model {other.asked}, and the reply names {other.named}"
+
+
+def describe_anomalies(finished: AgentFinishedBody) -> Iterator[str]:
+    """Yield each finding on an attempt in words, except `burn`, whose warning came at the time."""
+    if "measured" not in finished:
+        return
+    measured = finished["measured"]
+    history = plural(measured["usual"]["attempts"], "attempt")
+    nouns = {"tokens": "token", "time": "second", "files": "file", "refused": "refused connection"}
+    signals: dict[str, Signal] = {signal: signal for signal in OFFSETS}
+    for found in measured["found"]:
+        if found == NEW:
+            yield f"its agent is new, with a history of {history}"
+        elif (signal := signals.get(found)) and measured["z"]:
+            unit = 1000 if signal == "time" else 1  # Time is measured in milliseconds.
+            mean_level = min(measured["usual"][signal][0] + 0.5, 4096)
+            usual = round(max(0, 2 ** (mean_level / STEPS) - OFFSETS[signal]) / unit)
+            now = plural(round(measured["sample"][signal] / unit), nouns[signal])
+            yield f"{now}, where about {usual:,} is usual (z = {measured['z'][signal] / 100:.1f} over {history})"

@@ -35,7 +35,7 @@ def breaks_profile(setup: Setup) -> bool:
     return any(outside_the_site(setup, server) for server in servers)
 
 
-class Reach:
+class NetworkUse:
     """Counts, over all runs, the starts that were isolated and the requests to each server."""
 
     def __init__(self) -> None:
@@ -67,7 +67,10 @@ class Reach:
         tested = f"at {self._isolated:,} of {plural(self._starts, 'run start')}, as the appliance reports."
         if self._isolated == self._starts:
             detail = f"The sandbox passed its network isolation test {tested}"
-            detail += f" A firewall also confined the runner at {self._with_firewall:,} of them."
+            if self._with_firewall:
+                detail += f" A firewall also confined the runner at {self._with_firewall:,} of them."
+            else:
+                detail += " No firewall was in force."
             if self._on_a_cluster:
                 detail += f" For {self._on_a_cluster:,} of them, this and the results rely on a cluster's workers too."
             result.proven("isolation", detail)

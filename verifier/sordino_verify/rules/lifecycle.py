@@ -58,7 +58,7 @@ TASK_EVENTS: Final = frozenset(kind for _, kind in TASK)
 
 
 @dataclass(slots=True)
-class Tries:
+class AttemptCount:
     """Counts a task's failed attempts. One that was no fault of the agent's is not spent, and escalates nothing."""
 
     plan: TaskPlannedBody

@@ -7,7 +7,7 @@ from .. import globs
 from .. import records as r
 from ..errors import broken
 from ..usage import Usage, from_earlier_runs, price_of
-from .isolation import Reach, breaks_profile
+from .isolation import NetworkUse, breaks_profile
 from .lifecycle import (
     ATTEMPT,
     BASELINE,
@@ -16,9 +16,9 @@ from .lifecycle import (
     SETTLED,
     TASK,
     TASK_EVENTS,
+    AttemptCount,
     AttemptState,
     TaskState,
-    Tries,
     holds,
 )
 from .reviews import Reviews, endpoint_of
@@ -32,7 +32,7 @@ class _Task:
     """A task, and its latest attempt."""
 
     plan: r.TaskPlanned
-    tries: Tries
+    tries: AttemptCount
     state: TaskState = "queued"
     attempt: int = 0
     agent: str = ""
@@ -78,7 +78,7 @@ def _require(condition: object, rule: str, reason: str) -> None:
 class RunRules:
     """Takes a run's records in order, and raises at the first that breaks a rule."""
 
-    def __init__(self, started: r.RunStarted, reach: Reach) -> None:
+    def __init__(self, started: r.RunStarted, reach: NetworkUse) -> None:
         self.started = started
         # The tip is the commit and tree of the last code that landed, and at first the run's base.
         self.tip = started["base"]
@@ -253,7 +253,7 @@ class RunRules:
             self._added.setdefault(by, []).append(name)
         else:
             self._unplanned -= 1
-        self._tasks[name] = _Task(record, Tries(record))
+        self._tasks[name] = _Task(record, AttemptCount(record))
 
     def _needs(self, plan: r.TaskPlanned) -> list[str]:
         """Return a task's needs. To need a planning task is to need those that it added, except for those tasks."""

@@ -16,7 +16,7 @@ def read_results() -> dict[str, JsonObject]:
     return results
 
 
-def standing(adapter: Adapter, result: JsonObject | None) -> tuple[Tier, str | None]:
+def tier_of(adapter: Adapter, result: JsonObject | None) -> tuple[Tier, str | None]:
     """Return the adapter's tier, and why it is not higher. A result counts only for the tested settings."""
     current = result if result and result["adapter"] == adapter.digest else None
     if current and current["passed"]:

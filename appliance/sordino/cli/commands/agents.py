@@ -17,7 +17,7 @@ app.add_typer(agents, name="agents")
 
 @agents.callback(invoke_without_command=True)
 def show(context: typer.Context, as_json: Json = False) -> None:
-    """List the agents that Sordino can drive, and those found on PATH."""
+    """List the agents that Sordino supports, and show which are installed."""
     if context.invoked_subcommand:
         context.obj = as_json
         return
@@ -37,11 +37,11 @@ def test(
     context: typer.Context, names: Annotated[list[str], typer.Argument(metavar="NAME...")], as_json: Json = False
 ) -> None:
     """Test agents: each must land a file in a temporary repository, with a scripted model."""
-    from sordino.ops.conformance import triable, try_agent
+    from sordino.ops.conformance import testable_adapter, try_agent
 
     as_json = as_json or context.obj
     for name in names:
-        triable(name)
+        testable_adapter(name)
     results = []
     for name in dict.fromkeys(names):
         result = try_agent(name)

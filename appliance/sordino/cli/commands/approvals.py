@@ -14,9 +14,9 @@ from sordino._verify.rules.lifecycle import outcome_of
 from sordino.cli.options import Json, RequiredRun, RequiredTask, command_set
 from sordino.cli.output import answer, say
 from sordino.cli.state import existing_log, find_run, find_run_of_task, save
-from sordino.engine.approvals.decisions import Answer, RunState, hand_in
-from sordino.engine.approvals.pending import awaited, checked_reason, request_for, request_of
-from sordino.engine.approvals.request import Request, read_answer
+from sordino.engine.approvals.decisions import Answer, MonitoredRun, record_decision
+from sordino.engine.approvals.pending import checked_reason, describe_needed_approvals, request_for, request_of
+from sordino.engine.approvals.request import ApprovalRequest, read_answer
 from sordino.errors import SordinoError
 from sordino.evidence.rejections import obstacle_to_confirming
 from sordino.home import user_name
@@ -26,9 +26,11 @@ from sordino.log.writer import Log
 app = command_set()
 Subject = Annotated[str, typer.Argument(metavar="RUN|FILE", help="A run, or a file from `sordino review -o`.")]
 Task = Annotated[str | None, typer.Argument(metavar="[TASK]")]
-Key = Annotated[Path | None, typer.Option(metavar="SSH_KEY", help="Your private key, or its .pub if an agent has it.")]
-Reason = Annotated[str | None, typer.Option(metavar="TEXT", help="It is signed, and can never be erased.")]
-Change = Annotated[str | None, typer.Option(metavar="DIGEST", help="Decide only if this is still the change.")]
+Key = Annotated[
+    Path | None, typer.Option(metavar="SSH_KEY", help="Your private key, or its .pub file if ssh-agent has the key.")
+]
+Reason = Annotated[str | None, typer.Option(metavar="TEXT", help="Your reason. It is signed, and can never be erased.")]
+Change = Annotated[str | None, typer.Option(metavar="DIGEST", help="Decide only if the change still has this digest.")]
 OutputFile = Annotated[
     Path | None, typer.Option("-o", "--output", metavar="FILE", help="Write a file for another machine.")
 ]
@@ -43,17 +45,17 @@ _DONE: dict[SignedDecision | ConfirmationDecision, str] = {
 }
 
 
-def _request(subject: str, task: str | None) -> Request:
+def _request(subject: str, task: str | None) -> ApprovalRequest:
     """Return the pending change of a run and a task, or the one in a file."""
     if task is not None:
         with existing_log() as log:
             return request_for(log, find_run_of_task(log, subject, task), task)
     if not Path(subject).is_file():
         raise SordinoError(f"there is no file {subject}. Give a run and a task, or a file from `sordino review -o`.")
-    return Request.read(Path(subject))
+    return ApprovalRequest.read(Path(subject))
 
 
-def _next_step(log: Log, state: RunState, request: Request) -> str:
+def _next_step(log: Log, state: MonitoredRun, request: ApprovalRequest) -> str:
     """Say which command decides this change."""
     where = f"{request.run} {request.task} --change {request.change[:16]}"
     asked = state.pending_change(request.task)
@@ -76,7 +78,7 @@ def review(subject: Subject, task: Task = None, output: OutputFile = None, as_js
         step = f"To approve exactly this: {command}"
     else:
         with existing_log() as log:
-            state = RunState(log, find_run_of_task(log, subject, task))
+            state = MonitoredRun(log, find_run_of_task(log, subject, task))
             request = request_of(log, state, task)
             step = _next_step(log, state, request)
         notes, decision = request.notes, state.status.tasks[task].decision
@@ -133,12 +135,12 @@ def _record(decision: Answer, as_json: bool) -> None:
     """Put a decision into its run, and say what is still needed."""
     with existing_log(signing=True) as log:
         decision["run"] = find_run(log, decision["run"])
-        record = hand_in(log, decision)
-        state = RunState(log, record["run"])
+        record = record_decision(log, decision)
+        state = MonitoredRun(log, record["run"])
     who = decider(record) if record["type"] == "approval.signed" else f"{decider(record)}, with no key"
     lines = [f"{record['task']}: {_DONE[record['decision']]} by {who}"]
     if not outcome_of(record, None):
-        lines += awaited(state.monitor, record["task"])
+        lines += describe_needed_approvals(state.monitor, record["task"])
     elif state.status.paused:
         lines += [f"To continue, run: sordino resume {record['run']}"]
     shown = ("run", "task", "decision", "person", "key", "user", "enough")
@@ -155,7 +157,7 @@ def _confirm(decision: ConfirmationDecision, wanted: str, task: str, change: str
     with existing_log() as log:
         run = find_run_of_task(log, wanted, task)
         require(log, "run", [run])
-        waiting = RunState(log, run).pending_change(task)["change"]
+        waiting = MonitoredRun(log, run).pending_change(task)["change"]
     _require_change(waiting, change)
     _record({"run": run, "task": task, "decision": decision, "change": waiting, "user": user_name()}, as_json)
 

@@ -14,7 +14,7 @@ from sordino.cli.output import answer, confirm
 from sordino.cli.running import drive
 from sordino.cli.state import save
 from sordino.config.backlog import PREFIX, PROPOSED, Item, plan_of, read_backlog, read_item
-from sordino.config.spelling import number_slip
+from sordino.config.spelling import number_mistake
 from sordino.config.yamltext import as_yaml
 from sordino.engine.project import Project
 from sordino.engine.requests import Start
@@ -83,7 +83,7 @@ def _budget(tokens: int | None, cost: str | None) -> Budget:
 
 
 def _millionths(cost: str) -> int:
-    if slip := number_slip(cost, whole=False):
+    if slip := number_mistake(cost, whole=False):
         raise SordinoError(f"--cost: {slip}. It takes an amount above zero, such as 12.50.")
     try:
         millionths = int(Decimal(cost) * 1_000_000)

@@ -19,7 +19,9 @@ app = command_set()
 
 @app.command()
 def backup(
-    output: Annotated[Path, typer.Option("-o", "--output", metavar="FOLDER", help="New, or an earlier backup.")],
+    output: Annotated[
+        Path, typer.Option("-o", "--output", metavar="FOLDER", help="A new folder, or an earlier backup to replace.")
+    ],
     as_json: Json = False,
 ) -> None:
     """Copy the state folder, and verify the copy. You can do this during a run, and repeat it."""

@@ -14,17 +14,17 @@ from sordino._verify.shapes import NAME_PATTERN
 from sordino.cli.options import Json, command_group, command_set
 from sordino.cli.output import answer, complain
 from sordino.cli.state import existing_log, site_profile
-from sordino.engine import remotes
+from sordino.engine.project import remotes
 from sordino.errors import SordinoError, needing_extra
 from sordino.home import make_folder, state_folder
 from sordino.sandbox.cluster import confined
-from sordino.sandbox.cluster.identity import SCHEDULER, WORKER, admitted, read_identity
+from sordino.sandbox.cluster.identity import SCHEDULER, WORKER, read_identity, worker_certificate_path
 from sordino.sandbox.cluster.link import url_of
 from sordino.sandbox.cluster.worker_cache import WorkerCache
 
 app = command_set()
 cluster = command_group(app, "cluster", "Make certificates, and start a scheduler and workers.")
-Address = Annotated[str, typer.Argument(metavar="ADDRESS", help="The scheduler's, as HOST or HOST:PORT.")]
+Address = Annotated[str, typer.Argument(metavar="ADDRESS", help="The scheduler's address, as HOST or HOST:PORT.")]
 IdentityFile = Annotated[Path, typer.Option("--identity", metavar="PEM", help="A file from `cluster init`.")]
 
 
@@ -45,7 +45,9 @@ def init(
     folder: Annotated[Path, typer.Option("-o", "--output", metavar="DIR", help="Where to write the identity files.")],
     workers: Annotated[list[str] | None, typer.Argument(metavar="[WORKER]...", help="A name for each.")] = None,
     days: Annotated[int, typer.Option(min=1, max=3650, help="How long the certificates last.")] = 365,
-    anew: Annotated[bool, typer.Option("--anew", help="Replace the authority and void every certificate.")] = False,
+    anew: Annotated[
+        bool, typer.Option("--anew", help="Create a new authority. All certificates become invalid.")
+    ] = False,
     as_json: Json = False,
 ) -> None:
     """Create an identity file for the scheduler and for each worker. Run it again to add or renew some."""
@@ -67,7 +69,7 @@ def revoke(worker: Annotated[str, typer.Argument(metavar="WORKER")], as_json: Js
     """Give a worker no more jobs."""
 
     with existing_log(administering=True) as log:
-        if not (path := admitted(log.home, _checked(worker))).exists():
+        if not (path := worker_certificate_path(log.home, _checked(worker))).exists():
             raise SordinoError(f"no worker {worker} is admitted. See {path.parent}.")
         path.unlink()
     answer(as_json, {"revoked": worker}, [f"{worker} gets no more jobs. If its key was stolen, run init --anew too."])
@@ -81,7 +83,7 @@ def scheduler(address: Address, identity: IdentityFile, as_json: Json = False) -
     with tempfile.TemporaryDirectory() as temporary:
         process = confined.start("scheduler", url, read_identity(identity), state_folder(), Path(temporary))[0]
         answer(as_json, {"url": url}, [f"scheduling at {url}"])
-        last = confined.heard(process)
+        last = confined.read_message(process)
     raise SordinoError(f"Dask's scheduler has stopped: {last.get('fault')}. Start it again.")
 
 

@@ -47,6 +47,7 @@ def _lines(report: CostReport) -> Iterator[str]:
         rows.append([*names, f"{usage.calls:,}", *tokens, money(usage.cost)])
     yield from table(rows, right=range(len(keys), len(keys) + 4))
     if total.estimated:
-        yield "~ is in part an estimate, since a server gave no count"
+        yield "~ marks an estimate: the server did not report token counts"
     if total.unpriced:
-        yield f"{plural(total.unpriced, 'call')} had no price. The others cost {money(total.known_cost)}."
+        others = f" The others cost {money(total.known_cost)}." if total.calls > total.unpriced else ""
+        yield f"{plural(total.unpriced, 'call')} had no price.{others}"

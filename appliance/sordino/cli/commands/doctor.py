@@ -10,8 +10,7 @@ from sordino.cli.options import Json, command_set
 from sordino.cli.output import answer, describe
 from sordino.cli.state import site_profile
 from sordino.config.profile import Profile
-from sordino.engine import remotes
-from sordino.engine.project import Project
+from sordino.engine.project import Project, remotes
 from sordino.errors import SordinoError
 from sordino.evidence.sinks.sink import entries
 from sordino.log.writer import Log
@@ -58,7 +57,11 @@ class _Checklist:
 
         def load() -> str:
             profiles.append(profile := site_profile())
-            return f"{profile.name}, from {profile.document.name}" if profile.digest else "the site has none of its own"
+            return (
+                f"{profile.name}, from {profile.document.name}"
+                if profile.digest
+                else "no site profile, so the defaults apply"
+            )
 
         if not self.check("profile", load):
             return None
@@ -101,7 +104,7 @@ class _Checklist:
 def _trust(project: Project) -> str:
     with Log(project.home) as log:
         project.require_trust(log, lambda _: False)
-    return "the config asks for nothing that you have not agreed to"
+    return "nothing in sordino.yaml needs your agreement"
 
 
 def _mounts(project: Project) -> str:

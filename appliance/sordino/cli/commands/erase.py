@@ -11,7 +11,7 @@ from sordino._verify.text import plural
 from sordino.cli.options import Json, RequiredRun, command_set
 from sordino.cli.output import answer
 from sordino.cli.state import existing_log, find_run, site_profile
-from sordino.engine.remotes import confined
+from sordino.engine.project.remotes import check_firewall
 from sordino.errors import SordinoError
 from sordino.evidence.erase import chosen_digests, erase
 from sordino.evidence.sinks.streams import Streams
@@ -62,7 +62,7 @@ def _update_sinks(signer: Signer) -> list[str]:
     try:
         profile = site_profile()
         if profile.settings.sinks:
-            confined(profile)
+            check_firewall(profile)
     except SordinoError as error:
         return [f"no sink was told of this: {error} Then run: sordino ship"]
     with closing(Streams(profile, state_folder(), signer)) as streams:

@@ -10,7 +10,7 @@ from sordino._verify.text import plural
 from sordino.cli.options import Json, Output, command_set
 from sordino.cli.output import answer, say
 from sordino.cli.state import existing_log, find_run
-from sordino.evidence.seal import Scope
+from sordino.evidence.pack.seal import Scope
 from sordino.evidence.withholding import in_words
 from sordino.ops.export import export, span_of
 

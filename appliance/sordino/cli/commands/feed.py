@@ -12,7 +12,7 @@ import typer
 from sordino.cli.options import Json, command_set
 from sordino.cli.output import answer, say
 from sordino.cli.state import existing_home, site_profile
-from sordino.engine.remotes import confined
+from sordino.engine.project.remotes import check_firewall
 from sordino.errors import SordinoError
 from sordino.server.telemetry.cursor import held
 from sordino.server.telemetry.feeds import Feed, senders
@@ -48,7 +48,7 @@ def feed(
         raise SordinoError("--from moves a feed's cursor, so name the feed: sordino feed NAME --from SEQ")
     home = existing_home()
     profile = site_profile()
-    confined(profile)
+    check_firewall(profile)
     # Never closed: the threads use these logs until the process ends.
     stack = ExitStack()
     feeds = {}

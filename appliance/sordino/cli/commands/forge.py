@@ -9,7 +9,7 @@ from sordino.cli.options import Json, RunName, command_group, command_set
 from sordino.cli.output import answer
 from sordino.cli.state import existing_log, find_run
 from sordino.server.forges.publish import publish as publish_run
-from sordino.server.forges.receipts import carry_receipts
+from sordino.server.forges.receipts import commit_receipts
 
 app = command_set()
 forge = command_group(app, "forge", "Publish a run on Gitea, Forgejo or GitHub.")
@@ -33,5 +33,5 @@ def receipts(run: RunName = None, as_json: Json = False) -> None:
     """Put a run's receipts in its repository, and print the ref to push."""
 
     with existing_log() as log:
-        ref, commit = carry_receipts(log, RunStatus.of(log.view().records_of(find_run(log, run))))
+        ref, commit = commit_receipts(log, RunStatus.of(log.view().records_of(find_run(log, run))))
     answer(as_json, {"ref": ref, "commit": commit}, [ref])

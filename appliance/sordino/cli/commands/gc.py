@@ -15,7 +15,10 @@ app = command_set()
 
 
 @app.command()
-def gc(dry_run: Annotated[bool, typer.Option("--dry-run", help="Only list.")] = False, as_json: Json = False) -> None:
+def gc(
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="List what would be removed, and remove nothing.")] = False,
+    as_json: Json = False,
+) -> None:
     """Remove the temporary files and branches of runs that have ended. It never removes evidence."""
     with existing_log() as log:
         found = collect(log, Checkout(Path.cwd()) if in_a_repository() else None, dry_run)

@@ -11,9 +11,8 @@ from sordino.cli.options import Json, command_set
 from sordino.cli.output import answer, confirm
 from sordino.config.project import CONFIG_NAME
 from sordino.config.remotes import Endpoint
-from sordino.engine import trust
-from sordino.engine.gates.propose import Proposal, propose
-from sordino.engine.project import Project
+from sordino.engine.project import Project, trust
+from sordino.engine.project.propose import Proposal, propose
 from sordino.errors import SordinoError
 from sordino.log.writer import Log
 from sordino.repo.checkout import in_a_repository
@@ -73,7 +72,7 @@ def init(
     endpoint = _endpoint(url, model)
     path = project.folder / CONFIG_NAME
     new = not (path.exists() or path.is_symlink())
-    lines = [f"kept {path}"]
+    lines = [f"using the existing {path}"]
     if new:
         proposal = propose(project.root)
         # What `init` writes is trusted, so nothing that came with the clone may become a mount.

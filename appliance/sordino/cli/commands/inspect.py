@@ -13,12 +13,12 @@ from sordino._verify.text import printable
 from sordino.cli.options import Json, RequiredRun, RequiredTask, command_set
 from sordino.cli.output import answer
 from sordino.cli.state import existing_log, find_run_of_task
-from sordino.engine.recorded import folder_of
+from sordino.engine.project.recorded import folder_of
 from sordino.errors import SordinoError
 from sordino.evidence.causes import describe_fault, fault_output
 from sordino.evidence.views.status import read_run
 from sordino.log.content import MAX_TEXT
-from sordino.log.screen import screen_of
+from sordino.log.masking import masker_of
 from sordino.repo.artifact_store import ArtifactStore
 from sordino.repo.checkout import Checkout
 from sordino.repo.store import Store, commit_body
@@ -43,7 +43,7 @@ def inspect(
             raise SordinoError(f"no such attempt of a task `{task}` failed in run {name}. See: sordino status {name}")
         is_code = status.tasks[task].plan["kind"] == "code"
         checkout = Checkout(folder_of(status.started)) if is_code else ArtifactStore(log.home, name)
-        screen = screen_of(log.home, name)
+        masker = masker_of(log.home, name)
     started, finished, fault = failed[-1].started, failed[-1].finished, failed[-1].fault
     assert finished
     assert fault
@@ -51,17 +51,17 @@ def inspect(
     with tempfile.TemporaryDirectory() as folder, closing(Store(checkout, Path(folder), [])) as store:
         if (tree := finished["tree"]) and store.has(tree):
             raw = store.diff(started["tree"] if is_code else EMPTY_TREE, tree, MAX_TEXT)
-            diff = screen.mask(raw.decode(errors="replace"))
+            diff = masker.mask(raw.decode(errors="replace"))
             if is_code:
                 message = f"Attempt {started['attempt']} of task {task}, which failed"
                 commit = store.write_commit(commit_body(tree, [started["base"]], message))
-    read = cache(screen.read)
+    read = cache(masker.read)
     reason = describe_fault(fault, read)
     lines = [f"attempt {started['attempt']} by {started['agent']}: {reason}"]
     lines += [*(f"    | {line}" for line in fault_output(fault, read)), ""]
     lines += [printable(line.expandtabs(4)) for line in (diff or "").split("\n")]
     if commit:
-        lines.append(f"No gate has passed these files. To look at them: git switch --detach {commit}")
+        lines.append(f"These files did not pass the gates. To look at them: git switch --detach {commit}")
     if diff is None:
         lines.append("Its files could not be read, or git gc has removed them.")
     facts = {

@@ -8,7 +8,6 @@ import typer
 
 from sordino._verify.core.notes import b64
 from sordino._verify.io.trust_files import read_keys
-from sordino._verify.policy.ssh_signatures import public_key_line
 from sordino.cli.options import Json, Output, command_group, command_set
 from sordino.cli.output import answer, say
 from sordino.cli.state import existing_log, save
@@ -16,7 +15,7 @@ from sordino.errors import SordinoError
 from sordino.home import state_folder
 from sordino.log import rotation
 from sordino.log.keyfile import KeyFile
-from sordino.log.keys import hmac_text
+from sordino.log.keys import hmac_text, public_key_line
 from sordino.log.ledger_reader import require
 from sordino.log.writer import Log
 

@@ -17,8 +17,8 @@ from sordino.config.goal import plan_for
 from sordino.config.plan import Plan, read_plan
 from sordino.config.yamlfile import Document, Written
 from sordino.config.yamltext import as_yaml
-from sordino.engine.assignment import cast
 from sordino.engine.project import Project
+from sordino.engine.project.assignment import assign_agents
 from sordino.engine.requests import Start
 from sordino.errors import SordinoError
 from sordino.evidence.task_graph import graph_digest
@@ -65,7 +65,7 @@ def _make(goal: str, output: Path | None, as_json: bool) -> int:
 
 def _draw(tasks: Plan, document: Document, as_json: bool, saved_to: Path | None) -> None:
     project = Project(Path.cwd(), plain=not in_a_repository())
-    planned = [part.record for part in cast(project, project.policy().rules, tasks, document)]
+    planned = [part.record for part in assign_agents(project, project.policy().rules, tasks, document)]
     lines = [*draw_plan(planned), f"task graph {graph_digest(planned)}"]
     if saved_to:
         lines.append(f"wrote {saved_to}")

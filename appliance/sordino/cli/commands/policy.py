@@ -19,7 +19,7 @@ from sordino._verify.text import encode_path, money
 from sordino.cli.options import Json, command_group, command_set
 from sordino.cli.output import answer
 from sordino.config.policy import Policy, find, read_policy
-from sordino.engine.gates.scanning import scanner_for
+from sordino.engine.gates.secret_scan import scanner_for
 from sordino.engine.jobs import policy_check
 from sordino.engine.project import Project
 from sordino.errors import SordinoError
@@ -94,7 +94,9 @@ def _change(
 def explain(
     paths: Annotated[list[Path] | None, typer.Argument(metavar="[PATH]...")] = None,
     commit: Annotated[str | None, typer.Option(metavar="REV|A..B", help="The change that these commits made.")] = None,
-    written: Annotated[str | None, typer.Option("--policy", metavar="FILE|NAME", help="Another policy.")] = None,
+    written: Annotated[
+        str | None, typer.Option("--policy", metavar="FILE|NAME", help="Use this policy instead of the current one.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Say whether the policy allows a change, and by which rule."""

@@ -12,11 +12,10 @@ import typer
 from sordino.cli.options import Json, command_group, command_set
 from sordino.cli.output import answer, confirm
 from sordino.cli.state import save, site_profile
-from sordino.config.profile import Profile, tightened
+from sordino.config.profile import Profile, effective_config
 from sordino.config.project import Config
 from sordino.config.yamlfile import Document
-from sordino.engine import remotes
-from sordino.engine.project import Project
+from sordino.engine.project import Project, remotes
 from sordino.errors import SordinoError
 from sordino.evidence.sinks import sink
 from sordino.gateway import firewall as rules
@@ -37,7 +36,7 @@ def _in_force(repository: bool) -> tuple[Profile, Config, Project | None]:
         project = Project(Path.cwd())
         return project.profile, project.config, project
     profile = site_profile()
-    return profile, tightened(profile, Config(), Document(""), Path("/")), None
+    return profile, effective_config(profile, Config(), Document(""), Path("/")), None
 
 
 @profile_commands.command()
@@ -65,7 +64,7 @@ def _destinations() -> list[Destination]:
             project.require_trust(log, confirm)
     document = project.document if project else profile.document
     endpoints = [remotes.destination(profile, endpoint, document, name) for name, endpoint in config.endpoints.items()]
-    endpoints += [remotes.own(profile, ("login",), profile.settings.login)] if profile.settings.login else []
+    endpoints += [remotes.own_server(profile, ("login",), profile.settings.login)] if profile.settings.login else []
     endpoints += [*feeds.destinations(profile).values(), *sink.destinations(profile)]
     endpoints += filter(None, [remotes.cluster(profile, None)])
     endpoints += [to for name in profile.settings.forges for to in forges.destinations(profile, name)]
@@ -90,12 +89,12 @@ def firewall(
     as_json: Json = False,
 ) -> None:
     """Write nftables rules and a systemd drop-in that let Sordino reach only what its profile names."""
-    uid, allowed = _uid(user), rules.openings(_destinations())
+    uid, allowed = _uid(user), rules.allow_rules(_destinations())
     folder = folder or state_folder() / "firewall"
     make_folder(folder)
     nft, drop_in = folder.absolute() / "sordino.nft", folder.absolute() / "sordino-firewall.conf"
     for path, text in ((nft, rules.nftables(uid, allowed)), (drop_in, rules.systemd(allowed))):
-        save(path, text.encode(), lambda earlier: earlier.startswith(rules.HEAD.encode()))
+        save(path, text.encode(), lambda earlier: earlier.startswith(rules.HEADER.encode()))
     lines = [f"Every process of user {uid} may then reach this machine's loopback{' and:' if allowed else ' only.'}"]
     lines += [f"  {address} port {port} ({kinds})" for address, port, kinds in allowed]
     if uid == 0:

@@ -19,7 +19,7 @@ from sordino.cli.state import existing_home, existing_log, find_run
 from sordino.engine.replay import decisions
 from sordino.errors import SordinoError
 from sordino.log.content import text_reader
-from sordino.log.screen import screen_of
+from sordino.log.masking import masker_of
 
 if TYPE_CHECKING:
     from sordino.engine.replay.execution import Finding
@@ -111,7 +111,7 @@ def diff(
         sides = []
         for run in runs:
             read = stack.enter_context(text_reader(log.home, run))
-            sides.append(Side(list(log.view().records_of(run)), read, screen_of(log.home, run).mask))
+            sides.append(Side(list(log.view().records_of(run)), read, masker_of(log.home, run).mask))
         found = list(differences(*sides))
     lines = []
     for each in found:

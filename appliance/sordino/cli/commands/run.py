@@ -23,7 +23,7 @@ from sordino.engine.requests import Resume, Retry, Start, StartGroup
 from sordino.errors import SordinoError
 from sordino.evidence.group import group_of
 from sordino.evidence.views.status import status_json
-from sordino.log.screen import stored_text
+from sordino.log.masking import stored_text
 
 app = command_set()
 

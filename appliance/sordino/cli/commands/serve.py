@@ -37,7 +37,10 @@ def serve(
     cert: Annotated[Path | None, typer.Option(metavar="PEM", help="The certificate, for TLS.")] = None,
     key: Annotated[Path | None, typer.Option(metavar="PEM", help="Its key, unless that is in the same file.")] = None,
     url: Annotated[str | None, typer.Option("--url", metavar="URL", help="Where browsers find the server.")] = None,
-    repos: Annotated[list[Path] | None, typer.Option("--repo", metavar="DIR", help="Default: this one.")] = None,
+    repos: Annotated[
+        list[Path] | None,
+        typer.Option("--repo", metavar="DIR", help="A repository to serve. Default: the current one."),
+    ] = None,
     a2a: Annotated[bool, typer.Option("--a2a", help="Also take tasks from other agents.")] = False,
     as_json: Json = False,
 ) -> None:

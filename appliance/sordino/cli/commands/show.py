@@ -20,7 +20,7 @@ app = command_set()
 def show(
     run: RunName = None,
     task: Annotated[str | None, typer.Argument(metavar="[TASK]")] = None,
-    attempt: Annotated[int | None, typer.Option(min=1, help="Whose conversation. Default: the last.")] = None,
+    attempt: Annotated[int | None, typer.Option(min=1, help="Show this attempt's conversation, not the last.")] = None,
     as_json: Json = False,
 ) -> None:
     """Show a run's tasks, or one task with its output, gates, conversation and diff."""

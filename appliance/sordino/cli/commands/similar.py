@@ -6,13 +6,13 @@ from typing import Annotated
 
 import typer
 
-from sordino.agents.similar_work import Similar, SimilarWork, outcome
+from sordino.agents.similar_work import SimilarWork, SimilarWorkIndex, outcome
 from sordino.cli.options import Json, command_set
 from sordino.cli.output import answer, confirm
 from sordino.cli.state import existing_log
 from sordino.config.remotes import path_from
-from sordino.engine.cache import runs_of
 from sordino.engine.project import Project
+from sordino.engine.project.cache import previous_runs_of
 from sordino.errors import SordinoError
 
 app = command_set()
@@ -45,6 +45,6 @@ def similar(
                 )
             project.require_trust(log, confirm)
             model = str(path_from(project.folder, model))
-        index = Similar(Path(model), runs_of(log, project))
+        index = SimilarWorkIndex(Path(model), previous_runs_of(log, project))
         works = index.described(index.find(text, int(100 * project.config.cache.least), limit))
     answer(as_json, {"model": index.model, "found": works}, _lines(works))

@@ -21,7 +21,7 @@ from sordino._verify.verify import Questions, verify
 from sordino.cli.options import Json, command_set
 from sordino.cli.output import answer, describe, say
 from sordino.cli.state import existing_home, site_profile
-from sordino.engine.remotes import confined
+from sordino.engine.project.remotes import check_firewall
 from sordino.errors import SordinoError
 from sordino.evidence.sinks.restore import fetch, segment_count
 from sordino.evidence.sinks.segments import Layout
@@ -39,9 +39,9 @@ def ship(
     names: Annotated[list[str] | None, typer.Argument(metavar="[SINK]...", help="Default: all in the profile.")] = None,
     as_json: Json = False,
 ) -> int:
-    """Send the site's sinks what they lack, such as after an outage."""
+    """Send unsent evidence to the site's sinks, for example after an outage."""
     home, profile = existing_home(), site_profile()
-    confined(profile)
+    check_firewall(profile)
     if not (chosen := entries(profile, names or [])):
         raise SordinoError("the site's profile names no sink. Add `sinks` to it: see docs/sinks.md.")
     shown: dict[str, JsonObject] = {}
@@ -82,7 +82,7 @@ def restore(
         if os.path.lexists(path):
             raise SordinoError(f"{path} exists, and was left alone. Name another folder, or move that one.")
     profile = site_profile()
-    confined(profile)
+    check_firewall(profile)
     with closing(entries(profile, [sink])[0].open()) as store:
         if not (count := segment_count(store, layout)):
             raise SordinoError(f"the sink {sink} holds no segment of the log {origin}. Check --key, and its `path`.")

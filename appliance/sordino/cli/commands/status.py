@@ -9,7 +9,7 @@ from sordino.cli.output import answer
 from sordino.cli.state import existing_log, find_run
 from sordino.evidence.group import group_of
 from sordino.evidence.views.status import read_run, status_json
-from sordino.log.screen import stored_text
+from sordino.log.masking import stored_text
 from sordino.repo.run_directory import is_live
 
 app = command_set()

@@ -14,8 +14,8 @@ app = command_set()
 
 @app.command()
 def stop(
-    run: Annotated[str | None, typer.Argument(metavar="[RUN]", help="Default: the one under way.")] = None,
-    now: Annotated[bool, typer.Option("--now", help="Also end the attempts under way.")] = False,
+    run: Annotated[str | None, typer.Argument(metavar="[RUN]", help="Default: the run in progress.")] = None,
+    now: Annotated[bool, typer.Option("--now", help="Also stop running attempts at once.")] = False,
     as_json: Json = False,
 ) -> None:
     """Let a run finish what it has begun, and start nothing more."""

@@ -21,7 +21,9 @@ token_commands = command_group(app, "tokens", "Issue, list and revoke the server
 
 @token_commands.command()
 def create(
-    account: Annotated[str | None, typer.Argument(metavar="[ACCOUNT]", help="Whose it is. Default: yours.")] = None,
+    account: Annotated[
+        str | None, typer.Argument(metavar="[ACCOUNT]", help="The token's account. Default: yours.")
+    ] = None,
     expires: Annotated[str, typer.Option(metavar="TIME", help="Such as 30d, 12h or 30m; a year at most.")] = "30d",
     read_only: Annotated[bool, typer.Option("--read-only", help="It cannot start or change anything.")] = False,
     metrics_only: Annotated[bool, typer.Option("--metrics-only", help="It can read only /metrics.")] = False,

@@ -21,7 +21,7 @@ from sordino.ops.advisories import MAX_AGE_DAYS
 from sordino.ops.advisories.audit import Report, audit
 from sordino.ops.advisories.bundle import Bundle
 from sordino.ops.advisories.project import Project
-from sordino.ops.wheelhouse.build import Order, build
+from sordino.ops.wheelhouse.build import BuildOptions, build
 from sordino.ops.wheelhouse.wheels import Target
 
 app = command_set()
@@ -60,14 +60,16 @@ def build_command(
     glibc: Annotated[str, typer.Option(metavar="X.Y", help="The oldest glibc to support.")] = "2.28",
     arch: Annotated[str, typer.Option(metavar="NAME", help="x86_64 or aarch64.")] = THIS_ARCH,
     add: Annotated[list[Path] | None, typer.Option(metavar="PATH", help="Also include this file or folder.")] = None,
-    osv: Annotated[Path | None, typer.Option(metavar="SNAPSHOT", help="Audit against this, and include it.")] = None,
+    osv: Annotated[
+        Path | None, typer.Option(metavar="SNAPSHOT", help="An OSV snapshot to audit against and include.")
+    ] = None,
     no_audit: Annotated[bool, typer.Option("--no-audit", help="Do not ask PyPI for known vulnerabilities.")] = False,
     source: Annotated[Path | None, typer.Option(metavar="DIR", help="Sordino's source. Default: look for it.")] = None,
     as_json: Json = False,
 ) -> None:
     """Collect Sordino and all that it needs, for a machine with no network."""
 
-    order = Order(output, Target(python, arch, glibc), key, extra or [], add or [], osv, not no_audit, source)
+    order = BuildOptions(output, Target(python, arch, glibc), key, extra or [], add or [], osv, not no_audit, source)
     made = build(order, lambda line: say([line], sys.stderr))
     answer(as_json, made, _lines(made))
     raise typer.Exit(1 if made["audit"]["result"] == "vulnerable" else 0)
@@ -77,7 +79,7 @@ def build_command(
 def audit_command(
     folder: Annotated[Path | None, typer.Argument(metavar="[DIR]", help="A wheelhouse. Default: this install.")] = None,
     osv: Annotated[Path | None, typer.Option(metavar="SNAPSHOT", help="Default: the wheelhouse's own.")] = None,
-    max_age: Annotated[int, typer.Option(min=0, metavar="DAYS", help="An older snapshot is stale.")] = MAX_AGE_DAYS,
+    max_age: Annotated[int, typer.Option(min=0, metavar="DAYS", help="The snapshot's maximum age.")] = MAX_AGE_DAYS,
     project: Annotated[Path | None, typer.Option(metavar="PATH", help="Audit a project's pins instead.")] = None,
     as_json: Json = False,
 ) -> None:

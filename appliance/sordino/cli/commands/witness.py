@@ -31,7 +31,7 @@ def print_key() -> None:
 def request(
     output: Output,
     old: Annotated[
-        list[int] | None, typer.Option(min=1, metavar="SIZE", help="A log size that it has cosigned.")
+        list[int] | None, typer.Option(min=1, metavar="SIZE", help="A log size that the witness has cosigned.")
     ] = None,
 ) -> None:
     """On the appliance: write a request to take to the witness."""
@@ -45,7 +45,9 @@ def request(
 def cosign(
     source: Annotated[str, typer.Argument(metavar="REQUEST")],
     output: Output,
-    key: Annotated[str | None, typer.Option(metavar="KEY_OR_FILE", help="The log's key, the first time.")] = None,
+    key: Annotated[
+        str | None, typer.Option(metavar="KEY_OR_FILE", help="The log's public key, for the first request.")
+    ] = None,
 ) -> int:
     """On the witness: cosign a request, unless it conflicts with what it cosigned before."""
     asked = Request(read_text(source), source)

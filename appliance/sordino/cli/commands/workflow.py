@@ -20,8 +20,8 @@ from sordino.config.goal import read_goal
 from sordino.config.workflow import Workflow
 from sordino.config.yamlfile import Written
 from sordino.config.yamltext import as_yaml
-from sordino.engine.assignment import cast, ladder_of
 from sordino.engine.project import Project
+from sordino.engine.project.assignment import agents_in_order, assign_agents
 from sordino.engine.requests import Start
 from sordino.engine.workflows.catalog import SHIPPED, find_workflow, read_workflow, workflow_files
 from sordino.engine.workflows.compiler import Compiled, compile_workflow
@@ -59,9 +59,9 @@ def _assign_agents(project: Project, policy: Policy, compiled: Compiled) -> list
     """Give each task its agents, and refuse an input in a prompt that would be run as a script."""
     if project.agent(SHELL).adapter != SHELL:
         raise project.document.error(("agents", SHELL), f"workflows run their commands with `{SHELL}`. Rename this.")
-    planned = [part.record for part in cast(project, policy, compiled.plan, compiled.document)]
+    planned = [part.record for part in assign_agents(project, policy, compiled.plan, compiled.document)]
     for at in compiled.filled:
-        if any(project.agent(name).adapter == SHELL for name in ladder_of(planned[at])):
+        if any(project.agent(name).adapter == SHELL for name in agents_in_order(planned[at])):
             message = "this step's agent runs its prompt as a script, and no input is put into one. Use a `run` step."
             raise compiled.document.error(("tasks", at, "prompt"), message)
     return planned

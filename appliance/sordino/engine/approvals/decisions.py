@@ -41,7 +41,7 @@ class Confirmation(TypedDict):
 Answer = SignedAnswer | Confirmation
 
 
-class RunState:
+class MonitoredRun:
     """A run's read model and its policy monitor, rebuilt from its records."""
 
     def __init__(self, log: Log, run: str) -> None:
@@ -85,7 +85,7 @@ def arrivals(directory: Path) -> Iterator[Answer]:
         path.unlink()
 
 
-def hand_in(log: Log, answer: Answer) -> Decision:
+def record_decision(log: Log, answer: Answer) -> Decision:
     """Record a decision, and return its record once that is in the log.
 
     Only its own process may write a live run's records, so such a run is sent the decision in a file.
@@ -99,7 +99,7 @@ def hand_in(log: Log, answer: Answer) -> Decision:
         with log.locked():
             is_on_its_way = sent and message.exists() and is_live(log, run)
             if not is_on_its_way:
-                state = RunState(log, run)
+                state = MonitoredRun(log, run)
                 if sent and (found := _find_recorded(state, answer)):
                     return found
                 record = _checked_record(log, state, answer)
@@ -116,13 +116,13 @@ def hand_in(log: Log, answer: Answer) -> Decision:
     raise SordinoError(f"run {run} has not recorded the decision yet. Check again later, with: sordino status")
 
 
-def _find_recorded(state: RunState, answer: Answer) -> Decision | None:
+def _find_recorded(state: MonitoredRun, answer: Answer) -> Decision | None:
     """Return the record that a live run has made of this decision."""
     decisions = state.status.tasks[answer["task"]].decisions()
     return next((record for record in decisions if answer.items() <= record.items()), None)
 
 
-def _checked_record(log: Log, state: RunState, answer: Answer) -> Decision:
+def _checked_record(log: Log, state: MonitoredRun, answer: Answer) -> Decision:
     """Return the record of a decision. Raises SordinoError unless the run may accept it."""
     state.pending_change(answer["task"])
     LedgerReader(log).require_current(state.monitor.policy)
@@ -135,7 +135,7 @@ def _checked_record(log: Log, state: RunState, answer: Answer) -> Decision:
     return record
 
 
-def _require_independent(log: Log, state: RunState, record: Decision) -> None:
+def _require_independent(log: Log, state: MonitoredRun, record: Decision) -> None:
     """For a run under the first version of the rules: refuse an approval that the current rules would refuse."""
     if record["type"] != "approval.signed" or record["decision"] != "approve" or state.monitor.version.keeps_requesters:
         return
@@ -145,7 +145,7 @@ def _require_independent(log: Log, state: RunState, record: Decision) -> None:
     approvals.signer(record, state.pending_change(task), record["time"])
 
 
-def _require_not_declined(log: Log, state: RunState, record: Decision) -> None:
+def _require_not_declined(log: Log, state: MonitoredRun, record: Decision) -> None:
     """Refuse a confirmation of a change that another account has declined."""
     if record["type"] != "confirmation.given" or record["decision"] != "confirm":
         return

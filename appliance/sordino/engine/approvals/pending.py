@@ -20,13 +20,13 @@ from sordino.repo.artifact_store import ArtifactStore
 from sordino.repo.blobs import Blobs
 from sordino.repo.checkout import Checkout
 
-from .decisions import RunState
-from .request import Request, blob_ids
+from .decisions import MonitoredRun
+from .request import ApprovalRequest, blob_ids
 
 MAX_REASON = 500
 
 
-def awaited(monitor: PolicyMonitor, task: str) -> list[str]:
+def describe_needed_approvals(monitor: PolicyMonitor, task: str) -> list[str]:
     """Return a line for each rule that makes the change wait, with who has signed so far."""
     asked, approvals = monitor.pending[task], monitor.approvals(task)
     people = monitor.policy.get("people", {})
@@ -62,7 +62,7 @@ def _gate_lines(status: RunStatus, task: TaskStatus) -> list[str]:
     return lines or ["  no gate checked this change"]
 
 
-def _notes(log: Log, state: RunState, task: TaskStatus) -> list[str]:
+def _notes(log: Log, state: MonitoredRun, task: TaskStatus) -> list[str]:
     """Return the lines that tell an approver who made the change, what checked it, and what it waits for."""
     started, attempt = state.status.started, task.attempt
     user, *others = requesters_of(started)
@@ -87,15 +87,15 @@ def _notes(log: Log, state: RunState, task: TaskStatus) -> list[str]:
             notes.append(f"  the reason that {decider(outside.record)} gave: {outside.record['reason']}")
     if task.decision:
         return [*notes, f"this change was {describe_activity(task)}"]
-    return [*notes, *awaited(state.monitor, task.name)]
+    return [*notes, *describe_needed_approvals(state.monitor, task.name)]
 
 
-def request_for(log: Log, run: str, task: str) -> Request:
+def request_for(log: Log, run: str, task: str) -> ApprovalRequest:
     """Return the request for approval of a run's waiting task."""
-    return request_of(log, RunState(log, run), task)
+    return request_of(log, MonitoredRun(log, run), task)
 
 
-def request_of(log: Log, state: RunState, name: str) -> Request:
+def request_of(log: Log, state: MonitoredRun, name: str) -> ApprovalRequest:
     """Do as `request_for` does, for a run whose records have already been read."""
     files = state.pending_change(name)["files"]
     status, task = state.status, state.status.tasks[name]
@@ -110,7 +110,9 @@ def request_of(log: Log, state: RunState, name: str) -> Request:
     else:
         repository = ArtifactStore(log.home, status.name)
     blobs = Blobs(repository, blob_ids(files))
-    return Request(log.keys.history.origin, status.name, name, status.started["policy_digest"], files, blobs, notes)
+    return ApprovalRequest(
+        log.keys.history.origin, status.name, name, status.started["policy_digest"], files, blobs, notes
+    )
 
 
 def checked_reason(decision: SignedDecision, reason: str | None) -> str | None:

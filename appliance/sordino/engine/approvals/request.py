@@ -104,7 +104,7 @@ def _match_their_ids(files: list[FileChange], blobs: Mapping[str, bytes]) -> boo
 
 
 @dataclass(frozen=True)
-class Request:
+class ApprovalRequest:
     """A waiting change, with the old and new contents of its files. `bytes(request)` is its file."""
 
     origin: str

@@ -7,7 +7,7 @@ from pathlib import Path
 from sordino._verify.model import RunStatus, TaskStatus
 from sordino._verify.text import decode_path
 from sordino.agents.brief import INPUTS, describe_inputs
-from sordino.repo.artifact_store import ArtifactStore, shelf_folder
+from sordino.repo.artifact_store import ArtifactStore, artifacts_folder
 from sordino.repo.sizes import Sizes
 from sordino.repo.store import Store
 from sordino.repo.workspace import Workspaces
@@ -24,7 +24,7 @@ class Artifacts:
         self._home = home
         self._status = status
         self._run = run
-        self.folder = shelf_folder(home, run)
+        self.folder = artifacts_folder(home, run)
 
     def open(self, directory: Path, droppings: list[str], sizes: Sizes) -> Store:
         """Create the store and the workspaces for artifacts. The caller closes the store."""

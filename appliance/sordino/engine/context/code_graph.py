@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from sordino._verify.records import ChangedPath
 from sordino._verify.text import decode_path
 from sordino.config.project import Config
-from sordino.repo.imports import words
+from sordino.repo.imports import prompts
 from sordino.repo.imports.graph import language_of
-from sordino.repo.imports.reader import Reader, Unmapped
+from sordino.repo.imports.reader import NoImportGraph, Reader
 
 
 def _paths(files: Sequence[ChangedPath]) -> list[str]:
@@ -29,8 +29,8 @@ class CodeGraph:
         if self.reader is None:
             return ""
         try:
-            return words.hubs(self.reader.graph(tree), self.config.planner.map_bytes // 4)
-        except Unmapped as error:
+            return prompts.describe_most_imported(self.reader.graph(tree), self.config.planner.map_bytes // 4)
+        except NoImportGraph as error:
             return f"There is no code graph: {error}\n"
 
     def for_reviewer(self, files: Sequence[ChangedPath], tree: str) -> str:
@@ -39,8 +39,8 @@ class CodeGraph:
             return ""
         changed = _paths(files)
         try:
-            return words.reach(self.reader.graph(tree, changed), changed)
-        except Unmapped as error:
+            return prompts.describe_importers(self.reader.graph(tree, changed), changed)
+        except NoImportGraph as error:
             return f"There is no code graph: {error}\n"
 
     def likeliest_tests(self, gate: str, files: Sequence[ChangedPath], tree: str) -> tuple[list[str] | None, str]:
@@ -51,7 +51,7 @@ class CodeGraph:
         changed = _paths(files)
         try:
             graph = self.reader.graph(tree, changed)
-        except Unmapped as error:
+        except NoImportGraph as error:
             return None, f"No tests were tried first: {error}\n"
         tests = [path for path in graph.impact(changed).tests if language_of(path) == settings.language]
         if settings.language == "go":  # Go tests a folder at a time.

@@ -31,7 +31,9 @@ class RunPlan:
     def available_roles(self) -> dict[str, Role]:
         """The roles whose agents are all part of this run."""
         roles = self.roles
-        return {name: role for name, role in roles.roles.items() if set(roles.escalation_order(name)) <= self.agents.keys()}
+        return {
+            name: role for name, role in roles.roles.items() if set(roles.escalation_order(name)) <= self.agents.keys()
+        }
 
     def is_planning(self, task: Task, agent: str) -> bool:
         """Return whether this agent's answer to the task is a plan."""

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from sordino.sandbox.cluster.coordinator import Coordinator
 from sordino.sandbox.cluster.worker_lease import RunSetup, WorkerLease
-from sordino.sandbox.guest.multiplexer import Lost
+from sordino.sandbox.guest.multiplexer import ConnectionLost
 
 from .repositories import Repositories
 
@@ -30,6 +30,6 @@ class WorkerPool:
                 worker = WorkerLease(name, link, self.repositories.store, cancel)
                 worker.begin(self.settings, tree, commit, for_gate, self.repositories.workspaces.refs())
                 yield worker
-            except Lost as lost:
+            except ConnectionLost as lost:
                 lost.worker = name
                 raise

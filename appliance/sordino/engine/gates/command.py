@@ -8,12 +8,12 @@ from typing import Self
 
 from sordino._verify.rules.lifecycle import FREE_LOSSES
 from sordino.config.plan import Task
+from sordino.engine.context.outcomes import gate_result
 from sordino.errors import SordinoError
-from sordino.sandbox.guest.multiplexer import Cancelled, Lost
+from sordino.sandbox.guest.multiplexer import Cancelled, ConnectionLost
 from sordino.sandbox.launcher import Outcome
 
 from .interface import Change, Gate, GateTools, Verdict, is_command
-from .run import gate_result
 
 
 class CommandGate(Gate):
@@ -40,7 +40,7 @@ class CommandGate(Gate):
                 return Verdict(gate_result(outcome), outcome)
             except Cancelled:
                 return Verdict("cancelled", Outcome("cancelled"))
-            except Lost as lost:
+            except ConnectionLost as lost:
                 self.placement.setdefault("lost", []).append(lost.worker)
         raise SordinoError(
             f"every worker that ran the gate {self.name} was lost. Fix the cluster, and run: sordino resume"

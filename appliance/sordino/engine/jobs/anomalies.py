@@ -1,14 +1,14 @@
 """Measures a finished attempt against what its agent did before this run."""
 
 from sordino._verify.content.git_objects import MAX_CHANGES, TooManyChanges, changes
-from sordino._verify.extensions.anomalies import WINDOW, baseline, subject
+from sordino._verify.policy.anomalies import WINDOW, baseline, history_id
 from sordino._verify.records import AgentFinishedBody, Baseline
 from sordino.engine.context.records import RunRecords
 from sordino.log.writer import Log
 from sordino.repo.store import Store
 
 
-def usual_for(log: Log, of: str, before: int) -> Baseline:
+def baseline_for(log: Log, of: str, before: int) -> Baseline:
     """Return the baseline of the attempts measured as `of`, from the records before number `before`."""
     with log.locked():
         samples = log.view().learned_samples(of, before, WINDOW)
@@ -29,7 +29,7 @@ class AttemptMeter:
             return
         if agent not in self._baselines:
             started = self._records.started
-            self._baselines[agent] = usual_for(self._records.log, subject(started, agent), started["seq"])
+            self._baselines[agent] = baseline_for(self._records.log, history_id(started, agent), started["seq"])
         try:
             files = len(changes(base, finished["tree"] or base, store.read))
         except TooManyChanges:

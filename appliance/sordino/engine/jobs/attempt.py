@@ -9,19 +9,19 @@ from sordino._verify.policy.budgets import RESTART
 from sordino._verify.policy.cards import card_digest
 from sordino._verify.records import AgentCause, AgentFinishedBody, AttemptStarted, AttemptStartedBody, OfAttempt
 from sordino._verify.rules.lifecycle import EMPTY_TREE
-from sordino.agents.brief import hand_over
-from sordino.engine.cache import RunCache
+from sordino.agents.brief import restart_note
 from sordino.engine.context.gateway import RunGateway
+from sordino.engine.context.outcomes import process_fields
 from sordino.engine.context.records import RunRecords
 from sordino.engine.context.sandboxes import JobWorkspace, Sandboxes
-from sordino.engine.gates.run import process_fields
 from sordino.engine.project import Project
+from sordino.engine.project.cache import RunCache
 from sordino.gateway.connection import GatewayConnection
 from sordino.repo.external_checkout import Unlandable
 from sordino.repo.git import GitError
 from sordino.repo.ignored import Ignored
 from sordino.repo.sizes import TooLarge
-from sordino.sandbox.guest.multiplexer import Cancelled, Lost
+from sordino.sandbox.guest.multiplexer import Cancelled, ConnectionLost
 from sordino.sandbox.installed import installed_claims
 from sordino.sandbox.launcher import Outcome
 
@@ -86,7 +86,7 @@ class AttemptJob:
                 ignored = workspace.work.ignored
         except Cancelled:
             result = _Result(None, "stopped")
-        except Lost as lost:
+        except ConnectionLost as lost:
             worker = lost.worker
             cause = _interruption(outcome, connection) if connection else None
             if stop.is_set():
@@ -149,7 +149,7 @@ class AttemptJob:
             return outcome  # Its files cannot be handed over, so the attempt fails with the cause `growth`.
         workspace.work.reopen(workspace.tree, workspace.commit)
         brief = self.briefs.text(task, agent.name, started["tree"], started.get("similar"), failure=None)
-        brief += hand_over(paths, bytes(outcome.output))
+        brief += restart_note(paths, bytes(outcome.output))
         connection.restart(content.put(brief))
         self.records.recorder.sync()
         return launch(brief, outcome)

@@ -4,14 +4,14 @@ from dataclasses import dataclass
 
 from sordino._verify.records import AttemptStartedBody, Similar
 from sordino.agents import planning
-from sordino.agents.brief import Setting, brief
+from sordino.agents.brief import BriefContext, brief
 from sordino.agents.roles import PLANNER
 from sordino.config.plan import Task
-from sordino.engine.cache import RunCache
 from sordino.engine.context.code_graph import CodeGraph
 from sordino.engine.context.records import RunRecords
 from sordino.engine.context.sandboxes import Sandboxes
 from sordino.engine.project import Project
+from sordino.engine.project.cache import RunCache
 from sordino.engine.scheduler.commands import StartAttempt
 from sordino.evidence.causes import describe_fault, fault_output
 from sordino.evidence.task_notes import describe_ignored, ignored_files
@@ -69,7 +69,7 @@ class Briefs:
         siblings = [inside for _, inside in self.sandboxes.sibling_trees]
         ignored = ignored_files(status.last_finished, self.records.content.get)
         ignored_note = describe_ignored(ignored) if ignored else ""
-        setting = Setting(role, skills, inputs, repository, siblings, suggestions, ignored_note)
+        setting = BriefContext(role, skills, inputs, repository, siblings, suggestions, ignored_note)
         return brief(task, list(plan.gates.values()), failure, setting)
 
     def _planning_question(self, task: Task, agent: str, tree: str, inputs: str, suggestions: str) -> str:

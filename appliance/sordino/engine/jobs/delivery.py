@@ -13,7 +13,7 @@ from sordino.evidence.sinks.streams import Streams
 from sordino.log.writer import Log
 from sordino.repo.delivery import Delivery, delivering
 from sordino.repo.interrupted_merge import Period
-from sordino.repo.worktree import InTheWay
+from sordino.repo.worktree import UncommittedChanges
 
 from .landing import build_commit
 
@@ -80,7 +80,7 @@ class DeliveryJob:
             delivery.undo_git_merge(head, target, period)
         try:
             delivery.fast_forward(branch, head, target)
-        except InTheWay as error:
+        except UncommittedChanges as error:
             return self._finished("blocked", detail=printable(str(error)))
         return self._finished("forwarded", target, intent["tree"])
 

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from typing import TypedDict
 
 from sordino._verify.records import GateFinishedBody, GateStarted, Recheck
+from sordino.engine.context.outcomes import process_fields
 from sordino.engine.gates.interface import Change, Gate, GateTools, Phase, gates_for
 from sordino.engine.gates.rechecks.runner import recheck
-from sordino.engine.gates.run import process_fields
 from sordino.sandbox.guest.multiplexer import Cancelled
 
 from .candidates import Candidate, Candidates

@@ -3,8 +3,6 @@
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from sordino._verify.content.git_objects import checkpoint_trailer
-from sordino._verify.policy import ssh_signatures
 from sordino._verify.records import Caveats, DeliveryStarted, LandedBody, Landing, SignedDecision
 from sordino._verify.text import printable
 from sordino._verify.usage import from_earlier_runs
@@ -12,6 +10,7 @@ from sordino.engine.context.records import RunRecords
 from sordino.engine.context.repositories import Repositories
 from sordino.evidence.sinks.streams import Streams
 from sordino.log.content import MAX_TEXT
+from sordino.log.keys import checkpoint_trailer, ssh_sign
 from sordino.repo.store import commit_body, with_signature
 
 from .candidates import Candidates
@@ -38,7 +37,7 @@ def build_commit(
     body = commit_body(intent["tree"], parents, message, when)
     if records.policy.get("sign_commits"):
         signer = records.log.signer
-        body = with_signature(body, ssh_signatures.sign(signer.public.public, signer.sign, body, "git"))
+        body = with_signature(body, ssh_sign(signer.public.public, signer.sign, body, "git"))
     return body
 
 

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from sordino._verify.records import ChangedPath, TaskPlannedBody
 from sordino._verify.text import decode_path
 from sordino.agents import planning
-from sordino.agents.skills import keep
+from sordino.agents.skills import store_skill
 from sordino.config.plan import Task
-from sordino.engine.assignment import Assignment, cast
 from sordino.engine.context.artifacts import Artifacts
 from sordino.engine.context.plan import RunPlan
 from sordino.engine.context.records import RunRecords
 from sordino.engine.project import Project
+from sordino.engine.project.assignment import Assignment, assign_agents
 from sordino.errors import SordinoError
 
 MAX_TASK_NAME = 100
@@ -32,7 +32,7 @@ class Planning:
         task, record = assignment
         self.plan.tasks[task.id] = task
         for skill in record["skills"]:
-            keep(self.plan.roles.skill(skill["name"]), self.project.home)
+            store_skill(self.plan.roles.skill(skill["name"]), self.project.home)
         return {**record, "prompt": self.records.content.put(task.prompt)}
 
     def planned_by(self, planner: Task, files: Sequence[ChangedPath]) -> list[Assignment]:
@@ -62,4 +62,4 @@ class Planning:
             if file["new"] and decode_path(file["path"]) == planning.PLAN_FILE.encode():
                 answer = self.artifacts.store.read_within(file["new"]["id"], planning.MAX_ANSWER)
         plan, document = planning.read_answer(answer)
-        return cast(self.project, self.records.policy, plan, document, among=list(self.plan.agents))
+        return assign_agents(self.project, self.records.policy, plan, document, among=list(self.plan.agents))

@@ -9,7 +9,7 @@ from sordino._verify.core.keys import signed_by_any
 from sordino._verify.core.lines import JsonObject
 from sordino._verify.errors import Failure
 from sordino._verify.policy.cards import card_digest
-from sordino._verify.policy.decisions import objection, spans_runs
+from sordino._verify.policy.decisions import spans_runs, violation
 from sordino._verify.policy.requesters import requesters_of, unknown_requester
 from sordino._verify.records import RunStarted, Setup
 from sordino.engine.project import Project
@@ -57,8 +57,8 @@ def _require_current_log(log: Log, checkout: Checkout) -> None:
 def _require_allowed(started: RunStarted, setup: Setup) -> None:
     """Raise if the policy forbids this user, these agents or this machine."""
     policy = started["policy"]
-    if violation := objection(policy, started, setup["user"], setup):
-        section, reason = violation
+    if found := violation(policy, started, setup["user"], setup):
+        section, reason = found
         error = Forbidden if section == "roles" else SordinoError
         raise error(f"the policy's `{section}` forbid this run: {reason}.")
     if started.get("require_independence") and (account := unknown_requester(policy, requesters_of(started))):

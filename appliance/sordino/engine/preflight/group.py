@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
-from sordino.config.group import Share
+from sordino.config.group import RepositoryPlan
 from sordino.engine.project import Project
 from sordino.engine.project.sandboxes import require_readable
 from sordino.engine.requests import Start, StartGroup
@@ -19,7 +19,7 @@ def naming_errors(repo: str) -> Iterator[None]:
         raise type(error)(f"in the repository `{repo}`: {error}") from None
 
 
-def as_start(request: StartGroup, share: Share) -> Start:
+def as_start(request: StartGroup, share: RepositoryPlan) -> Start:
     """Return the request for one repository's run. It delivers by itself only if the group delivers `each`."""
     if not (share.folder / ".git").exists():
         raise SordinoError(f"{share.folder} is not the top of a git repository. Write its path from the plan's folder.")

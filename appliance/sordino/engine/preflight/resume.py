@@ -9,18 +9,17 @@ from sordino._verify.records import Landed, Landing, RunRecord, RunResumedBody, 
 from sordino._verify.rules.lifecycle import ENDED
 from sordino._verify.rules.run import same_agents
 from sordino._verify.rules.versions import version_of
-from sordino.engine import recorded
 from sordino.engine.jobs.delivery import git_merge_period
-from sordino.engine.project import credentials
+from sordino.engine.project import credentials, recorded
 from sordino.engine.requests import Resume
 from sordino.errors import SordinoError
 from sordino.evidence.group import GroupStatus
-from sordino.log.content import mend
+from sordino.log.content import cut_torn_end
 from sordino.log.writer import Log
 from sordino.repo.artifact_store import ArtifactStore
 from sordino.repo.checkout import Checkout
 from sordino.repo.delivery import delivering
-from sordino.repo.run_directory import is_live, scratch_folder
+from sordino.repo.run_directory import is_live, locked_run_directory
 
 from .retry import later_retries
 from .start import CheckedRun
@@ -38,13 +37,13 @@ def check(stack: ExitStack, request: Resume, home: Path) -> ResumedRun:
     """Lock the run, repair its content after a crash, and rebuild its project and tasks from its records."""
     name = request.run
     log = request.log or stack.enter_context(Log(home))
-    directory = stack.enter_context(scratch_folder(log, name))
+    directory = stack.enter_context(locked_run_directory(log, name))
     records = list(log.view().records_of(name))
     assert records[0]["type"] == "run.started"
     version_of(records[0])  # It raises if the run is from a newer release.
     status = RunStatus.of(records)
     _require_resumable(log, status)
-    mend(log.home, name, {digest for record in records for digest in content_digests(record).values()})
+    cut_torn_end(log.home, name, {digest for record in records for digest in content_digests(record).values()})
     texts = recorded.texts(log.home, status)
     return ResumedRun(
         name=name,
@@ -115,7 +114,7 @@ def repair_finished(log: Log, run: str) -> list[str]:
     """Do what `resume` can still do for a finished run. Return the paths that were restored in the user's checkout."""
     if is_live(log, run):
         return []
-    with scratch_folder(log, run):  # It may have been killed between its last record and its checkpoint.
+    with locked_run_directory(log, run):  # It may have been killed between its last record and its checkpoint.
         log.checkpoint()
     return _undo_interrupted_merge(log, RunStatus.of(log.view().records_of(run)))
 

@@ -9,7 +9,7 @@ from sordino._verify.rules.lifecycle import SETTLED
 from sordino.config.backlog import PREFIX
 from sordino.config.plan import Plan
 from sordino.config.yamlfile import Document
-from sordino.engine import recorded
+from sordino.engine.project import recorded
 from sordino.engine.requests import Retry, Start
 from sordino.errors import SordinoError
 from sordino.evidence.earlier_runs import all_requesters

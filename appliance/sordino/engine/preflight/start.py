@@ -13,14 +13,13 @@ from sordino._verify.text import encode_path
 from sordino.agents.roles import PLANNER
 from sordino.config.plan import Task
 from sordino.config.policy import Policy
-from sordino.engine import assignment
-from sordino.engine.assignment import Assignment
-from sordino.engine.project import Project, credentials
+from sordino.engine.project import Project, assignment, credentials
+from sordino.engine.project.assignment import Assignment
 from sordino.engine.requests import Start
 from sordino.errors import SordinoError
 from sordino.log.writer import Log
 from sordino.repo.checkout import Checkout, in_a_repository
-from sordino.repo.run_directory import new_run_name, scratch_folder
+from sordino.repo.run_directory import locked_run_directory, new_run_name
 
 
 @dataclass(frozen=True)
@@ -65,7 +64,7 @@ def check(stack: ExitStack, request: Start, home: Path) -> NewRun:
     policy = project.policy()
     policy = replace(policy, rules=tighten(policy.rules, request.stricter))
     project.add_gates(policy.rules)
-    assignments = assignment.cast(project, policy.rules, request.plan, request.document)
+    assignments = assignment.assign_agents(project, policy.rules, request.plan, request.document)
     for task, record in assignments:
         record["from_model"] = task.id in request.from_model
     if project.repository:
@@ -78,7 +77,7 @@ def check(stack: ExitStack, request: Start, home: Path) -> NewRun:
         name=name,
         project=project,
         log=log,
-        directory=stack.enter_context(scratch_folder(log, name)),
+        directory=stack.enter_context(locked_run_directory(log, name)),
         tasks=tasks,
         from_model=request.from_model,
         agents=assignment.agents_for(project, policy.rules, assignments),

@@ -12,13 +12,12 @@ from sordino._verify.core.lines import JsonObject
 from sordino.agents.cards import make_card, program_claims
 from sordino.agents.catalog import Agent, agent_names
 from sordino.agents.roles import Roles
-from sordino.config.hooks import called, hookimpl, offered
+from sordino.config.hooks import call_plugin, hookimpl, offered
 from sordino.config.policy import Policy, find, read_policy, shipped
-from sordino.config.profile import read_profile, tightened
+from sordino.config.profile import effective_config, read_profile
 from sordino.config.project import CONFIG_NAME, Config, Gate, check_agents, read_config, refuse_nested_config
 from sordino.config.remotes import path_from
 from sordino.config.yamlfile import Document, suggest
-from sordino.engine import remotes, trust
 from sordino.errors import SordinoError
 from sordino.gateway.connection import Upstream
 from sordino.gateway.destination import Destination
@@ -30,9 +29,17 @@ from sordino.repo.checkout import Checkout
 from sordino.repo.imports.reader import Reader
 from sordino.sandbox.launcher import Launcher
 from sordino.sandbox.mounts import INSIDE, MountPlan, within
-from sordino.sandbox.programs import PYTHON, detour, is_stray, locate, programs_in, provide, straight
+from sordino.sandbox.programs import (
+    PYTHON,
+    locate,
+    mount_program,
+    needs_own_mount,
+    programs_in,
+    resolve_parent_steps,
+    unmounted_folder_on_path,
+)
 
-from . import backend
+from . import backend, remotes, trust
 
 NO_REPOSITORY = Path(INSIDE, "repository")
 
@@ -61,7 +68,7 @@ def _command_for(name: str, arguments: list[str]) -> str:
     known = offered("gates", __name__)
     if name not in known:
         raise SordinoError(f"no gate `{name}` is offered. {suggest(name, sorted(known))}")
-    command = called(name, known[name], *arguments)
+    command = call_plugin(name, known[name], *arguments)
     if not (isinstance(command, str) and command.strip()):
         raise SordinoError(f"the gate `{name}` gives no command. Fix its plugin.")
     return command
@@ -100,7 +107,7 @@ class Project:
         self.written, self.document = read_config(self.folder, recorded_config)
         self.profile = read_profile(self.home, self.written, self.document)
         self.config = _resolve_named_gates(
-            tightened(self.profile, self.written, self.document, self.folder), self.document
+            effective_config(self.profile, self.written, self.document, self.folder), self.document
         )
         self.sandbox = backend.chosen(self.profile)
         check_agents(self.config, self.document)
@@ -129,7 +136,7 @@ class Project:
     def agent(self, name: str) -> Agent:
         """Return an agent by name, with any `..` in the path of its program resolved."""
         agent = self.roles.agent(name)
-        program = straight(agent.program, self.root)
+        program = resolve_parent_steps(agent.program, self.root)
         if program == agent.program:
             return agent
         if Path(program).is_relative_to(self.root):  # It stays relative, since an earlier task may write it.
@@ -217,7 +224,7 @@ class Project:
                 if at < len(self.written.mounts):
                     raise self.document.error(("mounts", at), str(error)) from None
                 raise self.profile.document.error(("mounts",), str(error)) from None
-        provide(mounts, PYTHON)
+        mount_program(mounts, PYTHON)
         for agent in agents:
             # A program in the repository may be an earlier task's to write.
             in_repository = "/" in agent.program and not os.path.isabs(agent.program)
@@ -228,7 +235,7 @@ class Project:
             if word.startswith("~/"):
                 raise SordinoError(f"a gate runs {word}, and ~ is another folder in a sandbox. Write the whole path.")
             # If it is missing, the gate fails as unable to run.
-            if self._provide(mounts, word) and not mounts.image and (missing := detour(mounts, word)):
+            if self._provide(mounts, word) and not mounts.image and (missing := unmounted_folder_on_path(mounts, word)):
                 raise SordinoError(
                     f"a gate runs {word}, and a sandbox has no {missing}. Write {locate(word, self.root)}"
                 )
@@ -241,9 +248,9 @@ class Project:
 
     def _provide(self, mounts: MountPlan, word: str) -> bool:
         """Mount a program's installation, and return whether the program was found."""
-        if is_stray(word, self.root):
+        if needs_own_mount(word, self.root):
             self._require_pinned(word)
-        found = provide(mounts, word)
+        found = mount_program(mounts, word)
         program = locate(word, self.root)
         if program is None or "/" not in word or self.root not in program.parents:
             return found

@@ -6,15 +6,15 @@ from sordino.config.profile import Profile
 from sordino.config.project import Limits as LimitSettings
 from sordino.repo.inventory import remove_tree
 from sordino.sandbox.backends.registry import backends
-from sordino.sandbox.disk import Bounded
-from sordino.sandbox.launcher import Choice, Launcher
+from sordino.sandbox.disk import DiskLimitedLauncher
+from sordino.sandbox.launcher import BackendChoice, Launcher
 from sordino.sandbox.limits import Limits
 from sordino.sandbox.mounts import MountPlan
 
 
-def chosen(profile: Profile) -> Choice:
+def chosen(profile: Profile) -> BackendChoice:
     """Return the profile's sandbox backend. Raises if it is unknown, forbidden or wrongly configured."""
-    choice = Choice(**profile.settings.sandbox.model_dump())
+    choice = BackendChoice(**profile.settings.sandbox.model_dump())
     name = choice.backend
     backend = backends().get(name)
     if backend is None:
@@ -33,9 +33,9 @@ def chosen(profile: Profile) -> Choice:
     raise profile.document.error(("sandbox",), problem)
 
 
-def launcher(choice: Choice, mounts: MountPlan, limits: LimitSettings, directory: Path) -> Launcher:
+def launcher(choice: BackendChoice, mounts: MountPlan, limits: LimitSettings, directory: Path) -> Launcher:
     """Return a launcher for that backend, with the config's limits on memory, processes and disk."""
     bounds = Limits(limits.memory_mb << 20, limits.processes, limits.disk_mb << 20)
-    return Bounded(
+    return DiskLimitedLauncher(
         backends()[choice.backend].make(choice, mounts, bounds, directory), bounds.disk, mounts.repo, remove_tree
     )

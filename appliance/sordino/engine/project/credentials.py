@@ -8,7 +8,7 @@ from sordino.config.yamlfile import Document
 from sordino.errors import SordinoError
 from sordino.log.content import Content
 from sordino.log.credentials.records import Found, Place, field_name, find_credential, refusal
-from sordino.log.screen import remember_env
+from sordino.log.masking import remember_env
 
 from . import Project
 

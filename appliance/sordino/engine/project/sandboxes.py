@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from sordino._verify.model import RunStatus
-from sordino.agents.brief import BESIDE
+from sordino.agents.brief import SIBLING_REPOSITORIES
 from sordino.agents.catalog import Agent
 from sordino.agents.roles import SHELL
 from sordino.config.plan import Task
@@ -16,7 +16,6 @@ from sordino.engine.context.kept_refs import refs_of_run
 from sordino.engine.context.plan import RunPlan, Translation
 from sordino.engine.context.repositories import Repositories
 from sordino.engine.context.sandboxes import Sandboxes
-from sordino.engine.recorded import folder_of
 from sordino.errors import SordinoError
 from sordino.evidence.group import GroupStatus
 from sordino.log.writer import Log
@@ -28,6 +27,7 @@ from sordino.repo.workspace import Workspaces
 from sordino.sandbox.mounts import MountPlan
 
 from . import Project
+from .recorded import folder_of
 
 
 def run_plan(project: Project, tasks: Sequence[Task], translations: Mapping[str, Translation]) -> RunPlan:
@@ -100,4 +100,4 @@ def mount_siblings(sandboxes: Sandboxes, project: Project, log: Log, run: str) -
             workspaces = Workspaces(store, folder, partial(refs_of_run, log.home, checkout, sibling.started))
             with workspaces.lease(sibling.tip["tree"], sibling.tip["commit"]) as workspace:
                 sandboxes.sibling_objects += workspace.bind_objects_in_place()
-                sandboxes.sibling_trees.append((str(workspace.path), f"{BESIDE}/{repo}"))
+                sandboxes.sibling_trees.append((str(workspace.path), f"{SIBLING_REPOSITORIES}/{repo}"))

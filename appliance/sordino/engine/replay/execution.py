@@ -14,12 +14,11 @@ from sordino._verify.rules.lifecycle import EMPTY_TREE
 from sordino._verify.rules.reviews import model_of
 from sordino.agents import translation
 from sordino.config.plan import Task
-from sordino.engine import recorded
+from sordino.engine.context.outcomes import gate_result
 from sordino.engine.context.plan import Translation
 from sordino.engine.context.sandboxes import Sandboxes
 from sordino.engine.gates.interface import is_command
-from sordino.engine.gates.run import gate_result
-from sordino.engine.project import Project
+from sordino.engine.project import Project, recorded
 from sordino.engine.project.sandboxes import mount_plan, mount_siblings, open_sandboxes, run_plan
 from sordino.engine.requests import Ask
 from sordino.errors import SordinoError
@@ -27,10 +26,10 @@ from sordino.evidence.calls import calls_of
 from sordino.evidence.causes import TAIL_BYTES, ReadText
 from sordino.gateway.token import Token
 from sordino.log.content import text_reader
-from sordino.log.screen import screen_of
+from sordino.log.masking import masker_of
 from sordino.log.writer import Log
 from sordino.repo.git import GitError
-from sordino.repo.run_directory import new_run_name, scratch_folder
+from sordino.repo.run_directory import locked_run_directory, new_run_name
 from sordino.sandbox.launcher import Outcome
 from sordino.sandbox.probe import require_isolation
 
@@ -64,7 +63,7 @@ def rerun(log: Log, records: list[RunRecord], agents: bool, gates: bool, ask: As
     with ExitStack() as stack:
         project, sandboxes = _open_sandboxes(stack, log, whole, agents, ask)
         read = stack.enter_context(text_reader(log.home, whole.name))
-        replay = _Replay(log, project, sandboxes, read, screen_of(log.home, whole.name).mask)
+        replay = _Replay(log, project, sandboxes, read, masker_of(log.home, whole.name).mask)
         for record in records:
             sandboxes.status.feed(record)  # Each sandbox sees the run as it was at that step.
             if record["type"] == "agent.finished" and agents:
@@ -92,7 +91,7 @@ def _open_sandboxes(
         if translation.library() is None:
             raise SordinoError(f"the run's agents were translated. {translation.REMEDY}")
         mounts.mount(translation.library_folder())
-    directory = stack.enter_context(scratch_folder(log, new_run_name()))
+    directory = stack.enter_context(locked_run_directory(log, new_run_name()))
     sandboxes = open_sandboxes(stack, project, run_plan(project, tasks, translations), mounts, directory, run.name)
     mount_siblings(sandboxes, project, log, run.name)
     require_isolation(sandboxes.launcher, directory)

@@ -10,7 +10,7 @@ from itertools import chain
 from typing import Any, TypedDict
 
 from sordino.evidence.calls import Call, RequestBody, first_difference
-from sordino.gateway.meter import as_passed_on
+from sordino.gateway.meter import as_forwarded
 from sordino.gateway.protocols import ROUTES
 from sordino.log.content import MAX_TEXT
 
@@ -125,7 +125,7 @@ class _Handler(BaseHTTPRequestHandler):
         status = call.answered["status"]
         # A reply with a bad `ending` is incomplete too, but all of its bytes arrived.
         whole = call.answered["outcome"] != "incomplete" or "ending" in call.answered
-        body, content_type = as_passed_on(route, status, call.reply, call.asked["usage_asked"])
+        body, content_type = as_forwarded(route, status, call.reply, call.asked["usage_asked"])
         self._send(status, body, content_type, whole)
 
     def log_message(self, *_: object) -> None:

@@ -13,7 +13,7 @@ from sordino._verify.records import (
     RunStartedBody,
     TaskPlannedBody,
 )
-from sordino._verify.rules.lifecycle import ATTEMPT, TASK, TASK_EVENTS, AttemptState, TaskState, Tries
+from sordino._verify.rules.lifecycle import ATTEMPT, TASK, TASK_EVENTS, AttemptCount, AttemptState, TaskState
 
 from .commands import AttemptCommand, Command
 
@@ -50,7 +50,7 @@ class Task:
     plan: TaskPlannedBody
     order: int
     unmet_needs: int
-    tries: Tries
+    tries: AttemptCount
     state: TaskState = "queued"
     attempt: int = 0
     attempt_state: AttemptState = "new"

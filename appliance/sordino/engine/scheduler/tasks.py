@@ -5,7 +5,7 @@ from heapq import heappop, heappush
 
 from sordino._verify.globs import overlap
 from sordino._verify.records import AgentFinishedBody, KnownCause, TaskPlannedBody
-from sordino._verify.rules.lifecycle import Tries, holds
+from sordino._verify.rules.lifecycle import AttemptCount, holds
 
 from .state import Candidate, State, Task
 
@@ -15,7 +15,7 @@ FINAL_CAUSES = frozenset({"gate_unable", "sandbox", "rejected", "budget", "card"
 
 def on_planned(state: State, event: TaskPlannedBody) -> None:
     """Add a task. If a planning task added it, whatever needs the planning task now needs this one too."""
-    task = Task(event, order=len(state.tasks), unmet_needs=len(event["needs"]), tries=Tries(event))
+    task = Task(event, order=len(state.tasks), unmet_needs=len(event["needs"]), tries=AttemptCount(event))
     state.tasks[task.id] = task
     if event["by"]:  # That task has not landed yet, so all that need it are still waiting.
         state.planned += 1

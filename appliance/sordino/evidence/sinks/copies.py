@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from typing import IO
 
-from sordino._verify.content.frames import encode_frame
 from sordino._verify.content.withholding import withheld_text
 from sordino._verify.core.notes import b64
 from sordino.errors import SordinoError
 from sordino.evidence.withholding import Withheld, Withholding
+from sordino.log.content import encode_frame
 from sordino.log.keys import Signer
 from sordino.log.writer import Log
 
@@ -30,8 +30,8 @@ class RunCopy:
 
     def _from(self, file: IO[bytes], offset: int) -> Iterator[bytes]:
         """Yield the copy's bytes from this offset on."""
-        screen = self._withholding.screen
-        for frame in screen.frames:
+        masker = self._withholding.masker
+        for frame in masker.frames:
             stand_in = encode_frame("withheld", frame.name) if frame.name in self.reasons else None
             size = len(stand_in) if stand_in else len(frame.head) + frame.size + 1
             if offset < size:
@@ -50,7 +50,7 @@ class RunCopy:
         It starts anew if a crash cut off what was sent, or if a text that was sent has since proved to hold a secret.
         """
         self._take_in_records()
-        with self._withholding.screen.path.open("rb") as file:
+        with self._withholding.masker.path.open("rb") as file:
             self.reasons = self._withholding.update(file)
             # Withholding a text moves all that follows it, so any change shows in the last piece.
             offset = sent[-1].offset + sent[-1].size if sent and self._has(file, sent[-1]) else 0

@@ -10,7 +10,7 @@ from pathlib import Path
 from sordino import __version__
 from sordino._verify.core.lines import JsonObject
 from sordino._verify.core.manifest import STATEMENT
-from sordino.evidence.changes_csv import cell
+from sordino.evidence.pack.changes_csv import cell
 from sordino.log.writer import Log, now
 
 from .blame import blame

@@ -10,7 +10,7 @@ from sordino._verify.report import describe
 from sordino._verify.report.wording import describe_warning
 from sordino._verify.text import money, printable, some
 from sordino._verify.usage import UsageJson
-from sordino.evidence.task_notes import describe_ignored
+from sordino.evidence.task_notes import describe_ignored, describe_reuse
 
 from .origins import Origin
 from .runs import BudgetUse, TaskOverview
@@ -174,5 +174,5 @@ def origin_lines(origin: Origin) -> list[str]:
         f"task {origin['task']} of run {origin['run']}, started by {origin['user']}",
         f"by {by}; prompt {origin['prompt'][:12]}; {usage}",
         f"commit {origin['commit'][:10]}; {passed}{describe.signers(origin)}",
-        *describe.borrowings(origin),
+        *describe_reuse(origin),
     ]

@@ -6,7 +6,7 @@ from itertools import islice
 from sordino._verify.records import RunRecord
 from sordino.errors import NotFound
 from sordino.log.index import TILE
-from sordino.log.screen import screen_of
+from sordino.log.masking import masker_of
 from sordino.log.writer import Log
 
 ERASED = b"[erased]"
@@ -54,14 +54,14 @@ class Texts:
     """A run's texts for display, with their credentials masked."""
 
     def __init__(self, log: Log, run: str) -> None:
-        self.screen = screen_of(log.home, run)
+        self.masker = masker_of(log.home, run)
 
     def read(self, digest: str) -> bytes:
-        return self.screen.read(digest)
+        return self.masker.read(digest)
 
     def text(self, digest: str, quick: bool = False) -> str:
         """Return a text, cut to what a viewer can take. For `quick`, see `Screen.read`."""
-        data = self.screen.read(digest, quick)
+        data = self.masker.read(digest, quick)
         text = data[:MAX_SHOWN].decode(errors="replace")
         if len(data) > MAX_SHOWN:
             text += f"\n[{len(data) - MAX_SHOWN:,} more bytes are in the log's content]"

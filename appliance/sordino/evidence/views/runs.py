@@ -303,7 +303,9 @@ class Watch:
         rules: list[RuleProgress] = []
         for rule in asked["rules"]:
             words, signers = rule_progress(self._monitor, task.name, rule)
-            rules.append({"rule": rule, "text": words, "count": approvals.requirement(rule)["count"], "signed_by": signers})
+            rules.append(
+                {"rule": rule, "text": words, "count": approvals.requirement(rule)["count"], "signed_by": signers}
+            )
         return {
             "change": asked["change"],
             "files": [file["path"] for file in asked["files"]],

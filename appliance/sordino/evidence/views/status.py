@@ -23,7 +23,7 @@ from sordino.evidence.rejections import add_outside_rejections
 from sordino.evidence.task_graph import graph_digest
 from sordino.log.credentials.records import masked_record
 from sordino.log.writer import Log
-from sordino.repo.artifact_store import shelf_folder
+from sordino.repo.artifact_store import artifacts_folder
 
 
 class LandedExtras(Caveats, FromEarlierRuns):
@@ -91,7 +91,7 @@ def read_run(log: Log, run: str) -> RunStatus:
 
 def artifact_folder(home: Path, run: str, task: str) -> Path:
     """Return where the files that an artifact task made are kept."""
-    return shelf_folder(home, run) / task
+    return artifacts_folder(home, run) / task
 
 
 def landed_extras(landed: Landed) -> LandedExtras:

@@ -10,19 +10,19 @@ from sordino._verify.content.frames import SALT_LINE
 from sordino._verify.records import ContentErased, RunRecord, RunStarted
 from sordino.errors import SordinoError
 from sordino.home import make_folder, write_file
-from sordino.log.content import content_path, recall_folder, text_places
-from sordino.log.screen import screen_of
+from sordino.log.content import cache_folder, content_path, text_places
+from sordino.log.masking import masker_of
 from sordino.log.writer import Log
 from sordino.repo.checkout import Checkout
 
 MAX_RUNS = 100  # Of one repository, so that the search is bounded however long the log is.
 _FORMAT = 1
 _NOT_RUNNING = frozenset({"run.finished", "run.paused", "run.stopped"})
-Place = tuple[str, int, int]  # A text's digest, length and offset in the run's content file.
+TextLocation = tuple[str, int, int]  # A text's digest, length and offset in the run's content file.
 Item = TypeVar("Item")
 
 
-class PreviousRuns:
+class PreviousRun:
     """One earlier run, with its content as it was when this object was made."""
 
     def __init__(self, log: Log, started: RunStarted, last_step: int, erasures: list[ContentErased]) -> None:
@@ -34,7 +34,7 @@ class PreviousRuns:
         self._erased = [erasure["digests"] for erasure in erasures if erasure["of"] == self.run]
         self._version = [_FORMAT, last_step, len(self._erased), *self._content_stamp]
 
-    def read(self, place: Place) -> bytes | None:
+    def read(self, place: TextLocation) -> bytes | None:
         """Return a text with its salt, or None if the run's content has changed since, as it does on erasure."""
         digest, length, offset = place
         with self._path.open("rb") as file:
@@ -45,21 +45,21 @@ class PreviousRuns:
             raise SordinoError(f"{self._path} is damaged. Restore it from a backup.")
         return body
 
-    def text(self, place: Place | None) -> bytes | None:
+    def text(self, place: TextLocation | None) -> bytes | None:
         """Return a text without its salt, or None if it is no longer there."""
         body = self.read(place) if place else None
         return body[SALT_LINE:] if body else None
 
-    def masked_text(self, place: Place) -> bytes:
+    def masked_text(self, place: TextLocation) -> bytes:
         """Return a text with its credentials masked, to show to a person or to another run's agent."""
-        return screen_of(self._log.home, self.run).read(place[0], quick=True)
+        return masker_of(self._log.home, self.run).read(place[0], quick=True)
 
-    def index(self, name: str, build: Callable[[list[RunRecord], dict[str, Place]], list[Item]]) -> list[Item]:
+    def index(self, name: str, build: Callable[[list[RunRecord], dict[str, TextLocation]], list[Item]]) -> list[Item]:
         """Return the index of this name, from its file if that is current, or else from `build`.
 
         `build` gets the run's records and the place of each text that is not erased. Its result must be JSON.
         """
-        path = recall_folder(self._log.home, self.run) / name
+        path = cache_folder(self._log.home, self.run) / name
         try:
             checksum, _, data = path.read_bytes().partition(b"\n")
         except FileNotFoundError:
@@ -79,7 +79,7 @@ class PreviousRuns:
             write_file(path, self._checksum(data) + b"\n" + data)
         return list(json.loads(data))
 
-    def _places(self) -> dict[str, Place]:
+    def _places(self) -> dict[str, TextLocation]:
         """Return the places of the texts that no record erases. An interrupted erasure leaves texts in the file."""
         erased: set[str] = set()
         for digests in self._erased:
@@ -100,7 +100,7 @@ def _stamp(status: os.stat_result) -> list[int]:
     return [status.st_ino, status.st_size, status.st_mtime_ns]
 
 
-def earlier_runs(log: Log, repo: str, checkout: Checkout | None) -> list[PreviousRuns]:
+def earlier_runs(log: Log, repo: str, checkout: Checkout | None) -> list[PreviousRun]:
     """Return the repository's runs that are not running, newest first.
 
     Another repository may once have had the same path, so a run counts only if this one has its base commit.
@@ -114,7 +114,7 @@ def earlier_runs(log: Log, repo: str, checkout: Checkout | None) -> list[Previou
                 continue
             last = index.last_record(started["run"])
             if last is not None and last["type"] in _NOT_RUNNING:
-                found.append(PreviousRuns(log, started, last["step"], erasures))
+                found.append(PreviousRun(log, started, last["step"], erasures))
     if checkout is None:
         return found
     bases = "".join(f"{base}\n" for base in {previous.started["base"] for previous in found}).encode()

@@ -5,14 +5,14 @@ from functools import partial
 from hashlib import sha256
 from typing import TypedDict
 
-from sordino._verify.extensions.cache import Exchange, Exchanges, asking
+from sordino._verify.extensions.cache import Exchange, Exchanges, request_context
 from sordino._verify.model import EVERY_TASK, AttemptStatus, RunStatus
 from sordino._verify.policy.decisions import digest
 from sordino._verify.records import RunRecord
-from sordino.gateway.connection import Hit
-from sordino.gateway.request_delta import rebuilt
+from sordino.gateway.connection import CacheHit
+from sordino.gateway.request_delta import rebuild_request
 
-from .previous_runs import Place, PreviousRuns
+from .previous_runs import PreviousRun, TextLocation
 
 MAX_REQUESTS = 50_000  # Once this many are known, no older run is read.
 
@@ -24,8 +24,8 @@ class _Entry(TypedDict):
     step: int
     identity: str
     base: str | None
-    request: Place
-    reply: Place
+    request: TextLocation
+    reply: TextLocation
     lengths: list[int]  # Of the prefix and the suffix that the request shares with its base.
 
 
@@ -38,13 +38,13 @@ def _key(context: list[str], route: str, betas: str | None, body: bytes) -> str:
 
 
 def _entries(
-    previous: PreviousRuns, attempt: AttemptStatus, places: dict[str, Place], reusable: dict[int, Exchange] | None
+    previous: PreviousRun, attempt: AttemptStatus, places: dict[str, TextLocation], reusable: dict[int, Exchange] | None
 ) -> _Entries:
     """Return an attempt's entries. `reusable` is None if the attempt failed.
 
     An attempt that failed, or that had a call erased, blocks its requests and gives no reply.
     """
-    context = asking(previous.started, attempt.started["agent"])
+    context = request_context(previous.started, attempt.started["agent"])
     bodies: dict[int, bytes] = {}
     entries: _Entries = {}
     requests = [record for record in attempt.records if record["type"] == "model.request"]
@@ -54,7 +54,7 @@ def _entries(
         delta = previous.text(places.get(request["request"]))
         if delta is None or reply["reply"] not in places:
             return {key: [] for key in entries}
-        body = rebuilt(delta, request["shares"], bodies)
+        body = rebuild_request(delta, request["shares"], bodies)
         bodies[request["call"]] = body
         key = _key(context, request["route"], request["betas"], body)
         if reusable is None:
@@ -74,7 +74,7 @@ def _entries(
 
 
 def _build_index(
-    previous: PreviousRuns, records: list[RunRecord], places: dict[str, Place]
+    previous: PreviousRun, records: list[RunRecord], places: dict[str, TextLocation]
 ) -> list[tuple[str, list[_Entry]]]:
     exchanges = Exchanges(previous.started)
     for record in records:
@@ -89,11 +89,11 @@ def _build_index(
     return list(entries.items())
 
 
-class Replies:
+class ReplyCache:
     """The reusable replies of these runs. For each request, the newest run that made it decides."""
 
-    def __init__(self, runs: Iterable[PreviousRuns]) -> None:
-        self._known: dict[str, tuple[PreviousRuns, list[_Entry]]] = {}
+    def __init__(self, runs: Iterable[PreviousRun]) -> None:
+        self._known: dict[str, tuple[PreviousRun, list[_Entry]]] = {}
         for previous in runs:
             settings = previous.started.get("cache")
             if settings and settings["replies"] and len(self._known) < MAX_REQUESTS:
@@ -102,7 +102,7 @@ class Replies:
 
     def find(
         self, context: list[str], route: str, betas: str | None, body: bytes, used: Mapping[str, int]
-    ) -> Hit | None:
+    ) -> CacheHit | None:
         """Return a cached exchange for this request, or None.
 
         `used` has the attempt's earlier hits. An exchange answers only once in an attempt, and only after the exchange
@@ -119,7 +119,7 @@ class Replies:
             request = previous.read(entry["request"])
             reply = previous.read(entry["reply"])
             if request and reply:
-                return Hit(
+                return CacheHit(
                     source={"run": previous.run, "task": entry["task"], "step": entry["step"]},
                     identity=entry["identity"],
                     shares=[used[base], *entry["lengths"]] if base else None,

@@ -55,7 +55,7 @@ def in_range(version: Version, events: list[Json]) -> bool | None:
     return inside and any(limits or [True])
 
 
-def judge(pin: Pin, advisory: Json) -> tuple[bool | None, list[str]]:
+def is_affected(pin: Pin, advisory: Json) -> tuple[bool | None, list[str]]:
     """Return whether the pin is affected (None if that is unknown), and the later versions that fix it."""
     versions = {pin[1], Version(pin[1].public)}  # 2.1.0+cpu is a build of 2.1.0.
     verdicts: list[bool | None] = []
@@ -123,7 +123,7 @@ def run(job: Json) -> Json:
             continue
         answers[name, version] = []
         for advisory in job["advisories"].get(name, []):
-            verdict, fixes = judge((name, version), advisory)
+            verdict, fixes = is_affected((name, version), advisory)
             if verdict:
                 answers[name, version].append(as_served(name, advisory, fixes))
             elif verdict is None:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from graphlib import CycleError, TopologicalSorter
 
 from sordino._verify.core.lines import JsonObject
-from sordino.agents.catalog import offered
+from sordino.agents.catalog import selectable_adapters
 from sordino.config.yamlfile import suggest
 
 from .source import Entry
@@ -83,7 +83,7 @@ def adapter(entry: Entry) -> str | None:
     name = entry.text("cli").lower()
     if name in ("", "auto"):
         return None
-    if name not in offered():
+    if name not in selectable_adapters():
         entry.lose("cli", f"there is no adapter `{name[:80]}`, so the default agent is used. See: sordino agents")
         return None
     return name

@@ -7,8 +7,8 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from sordino.config.fields import Pattern, as_meant
-from sordino.config.spelling import number_slip, write_pattern
+from sordino.config.fields import Pattern, checked_pattern
+from sordino.config.spelling import number_mistake, write_pattern
 from sordino.config.yamlfile import Document, Place, Written
 from sordino.errors import SordinoError
 
@@ -116,14 +116,14 @@ class Entry:
     def whole_number(self, key: str) -> str:
         """Return a number's text, unless it has separators or could be read in two ways."""
         written = self.text(key)
-        if mistake := number_slip(written, whole=True):
+        if mistake := number_mistake(written, whole=True):
             raise self.error(key, f"`{key}`: {mistake}.")
         return written
 
     def pattern(self, written: str, *place: str | int) -> str | None:
         """Return a path in Sordino's spelling, or None if it is not a pattern. A mistyped one is an error."""
         try:
-            meant = as_meant(written, Written(self.source.document.joined))
+            meant = checked_pattern(written, Written(self.source.document.joined))
         except ValueError as mistake:
             raise self.source.document.error((*self.place, *place), f"`{place[0]}`: {mistake}.") from None
         pattern = validated(Pattern, meant)

@@ -20,7 +20,7 @@ _COPIED = (*_SCRIPTS, "install.py", "README.md")
 
 
 @dataclass(frozen=True)
-class Order:
+class BuildOptions:
     """The options of `sordino wheelhouse build`."""
 
     output: Path
@@ -33,7 +33,7 @@ class Order:
     source: Path | None
 
 
-def _check(options: Order) -> None:
+def _check(options: BuildOptions) -> None:
     for option, value, pattern, example in (
         ("--python", options.target.python, r"3\.(1[1-9]|[2-9][0-9])", "3.11 or a later version, with no third number"),
         ("--glibc", options.target.glibc, r"2\.(1[7-9]|[2-9][0-9])", "2.17 or a later version"),
@@ -49,7 +49,7 @@ def _check(options: Order) -> None:
         signing.check_key(options.key)
 
 
-def build(options: Order, progress: Callable[[str], None]) -> JsonObject:
+def build(options: BuildOptions, progress: Callable[[str], None]) -> JsonObject:
     """Build the bundle, and return a summary of it."""
     _check(options)
     root = source.find(options.source)

@@ -22,7 +22,7 @@ _MANIFESTS = ("go.mod", "package.json", "tsconfig.json", "jsconfig.json")
 _VENDORED = {"node_modules", "vendor"}
 
 
-class Unmapped(SordinoError):
+class NoImportGraph(SordinoError):
     """The import graph of this tree could not be built."""
 
 
@@ -70,7 +70,9 @@ class Reader:
             else:
                 sources[path] = (name.rpartition(".")[2], blob)
         if len(sources) + len(manifests) > MAX_FILES or total > MAX_TOTAL:
-            raise Unmapped(f"the code graph is for up to {MAX_FILES:,} source files and {MAX_TOTAL >> 20} MiB of them.")
+            raise NoImportGraph(
+                f"the code graph is for up to {MAX_FILES:,} source files and {MAX_TOTAL >> 20} MiB of them."
+            )
         with self._lock:
             self._parse({key: path for path, key in sources.items() if key not in self._imports})
         texts = self._checkout.blobs(set(manifests.values())) if manifests else {}
@@ -97,4 +99,4 @@ class Reader:
         self._imports.update(zip(wanted, map(json.loads, output.split(b"\n")[:-1]), strict=False))
         for key, path in wanted.items():
             if key not in self._imports:
-                raise Unmapped(f"the parser {fault}, at {path}.")
+                raise NoImportGraph(f"the parser {fault}, at {path}.")

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from sordino.sandbox.guest.shim import JobSpec
-from sordino.sandbox.launcher import DOOR_PORT, Job, SandboxDescription
+from sordino.sandbox.launcher import GATEWAY_PORT, Job, SandboxDescription
 from sordino.sandbox.mounts import INSIDE
 from sordino.sandbox.programs import PYTHON
 from sordino.sandbox.remote import encode_files
@@ -34,7 +34,7 @@ class Bare(ShimLauncher):
             replacements = {
                 str(self.mount_plan.repo): str(job.workspace),
                 INSIDE: inside,
-                f"127.0.0.1:{DOOR_PORT}": f"127.0.0.1:{listener.getsockname()[1]}",
+                f"127.0.0.1:{GATEWAY_PORT}": f"127.0.0.1:{listener.getsockname()[1]}",
             }
             pattern = re.compile(rf"(?<![\w.-])(?:{'|'.join(map(re.escape, replacements))})(?![\w-])")
 
@@ -58,7 +58,7 @@ class Bare(ShimLauncher):
             spec["env"] = {name: relocate(value) for name, value in spec["env"].items()}
             spec["argv"] = [word if word == PYTHON else relocate(word) for word in spec["argv"]]
             spec["cwd"] = relocate(spec["cwd"])
-            spec["ports"] = [(DOOR_PORT, listener.fileno())] if job.door else []
+            spec["ports"] = [(GATEWAY_PORT, listener.fileno())] if job.door else []
             command = [PYTHON, *SHIM_COMMAND[1:]]
             with spawned(command, self.scratch, lambda: None, env={}, pass_fds=[listener.fileno()]) as pipes:
                 yield pipes

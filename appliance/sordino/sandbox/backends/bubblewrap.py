@@ -18,11 +18,11 @@ from sordino.home import nameless_file
 from sordino.sandbox import seccomp
 from sordino.sandbox.guest.output import Output, OutputTail
 from sordino.sandbox.launcher import (
-    DOOR_PORT,
+    GATEWAY_PORT,
     POLL_SECONDS,
     PROXIES,
     START_SECONDS,
-    Choice,
+    BackendChoice,
     Ending,
     Job,
     Outcome,
@@ -54,7 +54,7 @@ _LISTEN_PROGRAM = (
 
 
 class Bubblewrap:
-    def __init__(self, _: Choice, mount_plan: MountPlan, limits: Limits, scratch: Path) -> None:
+    def __init__(self, _: BackendChoice, mount_plan: MountPlan, limits: Limits, scratch: Path) -> None:
         program = shutil.which("bwrap")
         if program is None:
             raise SordinoError(
@@ -129,7 +129,7 @@ class Bubblewrap:
             script = _SIGNAL_READY + _FIRST_PROCESS
             shell = ["/bin/sh", "-c", script, "sandbox"]
             if job.door:
-                listen_program = _LISTEN_PROGRAM % [DOOR_PORT, *job.ports]
+                listen_program = _LISTEN_PROGRAM % [GATEWAY_PORT, *job.ports]
                 shell = ["/bin/sh", "-c", _LISTEN + script, "sandbox", PYTHON, listen_program]
             return subprocess.Popen(
                 [self._program, "--args", packed, "--", *shell, job.argv[0], *map(_utf8, job.argv[1:])],

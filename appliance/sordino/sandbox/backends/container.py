@@ -13,7 +13,7 @@ from sordino._verify.text import printable
 from sordino.errors import SordinoError
 from sordino.sandbox import seccomp
 from sordino.sandbox.guest.shim import JobSpec
-from sordino.sandbox.launcher import START_SECONDS, Choice, Job, SandboxDescription
+from sordino.sandbox.launcher import START_SECONDS, BackendChoice, Job, SandboxDescription
 from sordino.sandbox.limits import Limits
 from sordino.sandbox.mounts import INSIDE, MountPlan
 
@@ -33,7 +33,7 @@ def _max_rlimit(kind: int) -> int:
 
 
 class Container(ShimLauncher):
-    def __init__(self, choice: Choice, mount_plan: MountPlan, limits: Limits, scratch: Path) -> None:
+    def __init__(self, choice: BackendChoice, mount_plan: MountPlan, limits: Limits, scratch: Path) -> None:
         super().__init__(choice, mount_plan, limits, scratch)
         self._engine = shutil.which(choice.backend) or ""
         if not self._engine:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from sordino.errors import SordinoError, needing_extra
 from sordino.sandbox.guest.shim import JobSpec
-from sordino.sandbox.launcher import START_SECONDS, Choice, Job, SandboxDescription
+from sordino.sandbox.launcher import START_SECONDS, BackendChoice, Job, SandboxDescription
 from sordino.sandbox.limits import Limits
 from sordino.sandbox.mounts import UID, MountPlan
 
@@ -23,7 +23,7 @@ _Opened = tuple[_Chunks, Callable[[bytes], object]]
 class _Hosted(ShimLauncher):
     copies_folders = True
 
-    def __init__(self, choice: Choice, mount_plan: MountPlan, limits: Limits, scratch: Path) -> None:
+    def __init__(self, choice: BackendChoice, mount_plan: MountPlan, limits: Limits, scratch: Path) -> None:
         super().__init__(choice, mount_plan, limits, scratch)
         if mounts := [*mount_plan.mounts(in_repo=False), *mount_plan.mounts(in_repo=True)]:
             raise SordinoError(f"a sandbox at {choice.backend} cannot mount {mounts[0]}. Put it in the image.")

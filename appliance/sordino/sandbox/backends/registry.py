@@ -6,7 +6,7 @@ from importlib import import_module
 from pathlib import Path
 
 from sordino.config.hooks import hookimpl, offered
-from sordino.sandbox.launcher import Choice, Launcher
+from sordino.sandbox.launcher import BackendChoice, Launcher
 from sordino.sandbox.limits import Limits
 from sordino.sandbox.mounts import MountPlan
 
@@ -15,13 +15,13 @@ from sordino.sandbox.mounts import MountPlan
 class Backend:
     """A kind of sandbox. `make` returns its launcher for one run."""
 
-    make: Callable[[Choice, MountPlan, Limits, Path], Launcher]
+    make: Callable[[BackendChoice, MountPlan, Limits, Path], Launcher]
     imaged: bool = False  # Its programs come from an image, and not from this machine.
     # It runs on this machine, where its isolation can be tested. The air-gap profile requires this.
     isolates: bool = True
 
 
-def _lazy(module: str, name: str) -> Callable[[Choice, MountPlan, Limits, Path], Launcher]:
+def _lazy(module: str, name: str) -> Callable[[BackendChoice, MountPlan, Limits, Path], Launcher]:
     """Return a constructor that imports its backend only when it is called."""
     return lambda *arguments: getattr(import_module(f".{module}", __package__), name)(*arguments)
 

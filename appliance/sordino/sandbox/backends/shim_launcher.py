@@ -14,9 +14,9 @@ from pathlib import Path
 from typing import IO, Any
 
 from sordino.sandbox.guest import archive
-from sordino.sandbox.guest.multiplexer import Lost, Message, Multiplexer
+from sordino.sandbox.guest.multiplexer import ConnectionLost, Message, Multiplexer
 from sordino.sandbox.guest.shim import JobSpec
-from sordino.sandbox.launcher import DOOR_PORT, PROXIES, Choice, Job, Outcome
+from sordino.sandbox.launcher import GATEWAY_PORT, PROXIES, BackendChoice, Job, Outcome
 from sordino.sandbox.limits import Limits
 from sordino.sandbox.mounts import ARTIFACT, MountPlan
 from sordino.sandbox.programs import PYTHON
@@ -50,7 +50,7 @@ class Pipes:
 class ShimLauncher(ABC):
     copies_folders = False  # True if the sandbox cannot mount this machine's folders, so they are sent as archives.
 
-    def __init__(self, choice: Choice, mount_plan: MountPlan, limits: Limits, scratch: Path) -> None:
+    def __init__(self, choice: BackendChoice, mount_plan: MountPlan, limits: Limits, scratch: Path) -> None:
         self.choice = choice
         self.mount_plan = mount_plan
         self.limits = limits
@@ -83,7 +83,7 @@ class ShimLauncher(ABC):
         }
         if job.door:
             spec["env"] |= PROXIES
-            spec["ports"] = [(port, None) for port in (DOOR_PORT, *job.ports)]
+            spec["ports"] = [(port, None) for port in (GATEWAY_PORT, *job.ports)]
         if self.copies_folders:
             writable, _ = self.folders(job)
             spec["returned"] = [target for _, target in writable]
@@ -105,7 +105,7 @@ class ShimLauncher(ABC):
                 try:
                     archive.apply_changes(file, writable[message["folder"]][0])
                 except (ValueError, TypeError, LookupError, tarfile.TarError) as error:
-                    raise Lost(f"the files that it sent back are malformed: {error}") from None
+                    raise ConnectionLost(f"the files that it sent back are malformed: {error}") from None
 
         spec = self._spec(job)
         with self.start(job, spec) as pipes:
@@ -116,7 +116,7 @@ class ShimLauncher(ABC):
                     with archive.pack([*writable, *read_only]) as packed:
                         multiplexer.send({"is": "archive"}, packed)
                 run_remotely(multiplexer, job, spec, outcome, on_message)
-            except (Lost, BrokenPipeError) as error:
+            except (ConnectionLost, BrokenPipeError) as error:
                 if has_started:  # The usual cause is that the job used all of the container's memory.
                     outcome.ending = "exited"
                     outcome.exit = 137

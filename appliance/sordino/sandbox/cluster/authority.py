@@ -10,7 +10,7 @@ from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 from sordino.home import make_folder, write_file
 
-from .identity import COORDINATOR, WORKER, admitted, folder_of
+from .identity import COORDINATOR, WORKER, cluster_keys_folder, worker_certificate_path
 
 _PEM = serialization.Encoding.PEM
 _AUTHORITY = "Sordino cluster"
@@ -59,21 +59,21 @@ class Authority:
         """Load or create the authority, and issue a fresh certificate to the coordinator."""
         self._home = home
         self._days = days
-        path = folder_of(home) / "authority.pem"
-        make_folder(admitted(home, "").parent)
+        path = cluster_keys_folder(home) / "authority.pem"
+        make_folder(worker_certificate_path(home, "").parent)
         if anew or not path.exists():
-            for stale in admitted(home, "").parent.iterdir():
+            for stale in worker_certificate_path(home, "").parent.iterdir():
                 stale.unlink()
             write_file(path, b"".join(_certify(_AUTHORITY, _AUTHORITY_DAYS, None)))
         key = serialization.load_pem_private_key(path.read_bytes(), None)
         assert isinstance(key, ec.EllipticCurvePrivateKey)
         self._key = key
         self._certificate = x509.load_pem_x509_certificate(path.read_bytes()).public_bytes(_PEM)
-        self.issue(COORDINATOR, folder_of(home) / f"{COORDINATOR}.pem")
+        self.issue(COORDINATOR, cluster_keys_folder(home) / f"{COORDINATOR}.pem")
 
     def issue(self, role: str, path: Path) -> None:
         """Write an identity file for this role. A worker's certificate is also registered as the accepted one."""
         key, certificate = _certify(role, self._days, self._key)
         write_file(path, key + certificate + self._certificate)
         if role.startswith(WORKER):
-            write_file(admitted(self._home, role.removeprefix(WORKER)), certificate)
+            write_file(worker_certificate_path(self._home, role.removeprefix(WORKER)), certificate)

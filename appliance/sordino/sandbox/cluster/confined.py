@@ -13,7 +13,7 @@ from sordino.errors import SordinoError, needing_extra
 from sordino.home import nameless_file
 from sordino.sandbox import seccomp
 from sordino.sandbox.mounts import INSIDE, UID, MountPlan
-from sordino.sandbox.programs import PYTHON, provide
+from sordino.sandbox.programs import PYTHON, mount_program
 
 from .identity import Identity
 
@@ -44,7 +44,7 @@ def start(
         raise SordinoError(f"Dask's {role} runs only inside bubblewrap, which is not installed. Install it.")
     packages = Path(spec.origin).parent.parent
     mount_plan = MountPlan(scratch / "none", home, lambda _: False)
-    provide(mount_plan, PYTHON)
+    mount_program(mount_plan, PYTHON)
     mount_plan.mount(packages)
     folder = scratch / "dask"
     folder.mkdir()
@@ -66,7 +66,7 @@ def start(
     )
     for descriptor in descriptors:
         os.close(descriptor)
-    first = heard(process)
+    first = read_message(process)
     if "fault" in first:
         process.kill()
         remedy = "Check the address."
@@ -74,7 +74,7 @@ def start(
     return process, first
 
 
-def heard(process: "subprocess.Popen[bytes]") -> JsonObject:
+def read_message(process: "subprocess.Popen[bytes]") -> JsonObject:
     """Return the next line of JSON that the process prints. A failure is returned under the key `fault`."""
     assert process.stdout
     try:

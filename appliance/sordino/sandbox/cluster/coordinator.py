@@ -14,12 +14,12 @@ from queue import Empty, SimpleQueue
 from sordino._verify.core.lines import JsonObject
 from sordino._verify.text import printable
 from sordino.errors import SordinoError
-from sordino.sandbox.guest.multiplexer import Cancelled, Lost
+from sordino.sandbox.guest.multiplexer import Cancelled, ConnectionLost
 from sordino.sandbox.launcher import POLL_SECONDS, START_SECONDS
 
 from . import confined
-from .identity import COORDINATOR, WORKER, admitted, common_name, folder_of, read_identity
-from .link import Link, listen, own_address, require_welcome, url_of
+from .identity import COORDINATOR, WORKER, cluster_keys_folder, common_name, read_identity, worker_certificate_path
+from .link import Link, listen, own_address, require_scheduler_access, url_of
 
 PORTS = 32  # How many consecutive ports are tried.
 MAX_OFFERS = 20
@@ -39,7 +39,7 @@ class Coordinator:
     def __init__(
         self, stack: ExitStack, home: Path, scratch: Path, scheduler: tuple[str, int], port: int | None
     ) -> None:
-        identity = read_identity(folder_of(home) / f"{COORDINATOR}.pem")
+        identity = read_identity(cluster_keys_folder(home) / f"{COORDINATOR}.pem")
         url = url_of(*scheduler)
         self._home = home
         self._lock = threading.Lock()
@@ -47,7 +47,7 @@ class Coordinator:
         self._busy = 0
         self._last_active = time.monotonic()
         self._tickets: dict[str, SimpleQueue[tuple[str, Link] | str]] = {}
-        require_welcome(scheduler, identity)
+        require_scheduler_access(scheduler, identity)
         self._dask, first = confined.start("client", url, identity, home, scratch)
         stack.callback(self._dask.wait)
         stack.callback(self._dask.kill)
@@ -60,7 +60,7 @@ class Coordinator:
 
     def _read_from_dask(self) -> None:
         while True:
-            message = confined.heard(self._dask)
+            message = confined.read_message(self._dask)
             if "fault" in message:
                 self._fault = f"Dask's client failed: {message['fault']}"
                 return
@@ -76,7 +76,7 @@ class Coordinator:
     def _is_admitted(self, link: Link, role: str) -> bool:
         if not role.startswith(WORKER):
             return False
-        path = admitted(self._home, role.removeprefix(WORKER))
+        path = worker_certificate_path(self._home, role.removeprefix(WORKER))
         return path.exists() and ssl.PEM_cert_to_DER_cert(path.read_text()) == link.peer.getpeercert(binary_form=True)
 
     def _accept(self, link: Link) -> None:
@@ -86,7 +86,7 @@ class Coordinator:
         """
         role = common_name(link.peer)
         hello = None
-        with suppress(Lost):
+        with suppress(ConnectionLost):
             hello = link.receive(START_SECONDS)
         is_admitted = self._is_admitted(link, role)
         with self._lock:
@@ -96,7 +96,7 @@ class Coordinator:
                 return
         if waiting:
             waiting.put(f"the certificate of {role} is not that of an admitted worker")
-            with suppress(Lost):
+            with suppress(ConnectionLost):
                 link.send({"is": "dismissed"})
         link.close()
 

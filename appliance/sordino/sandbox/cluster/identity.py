@@ -15,13 +15,13 @@ WORKER = "worker:"
 _BLOCK = re.compile(r"-----BEGIN [A-Z ]+-----.*?-----END [A-Z ]+-----", re.S)
 
 
-def folder_of(home: Path) -> Path:
+def cluster_keys_folder(home: Path) -> Path:
     return home / "keys/cluster"
 
 
-def admitted(home: Path, name: str) -> Path:
+def worker_certificate_path(home: Path, name: str) -> Path:
     """Return the path of a worker's registered certificate. The coordinator accepts no other for that name."""
-    return folder_of(home) / "workers" / f"{name}.crt"
+    return cluster_keys_folder(home) / "workers" / f"{name}.crt"
 
 
 def common_name(peer: ssl.SSLObject | ssl.SSLSocket) -> str:

@@ -10,7 +10,7 @@ from functools import cache
 from typing import Any, TypeVar
 
 from sordino.errors import SordinoError
-from sordino.sandbox.guest.multiplexer import Lost, Multiplexer
+from sordino.sandbox.guest.multiplexer import ConnectionLost, Multiplexer
 
 from .identity import SCHEDULER, Identity, common_name
 
@@ -30,7 +30,7 @@ class Link(Multiplexer):
 
     def send_heartbeats(self) -> None:
         """Send empty frames until the link closes. TCP keep-alives would continue for a frozen process."""
-        with suppress(Lost):
+        with suppress(ConnectionLost):
             while not self._closed.wait(SILENT_SECONDS / 5):
                 self._write_frame({})
 
@@ -112,7 +112,7 @@ def listen(listener: socket.socket, context: ssl.SSLContext, on_link: Callable[[
     return lambda: _loop().call_soon_threadsafe(server.close)
 
 
-def require_welcome(address: tuple[str, int], identity: Identity) -> None:
+def require_scheduler_access(address: tuple[str, int], identity: Identity) -> None:
     """Raise unless the scheduler accepts our certificate.
 
     Dask sends a handshake to each peer that it accepts. Its own client would retry a refusal, and then report a

@@ -21,15 +21,15 @@ from sordino.repo.refs import Refs
 from sordino.repo.sizes import TooLarge
 from sordino.repo.workspace import Workspace
 from sordino.sandbox.guest import archive
-from sordino.sandbox.guest.multiplexer import Lost, Message
-from sordino.sandbox.guest.output import SHOWN_EVERY
+from sordino.sandbox.guest.multiplexer import ConnectionLost, Message
+from sordino.sandbox.guest.output import LIVE_INTERVAL
 from sordino.sandbox.installed import installed_claims
 from sordino.sandbox.launcher import Job
 
 from . import packs
 from .dask_parts import configure_dask
 from .identity import COORDINATOR, Identity, common_name
-from .link import Link, dial, own_address, require_welcome, url_of
+from .link import Link, dial, own_address, require_scheduler_access, url_of
 from .worker_cache import RunSandboxes, WorkerCache
 from .worker_lease import ANSWER_SECONDS, RunSetup, WorkerJob
 
@@ -39,7 +39,7 @@ def _next_request(link: Link) -> tuple[Message, IO[bytes]]:
     while request := link.receive(ANSWER_SECONDS):
         if request[0]["is"] not in ("nothing", "cancel"):
             return request
-    raise Lost("the coordinator stopped sending")
+    raise ConnectionLost("the coordinator stopped sending")
 
 
 def _run(link: Link, sandboxes: RunSandboxes, workspace: Workspace, folder: Path, spec: WorkerJob) -> None:
@@ -60,8 +60,8 @@ def _run(link: Link, sandboxes: RunSandboxes, workspace: Workspace, folder: Path
 
     def send_output_until_cancelled() -> None:
         sent = b""
-        with suppress(Lost):
-            while not (ended.wait(SHOWN_EVERY / 2) or link.receive(0)):
+        with suppress(ConnectionLost):
+            while not (ended.wait(LIVE_INTERVAL / 2) or link.receive(0)):
                 with suppress(FileNotFoundError):
                     latest = tail.read_bytes()
                     if latest != sent:
@@ -108,7 +108,7 @@ def _serve_requests(link: Link, cache: WorkerCache, begin: Message, setup: RunSe
         sandboxes.provide_refs(fetch_refs)
         folder = Path(tempfile.mkdtemp(dir=sandboxes.folder))
         # A lease ends when the link closes.
-        with sandboxes.workspaces.lease(tree, commit, begin["as_child"]) as workspace, suppress(Lost):
+        with sandboxes.workspaces.lease(tree, commit, begin["as_child"]) as workspace, suppress(ConnectionLost):
             link.send({"is": "ready"})
             while True:
                 request, file = _next_request(link)
@@ -132,7 +132,7 @@ def _serve_lease(cache: WorkerCache, link: Link, ticket: str, shut_down: Callabl
     try:
         if common_name(link.peer) != COORDINATOR:
             raise SordinoError("whoever asked for a worker is not the coordinator")
-        with suppress(Lost):
+        with suppress(ConnectionLost):
             link.send({"is": "hello", "ticket": ticket})
             begin, file = _next_request(link)
             if begin["is"] == "dismissed":
@@ -193,5 +193,5 @@ def serve(
 
     The caller must then exit with os._exit, which also ends every sandbox. A normal exit would wait for them.
     """
-    require_welcome(scheduler, identity)
+    require_scheduler_access(scheduler, identity)
     asyncio.new_event_loop().run_until_complete(_serve(cache, scheduler, identity, slots, on_ready))

@@ -13,7 +13,7 @@ from typing import IO
 from sordino import __version__
 from sordino.errors import SordinoError
 from sordino.home import make_folder, write_file
-from sordino.repo.artifact_store import APART
+from sordino.repo.artifact_store import NO_GIT_CONFIG
 from sordino.repo.checkout import Checkout, find_git
 from sordino.repo.inventory import remove_tree
 from sordino.repo.refs import Refs
@@ -21,8 +21,8 @@ from sordino.repo.sizes import Sizes
 from sordino.repo.store import Store
 from sordino.repo.workspace import Workspaces
 from sordino.sandbox.backends.registry import backends
-from sordino.sandbox.disk import Bounded
-from sordino.sandbox.launcher import Choice
+from sordino.sandbox.disk import DiskLimitedLauncher
+from sordino.sandbox.launcher import BackendChoice
 from sordino.sandbox.limits import Limits
 from sordino.sandbox.mounts import MountPlan
 from sordino.sandbox.probe import require_isolation
@@ -38,8 +38,10 @@ class ObjectCache(Checkout):
 
     def __init__(self, folder: Path, object_format: str) -> None:
         make_folder(folder)
-        find_git(folder).using(folder, **APART)("init", "--quiet", "--template=", f"--object-format={object_format}")
-        super().__init__(folder, **APART)
+        find_git(folder).using(folder, **NO_GIT_CONFIG)(
+            "init", "--quiet", "--template=", f"--object-format={object_format}"
+        )
+        super().__init__(folder, **NO_GIT_CONFIG)
         self._known_file = folder / "known"
         self._lock = threading.Lock()
         self._known = deque(self._known_file.read_text().split() if self._known_file.exists() else (), MAX_KNOWN)
@@ -66,7 +68,7 @@ class RunSandboxes:
         self.cache = cache
         self.folder = folder
         self.users = 0
-        choice = Choice(**setup["choice"])
+        choice = BackendChoice(**setup["choice"])
         folder.mkdir(parents=True)
         self.mount_plan = MountPlan(Path(setup["repo"]), home, lambda _: False, choice.image)
         self.mount_plan.load(setup["view"])
@@ -76,7 +78,7 @@ class RunSandboxes:
             raise SordinoError(f"it has no backend {choice.backend}.")
         limits = Limits(*setup["limits"])
         launcher = backends()[choice.backend].make(choice, self.mount_plan, limits, folder)
-        self.launcher = Bounded(launcher, limits.disk, self.mount_plan.repo, remove_tree)
+        self.launcher = DiskLimitedLauncher(launcher, limits.disk, self.mount_plan.repo, remove_tree)
         if self.launcher.describe().get("digest") != setup["digest"]:
             raise SordinoError(f"its image {choice.image} is not {setup['digest']}. Load the coordinator's image.")
         require_isolation(self.launcher, folder)

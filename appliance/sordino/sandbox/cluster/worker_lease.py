@@ -17,7 +17,7 @@ from sordino.repo.refs import Refs
 from sordino.repo.sizes import TooLarge, storing
 from sordino.repo.store import Store
 from sordino.sandbox.guest import archive
-from sordino.sandbox.guest.multiplexer import Cancelled, Lost, Message
+from sordino.sandbox.guest.multiplexer import Cancelled, ConnectionLost, Message
 from sordino.sandbox.launcher import POLL_SECONDS, Job, Outcome, SandboxDescription
 from sordino.sandbox.mounts import MountDescription
 from sordino.sandbox.remote import encode_files, run_remotely
@@ -63,7 +63,7 @@ def _ignored_in(answer: Message) -> Ignored:
     count = answer.get("ignored_count", 0)
     names = answer.get("ignored", [])
     if not (type(count) is int and isinstance(names, list) and len(names) <= count < 1 << 32):
-        raise Lost("its list of ignored files is malformed")
+        raise ConnectionLost("its list of ignored files is malformed")
     return Ignored(count, tuple(printable(str(name))[:MAX_NAME] for name in names[:MAX_NAMED]))
 
 
@@ -89,7 +89,7 @@ class WorkerLease:
             if self._cancel.is_set():
                 raise Cancelled
             if time.monotonic() > deadline:
-                raise Lost("it did not answer in time")
+                raise ConnectionLost("it did not answer in time")
         answer, file = received
         if answer.get("is") == "unfit":
             reason = printable(str(answer.get("why"))[:2000])
@@ -104,13 +104,13 @@ class WorkerLease:
         if answer.get("is") == "has":
             known = answer.get("ids")
             if not (isinstance(known, list) and len(known) <= MAX_KNOWN and all(map(packs.is_id, known))):
-                raise Lost("its list of objects is malformed")
+                raise ConnectionLost("its list of objects is malformed")
             with packs.pack(self._store.git, [commit, tree], known) as pack:
                 answer, file = self._ask({"is": "objects"}, pack)
         if answer.get("is") == "has_tips":
             tips = file.read(_MAX_TIPS_BYTES).decode(errors="replace").split()
             if not all(map(packs.is_id, tips)):
-                raise Lost("its list of objects is malformed")
+                raise ConnectionLost("its list of objects is malformed")
             self._link.send({"is": "refs"}, refs.listing)
             with packs.pack(self._store.git, refs.objects.difference(tips), [commit, *tips]) as pack:
                 self._ask({"is": "objects"}, pack)

@@ -27,7 +27,7 @@ MAX_UNREAD = 128 << 20
 _CHUNK = 1 << 16
 
 
-class Lost(Exception):
+class ConnectionLost(Exception):
     """The other end has gone, or has broken the protocol."""
 
     worker = ""
@@ -85,7 +85,7 @@ class Multiplexer:
             with self._writing:
                 self._write(json.dumps(header).encode() + b" " + binascii.b2a_base64(data))
         except (OSError, ValueError) as error:
-            raise Lost(self.lost or f"the connection broke: {error}") from None
+            raise ConnectionLost(self.lost or f"the connection broke: {error}") from None
 
     def send(self, message: Message, payload: bytes | IO[bytes] = b"") -> None:
         file = io.BytesIO(payload) if isinstance(payload, bytes) else payload
@@ -103,7 +103,7 @@ class Multiplexer:
             message, file = self._inbox.get(timeout=0 if lost else seconds)
         except Empty:
             if lost:
-                raise Lost(lost) from None
+                raise ConnectionLost(lost) from None
             return None
         file.seek(0)
         return message, file
@@ -125,7 +125,7 @@ class Multiplexer:
                 while data := stream.connection.recv(_CHUNK):
                     self._write_frame({"to": number}, data)
             self._write_frame({"to": number})
-        except Lost:
+        except ConnectionLost:
             stream.abort()
         writer.join()
         self._streams.pop(number, None)
@@ -167,7 +167,7 @@ class Multiplexer:
                     if "message" in header:
                         self._deliver(dict(header["message"]), file)
                         file = _spool()
-        except (OSError, Lost, ValueError, TypeError, KeyError, OverflowError, RecursionError) as error:
+        except (OSError, ConnectionLost, ValueError, TypeError, KeyError, OverflowError, RecursionError) as error:
             reason = f"the connection broke: {error!r:.200}"
         finally:
             self.close(reason)

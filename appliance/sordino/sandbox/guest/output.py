@@ -8,7 +8,7 @@ from pathlib import Path
 HEAD_BYTES = 256 << 10
 TAIL_BYTES = 768 << 10
 LIVE_BYTES = 16 << 10  # How much of the output a viewer sees while the job runs.
-SHOWN_EVERY = 0.25
+LIVE_INTERVAL = 0.25
 
 
 class Output:
@@ -57,12 +57,12 @@ class OutputTail:
         self._output = output
         self._path = path
         self._shown = 0
-        self._due = time.monotonic() + SHOWN_EVERY
+        self._due = time.monotonic() + LIVE_INTERVAL
 
     def refresh(self) -> None:
         if self._path and self._shown != self._output.total and time.monotonic() >= self._due:
             self._shown = self._output.total
-            self._due = time.monotonic() + SHOWN_EVERY
+            self._due = time.monotonic() + LIVE_INTERVAL
             self._path.parent.mkdir(exist_ok=True)
             temporary = self._path.with_name(f".{id(self)}")  # A cancelled gate may overlap the task's next job.
             temporary.write_bytes(self._output.last(LIVE_BYTES))

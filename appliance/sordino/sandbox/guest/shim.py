@@ -21,8 +21,8 @@ from pathlib import Path
 from typing import Any, TypedDict
 
 from . import archive
-from .multiplexer import Lost, Multiplexer
-from .output import LIVE_BYTES, SHOWN_EVERY, Output
+from .multiplexer import ConnectionLost, Multiplexer
+from .output import LIVE_BYTES, LIVE_INTERVAL, Output
 
 _SET_DUMPABLE = 4
 _SET_SECCOMP = 22
@@ -108,7 +108,7 @@ def _watch(
     assert child.stdout
     pipes = [child.stdout.fileno()]
     deadline = time.monotonic() + timeout
-    next_update = time.monotonic() + SHOWN_EVERY
+    next_update = time.monotonic() + LIVE_INTERVAL
     shown = 0
     while not multiplexer.receive(0):
         if time.monotonic() > deadline:
@@ -117,7 +117,7 @@ def _watch(
             _kill_job(child)
         if shown != output.total and time.monotonic() > next_update:
             shown = output.total
-            next_update = time.monotonic() + SHOWN_EVERY
+            next_update = time.monotonic() + LIVE_INTERVAL
             multiplexer.send({"is": "shown"}, output.last(LIVE_BYTES))
         wait = 0.05 if pipes and child.returncode is None else 0.002
         sources: list[int | socket.socket] = [*pipes, *listeners]
@@ -191,6 +191,6 @@ def main() -> None:
         sys.stdout.buffer.flush()
 
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # The kernel gives a first process no signal that it does not handle.
-    with suppress(Lost):  # The runner has gone, and the job has been ended.
+    with suppress(ConnectionLost):  # The runner has gone, and the job has been ended.
         _serve(Multiplexer(sys.stdin.buffer, write))
     os._exit(0)

@@ -30,7 +30,7 @@ export function newRun() {
 }
 
 export function stop(run) {
-  const words = [h("p", "No new attempt starts. You can resume it later."), tick("now", "Also end the attempts under way")];
+  const words = [h("p", "No new attempt starts. You can resume it later."), tick("now", "Also stop running attempts at once")];
   dialog("Stop this run?", words, "Stop", async ({ now }) => {
     const answer = await post(`/runs/${run}/stop`, { now: !!now });
     notice(answer.now ? "The run stops at once." : "The run stops once the attempts under way have ended.");

@@ -16,7 +16,7 @@ from sordino._verify.text import printable
 from sordino.config.forges import CHECK
 from sordino.config.profile import Profile
 from sordino.config.remotes import path_from
-from sordino.engine import remotes
+from sordino.engine.project import remotes
 from sordino.errors import SordinoError, needing_extra
 from sordino.gateway.client import fetch
 from sordino.gateway.destination import Destination
@@ -59,14 +59,14 @@ def destinations(profile: Profile, name: str) -> tuple[Destination, Destination]
     """Return the addresses of a forge's git server and of its API, if the profile allows them."""
     forge, place = profile.settings.forges[name], ("forges", name)
     git, api = (
-        remotes.own(profile, place, forge.model_copy(update={"url": url})) for url in (forge.url, forge.api_url)
+        remotes.own_server(profile, place, forge.model_copy(update={"url": url})) for url in (forge.url, forge.api_url)
     )
     if not git.tls and (git.proxy or not all(ip_address(address).is_loopback for address in git.addresses)):
         raise profile.document.error((*place, "url"), "a forge on another machine needs https.")
     return git, api
 
 
-class Link:
+class ForgeConnection:
     """One of the profile's forges, with its checked addresses and its credential."""
 
     def __init__(self, profile: Profile, name: str) -> None:
@@ -109,7 +109,7 @@ class Link:
 class HostedRepository:
     """A repository on a forge. Make a new one for each job, since an App's token lasts only an hour."""
 
-    def __init__(self, link: Link, repo: str) -> None:
+    def __init__(self, link: ForgeConnection, repo: str) -> None:
         self.link = link
         self.repo = repo
         self._path = f"/repos/{repo}"

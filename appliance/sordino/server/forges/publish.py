@@ -8,18 +8,18 @@ from sordino.config.profile import read_profile
 from sordino.config.project import Config
 from sordino.config.remotes import path_from
 from sordino.config.yamlfile import Document
-from sordino.engine import recorded, remotes
 from sordino.engine.jobs.delivery import user_branch
+from sordino.engine.project import recorded, remotes
 from sordino.errors import SordinoError
 from sordino.evidence.group import GroupStatus
 from sordino.log.actors import recorded_actor
-from sordino.log.details import set_aside
+from sordino.log.details import store_details
 from sordino.log.ledger_reader import require
 from sordino.log.writer import Log
 from sordino.repo.checkout import Checkout
 
-from .api import HostedRepository, Link
-from .receipts import carry_receipts
+from .api import ForgeConnection, HostedRepository
+from .receipts import commit_receipts
 from .summary import summary, tally
 from .transport import transport
 
@@ -39,14 +39,14 @@ def _hosted_repository(log: Log, started: RunStarted) -> HostedRepository:
     """Return the repository on a forge that this run's repository is a clone of."""
     profile = read_profile(log.home, Config(), Document(""))
     folder = recorded.folder_of(started)
-    remotes.confined(profile)
+    remotes.check_firewall(profile)
     origin = started.get("forge")
     for name, forge in profile.settings.forges.items():
         for repo, clone in forge.repos.items():
             if origin and (origin["name"], origin["repo"]) != (name, repo):
                 continue
             if path_from(profile.folder, clone).resolve() == folder:
-                return HostedRepository(Link(profile, name), repo)
+                return HostedRepository(ForgeConnection(profile, name), repo)
     raise SordinoError(f"no forge in the site's profile lists {folder}. Add it under `forges`, in `repos`.")
 
 
@@ -63,7 +63,7 @@ def publish(log: Log, run: str, base: str | None = None) -> Published:
     if not base:
         raise SordinoError(f"run {run} began on no branch. Name the one that it is for, with --base.")
 
-    receipts_ref, receipts_commit = carry_receipts(log, status)
+    receipts_ref, receipts_commit = commit_receipts(log, status)
     checkout = Checkout(recorded.folder_of(started))
     with transport(hosted, checkout) as git:
         if not checkout.descends(git.fetch(base), started["base"]):
@@ -93,7 +93,7 @@ def publish(log: Log, run: str, base: str | None = None) -> Published:
             record["via"] = who["via"]
         if "account" in who:
             record["account"] = who["account"]
-        log.append(set_aside(log.home, record, "of"))
+        log.append(store_details(log.home, record, "of"))
     log.checkpoint()
     return {"run": run, "repo": hosted.repo, "base": base, "commit": tip, "pull": pull.number, "url": pull.html_url}
 

@@ -5,14 +5,14 @@ from sordino._verify.model import RunStatus
 from sordino._verify.tools.git_receipts import RECEIPTS
 from sordino._verify.trust import Trust
 from sordino._verify.verify import verify
-from sordino.engine import recorded
+from sordino.engine.project import recorded
 from sordino.errors import SordinoError
 from sordino.log.writer import Log
 from sordino.repo.checkout import Checkout
 from sordino.repo.store import commit_body
 
 
-def carry_receipts(log: Log, status: RunStatus) -> tuple[str, str]:
+def commit_receipts(log: Log, status: RunStatus) -> tuple[str, str]:
     """Commit a finished run's receipts. Return the ref and its commit, which is the same each time."""
     run = status.name
     if not (status.result and status.has_commits):

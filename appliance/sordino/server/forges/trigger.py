@@ -10,7 +10,7 @@ from sordino.log.writer import Log
 from sordino.repo.checkout import Checkout
 from sordino.server.launch import Order, launch
 
-from .api import HostedRepository, Link
+from .api import ForgeConnection, HostedRepository
 from .events import Ignored, Trigger, read_event
 from .transport import Transport, transport
 
@@ -48,7 +48,7 @@ def _is_sordinos(checkout: Checkout, commit: str) -> bool:
     return bool(checkout.git("show", "--no-patch", "--format=%(trailers:key=Sordino-Run)", commit).strip())
 
 
-def start(log: Log, link: Link, kind: str, body: bytes) -> str:
+def start(log: Log, link: ForgeConnection, kind: str, body: bytes) -> str:
     """Start a run for an event whose signature has been checked. Raises Ignored if the event asks for nothing."""
     trigger = read_event(link.settings, kind, body)
     require(log, "run", None, trigger.account)

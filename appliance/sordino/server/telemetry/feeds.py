@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from sordino.config.profile import Profile
-from sordino.engine import remotes
+from sordino.engine.project import remotes
 from sordino.errors import SordinoError, needing_extra
 from sordino.gateway.destination import Destination
 from sordino.log.writer import Log
@@ -22,10 +22,10 @@ Send = Callable[[Log, list[bytes]], str | None]
 
 def destinations(profile: Profile) -> dict[str, Destination]:
     """Return the server of every feed that crosses a network, as the profile admits it."""
-    found = {f"traces.{n}": remotes.own(profile, ("traces", n), to) for n, to in profile.settings.traces.items()}
+    found = {f"traces.{n}": remotes.own_server(profile, ("traces", n), to) for n, to in profile.settings.traces.items()}
     for name, to in profile.settings.syslog.items():
         if not to.socket:
-            found[f"syslog.{name}"] = remotes.own(profile, ("syslog", name), to.remote())
+            found[f"syslog.{name}"] = remotes.own_server(profile, ("syslog", name), to.remote())
     return found
 
 

@@ -9,7 +9,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from sordino import __version__
-from sordino._verify.extensions.anomalies import BURN, NEW, OFFSETS
+from sordino._verify.policy.anomalies import BURN, NEW, OFFSETS
 from sordino._verify.usage import Totals, Usage
 from sordino.evidence.views.catalog import query
 from sordino.evidence.views.catalog_tables import ANOMALY, SUMS, VISIBLE

@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from sordino._verify.records import Recheck
 from sordino._verify.text import decode_path
+from sordino.engine.context.outcomes import process_fields
 from sordino.engine.gates.interface import Change, Gate
-from sordino.engine.gates.run import process_fields
 from sordino.repo.store import ABSENT, Entries
 from sordino.repo.worktree import set_entries
 from sordino.sandbox.guest.multiplexer import Cancelled

@@ -9,19 +9,19 @@ from collections.abc import Iterable, Iterator
 from itertools import islice, pairwise
 from pathlib import Path
 
-from sordino._verify.content.frames import SALT_LINE, encode_frame
+from sordino._verify.content.frames import SALT_LINE
 from sordino._verify.core import manifest
 from sordino._verify.core.notes import Checkpoint, b64
 from sordino._verify.core.receipts import receipt_name
-from sordino._verify.core.tree import subtrees
 from sordino._verify.io import sources
 from sordino._verify.records import ContentErased, ControlRecord, Record, is_run_record
 from sordino._verify.report.summary import Summary
 from sordino.errors import SordinoError
 from sordino.log import details
-from sordino.log.content import whole_frames
+from sordino.log.content import encode_frame, whole_frames
 from sordino.log.credentials.records import masked_record
 from sordino.log.erasure import erased_by_run
+from sordino.log.index import subtrees
 from sordino.log.scan import CONTROL, parse_line
 from sordino.log.writer import Log
 

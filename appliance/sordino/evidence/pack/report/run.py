@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from sordino._verify.model import decider
 from sordino._verify.records import Endpoint, FileChange, Gate, Landed
-from sordino._verify.report.describe import borrowings, caveats
+from sordino._verify.report.describe import caveats
 from sordino._verify.report.summary import RefusalSummary, RunSummary, TaskSummary
 from sordino._verify.text import money, plural
-from sordino.evidence.task_notes import kind_of_change
+from sordino.evidence.task_notes import describe_reuse, kind_of_change
 
 from . import words
 from .graph import graph
@@ -51,7 +51,7 @@ def _change(task: TaskSummary, landed: Landed) -> Markup:
                 [landed["agent"], ", with ", ["the model ", landed["model"]] if landed["model"] else "no model"],
             ),
             ("Skills", words.listed([f"{skill['name']} ({skill['digest'][:12]})" for skill in landed["skills"]], "")),
-            ("From earlier runs", words.listed(borrowings(landed), "")),
+            ("From earlier runs", words.listed(describe_reuse(landed), "")),
             ("Prompt digest", code(landed["prompt"])),
             ("Tokens and cost", f"{words.tokens(landed)}; cost {words.cost(landed)}"),
             ("With failed attempts", f"{words.tokens(usage)}; cost {words.cost(usage)}" if retried else None),

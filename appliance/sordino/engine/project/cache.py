@@ -3,22 +3,22 @@
 from functools import partial
 from typing import TYPE_CHECKING
 
-from sordino._verify.extensions.cache import asking
+from sordino._verify.extensions.cache import request_context
 from sordino._verify.records import AttemptStartedBody, CacheSettings, RunStarted, Similar
 from sordino._verify.text import encode_path
 from sordino.config.remotes import path_from
-from sordino.gateway.cache.previous_runs import PreviousRuns, earlier_runs
-from sordino.gateway.cache.replies import Replies
-from sordino.gateway.connection import Recall
+from sordino.gateway.cache.previous_runs import PreviousRun, earlier_runs
+from sordino.gateway.cache.replies import ReplyCache
+from sordino.gateway.connection import CacheLookup
 from sordino.log.writer import Log
 
-from .project import Project
+from . import Project
 
 if TYPE_CHECKING:
     from sordino.agents import similar_work
 
 
-def runs_of(log: Log, project: Project) -> list[PreviousRuns]:
+def previous_runs_of(log: Log, project: Project) -> list[PreviousRun]:
     """Return the earlier runs in this project's repository."""
     return earlier_runs(log, encode_path(bytes(project.folder)), project.repository)
 
@@ -29,24 +29,24 @@ class RunCache:
     def __init__(self, log: Log, project: Project, run: str) -> None:
         self._config = project.config.cache
         self.settings: CacheSettings | None = None  # For `run.started`.
-        self._replies: Replies | None = None
-        self._similar: similar_work.Similar | None = None
+        self._replies: ReplyCache | None = None
+        self._similar: similar_work.SimilarWorkIndex | None = None
         if not (self._config.replies or self._config.model):
             return
         self.settings = {"replies": self._config.replies}
-        runs = [earlier for earlier in runs_of(log, project) if earlier.run != run]
+        runs = [earlier for earlier in previous_runs_of(log, project) if earlier.run != run]
         if self._config.replies:
-            self._replies = Replies(runs)
+            self._replies = ReplyCache(runs)
         if self._config.model:
             from sordino.agents import similar_work as module
 
-            self._similar = module.Similar(path_from(project.folder, self._config.model), runs)
+            self._similar = module.SimilarWorkIndex(path_from(project.folder, self._config.model), runs)
 
-    def reply_finder(self, started: RunStarted, attempt: AttemptStartedBody) -> Recall | None:
+    def reply_finder(self, started: RunStarted, attempt: AttemptStartedBody) -> CacheLookup | None:
         """Return the function that looks up this attempt's requests. A second attempt or a retry always asks anew."""
         if self._replies is None or started["retries"] or attempt["attempt"] > 1:
             return None
-        return partial(self._replies.find, asking(started, attempt["agent"]))
+        return partial(self._replies.find, request_context(started, attempt["agent"]))
 
     def find_similar(self, prompt: str, is_planning: bool) -> Similar | None:
         """Return the `similar` of an `attempt.started`, or None if the config names no embedding model."""

@@ -6,7 +6,7 @@ from hashlib import sha256
 from importlib.resources import files
 
 from sordino._verify.report.summary import RunSummary
-from sordino.evidence.facts import Facts
+from sordino.evidence.pack.facts import Facts
 
 from . import overview, words
 from .markup import Cells, Content, Markup, el, left_out, note, table

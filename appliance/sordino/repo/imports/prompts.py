@@ -15,7 +15,7 @@ def _join_within(lines: Iterable[str], limit: int) -> str:
     return text[: text.rfind(b"\n", 0, limit) + 1].decode()
 
 
-def hubs(graph: Graph, limit: int) -> str:
+def describe_most_imported(graph: Graph, limit: int) -> str:
     """List the files that most others import, each with its likeliest tests, in at most `limit` bytes."""
 
     def line(path: str, count: int) -> str:
@@ -27,7 +27,7 @@ def hubs(graph: Graph, limit: int) -> str:
     return lines and f"The files that most others import:\n\n{lines}"
 
 
-def reach(graph: Graph, changed: Iterable[str]) -> str:
+def describe_importers(graph: Graph, changed: Iterable[str]) -> str:
     """List the modules and tests that import the changed files."""
     impact = graph.impact(changed)
     lines = []

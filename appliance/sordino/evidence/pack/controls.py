@@ -11,7 +11,7 @@ from sordino.errors import SordinoError
 
 from .facts import Facts
 
-MAPS = Path(__file__).parent.parent / "_policies/controls"
+MAPS = Path(__file__).parents[2] / "_policies/controls"
 
 
 class Source(Model):

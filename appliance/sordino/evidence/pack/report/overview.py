@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from sordino._verify.records import Seal
 from sordino._verify.report.exceptions import Noted
-from sordino.evidence.facts import Facts
+from sordino.evidence.pack.facts import Facts
 
 from . import words
 from .markup import Cells, Content, code, el, note, table, terms

@@ -9,14 +9,14 @@ from typing import NamedTuple
 from sordino._verify.model import RunStatus
 from sordino._verify.records import ModelRequest, TaskPlannedBody
 from sordino._verify.text import encode_path
-from sordino.config.hooks import called, hookimpl, offered
+from sordino.config.hooks import call_plugin, hookimpl, offered
 from sordino.config.plan import Task
 from sordino.config.yamlfile import suggest
+from sordino.engine.scheduler.bandit import Arm, Arms, RouterInput, bandit
 from sordino.errors import SordinoError
 from sordino.log.writer import Log
 
-from .project import Project
-from .scheduler.bandit import Arm, Arms, RouterInput, bandit
+from . import Project
 
 WINDOW = 50_000  # Only this many of the latest records are read. So a long log costs no more, and old results expire.
 MAX_AGENTS = 20
@@ -26,7 +26,7 @@ _NOT_THE_AGENT = {"stopped", "conflict", "worker_lost", "sandbox", "gate_unable"
 AgentAndModel = tuple[str, str | None]  # Both, since an agent's name may later be given to another model.
 
 
-class Past(NamedTuple):
+class PastAttempt(NamedTuple):
     """The result of one earlier attempt."""
 
     agent: AgentAndModel
@@ -47,17 +47,17 @@ def context_of(task: Task) -> str:
     return f"{task.role or 'default'} {task.kind} {len(task.prompt).bit_length() // 2}"
 
 
-def _results_of(run: RunStatus) -> Iterator[Past]:
+def _results_of(run: RunStatus) -> Iterator[PastAttempt]:
     for task in run.tasks.values():
         context = task.plan.get("routing", {}).get("context")
         for attempt in task.attempts:
             if attempt.ended and attempt.cause not in _NOT_THE_AGENT:
                 agent = (attempt.started["agent"], attempt.endpoint["model"] if attempt.endpoint else None)
                 usage = attempt.agent_usage
-                yield Past(agent, context, attempt.cause is None, usage.tokens_in + usage.tokens_out, usage.cost)
+                yield PastAttempt(agent, context, attempt.cause is None, usage.tokens_in + usage.tokens_out, usage.cost)
 
 
-def history(project: Project) -> list[Past]:
+def history(project: Project) -> list[PastAttempt]:
     """Return the results of recent attempts in this repository."""
     repo = encode_path(bytes(project.folder))
     runs: defaultdict[str, RunStatus] = defaultdict(RunStatus)
@@ -70,7 +70,7 @@ def history(project: Project) -> list[Past]:
     return [result for run in runs.values() for result in _results_of(run)]
 
 
-def arms(results: list[Past], agents: list[AgentAndModel], context: str) -> Arms:
+def arms(results: list[PastAttempt], agents: list[AgentAndModel], context: str) -> Arms:
     """Sum up how these agents have done. Costs are in millionths, or in tokens if any attempt had no price."""
     by_agent = {agent: [each for each in results if each.agent == agent] for agent in agents}
     is_priced = all(each.cost is not None for attempts in by_agent.values() for each in attempts)
@@ -99,7 +99,7 @@ def route(project: Project, router: str, choices: Arms, planned: TaskPlannedBody
     if router not in routers:
         raise project.document.error(("roles",), f"no router `{router}` is offered. {suggest(router, list(routers))}")
     inputs: RouterInput = {"router": router, "seed": os.urandom(16).hex(), **choices}
-    order = called(router, routers[router], deepcopy(inputs))
+    order = call_plugin(router, routers[router], deepcopy(inputs))
     allowed = [arm["agent"] for arm in choices["arms"]]
     if not (isinstance(order, list) and order and all(name in allowed for name in order)):
         raise SordinoError(f"the router `{router}` must list some of {', '.join(allowed)}. Fix its plugin.")

@@ -45,7 +45,7 @@ class SecretsGate(Gate):
         return [cls("secrets", tools)] if tools.records.policy.get("secrets", {}).get("changes") else []
 
     def check(self, change: Change) -> Verdict:
-        from .blob_scan import added_secrets
+        from .secrets.blob_scan import added_secrets
 
         scanner = self.tools.scanner
         assert scanner

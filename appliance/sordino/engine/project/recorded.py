@@ -8,12 +8,12 @@ from sordino._verify.content.frames import SALT_LINE
 from sordino._verify.model import RunStatus
 from sordino._verify.records import RunStarted, TaskPlannedBody
 from sordino._verify.text import decode_path
-from sordino.agents.skills import SHIPPED, kept
+from sordino.agents.skills import SHIPPED, stored_skill
 from sordino.config.plan import Condition, Signal, SignOff, Task
 from sordino.errors import SordinoError
 from sordino.log.content import whole_frames
 
-from .project import Project
+from . import Project
 
 Texts = Callable[[str], str]  # Returns a stored text by its digest.
 
@@ -46,7 +46,7 @@ def project_of(status: RunStatus, text: Texts, home: Path) -> Project:
     project.add_gates(started["policy"])
     digests = {skill["name"]: skill["digest"] for task in status.tasks.values() for skill in task.plan["skills"]}
     for name, digest in digests.items():
-        skill = kept(digest, home) or project.roles.skills.get(name)
+        skill = stored_skill(digest, home) or project.roles.skills.get(name)
         if skill is None or skill.digest != digest:
             remedy = "Put it back, or start a new run."
             raise SordinoError(f"the skill `{name}` has changed, and its copy is gone. {remedy}")

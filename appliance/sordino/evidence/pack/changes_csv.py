@@ -13,10 +13,10 @@ from unicodedata import normalize
 from sordino._verify.model import decider
 from sordino._verify.report.describe import caveats
 from sordino._verify.text import printable
+from sordino.evidence.task_notes import kind_of_change
 
 from .facts import Change, Facts
 from .report.words import cautions
-from .task_notes import kind_of_change
 
 COLUMNS = (
     *("time", "run", "task", "title", "commit", "path", "change", "sha256", "agent", "model", "prompt_digest", "gates"),

@@ -8,15 +8,14 @@ from typing import NamedTuple
 from sordino._verify.core.notes import Checkpoint
 from sordino._verify.records import Seal, SealBody, SealScope
 from sordino.errors import SordinoError
+from sordino.evidence.group import with_members
+from sordino.evidence.receipts import receipt_maker
+from sordino.evidence.withholding import Withheld, Withholding
 from sordino.log.actors import RecordedActor
-from sordino.log.details import set_aside, with_details
+from sordino.log.details import store_details, with_details
 from sordino.log.index import Index
 from sordino.log.keys import Signer
 from sordino.log.writer import Log
-
-from .group import with_members
-from .receipts import receipt_maker
-from .withholding import Withheld, Withholding
 
 Actor = Callable[[list[str]], RecordedActor]  # Gives the fields that say who exports these runs.
 
@@ -90,9 +89,9 @@ class _Selector:
             withholding.feed(record)
             finished = record["type"] == "run.finished"
         reasons: dict[str, str] = {}
-        with suppress(FileNotFoundError), withholding.screen.path.open("rb") as file:  # The pack reports that.
+        with suppress(FileNotFoundError), withholding.masker.path.open("rb") as file:  # The pack reports that.
             reasons = withholding.update(file)
-        selection = Selection(len(withholding.screen.frames), set(reasons), withholding.described(reasons))
+        selection = Selection(len(withholding.masker.frames), set(reasons), withholding.described(reasons))
         if finished:
             self._finished[run] = selection
             self._open.pop(run, None)
@@ -133,7 +132,7 @@ def seal(log: Log, scope: Scope, actor: Actor) -> Sealed:
             whole["account"] = who["account"]
         if scope.kind == "range":
             whole["selects"] = "active"
-        log.append(set_aside(log.home, whole, "scope", "from", "until", "selects", "withheld", "controls", "runs"))
+        log.append(store_details(log.home, whole, "scope", "from", "until", "selects", "withheld", "controls", "runs"))
         checkpoint = log.checkpoint()
         record = log.view().record(checkpoint.size - 1)
         assert record["type"] == "seal"

@@ -7,7 +7,7 @@ from sordino.repo import large
 from sordino.repo.store import Store
 
 if TYPE_CHECKING:
-    from .secrets import Scanner
+    from . import Scanner
 
 PIECE = 1 << 20
 OVERLAP = 64 << 10  # More than the longest private key, so that some piece holds all of each secret.

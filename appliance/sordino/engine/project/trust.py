@@ -11,17 +11,17 @@ from sordino.config.profile import Profile
 from sordino.config.project import Config
 from sordino.config.remotes import Endpoint, path_from
 from sordino.home import user_name
-from sordino.log.details import set_aside, with_details
+from sordino.log.details import store_details, with_details
 from sordino.log.ledger_reader import require
 from sordino.log.writer import Log
-from sordino.sandbox.programs import is_stray, programs_in
+from sordino.sandbox.programs import needs_own_mount, programs_in
 
 
 def programs_outside_installations(config: Config, root: Path) -> list[str]:
     """Return the programs that the config names by a path outside any installation. Each needs a mount."""
     words = [agent.command[0] for agent in config.agents.values() if agent.command]
     words += [word for gate in config.gates for word in programs_in(gate.run)]
-    return [word for word in map(os.path.expanduser, words) if is_stray(word, root)]
+    return [word for word in map(os.path.expanduser, words) if needs_own_mount(word, root)]
 
 
 def _endpoint_request(endpoint: Endpoint) -> str:
@@ -82,5 +82,5 @@ def grant(log: Log, root: Path, asked: list[str]) -> None:
         require(log, "administer")
         repo, digest = _grant_fields(root, asked)
         record: TrustGrantedBody = {"type": "trust.granted", "repo": repo, "digest": digest, "user": user_name()}
-        log.append(set_aside(log.home, record))
+        log.append(store_details(log.home, record))
         log.checkpoint()

@@ -11,7 +11,7 @@ from sordino.errors import SordinoError
 from sordino.gateway import firewall
 from sordino.gateway.connection import LOCAL_HOSTS, Upstream
 from sordino.gateway.destination import Destination, admit_endpoint, admit_inside, admit_mirror
-from sordino.sandbox.launcher import DOOR_PORT
+from sordino.sandbox.launcher import GATEWAY_PORT
 
 SCHEDULER_PORT = 8786
 
@@ -43,7 +43,7 @@ def upstream(profile: Profile, endpoint: Endpoint, document: Document, name: str
     return Upstream(target, endpoint.model, price, credential, endpoint.max_concurrent, tuple(endpoint.allow))
 
 
-def own(profile: Profile, place: Place, remote: Remote) -> Destination:
+def own_server(profile: Profile, place: Place, remote: Remote) -> Destination:
     """Return the address of a server that Sordino itself calls. `place` is where the site's profile names it."""
     try:
         return admit_endpoint(profile, remote.with_absolute_paths(profile.folder))
@@ -56,7 +56,7 @@ def mirror(profile: Profile, name: str) -> Destination:
     try:
         target = admit_mirror(profile, profile.settings.mirrors[name])
         host, port = target.host_and_port
-        if host == "::1" or (host in LOCAL_HOSTS and (port < 1024 or port in (DOOR_PORT, translation.PORT))):
+        if host == "::1" or (host in LOCAL_HOSTS and (port < 1024 or port in (GATEWAY_PORT, translation.PORT))):
             raise SordinoError("a sandbox cannot use that loopback address and port. Use this machine's host name.")
     except SordinoError as error:
         raise profile.document.error(("mirrors", name, "url"), str(error)) from None
@@ -88,7 +88,7 @@ def cluster(profile: Profile, earlier: str | None, requested: str | None = None)
     return target
 
 
-def confined(profile: Profile) -> bool:
+def check_firewall(profile: Profile) -> bool:
     """Return whether a firewall confines this process. Raises if the profile requires one and there is none."""
     in_force = firewall.in_force()
     if not in_force and profile.settings.require_firewall:

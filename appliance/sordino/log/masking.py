@@ -13,10 +13,10 @@ from functools import lru_cache
 from pathlib import Path
 from typing import IO, NamedTuple
 
-from sordino._verify.content.frames import SALT_LINE, TornFrame, encode_frame, read_frames
+from sordino._verify.content.frames import SALT_LINE, TornFrame, read_frames
 from sordino._verify.core.lines import JsonObject
 
-from .content import Content, content_path
+from .content import Content, content_path, encode_frame
 from .credentials.config import ConfigSecrets
 from .credentials.env import env_values
 from .credentials.readings import reading
@@ -31,7 +31,7 @@ MISSING = b"[missing from the stored content]"
 _MEMO_SALT = b"0" * 12
 
 
-class Stored(NamedTuple):
+class StoredFrame(NamedTuple):
     """One frame of a run's content."""
 
     kind: str
@@ -59,7 +59,7 @@ def remember_env(content: Content, env: Mapping[str, str]) -> None:
         content.put_salted(memo({"env": dict(env)}))
 
 
-class Screen:
+class Masker:
     """Reads one run's texts with their credentials masked. It learns nothing from the texts that are `ignored`."""
 
     def __init__(self, home: Path, run: str, ignored: Container[str] = ()) -> None:
@@ -69,13 +69,13 @@ class Screen:
         self._reset(0)
 
     def _reset(self, inode: int) -> None:
-        self.frames: list[Stored] = []  # A new list whenever the file has been replaced.
+        self.frames: list[StoredFrame] = []  # A new list whenever the file has been replaced.
         self.env = Values()
         self.credentials = Values()
         self.reasons: dict[str, str] = {}  # For the texts that are to be withheld whatever a search of them finds.
         self.memos: set[str] = set()
         self._unsearchable: set[str] = set()  # Their credentials were recognised in a text that has been erased.
-        self._by_name: dict[str, Stored] = {}
+        self._by_name: dict[str, StoredFrame] = {}
         self._inode = inode
         self.end = 0
 
@@ -101,7 +101,7 @@ class Screen:
                 if kind == "text" and name not in self._ignored:
                     self._learn(name, body)
                 self.end = file.tell()
-                stored = Stored(kind, name, self.end - len(body) - 1, len(body))
+                stored = StoredFrame(kind, name, self.end - len(body) - 1, len(body))
                 self.frames.append(stored)
                 self._by_name[name] = stored
                 if name == until:
@@ -162,11 +162,11 @@ class Screen:
 
 
 @lru_cache(64)
-def screen_of(home: Path, run: str) -> Screen:
+def masker_of(home: Path, run: str) -> Masker:
     """Return the masker that all of this process's views of a run share."""
-    return Screen(home, run)
+    return Masker(home, run)
 
 
 def stored_text(home: Path, run: str, digest: str) -> bytes:
     """Return one text of any run for display, with its credentials masked."""
-    return screen_of(home, run).read(digest)
+    return masker_of(home, run).read(digest)

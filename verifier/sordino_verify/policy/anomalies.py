@@ -1,18 +1,17 @@
 """Whether an attempt stands out from its agent's past, or spends too fast. The scores are exact integers."""
 
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from math import isqrt
 from typing import Final, Literal
 
 from .. import records as r
 from ..errors import broken
-from ..policy.budgets import timestamp
-from ..policy.decisions import digest
 from ..records import Sample
 from ..rules.reviews import model_of
-from ..text import plural
+from .budgets import timestamp
+from .decisions import digest
 
 Signal = Literal["tokens", "time", "files", "refused"]
 
@@ -78,28 +77,9 @@ def findings(rules: r.AnomalyRules, usual: r.Baseline, sample: Sample, burned: b
     return found
 
 
-def subject(started: r.RunStartedBody, agent: str) -> str:
+def history_id(started: r.RunStartedBody, agent: str) -> str:
     """Return the digest that says whose history it is. Another repository, adapter or model starts a new one."""
     return digest([started["repo"], agent, started["agents"][agent]["adapter"], model_of(started, agent)])
-
-
-def described(finished: r.AgentFinishedBody) -> Iterator[str]:
-    """Yield each finding on an attempt in words, except `burn`, whose warning came at the time."""
-    if "measured" not in finished:
-        return
-    measured = finished["measured"]
-    history = plural(measured["usual"]["attempts"], "attempt")
-    nouns = {"tokens": "token", "time": "second", "files": "file", "refused": "refused connection"}
-    signals: dict[str, Signal] = {signal: signal for signal in OFFSETS}
-    for found in measured["found"]:
-        if found == NEW:
-            yield f"its agent is new, with a history of {history}"
-        elif (signal := signals.get(found)) and measured["z"]:
-            unit = 1000 if signal == "time" else 1  # Time is measured in milliseconds.
-            mean_level = min(measured["usual"][signal][0] + 0.5, 4096)
-            usual = round(max(0, 2 ** (mean_level / STEPS) - OFFSETS[signal]) / unit)
-            now = plural(round(measured["sample"][signal] / unit), nouns[signal])
-            yield f"{now}, where about {usual:,} is usual (z = {measured['z'][signal] / 100:.1f} over {history})"
 
 
 @dataclass(slots=True)
@@ -151,7 +131,7 @@ class Anomalies:
         refused = max(finished["refused"], attempt.refusals)
         sample: Sample = {"tokens": attempt.tokens, "time": finished["ms"], "files": files, "refused": refused}
         return {
-            "of": subject(self._started, attempt.agent),
+            "of": history_id(self._started, attempt.agent),
             "learned": finished["cause"] is None and not attempt.cached,
             "sample": sample,
             "usual": usual,

@@ -8,16 +8,15 @@ from typing import NamedTuple
 from sordino._verify.policy.decisions import may_use
 from sordino._verify.records import Policy, RunStartedBody, TaskPlannedBody
 from sordino._verify.rules.reviews import endpoint_of, model_of, reviewer_for
-from sordino.agents.brief import MAX_FAILURE, Setting, brief
+from sordino.agents.brief import MAX_FAILURE, BriefContext, brief
 from sordino.agents.invocation import invocation
 from sordino.agents.roles import PLANNER, REVIEWER
 from sordino.config.plan import Plan, Task
 from sordino.config.yamlfile import Document, Place, suggest
+from sordino.engine.scheduler.bandit import Arms
 from sordino.home import user_name
 
-from . import routing
-from .project import Project, credentials
-from .scheduler.bandit import Arms
+from . import Project, credentials, routing
 
 
 class Assignment(NamedTuple):
@@ -27,7 +26,7 @@ class Assignment(NamedTuple):
     record: TaskPlannedBody  # Its `prompt` is filled in when it is written.
 
 
-def ladder_of(planned: TaskPlannedBody) -> list[str]:
+def agents_in_order(planned: TaskPlannedBody) -> list[str]:
     """Return a task's agents, in the order in which they are tried."""
     return [planned["agent"], *planned["escalation"]]
 
@@ -56,7 +55,7 @@ def _check_agent(project: Project, task: Task, name: str, document: Document, pl
     agent = project.agent(name)
     if agent.adapter == REVIEWER or (agent.adapter == PLANNER and task.kind == "code"):
         raise document.error((*place, "agent"), f"the agent `{name}` changes no code. Choose another.")
-    longest_brief = brief(task, project.config.gates, "x" * MAX_FAILURE, Setting())
+    longest_brief = brief(task, project.config.gates, "x" * MAX_FAILURE, BriefContext())
     if not invocation(agent, task, longest_brief, "", "").fits:
         remedy = f"Give the agent `{name}` {{prompt_file}} or {{brief_file}} instead."
         raise document.error((*place, "prompt"), f"Linux allows 128 KiB in one argument. {remedy}")
@@ -85,7 +84,7 @@ def _check_added_task(task: Task, among: list[str], document: Document, place: P
         raise document.error((*place, "changes_tests"), "only a person can declare that. Leave `changes_tests` out.")
 
 
-def cast(
+def assign_agents(
     project: Project, policy: Policy, plan: Plan, document: Document, among: list[str] | None = None
 ) -> list[Assignment]:
     """Return each task with its agents. Tasks that are added to a live run must choose from `among` its agents."""
@@ -106,8 +105,8 @@ def cast(
         if task.changes_tests:
             record["changes_tests"] = task.changes_tests
         if task.agent is None and task.kind != "plan" and (router := project.roles.router(task.role)):
-            routing.route(project, router, arms_for(tuple(ladder_of(record)), routing.context_of(task)), record)
-        for name in ladder_of(record):
+            routing.route(project, router, arms_for(tuple(agents_in_order(record)), routing.context_of(task)), record)
+        for name in agents_in_order(record):
             if among is not None and name not in among:
                 raise document.error((*place, "role"), f"the policy forbids the agent `{name}`. Choose another role.")
             _check_agent(project, task, name, document, place)
@@ -120,10 +119,13 @@ def cast(
 def agents_for(project: Project, policy: Policy, assignments: list[Assignment]) -> list[str]:
     """Return every agent that the run may use. If a model is to add tasks, that is all that the user may use."""
     roles = project.roles
-    names = [name for each in assignments for name in ladder_of(each.record)]
+    names = [name for each in assignments for name in agents_in_order(each.record)]
     has_planner = any(project.agent(name).adapter == PLANNER for name in names)
     if has_planner or any(each.task.kind == "plan" for each in assignments):
-        possible = [*project.config.agents, *(name for role in project.config.roles for name in roles.escalation_order(role))]
+        possible = [
+            *project.config.agents,
+            *(name for role in project.config.roles for name in roles.escalation_order(role)),
+        ]
         setup = _draft_setup(project, possible)
         names += [name for name in possible if _may_use(policy, setup, name)]
         if not roles.router(None):
