@@ -53,8 +53,8 @@ from .preflight.admission import admitted, check_machine
 from .preflight.resume import ResumedRun
 from .preflight.start import NewRun
 from .project import Project, credentials, remotes
-from .project.cache import RunCache
 from .project.protocols import translations
+from .project.run_cache import RunCache
 from .project.sandboxes import mount_plan, mount_siblings, open_sandboxes, run_plan
 from .requests import Request, Resume, Retry, Session, Start, StartGroup
 

@@ -47,7 +47,7 @@ def _remember_copies(log: Log, run: str, digests: set[str]) -> None:
     for record in log.view().records_of(run):
         before.feed(record)
         after.feed(record)
-    with before.screen.path.open("r+b") as file:
+    with before.masker.path.open("r+b") as file:
         reasons = before.update(file)
         if not reasons:
             return
@@ -55,7 +55,7 @@ def _remember_copies(log: Log, run: str, digests: set[str]) -> None:
         copies = {name: why for name, why in reasons.items() if name not in digests and still_found.get(name) != why}
         if copies:
             body = memo({"withheld": copies})
-            file.seek(before.screen.end)  # A killed run may end in half a frame, which would hide this one.
+            file.seek(before.masker.end)  # A killed run may end in half a frame, which would hide this one.
             file.truncate()
             file.write(encode_frame("text", sha256(body).hexdigest(), body))
             file.flush()

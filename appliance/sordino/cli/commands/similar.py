@@ -12,7 +12,7 @@ from sordino.cli.output import answer, confirm
 from sordino.cli.state import existing_log
 from sordino.config.remotes import path_from
 from sordino.engine.project import Project
-from sordino.engine.project.cache import previous_runs_of
+from sordino.engine.project.run_cache import previous_runs_of
 from sordino.errors import SordinoError
 
 app = command_set()

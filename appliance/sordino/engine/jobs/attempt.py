@@ -15,7 +15,7 @@ from sordino.engine.context.outcomes import process_fields
 from sordino.engine.context.records import RunRecords
 from sordino.engine.context.sandboxes import JobWorkspace, Sandboxes
 from sordino.engine.project import Project
-from sordino.engine.project.cache import RunCache
+from sordino.engine.project.run_cache import RunCache
 from sordino.gateway.connection import GatewayConnection
 from sordino.repo.external_checkout import Unlandable
 from sordino.repo.git import GitError

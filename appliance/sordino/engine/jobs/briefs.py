@@ -11,7 +11,7 @@ from sordino.engine.context.code_graph import CodeGraph
 from sordino.engine.context.records import RunRecords
 from sordino.engine.context.sandboxes import Sandboxes
 from sordino.engine.project import Project
-from sordino.engine.project.cache import RunCache
+from sordino.engine.project.run_cache import RunCache
 from sordino.engine.scheduler.commands import StartAttempt
 from sordino.evidence.causes import describe_fault, fault_output
 from sordino.evidence.task_notes import describe_ignored, ignored_files

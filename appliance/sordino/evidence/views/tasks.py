@@ -227,9 +227,9 @@ def conversation(log: Log, run: str, task: str, attempt: int | None = None) -> C
         raise SordinoError(f"task {task} has no attempt {attempt}. It has had {len(attempts)}.")
     attempt = attempt or max(attempts, default=None)
     # A request is rebuilt by counts of bytes, and a reply from its pieces, so masking has to come afterwards.
-    screen = Texts(log, run).screen
-    calls = calls_of(attempts[attempt].records, screen.unmasked) if attempt else []
-    turns = [masked_turn(turn, screen.mask) for turn in turns_of(calls)]
+    masker = Texts(log, run).masker
+    calls = calls_of(attempts[attempt].records, masker.unmasked) if attempt else []
+    turns = [masked_turn(turn, masker.mask) for turn in turns_of(calls)]
     return {"run": run, "task": task, "attempt": attempt, "attempts": list(attempts), "turns": turns}
 
 
@@ -239,7 +239,7 @@ def live_output(log: Log, run: str, task: str) -> str:
     try:
         if re.fullmatch(NAME_PATTERN, task) and is_live(log, run):
             output = output_file(log.home / "work" / run, task).read_bytes().decode(errors="replace")
-            return Texts(log, run).screen.mask(output)
+            return Texts(log, run).masker.mask(output)
     except FileNotFoundError:
         pass  # It has printed nothing yet, or has ended.
     status = RunStatus()
