@@ -10,12 +10,12 @@ from pathlib import Path
 from common import BIN, make_repository
 
 ROUNDS = 10
-# The door answers this route itself, so no model server is needed.
+# The gateway answers this route itself, so no model server is needed.
 AGENT = """
 import http.client, os, pathlib, sys
-door = http.client.HTTPConnection(os.environ["ANTHROPIC_BASE_URL"].removeprefix("http://"))
-door.request("GET", "/v1/models", headers={"x-api-key": os.environ["ANTHROPIC_API_KEY"]})
-assert door.getresponse().status == 200
+gateway = http.client.HTTPConnection(os.environ["ANTHROPIC_BASE_URL"].removeprefix("http://"))
+gateway.request("GET", "/v1/models", headers={"x-api-key": os.environ["ANTHROPIC_API_KEY"]})
+assert gateway.getresponse().status == 200
 others = [path for path in pathlib.Path("/proc").glob("[0-9]*") if int(path.name) not in (1, os.getpid())]
 kilobytes = sum(int((path / "smaps_rollup").read_text().split("Pss:")[1].split()[0]) for path in others)
 pathlib.Path(sys.argv[1]).write_text(str(kilobytes))

@@ -87,6 +87,6 @@ def _checked_value(option: Any, read: Callable[[Any, Any], Any], context: Any, g
         if type(number) is int and isinstance(written, str) and not written.isdecimal():
             from sordino.config.spelling import number_mistake
 
-            if slip := number_mistake(written, whole=True):
-                raise typer.BadParameter(f"{slip}.", context, option)
+            if mistake := number_mistake(written, whole=True):
+                raise typer.BadParameter(f"{mistake}.", context, option)
     return value

@@ -130,6 +130,6 @@ def drive_group(name: str, as_json: bool, cluster: str | None) -> int:
 
 
 def _drive_member(log: Log, as_json: bool, cluster: str | None, run: str) -> bool:
-    """Drive one run of a group, and return whether the others may go on."""
+    """Drive one run of a group, and return whether the others may continue."""
     status = drive(Resume(run, log), as_json=False, cluster=cluster, progress_to_stderr=as_json).status
     return status.state(live=False) != "stopped"

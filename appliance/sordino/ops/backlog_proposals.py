@@ -40,14 +40,14 @@ def _printable_lines(data: bytes) -> str:
 def failing_gates(project: Project, log: Log) -> Iterator[tuple[str, Proposal]]:
     """Run each gate on HEAD, in a sandbox with no gateway. Yield a task's id and keys for each one that fails."""
     with ExitStack() as stack:
-        scratch = stack.enter_context(locked_run_directory(log, new_run_name()))
+        directory = stack.enter_context(locked_run_directory(log, new_run_name()))
         plan = run_plan(project, [], {})
         mounts = mount_plan(project, [], [])
-        sandboxes = open_sandboxes(stack, project, plan, mounts, scratch, scratch.name)
-        require_isolation(sandboxes.launcher, scratch)
+        sandboxes = open_sandboxes(stack, project, plan, mounts, directory, directory.name)
+        require_isolation(sandboxes.launcher, directory)
         _, commit, tree = project.checkout.head()
         # This is not a run, so the refs are read directly and not stored.
-        workspaces = Workspaces(sandboxes.repositories.store, scratch, partial(read_refs, project.checkout.git))
+        workspaces = Workspaces(sandboxes.repositories.store, directory, partial(read_refs, project.checkout.git))
         for gate in project.config.gates:
             if not is_command(gate.run):
                 continue

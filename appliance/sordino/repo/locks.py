@@ -37,7 +37,7 @@ def index_locked(git_folder: Path, scratch: Path) -> Iterator[None]:
 
 
 def remove_own_lock(git_folder: Path) -> None:
-    """Remove `index.lock` if Sordino made it. The caller holds `Checkout.delivery_lock`, so no other run is using it."""
+    """Remove `index.lock` if Sordino made it. The caller holds `Checkout.delivery_lock`, so no run is using it."""
     lock = git_folder / "index.lock"
     with suppress(FileNotFoundError):
         if _start_of(lock) == _MARK:

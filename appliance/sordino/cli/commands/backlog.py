@@ -83,8 +83,8 @@ def _budget(tokens: int | None, cost: str | None) -> Budget:
 
 
 def _millionths(cost: str) -> int:
-    if slip := number_mistake(cost, whole=False):
-        raise SordinoError(f"--cost: {slip}. It takes an amount above zero, such as 12.50.")
+    if mistake := number_mistake(cost, whole=False):
+        raise SordinoError(f"--cost: {mistake}. It takes an amount above zero, such as 12.50.")
     try:
         millionths = int(Decimal(cost) * 1_000_000)
     except (InvalidOperation, ValueError, OverflowError):

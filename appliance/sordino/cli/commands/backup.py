@@ -39,7 +39,7 @@ def _outcome(loss: repairing.Loss, accept_loss: bool) -> str:
     if loss.receipts:
         receipts = plural(len(loss.receipts), "receipt")
         return f"{receipts} by a retired key can come only from a backup. Packs have their own"
-    return f"the loss of {lost} is now on the record" if loss.in_content else "all was put back"
+    return f"the loss of {lost} is now recorded" if loss.in_content else "all was put back"
 
 
 @app.command()

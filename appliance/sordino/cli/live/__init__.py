@@ -1,1 +1,1 @@
-"""A run in the terminal, as it goes on. It needs the `live` extra."""
+"""A run in the terminal, as it happens. It needs the `live` extra."""

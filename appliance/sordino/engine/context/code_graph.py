@@ -1,4 +1,4 @@
-"""A run's uses of the import graph. It only gives advice, so the run goes on if a tree has no graph."""
+"""A run's uses of the import graph. It only gives advice, so the run continues if a tree has no graph."""
 
 import os
 import shlex

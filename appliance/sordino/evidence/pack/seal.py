@@ -110,7 +110,7 @@ def seal(log: Log, scope: Scope, actor: Actor) -> Sealed:
     with log.locked():
         index, since = log.view(), scope.since
         if since and (since.size > index.size or index.root(since.size) != since.root):
-            raise SordinoError("this log does not go on from the checkpoint given to --since. Check whose it is.")
+            raise SordinoError("this log does not continue from the checkpoint given to --since. Check whose it is.")
         runs = scope.runs(index)
         selections = {} if scope.withhold else {run: selector.select(index, run) for run in runs}
         flagged = sum(len(selection.withheld) for selection in selections.values())

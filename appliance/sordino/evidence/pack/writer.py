@@ -42,8 +42,9 @@ class _Members:
         info = zipfile.ZipInfo(name, max(time.gmtime()[:6], (1980, 1, 1, 0, 0, 0)))
         info.compress_type, info.external_attr = self._archive.compression, 0o100644 << 16
         digest = hashlib.sha256()
+        parts = [data] if isinstance(data, bytes) else data
         with self._archive.open(info, "w", force_zip64=not isinstance(data, bytes)) as member:
-            for part in [data] if isinstance(data, bytes) else data:
+            for part in parts:
                 digest.update(part)
                 member.write(part)
         self.digests[name] = digest.hexdigest()

@@ -47,7 +47,7 @@ class RunCopy:
     def pieces(self, sent: list[Piece], most: int) -> Iterator[tuple[Piece, bytes]]:
         """Yield the pieces that follow those `sent`, of at most `most` bytes each, with their bytes.
 
-        It starts anew if a crash cut off what was sent, or if a text that was sent has since proved to hold a secret.
+        It starts again if a crash cut off what was sent, or if a text that was sent has since proved to hold a secret.
         """
         self._take_in_records()
         with self._withholding.masker.path.open("rb") as file:

@@ -185,7 +185,7 @@ class Shipper:
         return pieces
 
     def _check_erasures(self, cursor: Cursor) -> None:
-        """Once for each sink, send anew each run whose copy there may still hold erased text."""
+        """Once for each sink, send again each run whose copy there may still hold erased text."""
         if cursor.erasures_checked:
             return
         with self._log.locked():

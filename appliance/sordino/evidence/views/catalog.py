@@ -61,10 +61,10 @@ def _take_in(database: sqlite3.Connection, path: Path, end: int, most: int | Non
                 database.execute("UPDATE place SET end = ?, length = ?, leaf = ?", (offset, len(line), leaf_hash(line)))
 
 
-def _answer(home: Path, end: int, queries: Iterable[Query], most: int | None, anew: bool = False) -> list[Rows]:
+def _answer(home: Path, end: int, queries: Iterable[Query], most: int | None, create: bool = False) -> list[Rows]:
     # The caller's lock on the file does the work of SQLite's own, which give up after a while.
     with closing(sqlite3.connect((home / "catalog.sqlite").absolute().as_uri() + "?nolock=1", uri=True)) as database:
-        if anew:
+        if create:
             database.executescript(f"BEGIN; {TABLES} COMMIT;")
         _take_in(database, home / "log.jsonl", end, most)
         return [database.execute(*each).fetchall() for each in queries]
@@ -81,7 +81,7 @@ def _update_and_query(log: Log, queries: Sequence[Query], most: int | None = Non
             if isinstance(error, sqlite3.DatabaseError) and error.sqlite_errorcode & 0xFF not in _DAMAGE:
                 raise
         file.truncate(0)
-        return _answer(log.home, end, queries, most, anew=True)
+        return _answer(log.home, end, queries, most, create=True)
 
 
 def query(log: Log, *queries: Query) -> list[Rows]:

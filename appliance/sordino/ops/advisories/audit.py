@@ -78,14 +78,14 @@ def _staleness(age: timedelta, max_age_days: int) -> str | None:
 
 def _run_service(python: Path | str, job: dict[str, Any]) -> Any:
     command = [os.path.abspath(python), _FLAGS, str(Path(__file__).with_name("service.py"))]
-    with tempfile.TemporaryDirectory(prefix="sordino-audit-") as scratch:
+    with tempfile.TemporaryDirectory(prefix="sordino-audit-") as temporary:
         # The caller's environment must not choose a proxy, a service, a cache or a module.
         env = {key: os.environ[key] for key in ("LD_LIBRARY_PATH",) if key in os.environ}
-        env |= {"HOME": scratch, "TMPDIR": scratch, "PIP_CONFIG_FILE": os.devnull}
+        env |= {"HOME": temporary, "TMPDIR": temporary, "PIP_CONFIG_FILE": os.devnull}
         env["PYTHONDONTWRITEBYTECODE"] = "1" if sys.dont_write_bytecode else ""  # pip-audit starts pip.
         pipe = subprocess.PIPE
         with subprocess.Popen(
-            command, stdin=pipe, stdout=pipe, stderr=pipe, cwd=scratch, env=env, process_group=0
+            command, stdin=pipe, stdout=pipe, stderr=pipe, cwd=temporary, env=env, process_group=0
         ) as process:
             try:
                 out, err = process.communicate(json.dumps(job).encode(), TIMEOUT)

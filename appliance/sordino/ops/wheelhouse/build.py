@@ -64,7 +64,7 @@ def build(options: BuildOptions, progress: Callable[[str], None]) -> JsonObject:
     # It is built beside the output and then renamed, so that the bundle appears whole or not at all.
     with (
         tempfile.TemporaryDirectory(prefix=".wheelhouse-", dir=output.parent) as staging,
-        tempfile.TemporaryDirectory() as scratch,
+        tempfile.TemporaryDirectory() as tools_folder,
     ):
         temporary = Path(staging, "bundle")
         site_files.copy(files, temporary)
@@ -72,12 +72,12 @@ def build(options: BuildOptions, progress: Callable[[str], None]) -> JsonObject:
             json.dumps({"format": 1, **facts, "executables": executables}, indent=2) + "\n"
         )
         progress(f"Fetching the build tools that {root} locks.")
-        python = tools.install(root, Path(scratch))
+        python = tools.install(root, Path(tools_folder))
         progress(f"Collecting wheels for {options.target}.")
         wheels.collect(python, root, temporary, options.target, locks)
         sbom = tools.run("write the SBOM", "", python, "-B", root / "wheelhouse/sbom.py", temporary)
         (temporary / "sbom.cdx.json").write_text(sbom)
-        audit = report.write(python, temporary, options.audit, Path(scratch))
+        audit = report.write(python, temporary, options.audit, Path(tools_folder))
         signing.write_manifest(temporary)
         signer = signing.sign(temporary, options.key) if options.key else None
         for path in (temporary, *temporary.rglob("*")):

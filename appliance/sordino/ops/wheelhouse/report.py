@@ -16,16 +16,16 @@ NOT_AUDITED = "not audited"
 _OURS = ("sordino", "sordino-verify")  # They are not on PyPI, where a package of the same name could be someone else's.
 
 
-def online(python: Path, pins: Sequence[tuple[str, str]], scratch: Path) -> JsonObject:
+def online(python: Path, pins: Sequence[tuple[str, str]], temporary: Path) -> JsonObject:
     """Audit the pins against PyPI's advisory service.
 
     pip-audit exits 1 both for a finding and for an error, so only a report that covers every pin is accepted.
     """
-    wanted = scratch / "pins.txt"
-    output = scratch / "online.json"
+    wanted = temporary / "pins.txt"
+    output = temporary / "online.json"
     wanted.write_text("".join(f"{name}=={version}\n" for name, version in pins))
     options = ("--strict", "--no-deps", "--disable-pip", "--format=json", "--progress-spinner=off", "--aliases=on")
-    done = call(python, "-Im", "pip_audit", *options, "--cache-dir", scratch / "cache", "-r", wanted, "-o", output)
+    done = call(python, "-Im", "pip_audit", *options, "--cache-dir", temporary / "cache", "-r", wanted, "-o", output)
     packages = json.loads(output.read_bytes())["dependencies"] if output.exists() else []
     if sum("vulns" in package for package in packages) != len(pins):
         # Its error may name the site's proxy, so that is shown to the user and not written into the bundle.
@@ -52,13 +52,13 @@ def online(python: Path, pins: Sequence[tuple[str, str]], scratch: Path) -> Json
     return {"result": "vulnerable" if findings else "clean", "packages": len(pins), "findings": findings}
 
 
-def write(python: Path, bundle: Path, wanted: bool, scratch: Path) -> JsonObject:
+def write(python: Path, bundle: Path, wanted: bool, temporary: Path) -> JsonObject:
     """Audit the bundle's wheels, write `audit.json`, and return the report."""
     pins = sorted(pin(wheel) for wheel in bundle.glob("wheels/*.whl"))
     if snapshot := next((bundle / name for name in ("osv", "osv.zip") if (bundle / name).exists()), None):
         report = audit(pins, snapshot, python=python).as_json()
     elif wanted:
-        report = online(python, [package for package in pins if package[0] not in _OURS], scratch)
+        report = online(python, [package for package in pins if package[0] not in _OURS], temporary)
     else:
         report = {"result": NOT_AUDITED, "reason": "it was built with --no-audit"}
     report["time"] = f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}"

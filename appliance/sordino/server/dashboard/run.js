@@ -10,7 +10,7 @@ import { byWhom, cost, count, duration, lastName, meter, money, pill, plural, to
 const MAX_DRAWN = 200, MAX_LISTED = 1000;
 const COLUMNS = [["State"], ["Task", ".wide"], ["Agent"], ["Attempts", ".number.optional"], ["Tokens", ".number.optional"], ["Cost", ".number"]];
 
-export function standing(task) {
+export function describeState(task) {
   if (task.landed) return `${plural(task.landed.files.length, "file")}, ${task.landed.commit ? `commit ${task.landed.commit.slice(0, 10)}` : "as an artifact"}`;
   return task.skipped_for ? `${task.skipped_for} did not land` : task.doing || task.failure?.reason;
 }
@@ -55,7 +55,7 @@ function draw(view, run) {
   const href = (task) => link("runs", run.run, task.task);
   const row = (task) => [
     pill(task.state),
-    [h("a", { href: href(task) }, step(task.task), task.title ?? task.task), h("small", [task.title && task.task, standing(task)].filter(Boolean).join(" · "))],
+    [h("a", { href: href(task) }, step(task.task), task.title ?? task.task), h("small", [task.title && task.task, describeState(task)].filter(Boolean).join(" · "))],
     byWhom(task), task.attempts, tokens(task.usage), cost(task.usage),
   ];
   const first = (most) => run.tasks.length > most && h("p.soft", `The first ${count(most)} tasks of ${count(run.tasks.length)}.`);

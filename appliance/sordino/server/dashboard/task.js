@@ -5,7 +5,7 @@ import { query, sleep } from "./api.js";
 import { decision } from "./approval.js";
 import { diff } from "./diff.js";
 import { card, h, link, step, tabs, tile } from "./dom.js";
-import { standing } from "./run.js";
+import { describeState } from "./run.js";
 import { byWhom, clip, cost, duration, pill, plural, tokens, when } from "./words.js";
 
 const LONG = 1200;
@@ -77,7 +77,7 @@ function draw(view, facts) {
       "div",
       h("p.crumbs.soft", h("a", { href: "#/runs" }, "Runs"), " / ", h("a", { href: link("runs", task.run) }, task.run), ` / ${task.task}`),
       h("div.row", h("h1", task.title ?? task.task), pill(task.state), h("span.grow"), task.state === "failed" && button("Retry", () => retry(task.run, task.task))),
-      h("p.soft", standing(task)),
+      h("p.soft", describeState(task)),
     ),
     task.anomalies.map((words) => h("p.card.callout.wait", `Anomaly in ${words}.`)),
     (task.other_models ?? []).map((words) => h("p.soft", `In ${words}.`)),
