@@ -77,7 +77,7 @@ class ScriptedProvider(BaseHTTPRequestHandler):
         form = dict(parse_qsl(self.rfile.read(int(self.headers["content-length"])).decode()))
         challenge = urlsafe_b64encode(sha256(form["code_verifier"].encode()).digest()).rstrip(b"=").decode()
         if challenge == self.server.challenge:
-            self.answer(200, {"id_token": self.server.id_token})
+            self.answer(200, {"id_token": self.server.id_token, "error": None, "expires_in": "1h"})
         else:
             self.answer(400, {"error": "invalid_grant"})
 
@@ -111,7 +111,7 @@ def log_in(tmp_path_factory):
 
 
 def test_a_login_with_pkce_gives_a_session_whose_cookie_opens_only_the_page(log_in):
-    server, reply, session = log_in()
+    server, reply, session = log_in(amr="pwd", auth_time="0")
     assert server.get("/api/me", session).json["account"] == "dev"
     cookie = reply.headers["set-cookie"].split(";")[0]
     assert [server.get(path, Cookie=cookie).status for path in ("/", "/api/me")] == [200, 401]
@@ -125,6 +125,7 @@ def test_a_login_with_pkce_gives_a_session_whose_cookie_opens_only_the_page(log_
         ({"aud": "another"}, "aud"),
         ({"aud": ["sordino", "another"], "azp": "another"}, "azp"),
         ({"aud": ["sordino", "another"]}, "azp"),
+        ({"azp": ""}, "azp"),
         ({"exp": None}, "exp"),
         ({"iss": "http://127.0.0.1:1"}, "iss"),
         ({"exp": 1}, "expired"),

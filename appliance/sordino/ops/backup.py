@@ -22,7 +22,8 @@ from .verify import audit
 LOG = "log.jsonl"
 # Sordino makes these again when it needs them.
 _LEFT_OUT = ("work", "worker", "lock", "index.sqlite*", "catalog.sqlite*", "recall", "erasures-finished", ".*")
-# These can be large, so they are copied while runs continue. Whatever a record refers to was written before that record.
+# These can be large, so they are copied while runs continue. Whatever a record refers to was written before that
+# record.
 _GROWING = ("content", "receipts", "artifacts", "details", "kept-skills", "kept-refs", "set-aside")
 _TEMPORARY_FILES = shutil.ignore_patterns("*.erasing", "*.cose.draft", ".draft-*")
 _DISK_FULL = (errno.ENOSPC, errno.EDQUOT)

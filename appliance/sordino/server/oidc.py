@@ -29,6 +29,7 @@ from sordino.gateway.destination import Destination
 LOGIN_SECONDS = 600
 MAX_PENDING = 10_000
 _LEEWAY_SECONDS = 60
+_UNUSED_CLAIMS = ("amr", "auth_time")  # Authlib refuses some forms of these that providers send.
 # No HMAC, whose key the client knows too, and never "none".
 _ALGORITHMS = [f"{family}{bits}" for family in ("RS", "PS", "ES") for bits in (256, 384, 512)] + ["EdDSA", "Ed25519"]
 
@@ -63,7 +64,9 @@ class _PinnedSession:
 
     def post(self, url: str, data: dict[str, str], headers: dict[str, str], auth: ClientAuth) -> _Response:
         url, signed, body = auth.prepare("POST", url, dict(headers), urlencode(data))
-        return _Response(self._request("POST", url, dict(signed), body.encode()))
+        answer = self._request("POST", url, dict(signed), body.encode())
+        # Sordino needs only this field, so no odd value in another one can fail a login.
+        return _Response({"id_token": answer.get("id_token")})
 
     def _request(self, method: str, url: object, headers: dict[str, str], body: bytes | None) -> JsonObject:
         if not (isinstance(url, str) and url.startswith(self.provider.url + "/")):
@@ -141,12 +144,9 @@ class Provider:
         if pending is None or time.monotonic() - pending.began > LOGIN_SECONDS:
             raise Forbidden("this login has expired, or was used already. Begin again.")
         endpoint = str(self._metadata().get("token_endpoint"))
-        try:
-            token = self._client().fetch_token(
-                endpoint, grant_type="authorization_code", code=code, code_verifier=pending.verifier
-            )
-        except (AuthlibBaseError, ValueError, TypeError) as error:
-            raise Forbidden(f"the provider gave no token: {str(error)[:200]}.") from None
+        token = self._client().fetch_token(
+            endpoint, grant_type="authorization_code", code=code, code_verifier=pending.verifier
+        )
         claims = self._checked_claims(str(token.get("id_token")), pending.nonce)
         wanted = self._login.claim
         account = claims.get(wanted)
@@ -163,9 +163,13 @@ class Provider:
         try:
             token = jwt.decode(id_token, KeySet.import_key_set(keys), _ALGORITHMS)
             claims = CodeIDToken(
-                token.claims,
+                {name: value for name, value in token.claims.items() if name not in _UNUSED_CLAIMS},
                 token.header,
-                {"iss": {"essential": True, "value": metadata["issuer"]}, "sub": {"essential": True}},
+                {
+                    "iss": {"essential": True, "value": metadata["issuer"]},
+                    "sub": {"essential": True},
+                    "azp": {"value": self._login.client_id},
+                },
                 {"client_id": self._login.client_id, "nonce": nonce},
             )
             claims.validate(leeway=_LEEWAY_SECONDS)

@@ -43,7 +43,10 @@ class RunCache:
             self._similar = module.SimilarWorkIndex(path_from(project.folder, self._config.model), runs)
 
     def reply_finder(self, started: RunStarted, attempt: AttemptStartedBody) -> CacheLookup | None:
-        """Return the function that looks up this attempt's requests. A second attempt or a retry always asks the model."""
+        """Return the function that looks up this attempt's requests.
+
+        A second attempt or a retry always asks the model.
+        """
         if self._replies is None or started["retries"] or attempt["attempt"] > 1:
             return None
         return partial(self._replies.find, request_context(started, attempt["agent"]))

@@ -24,7 +24,10 @@ class Strict(BaseModel):
 
 
 class Piece(Strict):
-    """Bytes of a run's content, stored apart so that an erasure can reach them. One at offset 0 starts the run again."""
+    """Bytes of a run's content, stored apart so that an erasure can reach them.
+
+    One at offset 0 starts the run again.
+    """
 
     run: Annotated[str, Field(pattern=f"^{_NAME}$")]
     offset: _Count
