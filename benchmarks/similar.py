@@ -10,7 +10,7 @@ from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 
-from sordino.agents.embedding import Embedder
+from sordino.agents.similar.embedding import Embedder
 from sordino.config.project import Cache
 
 _LINES = Path(__file__).with_name("similar_tasks.txt").read_text().splitlines()

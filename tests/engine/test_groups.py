@@ -8,6 +8,7 @@ import pytest
 
 import forger
 from harness import SHELL, Site, task, wait_for
+from office import govern
 
 LIB = task("api", "echo v2 > api", repo="lib")
 APP = task("use", "cp /sordino/repos/lib/api seen", repo="app", needs=["api"])
@@ -138,6 +139,13 @@ def test_kills_in_a_task_and_between_two_deliveries_are_finished_by_resume(group
     assert group.sordino("status", "--json").json["status"] == "stopped"
     assert (group.again().code, group.moved(), app.read("seen")) == (0, {"lib", "app"}, "v2\n")
     assert (len(group.records("landed")), len(group.records("group.delivered"))) == (2, 2)
+
+
+def test_a_plan_across_repositories_runs_under_a_policy_that_counts_other_runs(group):
+    for name in ("lib", "app"):
+        govern(group.sites[name], budgets={"month": {"tokens": 1_000_000}}, seats={"agents": 4})
+    ran = group.go(APP, LIB)
+    assert (ran.code, group.moved()) == (0, {"lib", "app"}), ran
 
 
 def test_no_branch_moves_until_all_can(group):

@@ -229,3 +229,16 @@ def test_an_old_backup_is_noticed_before_it_forks_the_log(site):
     before = site.records()
     ran = site.run(task("d", "touch d"))
     assert (ran.code, "old backup" in ran.err, site.records()) == (2, True, before)
+
+
+def test_a_retry_from_another_folder_finds_an_agent_on_a_relative_path(site):
+    site.write({"tools/own-agent": "#!/bin/sh\ntest -e fixed && touch made\n"})
+    (site.repo / "tools/own-agent").chmod(0o755)
+    site.git("add", "tools")
+    site.git("commit", "-qm", "Add an agent")
+    site.env["PATH"] = f"tools:{site.env['PATH']}"
+    site.configure(agents={"own": {"command": ["own-agent"]}})
+    assert site.run(task("a", "anything", agent="own", attempts=1)).code == 1
+    site.commit({"fixed": ""})
+    ran = site.checked(site.start(site.bin / "sordino", "retry", "latest", cwd=site.home))
+    assert (ran.code, site.read("made")) == (0, ""), ran

@@ -14,7 +14,7 @@ from caller import PRELUDE, PYTHON
 from harness import ROOT, Site, task
 from office import first, forged_failure, govern
 from parts.embedder import embedder_folder
-from sordino.agents.embedding import Embedder
+from sordino.agents.similar.embedding import Embedder
 from sordino.errors import SordinoError
 from sordino.log.index import STARTS_IN
 from sordino.log.writer import Log
@@ -210,3 +210,8 @@ def test_a_real_model_agrees_with_onnx_runtime_and_beats_word_overlap():
         [-0.0591, 0.0026, 0.0144, 0.0096, -0.0717], abs=5e-4
     )  # As ONNX Runtime computes it for this model.
     subprocess.run([sys.executable, ROOT / "benchmarks/similar.py", embedder_folder()], check=True)
+
+
+def test_the_sentence_model_keeps_to_one_thread(site):
+    program = "import os, sordino.agents.similar.index; print(len(os.listdir('/proc/self/task')))"
+    assert site.call(site.bin / "python", "-c", program).out == "1\n"

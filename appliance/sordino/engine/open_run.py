@@ -207,8 +207,9 @@ def _open_group(stack: ExitStack, request: StartGroup, session: Session) -> Open
     for repo, share in request.shares.items():
         with group.naming_errors(repo):
             member = _check(stack, group.as_start(request, share), session)
-            with admitted(member.run.project, member.run.log, member.sinks, member.started, member.started.copy()):
-                members[repo] = member  # That was only a test, on a copy of the record.
+            copy = member.started.copy()  # This admission is only a test, so it must not change the record.
+            with admitted(member.run.project, member.run.log, member.sinks, copy, copy):
+                members[repo] = member
     group.check_together(request, {repo: member.run.project for repo, member in members.items()})
     names = {repo: member.run.name for repo, member in members.items()}
     opened = []

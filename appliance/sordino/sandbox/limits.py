@@ -31,9 +31,10 @@ def _delegated_cgroup() -> Path | None:
     group = Path("/sys/fs/cgroup" + own)
     if not os.access(group / "cgroup.subtree_control", os.W_OK):
         return None
-    has_controllers = {"memory", "pids"} <= set((group / "cgroup.controllers").read_text().split())
+    if not {"memory", "pids"} <= set((group / "cgroup.controllers").read_text().split()):
+        return None
     is_alone = (group / "cgroup.procs").read_text().split() == [str(os.getpid())]
-    if not (has_controllers and is_alone and _is_delegated(group)):
+    if not (is_alone and _is_delegated(group)):
         return None
     # The kernel gives controllers only to the children of a group that holds no process itself.
     (group / "runner").mkdir(exist_ok=True)

@@ -140,9 +140,7 @@ class MountPlan:
         return sorted(path for path in chosen if not covered.intersection(path.parents))
 
     def environment(self) -> dict[str, str]:
-        found = [
-            os.path.abspath(folder) for folder in os.get_exec_path() if os.path.abspath(folder) in self.path_folders
-        ]
+        found = [folder for folder in map(os.path.abspath, host_path(self.repo)) if folder in self.path_folders]
         path = ":".join(dict.fromkeys(found + _SYSTEM_PATH))
         own = {"HOME": HOME, "USER": "agent", "LANG": "C.UTF-8", "TERM": "dumb", **self.env}
         return own if self.image else {"PATH": path} | own
@@ -215,3 +213,16 @@ def _etc(folder: Path) -> list[str]:
         _make_mount_point(folder / path.relative_to("/etc"), path)
         arguments += ["--ro-bind", str(path), str(path)]
     return arguments
+
+
+def host_path(repo: Path) -> list[str]:
+    """Return the folders of the host's PATH.
+
+    A relative one is tried from the current folder and then from the repository, since `retry` can be run anywhere.
+    """
+    folders = []
+    for folder in os.get_exec_path():
+        folders.append(folder)
+        if not os.path.isabs(folder):
+            folders.append(os.path.join(repo, folder))
+    return folders

@@ -7,7 +7,7 @@ import shutil
 import sys
 from pathlib import Path
 
-from .mounts import SYSTEM, MountPlan, within
+from .mounts import SYSTEM, MountPlan, host_path, within
 
 # The interpreter behind the runner's virtual environment. Inside a sandbox, it opens the gateway's port and runs the
 # built-in agent.
@@ -71,7 +71,7 @@ def unmounted_folder_on_path(plan: MountPlan, word: str) -> Path | None:
 
 def locate(word: str, repo: Path) -> Path | None:
     """Return the absolute path of the program that a command word runs on the host, or None."""
-    found = shutil.which(os.path.join(repo, word) if "/" in word else word)
+    found = shutil.which(os.path.join(repo, word) if "/" in word else word, path=os.pathsep.join(host_path(repo)))
     return Path(os.path.abspath(resolve_parent_steps(found, Path.cwd()))) if found else None
 
 

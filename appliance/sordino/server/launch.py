@@ -63,7 +63,9 @@ def launch(order: Order, folder: Path) -> str:
         raise Busy
     command = [sys.executable, "-P", "-m", "sordino.server.run_process"]
     try:
-        process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True)
+        process = subprocess.Popen(
+            command, cwd=folder, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True
+        )
     except OSError as error:
         _slots.release()
         raise SordinoError(f"cannot start a process for the run: {error.strerror}. Try again later.") from None

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from sordino._verify.errors import UsageError
 from sordino._verify.model import RunStatus
-from sordino._verify.text import decode_saved, printable
+from sordino._verify.text import printable
 from sordino.agents.roles import PLANNER
 from sordino.config.goal import plan_for
 from sordino.config.plan import Plan, parse_plan
@@ -30,7 +30,7 @@ _EXPECTED_ERRORS = (SordinoError, UsageError, OSError, sqlite3.Error)
 
 def _parse_sent_plan(text: str, folder: Path) -> tuple[Plan, Document]:
     """Parse a client's plan. Naming a program mounts it, so the plan may name only those that are already allowed."""
-    document = parse_yaml(Document("the plan", decode_saved(text.encode())))
+    document = parse_yaml(Document("the plan", text.removeprefix("\ufeff").replace("\r\n", "\n")))
     plan = parse_plan(document)
     for at, task in enumerate(plan.tasks):
         scripts = list(task.checks.values())

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from sordino.agents.similar_work import SimilarWork, SimilarWorkIndex, outcome
+from sordino.agents.similar.index import SimilarWork, SimilarWorkIndex, outcome
 from sordino.cli.options import Json, command_set
 from sordino.cli.output import answer, confirm
 from sordino.cli.state import existing_log

@@ -15,7 +15,7 @@ from sordino.log.writer import Log
 from . import Project
 
 if TYPE_CHECKING:
-    from sordino.agents import similar_work
+    from sordino.agents.similar import index
 
 
 def previous_runs_of(log: Log, project: Project) -> list[PreviousRun]:
@@ -30,7 +30,7 @@ class RunCache:
         self._config = project.config.cache
         self.settings: CacheSettings | None = None  # For `run.started`.
         self._replies: ReplyCache | None = None
-        self._similar: similar_work.SimilarWorkIndex | None = None
+        self._similar: index.SimilarWorkIndex | None = None
         if not (self._config.replies or self._config.model):
             return
         self.settings = {"replies": self._config.replies}
@@ -38,7 +38,7 @@ class RunCache:
         if self._config.replies:
             self._replies = ReplyCache(runs)
         if self._config.model:
-            from sordino.agents import similar_work as module
+            from sordino.agents.similar import index as module
 
             self._similar = module.SimilarWorkIndex(path_from(project.folder, self._config.model), runs)
 
@@ -63,6 +63,6 @@ class RunCache:
         """Return the part of a brief that describes those earlier tasks."""
         if self._similar is None or similar is None:
             return ""
-        from sordino.agents.similar_work import suggestions
+        from sordino.agents.similar.index import suggestions
 
         return suggestions(self._similar.described(similar["found"]))

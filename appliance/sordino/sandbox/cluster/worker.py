@@ -125,6 +125,8 @@ def _serve_requests(link: Link, cache: WorkerCache, begin: Message, setup: RunSe
                     case "reopen":
                         workspace.reopen(tree, commit)
                         link.send({"is": "ready"})
+                    case _:
+                        raise SordinoError("the coordinator sent an unknown request. Install its release here")
         remove_tree(folder)
 
 

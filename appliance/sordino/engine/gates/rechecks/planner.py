@@ -56,8 +56,8 @@ class _Tree:
         if path not in self._texts:
             try:
                 data = self._store.read_within(f"{self._name}:{path}", MAX_READ)
-            except GitError:  # It has no such file.
-                data = None
+            except GitError:  # It has no such file. That is not kept, in case git failed for another reason.
+                return None
             self._texts[path] = None if data is None else data.decode(errors="replace")
         return self._texts[path]
 
