@@ -17,11 +17,11 @@ from fetch import Platform, download_command, linux, pins  # noqa: E402
 
 LOCK = VERIFIER.parent / "wheelhouse/verifier.txt"
 COPIED = ("LICENSE", "README.md", "SPEC.md", "verify.html", "kit/verify.py")
-TOP = "sordino-verify-kit"
+TOP_FOLDER = "sordino-verify-kit"
 
 
 class BuildError(Exception):
-    """The cause, then the remedy."""
+    """The kit cannot be built. The message gives the cause, and then what to do."""
 
 
 PYTHONS = ("3.11", "3.12", "3.13", "3.14")
@@ -38,15 +38,20 @@ TARGETS = {
     for name, platform in PLATFORMS.items()
     for python in PYTHONS
 }
-# Any other target that lacks a wheel fails the build.
+# The targets that cannot be built, with the reason. Any other target that lacks a wheel fails the build.
 LEFT_OUT = dict.fromkeys(
     ("macos-x86_64-cp311", "macos-x86_64-cp312", "macos-x86_64-cp313", "macos-x86_64-cp314"),
     "cbor2 publishes no wheel for Intel Macs, or for an Intel build of Python on Apple silicon",
 )
 
 
-def choose(patterns: list[str]) -> list[str]:
-    """A pattern is a target's name, or some of its parts: `windows`, `cp312`, `linux-x86_64`."""
+def choose_targets(patterns: list[str]) -> list[str]:
+    """Return the targets that match any pattern, or all of them if there is no pattern.
+
+    A pattern is a target's name, or some of its parts: `windows`, `cp312`, `linux-x86_64`.
+    """
+    if not patterns:
+        return list(TARGETS)
     chosen = set()
     for pattern in patterns:
         named = [name for name in TARGETS if f"-{pattern}-" in f"-{name}-"]
@@ -55,37 +60,42 @@ def choose(patterns: list[str]) -> list[str]:
         if all(name in LEFT_OUT for name in named):
             raise BuildError(f"{pattern} cannot be built: {LEFT_OUT[named[0]]}. Choose another target.")
         chosen.update(named)
-    return [name for name in TARGETS if name in chosen or not patterns]
+    return [name for name in TARGETS if name in chosen]
 
 
 def requirements(lock: str, target: str) -> str:
+    """Return the requirements of the lock file that apply to a target, with their hashes."""
     return "".join(pins(lock, *TARGETS[target]))
 
 
-def _run(purpose: str, *arguments: str | Path) -> None:
+def _run_module(purpose: str, *arguments: str | Path) -> None:
+    """Run `python -m` with these arguments. If it fails, raise a BuildError that names `purpose`."""
     done = subprocess.run([sys.executable, "-m", *arguments], stdin=subprocess.DEVNULL, capture_output=True, text=True)
     if done.returncode != 0:
         raise BuildError(f"cannot {purpose}:\n{done.stdout}{done.stderr}".rstrip())
 
 
-def download(target: str, scratch: Path) -> list[Path]:
-    wanted, folder = scratch / f"{target}.txt", scratch / target
+def download(target: str, temp_dir: Path) -> list[Path]:
+    """Download a target's locked wheels, and return their paths."""
+    folder = temp_dir / target
+    wanted = temp_dir / f"{target}.txt"
     wanted.write_text(requirements(LOCK.read_text(encoding="utf-8"), target), encoding="utf-8")
-    _run(f"download the locked wheels for {target}", *download_command(wanted, folder, *TARGETS[target]))
+    _run_module(f"download the locked wheels for {target}", *download_command(wanted, folder, *TARGETS[target]))
     return sorted(folder.glob("*.whl"))
 
 
-def collect(targets: list[str], scratch: Path) -> dict[str, bytes]:
-    """The kit's members, by name."""
+def collect_members(targets: list[str], temp_dir: Path) -> dict[str, bytes]:
+    """Build and download the kit's files, and return the bytes of each by its name."""
     for name in COPIED:
         if not (VERIFIER / name).is_file():
             raise BuildError(f"{VERIFIER / name} is missing, and the kit must hold it. Restore it from git.")
     members = {Path(name).name: (VERIFIER / name).read_bytes() for name in COPIED}
-    _run("build the verifier's wheel", "uv", "build", "--quiet", "--wheel", VERIFIER, "-o", scratch / "own")
-    (own,) = (scratch / "own").glob("*.whl")
+    _run_module("build the verifier's wheel", "uv", "build", "--quiet", "--wheel", VERIFIER, "-o", temp_dir / "own")
+    (verifier_wheel,) = (temp_dir / "own").glob("*.whl")
     built = [name for name in targets if name not in LEFT_OUT]
     with ThreadPoolExecutor(4) as pool:
-        wheels = dict(zip(built, pool.map(lambda name: [own, *download(name, scratch)], built), strict=True))
+        downloads = pool.map(lambda name: download(name, temp_dir), built)
+        wheels = {name: [verifier_wheel, *paths] for name, paths in zip(built, downloads, strict=True)}
     members |= {f"wheels/{path.name}": path.read_bytes() for paths in wheels.values() for path in paths}
     table = {"wheels": {name: [path.name for path in paths] for name, paths in wheels.items()}, "left_out": LEFT_OUT}
     members["targets.json"] = json.dumps(table, indent=2).encode() + b"\n"
@@ -93,11 +103,11 @@ def collect(targets: list[str], scratch: Path) -> dict[str, bytes]:
     return members | {"SHA256SUMS": "".join(sums).encode()}
 
 
-def write(members: dict[str, bytes], path: Path) -> None:
-    """With no dates, so that the same members give the same zip."""
+def write_zip(members: dict[str, bytes], path: Path) -> None:
+    """Write the kit. Every date in it is fixed, so that the same members give the same zip."""
     with zipfile.ZipFile(path, "w") as archive:
         for name, data in sorted(members.items()):
-            info = zipfile.ZipInfo(f"{TOP}/{name}")
+            info = zipfile.ZipInfo(f"{TOP_FOLDER}/{name}")
             info.external_attr = 0o100644 << 16
             archive.writestr(info, data, zipfile.ZIP_DEFLATED)
 
@@ -105,16 +115,16 @@ def write(members: dict[str, bytes], path: Path) -> None:
 def main() -> int:
     parser = argparse.ArgumentParser(prog="scripts/kit", description=__doc__)
     parser.add_argument("-o", "--output", metavar="KIT.zip", type=Path, required=True)
-    narrow = "only these targets, such as windows, cp312 or linux-x86_64-cp311; may be repeated"
-    parser.add_argument("--target", metavar="NAME", action="append", default=[], help=narrow)
+    target_help = "only these targets, such as windows, cp312 or linux-x86_64-cp311; may be repeated"
+    parser.add_argument("--target", metavar="NAME", action="append", default=[], help=target_help)
     options = parser.parse_args()
     output: Path = options.output.absolute()
     try:
-        targets = choose(options.target)
-        # Beside the output, so that the kit appears whole or not at all.
-        with tempfile.TemporaryDirectory(prefix=".kit-", dir=output.parent) as scratch:
-            draft = Path(scratch, "kit.zip")
-            write(collect(targets, Path(scratch)), draft)
+        targets = choose_targets(options.target)
+        # In the output's folder, so that the final rename is atomic.
+        with tempfile.TemporaryDirectory(prefix=".kit-", dir=output.parent) as temp_dir:
+            draft = Path(temp_dir, "kit.zip")
+            write_zip(collect_members(targets, Path(temp_dir)), draft)
             draft.replace(output)
     except BuildError as error:
         print(f"scripts/kit: {error}", file=sys.stderr)

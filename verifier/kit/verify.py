@@ -17,15 +17,15 @@ import tempfile
 import zipfile
 from pathlib import Path
 
-# The whole file keeps to the syntax of Python 3.6, so that an old one gets as far as this.
+# The whole file keeps to the syntax of Python 3.6, so that an old Python can reach this message.
 if sys.version_info < (3, 11):  # noqa: UP036
     print(f"verify.py: this is Python {platform.python_version()}. Use Python 3.11 or later.", file=sys.stderr)
     sys.exit(2)
 
 KIT = Path(__file__).resolve().parent
-AGAIN = "Unpack the whole kit again, or get a new copy."
+UNPACK_AGAIN = "Unpack the whole kit again, or get a new copy."
 # An ImportError must not end in Python's own status 1, which would say that the evidence failed.
-START = """
+CHILD_PROGRAM = """
 import sys
 sys.path.insert(0, sys.argv.pop(1))
 try:
@@ -44,52 +44,66 @@ except KeyboardInterrupt:
 
 
 class KitError(Exception):
-    """The cause, then the remedy."""
+    """The kit cannot run. The message gives the cause, and then what to do."""
 
 
 def this_target() -> str:
-    """Such as `linux-x86_64-cp312`. It describes the interpreter, which may be emulated, and not the processor."""
+    """Return this Python's target, such as `linux-x86_64-cp312`.
+
+    It describes the interpreter, which may be emulated, and not the processor.
+    """
     system, _, machine = sysconfig.get_platform().partition("-")
-    if system == "macosx":  # One build of Python can serve both processors.
-        system, machine = "macos", platform.machine()
+    if system == "macosx":
+        system = "macos"
+        machine = platform.machine()  # One build of Python can serve both processors.
     elif system == "win":
-        system, machine = "windows", machine.replace("amd64", "x86_64")
+        system = "windows"
+        machine = machine.replace("amd64", "x86_64")
     if sys.maxsize < 1 << 32:
-        system, machine = sys.platform, "32bit"
+        system = sys.platform
+        machine = "32bit"
     python = "cp" if sys.implementation.name == "cpython" else sys.implementation.name
     free_threaded = "t" if sysconfig.get_config_var("Py_GIL_DISABLED") else ""
     return f"{system}-{machine}-{python}{sys.version_info[0]}{sys.version_info[1]}{free_threaded}"
 
 
 def read(name: str) -> bytes:
+    """Return the bytes of one of the kit's files."""
     try:
         return (KIT / name).read_bytes()
     except OSError as error:
-        raise KitError(f"cannot read {KIT / name}: {error.strerror}. {AGAIN}") from None
+        raise KitError(f"cannot read {KIT / name}: {error.strerror}. {UNPACK_AGAIN}") from None
 
 
-def checked(name: str) -> bytes:
-    """The caller uses these very bytes, so the file cannot change between the check and its use."""
+def read_checked(name: str) -> bytes:
+    """Return the bytes of one of the kit's files, after checking them against SHA256SUMS.
+
+    The caller uses these same bytes, so the file cannot change between the check and its use.
+    """
     data = read(name)
     if f"{hashlib.sha256(data).hexdigest()}  {name}".encode() not in read("SHA256SUMS").splitlines():
-        raise KitError(f"{name} does not have the digest that SHA256SUMS lists. {AGAIN}")
+        raise KitError(f"{name} does not have the digest that SHA256SUMS lists. {UNPACK_AGAIN}")
     return data
 
 
 def wheels_for(target: str) -> list[bytes]:
-    table = json.loads(checked("targets.json"))
+    """Return the checked bytes of each wheel that a target needs."""
+    table = json.loads(read_checked("targets.json"))
     if target not in table["wheels"]:
-        why = table["left_out"].get(target, "it was not built for that")
+        reason = table["left_out"].get(target, "it was not built for that")
         offered = ", ".join(table["wheels"])
-        raise KitError(f"this kit cannot run on {target}: {why}. Use a machine and a Python among these: {offered}.")
-    return [checked(f"wheels/{name}") for name in table["wheels"][target]]
+        raise KitError(f"this kit cannot run on {target}: {reason}. Use a machine and a Python among these: {offered}.")
+    return [read_checked(f"wheels/{name}") for name in table["wheels"][target]]
 
 
-def run(folder: str) -> int:
-    """In a child, since Windows cannot delete a DLL until the process that loaded it has ended."""
+def run_verifier(folder: str) -> int:
+    """Run the verifier that is unpacked in `folder`, and return its exit status.
+
+    It runs in a child process, because Windows cannot delete a DLL until the process that loaded it has ended.
+    """
     # -I and -S keep the current folder, PYTHONPATH and all installed packages out of the verifier.
     options = ["-I", "-S", "-B", "-X", f"utf8={sys.flags.utf8_mode}"]
-    child = subprocess.Popen([sys.executable, *options, "-c", START, folder, *sys.argv[1:]])
+    child = subprocess.Popen([sys.executable, *options, "-c", CHILD_PROGRAM, folder, *sys.argv[1:]])
     try:
         status = child.wait()
     finally:
@@ -108,7 +122,7 @@ def main() -> int:
         with tempfile.TemporaryDirectory(prefix="sordino-verify-", ignore_cleanup_errors=True) as folder:
             for wheel in wheels:
                 zipfile.ZipFile(io.BytesIO(wheel)).extractall(folder)
-            status = run(folder)
+            status = run_verifier(folder)
         if Path(folder).exists():
             print(f"verify.py: could not remove {folder}. It holds no evidence; delete it later.", file=sys.stderr)
         return status

@@ -1,14 +1,13 @@
-"""The secret values in a recorded `sordino.yaml`."""
+"""Finds the secret values in a recorded `sordino.yaml`."""
 
 from collections.abc import Iterator
-from typing import Any
 
 from .env import env_values
 from .search import credentials_in_arguments
 
 
-def _entries(value: Any, seen: set[int]) -> Iterator[tuple[str, Any]]:
-    """Yield every key in a document with its value. An alias is followed once."""
+def _entries(value: object, seen: set[int]) -> Iterator[tuple[str, object]]:
+    """Yield every key in a YAML document with its value, at any depth. An alias is followed once."""
     if isinstance(value, (dict, list)) and id(value) not in seen:
         seen.add(id(value))
         if isinstance(value, dict):
@@ -19,15 +18,18 @@ def _entries(value: Any, seen: set[int]) -> Iterator[tuple[str, Any]]:
 
 
 class ConfigSecrets:
-    """The secret values in a config's text. It checks nothing, so it can read one that a later release refuses."""
+    """The secret values in a config's text.
+
+    The config is not validated, so this also reads one that a later release refuses.
+    """
 
     def __init__(self, text: str) -> None:
         self.has_env = False
         self.env: set[str] = set()
-        self.credentials: set[str] = set()  # Those that show only once an agent's arguments are a command line.
+        self.credentials: set[str] = set()  # Those that are recognised only when an agent's arguments are joined.
         if not any(word in text for word in ("env", "args", "command")):
             return
-        import yaml  # Most commands that show a run need it for nothing else.
+        import yaml  # Imported here, because most commands that show a run do not need it.
 
         try:
             document = yaml.load(text, yaml.BaseLoader)  # It makes only strings, lists and mappings.
@@ -36,9 +38,9 @@ class ConfigSecrets:
             return
         for key, value in _entries(document, set()):
             if key == "env":
-                for name, each in _entries(value, set()):
-                    if isinstance(each, str):
+                for name, setting in _entries(value, set()):
+                    if isinstance(setting, str):
                         self.has_env = True
-                        self.env |= env_values({name: each})
+                        self.env |= env_values({name: setting})
             elif key in ("args", "command") and isinstance(value, list):
                 self.credentials |= credentials_in_arguments([word for word in value if isinstance(word, str)])

@@ -1,4 +1,4 @@
-"""Stored bytes as a person would read them: without JSON's escapes, and with a stream's pieces put together."""
+"""Turns stored bytes into text to search: removes JSON's escapes, and joins the pieces of a streamed reply."""
 
 import re
 from collections import defaultdict
@@ -28,17 +28,18 @@ def streamed(text: str) -> str:
     """Return the texts that a stream of events carries, each whole, still escaped, and on a line of its own."""
     if '"delta"' not in text:
         return ""
-    pieces_in, positions_in = compiled(_PIECE).findall, compiled(_POSITION).findall
+    pieces_in = compiled(_PIECE).findall
+    positions_in = compiled(_POSITION).findall
     texts: defaultdict[tuple[str, ...], list[str]] = defaultdict(list)
     for line in text.split("\n"):
         if '"delta"' in line:
-            positions = positions_in(line)[:4]  # Tool calls may be sent side by side.
+            positions = positions_in(line)[:4]  # The pieces of several tool calls may be interleaved.
             for field, piece in pieces_in(line):
                 texts[field, *positions].append(piece)
     return "\n".join("".join(pieces) for pieces in texts.values())
 
 
 def reading(data: bytes) -> str:
-    """Return all that these bytes say, as one text to search."""
+    """Return one text to search: the bytes as text, followed by any streamed texts in them, all unescaped."""
     text = data.decode(errors="replace")
     return unescaped(f"{text}\n{streamed(text)}")

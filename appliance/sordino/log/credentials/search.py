@@ -1,7 +1,7 @@
 """Finds the credentials in one text.
 
-It adds to the secret gate's rules the places that leave little doubt, such as `PGPASSWORD=VALUE` in a command.
-There, even a weak password counts. The gate has to be more careful, since it fails an agent's work.
+It uses the secret gate's patterns, and adds contexts that almost always hold a password, such as `PGPASSWORD=VALUE` in
+a command. There, even a weak password counts. The gate leaves those out, because a false match fails an agent's work.
 """
 
 import re
@@ -11,9 +11,9 @@ from itertools import pairwise
 
 from . import patterns
 from .patterns import compiled, is_random, lowered, places_of
-from .words import LOOPBACK, SHORTEST, is_literal, is_name, is_no_word, is_plain_word, looks_generated
+from .words import LOOPBACK, SHORTEST, is_literal, is_name, is_plain_word, looks_generated, mixes_letters_and_digits
 
-# The word that a rule starts with, in lower case, and the rule. It is matched where that word is found.
+# Each rule is a word in lower case, and a pattern that is tried wherever that word occurs.
 Rules = tuple[tuple[str, str], ...]
 
 _BARE = r"""[^\s"'`$\\;&|<>(){}\[\],]"""
@@ -54,7 +54,7 @@ _OPTION_RULES: Rules = (
     ("--password ", rf"--password (?!-|pass:){_VALUE}"),
     ("-api-key ", rf"-api-key (?!-){_VALUE}"),
 )
-# These names are also given to things that are no secret, so the value must look like one.
+# These names are also given to things that are not secret, so the value must look like one.
 _KEY_RULES: Rules = (
     ("token", rf"(?:TOKEN=|(?<=-)token[ =]){_VALUE}"),
     ("secret", rf"(?:SECRET(?:_KEY)?=|(?<=-)secret[ =]){_VALUE}"),
@@ -89,6 +89,7 @@ _FILE_NAME = r"[\w./-]*\.(?:pem|key|json|txt|ya?ml|toml)"
 
 
 def _matches(rules: Rules, text: str, lower: str) -> Iterator[tuple[int, str]]:
+    """Yield the offset and the value of each match of these rules. `lower` is the text in lower case."""
     for word, rule in rules:
         for at in places_of(word, lower):
             if match := compiled(rule).match(text, at):
@@ -96,11 +97,12 @@ def _matches(rules: Rules, text: str, lower: str) -> Iterator[tuple[int, str]]:
 
 
 def _follows(pattern: str, text: str, at: int) -> bool:
+    """Return whether the text just before this offset matches the pattern."""
     return bool(compiled(pattern).search(text, max(0, at - 45), at))
 
 
 def _is_mention(text: str, at: int, value: str) -> bool:
-    """Return whether the word after an option goes on with a sentence, as in "Add --password support"."""
+    """Return whether the word after an option is part of a sentence, as in "Add --password support"."""
     word = value.rstrip(".:")
     if not all(map(is_plain_word, word.split("-"))):
         return False
@@ -108,31 +110,41 @@ def _is_mention(text: str, at: int, value: str) -> bool:
 
 
 def _url_secret(login: re.Match[str]) -> str | None:
-    user, password = login["user"], login["password"]
+    """Return the password or token in a URL's user information, or None if it has none."""
+    user, password = login.group("user", "password")
     if is_random(user) and not is_name(user) and password in (None, "x-oauth-basic"):
         return user
     if password is None or (password == user and compiled(LOOPBACK).fullmatch(login["host"])):
         return None
-    if compiled(r"[A-Za-z_]++[/?].*").fullmatch(password):  # It is a port's name and a path.
+    if compiled(r"[A-Za-z_]++[/?].*").fullmatch(password):  # It is a named port and a path, not a password.
         return None
     return password
 
 
 def _weak_passwords(text: str) -> Iterator[str]:
+    """Yield the values that their context marks as passwords, however weak they are."""
     lower = lowered(text)
     for at, value in _matches(_COMMAND_RULES, text, lower):
         if not (is_plain_word(value) and _follows(_SWITCH_NAME, text, at)):
             yield value
-    yield from (value for at, value in _matches(_OPTION_RULES, text, lower) if not _is_mention(text, at, value))
-    yield from (value for _, value in _matches(_KEY_RULES, text, lower) if is_no_word(value))
-    yield from (value for _, value in _matches(_PROSE_RULES, text, lower) if is_no_word(value) and not is_name(value))
-    yield from (value.rstrip(".") for _, value in _matches(_RANDOM_RULES, text, lower) if looks_generated(value))
+    for at, value in _matches(_OPTION_RULES, text, lower):
+        if not _is_mention(text, at, value):
+            yield value
+    for _, value in _matches(_KEY_RULES, text, lower):
+        if mixes_letters_and_digits(value):
+            yield value
+    for _, value in _matches(_PROSE_RULES, text, lower):
+        if mixes_letters_and_digits(value) and not is_name(value):
+            yield value
+    for _, value in _matches(_RANDOM_RULES, text, lower):
+        if looks_generated(value):
+            yield value.rstrip(".")
     if "://" in text and "@" in text:
         yield from filter(None, map(_url_secret, compiled(_URL_LOGIN).finditer(text)))
     if "passw" in lower:
         for match in patterns.assignments(text):
             value = match["quoted"] or match["bare"]
-            if match["word"] and is_no_word(value) and not (match["bare"] and "." in value):
+            if match["word"] and mixes_letters_and_digits(value) and not (match["bare"] and "." in value):
                 yield value
 
 

@@ -9,8 +9,8 @@ from .search import credentials_in
 
 MASK = "[withheld]"
 WHOLE_MASK = "[withheld: this text holds a credential]"
-_FEW = 100
-_PREFIX = 3
+_FEW = 100  # Up to this many values, a search for each is quicker than one pass over the text.
+_PREFIX = 3  # Values are indexed by this many first characters. A shorter one is ignored.
 
 
 class Word(str):
@@ -24,9 +24,11 @@ def _is_whole_word(text: str, start: int, end: int) -> bool:
 
 
 class Values:
+    """A set of secret values to search texts for."""
+
     def __init__(self, values: Iterable[str] = ()) -> None:
-        self._values: dict[str, str] = {}  # Each to itself, so that a text's slice leads to the `Word`, if it is one.
-        self._lengths: dict[str, set[int]] = {}  # Of the values that start with each prefix.
+        self._values: dict[str, str] = {}  # Maps each value to itself, so that a lookup tells if it is a `Word`.
+        self._lengths: dict[str, set[int]] = {}  # The lengths of the values that start with each prefix.
         self.add(values)
 
     def __bool__(self) -> bool:
@@ -36,11 +38,13 @@ class Values:
         return iter(self._values.values())
 
     def add(self, values: Iterable[str]) -> set[str]:
-        """Return those of the values that are new. One that was only a `Word` is new when it comes as any text."""
+        """Add values, and return those that are new. A known `Word` is new again if it comes as a plain string."""
         new = {}
         for value in values:
+            if len(value) < _PREFIX:
+                continue
             known = self._values.get(value)
-            if len(value) >= _PREFIX and (known is None or (isinstance(known, Word) and not isinstance(value, Word))):
+            if known is None or (isinstance(known, Word) and not isinstance(value, Word)):
                 self._values[value] = new[value] = value
                 self._lengths.setdefault(value[:_PREFIX], set()).add(len(value))
         return set(new.values())
@@ -62,13 +66,16 @@ class Values:
                 yield at, at + len(value)
 
     def found_in(self, text: str) -> Iterator[str]:
+        """Yield the value of each occurrence in the text."""
         return (self._values[text[start:end]] for start, end in self.spans(text))
 
     def occur_in(self, text: str) -> bool:
+        """Return whether any of the values is in the text."""
         return any(self.spans(text))
 
 
 def _spellings(values: Iterable[str]) -> Iterator[str]:
+    """Yield each value as it is, and as JSON may write it, escaped once or twice."""
     for value in values:
         yield value
         if isinstance(value, Word) and value.isascii():
@@ -79,19 +86,23 @@ def _spellings(values: Iterable[str]) -> Iterator[str]:
 
 
 def masked(text: str, *known: Values) -> str:
-    """Return the text with a mask in the place of each known value, and of each credential that the text shows."""
+    """Return the text with each known value and each recognised credential replaced by a mask."""
     whole = reading(text.encode(errors="replace"))
     present = Values(credentials_in(whole))
     for values in known:
         present.add(values.found_in(whole))
     if not present:
         return text
-    kept, at = [], 0
+    kept = []
+    at = 0
     for start, end in sorted(Values(_spellings(present)).spans(text)):
         if start >= at:
             kept += [text[at:start], MASK]
         at = max(at, end)
     kept.append(text[at:])
-    # A value that is split over a stream's events, or spelt in some other way, is still there.
-    rest = "".join(kept).replace(MASK, "\0")
-    return WHOLE_MASK if present.occur_in(reading(rest.encode(errors="replace"))) else "".join(kept)
+    result = "".join(kept)
+    # A value that is split over a stream's events, or escaped in some other way, has not been masked.
+    rest = result.replace(MASK, "\0")
+    if present.occur_in(reading(rest.encode(errors="replace"))):
+        return WHOLE_MASK
+    return result

@@ -1,12 +1,12 @@
-"""Tells a value that may be a secret from an ordinary word, a technical name or a throwaway."""
+"""Tells a value that may be a secret from an ordinary word, a technical name or a dummy value."""
 
 from itertools import pairwise
 
 from .patterns import REFERENCE, compiled, is_random
 
-SHORTEST = 6
+SHORTEST = 6  # The length of the shortest value that can be a credential.
 LOOPBACK = r"localhost|127(?:\.\d{1,3}){3}|0\.0\.0\.0|\[?::1\]?"
-_THROWAWAY = (
+_DUMMY_VALUE = (
     r"(?i)(?:password|passwd|passphrase|pass|pwd|secret|token|key|api|testing|tests?|example|sample|dummy|fake|mock"
     r"|change|me|it|your|my|the|some|new|old|not|no|a|real|here|placeholder|redacted|foo|bar|baz|postgres(?:ql)?|mysql"
     r"|mariadb|redis|rabbitmq|mongo|minio|root|admin|user|guest|dev|local|ci|db|default|unused|empty|none|null|false"
@@ -29,8 +29,8 @@ _NAME = r"(?:(?:[A-Z]*+[a-z]{2,}+|[A-Z]{2,}+|V(?=\d))(?:256|512|\d{1,4}+(?=[-_.]
 
 
 def is_ordinary(value: str) -> bool:
-    """Return whether this is a throwaway such as `test123`, or a word such as `enabled` that is in many texts."""
-    return value.lower().rstrip(".:") in _ORDINARY.split() or bool(compiled(_THROWAWAY).fullmatch(value))
+    """Return whether this is a dummy value such as `test123`, or a common word such as `enabled`."""
+    return value.lower().rstrip(".:") in _ORDINARY.split() or bool(compiled(_DUMMY_VALUE).fullmatch(value))
 
 
 def is_literal(value: str) -> bool:
@@ -41,11 +41,12 @@ def is_literal(value: str) -> bool:
 
 
 def is_plain_word(value: str) -> bool:
+    """Return whether a value is one word of letters: in lower case, in upper case, or capitalised."""
     return value.isalpha() and (value[1:].islower() or value.isupper())
 
 
-def is_no_word(value: str) -> bool:
-    """Return whether it has letters, and digits that are not merely those of a term such as `sha256` or `PAY-123`."""
+def mixes_letters_and_digits(value: str) -> bool:
+    """Return whether a value is long, has letters and digits, and is not a term such as `sha256` or `PAY-123`."""
     if len(value) < 10 or not (any(map(str.isalpha, value)) and any(map(str.isdigit, value))):
         return False
     if compiled(_TICKET_OR_MEASURE).fullmatch(value) or compiled(_ALGORITHM).search(value.replace("_", "-")):
@@ -54,15 +55,16 @@ def is_no_word(value: str) -> bool:
 
 
 def is_name(value: str) -> bool:
-    """Return whether it is made of words, as `OAuth2Client` and `RS256-signed` are."""
+    """Return whether a value is made of words, as `OAuth2Client` and `RS256-signed` are."""
     return bool(compiled(_NAME).fullmatch(value))
 
 
 def looks_generated(value: str) -> bool:
-    """Return whether it is random. A short value has to mix digits with letters of both cases."""
+    """Return whether a value looks random. A short one has to mix digits with letters of both cases."""
     if len(value) < 8 or is_name(value):
         return False
     if not all(any(map(kind, value)) for kind in (str.isdigit, str.isupper, str.islower)):
         return is_random(value)
-    changes = sum(a != b for a, b in pairwise(c.isdigit() for c in value if c.isalnum()))
+    is_digit = [character.isdigit() for character in value if character.isalnum()]
+    changes = sum(before != after for before, after in pairwise(is_digit))
     return is_random(value) or changes >= max(3, len(value) / 5)
