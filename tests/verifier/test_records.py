@@ -1,4 +1,4 @@
-"""The classes in `records.py`: what the type checker finds with them, and what is derived from them."""
+"""The classes in `records.py`: what the type checker finds with them, and the tables that must agree with them."""
 
 import subprocess
 import sys
@@ -6,8 +6,11 @@ from typing import get_args
 
 import pytest
 
+from page import auditor
 from sordino_verify import records
 from sordino_verify.errors import Failure
+from sordino_verify.policy.ledger import Ledger
+from sordino_verify.rules.lifecycle import ATTEMPT, TASK
 
 SAMPLE = """
 from typing import assert_never
@@ -64,3 +67,42 @@ def test_a_cause_that_this_release_does_not_know_is_accepted_but_such_a_result_i
     records.check_shape(header | {"type": "run.stopped", "cause": "from_a_later_release", "detail": None}, 1)
     with pytest.raises(Failure, match="`status`"):
         records.check_shape(header | {"type": "run.finished", "status": "newer", "delivery": "kept"}, 1)
+
+
+@pytest.fixture(scope="module")
+def evaluate():
+    """Return a function that evaluates JavaScript in the page. The page skips any check that its tables lack."""
+    with auditor() as person:
+        yield person.tab.evaluate
+
+
+def test_the_page_has_a_rule_for_every_record_of_a_run(evaluate):
+    methods = evaluate("Object.getOwnPropertyNames(Rules.prototype)")
+    # A run may be stopped in any state.
+    assert set(records.RUN_TYPES) - set(methods) == {"run.stopping", "run.stopped"}
+
+
+@pytest.mark.parametrize(("name", "table"), [("TASK_MOVES", TASK), ("ATTEMPT_MOVES", ATTEMPT)])
+def test_the_page_has_the_same_lifecycle(evaluate, name, table):
+    moves = {(state, kind): after for kind, row in evaluate(name).items() for state, after in row.items()}
+    assert moves == table
+
+
+def test_the_page_asks_for_the_same_right_for_each_control_record(evaluate, monkeypatch):
+    rights = {}
+    ledger = Ledger()
+    monkeypatch.setattr(ledger, "feed", lambda record: None)
+    # Each record's user is the name of its type.
+    monkeypatch.setattr(ledger, "_require", lambda user, right, runs: rights.update({user: right}))
+    for kind in records.CONTROL_TYPES:
+        ledger.control({"type": kind, "user": kind, "of": "run", "runs": {}})
+    assert evaluate("Object.fromEntries(RIGHTS)") == rights
+
+
+def test_the_page_expects_the_same_fields_in_details(evaluate):
+    expected = {
+        kind: list(records.layout_of(kind).in_details)
+        for kind in records.CONTROL_TYPES
+        if records.layout_of(kind).in_details
+    }
+    assert evaluate("Object.fromEntries(IN_DETAILS)") == expected

@@ -1,8 +1,10 @@
 """Checks a run's records against the scheduler. A run, a resume, a replay and the simulation all go through this."""
 
 from collections import deque
+from typing import assert_never
 
 from sordino._verify.records import (
+    RUN_TYPES,
     AttemptStarted,
     CandidateProposed,
     DeliveryStarted,
@@ -76,8 +78,24 @@ class Journal:
                 if self.unrecorded:
                     raise self._divergence(record)
                 self._decide(record)
-            case _:
+            case (
+                "model.request"
+                | "model.reply"
+                | "door.refused"
+                | "door.warned"
+                | "door.tripped"
+                | "agent.restarted"
+                | "mirror.reached"
+                | "policy.decided"
+                | "gate.rechecked"
+                | "review.request"
+                | "review.reply"
+                | "review.opinion"
+            ):
                 pass  # The scheduler does not see what happens inside a job.
+            case _:
+                if record["type"] in RUN_TYPES:  # An informational record of a newer release is ignored.
+                    assert_never(record)
 
     def _match_command(self, record: RunRecord) -> None:
         if not self.unrecorded or not self.unrecorded[0].items() <= record.items():
