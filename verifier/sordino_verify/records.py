@@ -958,7 +958,7 @@ class DoorRefused(DoorRefusedBody, RunHeader): ...
 
 
 class DoorWarnedBody(OfAttempt):
-    """The gateway noticed something unusual, and let the agent go on."""
+    """The gateway noticed something unusual, and let the agent continue."""
 
     type: Literal["door.warned"]
     call: Count
@@ -1000,7 +1000,7 @@ class MirrorReached(MirrorReachedBody, RunHeader): ...
 
 
 class AgentFinishedBody(OfAttempt, ProcessFields):
-    """An agent's process ended. With no `cause`, its tree goes on to the gates."""
+    """An agent's process ended. With no `cause`, its tree is passed to the gates."""
 
     type: Literal["agent.finished"]
     refused: Count
@@ -1308,7 +1308,7 @@ class RunPaused(RunPausedBody, RunHeader): ...
 
 
 class RunResumedBody(Setup):
-    """A paused, stopped or killed run went on."""
+    """A paused, stopped or killed run was resumed."""
 
     type: Literal["run.resumed"]
 

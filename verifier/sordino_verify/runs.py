@@ -63,7 +63,7 @@ class Runs:
     """Takes every record of the log in order, and raises at the first that breaks a rule."""
 
     def __init__(self, source: Source, chain: Chain[r.Record], texts: dict[str, str | None], pins: Pins) -> None:
-        """`texts` has a key for each text that the summary shows. `finish` fills in their values."""
+        """Start with no runs. `texts` has a key for each text that the summary shows, and `finish` fills it in."""
         self._source = source
         self._chain = chain
         self._texts = texts
@@ -103,7 +103,7 @@ class Runs:
         step = record["step"]
         expected = self.steps.get(name, -1) + 1
         if step != expected:
-            raise Failure("steps", f"run {name} goes on with step {step}, so step {expected} is hidden or lost")
+            raise Failure("steps", f"run {name} continues with step {step}, so step {expected} is hidden or lost")
         self.steps[name] = step
         self.last_of_a_run = seq = record["seq"]
         run = self._open.get(name) or self._start(record)

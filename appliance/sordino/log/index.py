@@ -161,7 +161,7 @@ class Index:
         return fold(self.peaks(0, size))
 
     def proof(self, seq: int, size: int) -> list[bytes]:
-        """Return the hashes beside the path from a leaf to the root, nearest first."""
+        """Return the sibling hashes on the path from a leaf to the root, nearest first."""
         hashes = []
         for level in range((size - 1).bit_length()):
             start = ((seq >> level) ^ 1) << level  # Of the sibling at this level.

@@ -24,7 +24,7 @@ _FIELDS = {"passphrase": ("salt", "box"), "pkcs11": ("module", "token", "id")}
 def read_private(path: Path) -> bytes:
     """Return a key file's bytes. Raises if it is missing, or if other users can read it."""
     if not path.exists():
-        raise SordinoError(f"{path} is missing, and nothing can go on without it. Restore it from a backup.")
+        raise SordinoError(f"{path} is missing, and Sordino cannot continue without it. Restore it from a backup.")
     if path.stat().st_mode & 0o077:
         raise SordinoError(f"{path} is open to other users. Run: chmod 600 {path}")
     return path.read_bytes().strip()

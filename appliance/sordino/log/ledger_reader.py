@@ -50,14 +50,14 @@ class LedgerReader:
             yield
             self._log.sync()
 
-    def monitor_for(self, started: r.RunStarted, past: Sequence[r.RunRecord]) -> PolicyMonitor:
+    def monitor_for(self, started: r.RunStarted, earlier_records: Sequence[r.RunRecord]) -> PolicyMonitor:
         """Return the policy monitor of a run, having fed it the run's records so far.
 
         Those are judged without the other runs, which the run may not have seen at the time.
         """
         own = Ledger()
         monitor = PolicyMonitor(started, own, self._log.keys.history)
-        for record in past:
+        for record in earlier_records:
             monitor.feed(record)
         own.join(self.ledger)
         self.ledger = own
@@ -67,7 +67,7 @@ class LedgerReader:
         """Raise unless a run's policy is still at least as strict as the site's."""
         if not self.ledger.allows(policy):
             raise SordinoError(
-                "the site's policy has changed since this run began, so it cannot go on. Start a new run."
+                "the site's policy has changed since this run began, so it cannot resume. Start a new run."
             )
 
     def adopt(self, site: Policy | None) -> None:

@@ -260,7 +260,7 @@ class Log:
     def sync(self) -> None:
         """Make every submitted record durable. Each gains its `seq`, `time` and `step`."""
         with self._mutex:
-            # A failed batch held other threads' records too. None of them may go on as if it were written.
+            # A failed batch held other threads' records too. None of them may continue as if it were written.
             if self._broken:
                 raise SordinoError(f"the log could not be written: {self._broken}")
             records = [self._queue.popleft() for _ in range(len(self._queue))]
@@ -293,14 +293,14 @@ class Log:
             return self._index
 
     def checkpoint(self) -> Checkpoint:
-        """Sign the whole log as it stands, and keep that checkpoint beside it."""
+        """Sign the whole log as it stands, and store that checkpoint in the state folder."""
         with self.locked():
             checkpoint = self.signer.checkpoint(self._tree.size, self._tree.root())
             write_file(self.home / "checkpoint", bytes(checkpoint.note))
             return checkpoint
 
     def checkpoint_at(self, size: int) -> Checkpoint:
-        """Sign the first `size` records. The checkpoint beside the log covers at least as many."""
+        """Sign the first `size` records. The stored checkpoint covers at least as many."""
         with self.locked():
             latest = self.checkpoint()
             root = self._roots.pop(size, None)

@@ -166,7 +166,7 @@ class Delivery:
         return self._git.using(self._checkout.root, GIT_INDEX_FILE=str(self._index))
 
     def _install_index(self, git: Git, head: str) -> None:
-        """Make this git's index the user's. `head` is the commit that it goes with."""
+        """Make this git's index the user's. `head` is the commit that the index matches."""
         git("update-index", "-q", "--ignore-submodules", "--unmerged", "--refresh", ok=(0, 1))
         if self._checkout.is_sparse():
             git("read-tree", "-m", "-u", head, head)  # Removes the written files that the sparse checkout excludes.

@@ -59,7 +59,7 @@ class Refs:
         if branch is None:
             return self
         name = b"refs/heads/" + branch
-        # Since then, the user may have replaced the branch with one that git cannot store beside it.
+        # Since then, the user may have replaced the branch with one whose name conflicts with it.
         others = {
             other: value
             for other, value in self.values.items()

@@ -125,7 +125,7 @@ class Worktree:
         return same
 
     def obstacles(self, changes: Sequence[Change]) -> dict[str, str]:
-        """For each new file that is blocked, return a remaining file that is above or below its path."""
+        """Return, for each new file that is blocked, a remaining file that is above or below its path."""
         removed = {change.path for change in changes if not is_file(change.new)}
         found = {}
         for change in changes:
@@ -161,7 +161,7 @@ class Worktree:
         sync_folder(self.root)
 
     def remove_temporary_copies(self, paths: Iterable[str]) -> None:
-        """Remove the copies that an interrupted `apply` may have left beside these paths."""
+        """Remove the copies that an interrupted `apply` may have left next to these paths."""
         for temporary in {os.path.join(os.path.dirname(path), _TEMPORARY) for path in paths}:
             if self.state_of(temporary):
                 os.unlink(self.root / temporary)

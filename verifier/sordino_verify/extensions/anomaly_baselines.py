@@ -39,7 +39,7 @@ class AnomalyBaselines:
             self._samples[measured["of"]].append(measured["sample"])
 
     def control(self, record: ControlRecord) -> None:
-        """No control record bears on a baseline."""
+        """Do nothing: no control record affects a baseline."""
 
     def report(self, result: Result) -> None:
         if not self._measured:

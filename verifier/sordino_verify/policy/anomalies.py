@@ -1,4 +1,4 @@
-"""Whether an attempt stands out from its agent's past, or spends too fast. The scores are exact integers."""
+"""Decides whether an attempt differs from its agent's earlier ones, or spends too fast. Scores are exact integers."""
 
 from collections import deque
 from collections.abc import Sequence

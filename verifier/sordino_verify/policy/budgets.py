@@ -140,7 +140,7 @@ class Meters:
         return None
 
     def feed(self, record: Metered) -> None:
-        """Count a record, and raise if it goes past a limit."""
+        """Count a record, and raise if it exceeds a limit."""
         match record["type"]:
             case "model.request":
                 self._request(record)

@@ -51,9 +51,8 @@ class Ledger:
 
     def __init__(self) -> None:
         self.site: Policy = {}
-        self.seats_in_use: dict[
-            str, int
-        ] = {}  # The runs that are under way, and how many agents each may have at work.
+        # The runs that are under way, and how many agents each may have at work.
+        self.seats_in_use: dict[str, int] = {}
         self._open: dict[str, _OpenRun] = {}
         # What finished runs spent, by month and account.
         self._closed: defaultdict[str, defaultdict[str, Spend]] = defaultdict(lambda: defaultdict(Spend))

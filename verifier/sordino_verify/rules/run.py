@@ -187,7 +187,7 @@ class RunRules:
     # States and moves.
 
     def _require_turn(self, record: r.RunRecord) -> None:
-        """The plan's own tasks come first, and almost nothing comes while the run is paused."""
+        """Require that the plan's own tasks come first, and that a paused run has only decisions until it resumes."""
         from_the_plan = record["type"] == "task.planned" and not record["by"]
         if from_the_plan != (self._unplanned > 0) and record["type"] != "run.stopped":
             raise broken("plan", "the number of planned tasks is not the one in `run.started`")
@@ -337,7 +337,7 @@ class RunRules:
             self._reach.count("endpoint", endpoint, task.requests)
 
     def _require_caller(self, record: r.DoorRefused | r.MirrorReached) -> None:
-        """The gateway's caller must be a working attempt, or a running gate."""
+        """Require that the gateway's caller is a working attempt, or a running gate."""
         if record["task"] is not None:
             self._step_attempt(record["type"], record["task"], record["attempt"])
         else:
@@ -477,7 +477,7 @@ class RunRules:
         del self._active[record["task"]]
 
     def _require_lineage(self, task: _Task, record: r.Landed) -> None:
-        """What a landing says of its agent, model, prompt and usage must follow from its attempt's records."""
+        """Require that a landing's agent, model, prompt and usage follow from its attempt's records."""
         model = task.endpoint["model"] if task.endpoint and task.usage.calls else None
         observed = {"agent": task.agent, "prompt": task.plan["prompt"], "skills": task.plan["skills"], "model": model}
         for name, value in (*observed.items(), *task.usage.fields().items()):

@@ -4,7 +4,7 @@ from fractions import Fraction
 from hashlib import shake_256
 from typing import Literal, TypedDict
 
-# How many past outcomes count at most: from this kind of task, and from other kinds.
+# How many earlier outcomes count at most: from this kind of task, and from other kinds.
 _MAX_SAME_KIND, _MAX_OTHER_KINDS = 60, 4
 
 

@@ -10,7 +10,7 @@ _MERGE_FAILED = frozenset({"conflict", "gate_failed", "gate_timeout", "gate_unab
 
 
 def finish_if_idle(state: State) -> None:
-    """When no job is left: deliver, and then pause, stop or finish the run."""
+    """Deliver, and then pause, stop or finish the run, if no job is left."""
     if state.active or state.open_jobs:
         return
     if state.ready:  # Only a run that is draining leaves tasks ready.

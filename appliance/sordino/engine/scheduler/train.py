@@ -91,7 +91,7 @@ def _propose(state: State, task: Task, onto: str) -> Candidate:
 
 
 def _try_on_base(state: State, candidate: Candidate) -> None:
-    """The first time that a gate fails a change, find out whether it already failed before the run began."""
+    """Run a gate on the run's base, the first time that it fails a change, to see whether it already failed there."""
     gate = candidate.failed_gate
     if candidate.cause == "gate_failed" and gate in state.gates and gate not in state.tried_on_base:
         state.tried_on_base.add(gate)

@@ -36,7 +36,7 @@ def request(log: Log, more_sizes: Iterable[int]) -> tuple[bytes, int]:
 
 
 def add(log: Log, cosigned: Checkpoint, witness: VerifierKey) -> None:
-    """Check a witness's reply, and keep it beside the log."""
+    """Check a witness's reply, and store it in the state folder."""
     with log.locked():
         index, name = log.view(), cosigned_name(witness)
         try:

@@ -103,7 +103,7 @@ class Witness:
             kept = self._folder / "refused" / f"{sha256(request.text.encode()).hexdigest()[:16]}.json"
             store_file(kept, request.text.encode())
             raise Fork(
-                f"refused: this checkpoint of {new.size} records does not go on from the {old.size} that this witness "
+                f"refused: this checkpoint of {new.size} records does not extend the {old.size} that this witness "
                 f"saw. The log was rewritten or rolled back, or the request is an old one. It is kept as {kept}."
             )
 
