@@ -48,7 +48,7 @@ from sordino.repo.store import commit_body
 
 FIRST_RUN, RETRY, BASE, CALL = "20260101-000000-000000", "20260101-000000-000001", "0" * 40, 18
 PLACE = {"url": "http://127.0.0.1/v1", "addresses": ["127.0.0.1"], "proxy": None, "model": "simulated", "price": None}
-UPSTREAM = SimpleNamespace(to=SimpleNamespace(url=PLACE["url"]), model="simulated", price=None)
+UPSTREAM = SimpleNamespace(destination=SimpleNamespace(url=PLACE["url"]), model="simulated", price=None)
 REPLY = b'{"choices": [{"message": {"content": "x"}, "finish_reason": "stop"}], '
 REPLY += b'"usage": {"prompt_tokens": 11, "completion_tokens": 7}}'
 AGENTS = [Agent(name, "builtin", Adapter(program="none"), Settings(adapter="builtin"), "local") for name in "xy"]

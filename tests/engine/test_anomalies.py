@@ -145,7 +145,7 @@ def test_a_run_that_spends_too_fast_is_warned_at_once_and_a_new_agent_can_be_hel
         assert 'sordino_anomalies_total{signal="burn"} 1.0' in exposition(log).decode()
     assert "no warning says so" in forged_failure(site, lambda records: records.remove(first(records, "door.warned")))
     slower = site.records("run.started")[0]["policy"]["anomalies"] | {"burn": [{"cost": 500, "within": 600}]}
-    assert "has no ground" in forged_failure(site, anomalies=slower)
+    assert "no `burn` limit was reached" in forged_failure(site, anomalies=slower)
 
 
 def test_bad_settings_are_refused_and_a_repository_cannot_loosen_the_sites(site):

@@ -224,7 +224,7 @@ def later(records):
             lambda records: first(records, "landed")["files"][0].update(sha256="0" * 64),
         ),
         ("lists other signatures", lambda records: first(records, "landing").update(approvals=[])),
-        ("not what the intent named", lambda records: first(records, "landed").update(approvals=[])),
+        ("not what its `landing` record named", lambda records: first(records, "landed").update(approvals=[])),
         ("denies, or allows", ask_twice),
         ("without being resumed", without("run.resumed")),
         (

@@ -93,9 +93,12 @@ def test_the_verifier_checks_the_order_of_a_group(group):
         "is in no group": changed(delivered, of="other"),
         "missing or malformed": changed(started, group=None),
         "two runs disagree": changed(started, group=started["group"] | {"deliver": "never"}),
-        "delivered otherwise": changed(started, deliver="always"),
+        "does not match its group's": changed(started, deliver="always"),
     }
-    for said, need in (("did not land in lib", {"on": "ghost"}), ("not another of the group's", {"repo": "app"})):
+    for said, need in (
+        ("did not land in lib", {"on": "ghost"}),
+        ("needs its own repository, or one that is not in the group", {"repo": "app"}),
+    ):
         lies[said] = changed(started, group=started["group"] | {"needs": [started["group"]["needs"][0] | need]})
     for said, records in lies.items():
         forger.rewrite(group.state, records)

@@ -44,7 +44,7 @@ def test_one_call_turns_a_goal_into_landed_work(site, endpoint, command):
     assert (ran.json["planning"]["model"], ran.json["tokens_out"]) == ("scripted", 7)
     assert site.git("log", "--format=%s").split("\n") == ["Task two", "Add one", "by the user"]
     assert site.verify(site.state, "--repo", site.repo).code == 0
-    assert "not by a plan that is landing" in forged_failure(
+    assert "not by a planning task that is landing" in forged_failure(
         site, lambda records: first(records, "task.planned").update(kind="artifact")
     )
 
@@ -122,7 +122,7 @@ def test_plan_writes_a_file_that_runs_and_changes_nothing_itself(site, endpoint,
         {"README"},
     )
     assert len(endpoint.seen) == 1
-    assert "was to stay" in forged_failure(site, deliver_anyway)
+    assert "had to stay" in forged_failure(site, deliver_anyway)
 
 
 def deliver_anyway(records):

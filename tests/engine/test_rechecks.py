@@ -260,7 +260,10 @@ FORGED = [
     ("another change", lambda records: first(records, "confirmation.given").update(change="0" * 64)),
     ("whether the confirmation is enough", lambda records: first(records, "confirmation.given").update(enough=False)),
     ("files that did not change", lambda records: last(records, "gate.finished")["recheck"].update(files=["x"])),
-    ("a pass without exit status 0", lambda records: first(records, "gate.rechecked").update(result="passed")),
+    (
+        "the gate passed, but its exit status is not 0",
+        lambda records: first(records, "gate.rechecked").update(result="passed"),
+    ),
     ("is not running", lambda records: first(records, "gate.rechecked").update(gate="other")),
     ("has no recheck or confirmation", older_rules),
 ]

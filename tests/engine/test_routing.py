@@ -27,7 +27,7 @@ def test_a_failed_attempt_moves_up_its_roles_list(site, endpoint):
     ran = site.run({"id": "a", "prompt": program, "role": "hard", "done_when": [{"run": "grep big-model got"}]})
     assert [record["agent"] for record in site.records("attempt.started")] == ["shell", "python", "python--big"]
     assert [ran.task("a")[name] for name in ("agent", "model", "attempts")] == ["python--big", "big-model", 3]
-    assert "the turn of the agent" in forged_failure(
+    assert "gives this attempt to the agent" in forged_failure(
         site, lambda records: first(records, "task.planned")["escalation"].reverse()
     )
 
@@ -107,7 +107,7 @@ def test_another_model_reviews_the_diff_and_its_reasons_reach_the_next_attempt(s
 
     assert "without a model's approval" in forged("review.opinion", verdict="reject")
     assert "did not write the change" in forged("review.request", agent="reviewer--local")
-    assert "out of turn" in forged("review.reply", outcome="incomplete")
+    assert "not allowed at this point in the review" in forged("review.reply", outcome="incomplete")
 
     def until_it_passes(records):
         """The second attempt, which has the same tree, becomes the first one's second candidate."""

@@ -63,7 +63,7 @@ PLANTED = {
     "resume repeats an attempt": (journal_writer, "interrupted_result", lambda *_: None, "paid for twice|KeyError"),
     "resume forgets a lost call": (journal_writer, "lost_replies", lambda *_: [], "not counted|no recorded reply"),
     "resume forgets its jobs": (JournalWriter, "resume", forgetting_jobs, "neither ends"),
-    "torn content stays": (content, "mend", lambda *_: None, "is damaged"),
+    "torn content stays": (content, "cut_torn_end", lambda *_: None, "is damaged"),
 }
 
 

@@ -267,10 +267,10 @@ def test_each_protocol_gives_the_same_turns_and_repeats_nothing(route):
 def test_the_window_on_output_is_bounded_and_costs_a_short_job_nothing(tmp_path, monkeypatch):
     printed, file = output.Output(), tmp_path / "output/a"
     printed.add(b"x" * (2 << 20) + b"end")
-    monkeypatch.setattr(output, "SHOWN_EVERY", 1000)
+    monkeypatch.setattr(output, "LIVE_INTERVAL", 1000)
     output.OutputTail(printed, file).refresh()
     assert not file.parent.exists()
-    monkeypatch.setattr(output, "SHOWN_EVERY", 0)
+    monkeypatch.setattr(output, "LIVE_INTERVAL", 0)
     (window := output.OutputTail(printed, file)).refresh()
     assert file.read_bytes() == b"x" * (16384 - 3) + b"end"
     window.close()

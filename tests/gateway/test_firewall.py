@@ -45,7 +45,7 @@ def test_the_kernel_lets_the_account_reach_the_listed_endpoint_and_nothing_else(
     confined = {"listed": True, "other port": False, "unlisted": False, "git": False, "doctor": True, "run": 0}
     assert ran.json == [free, free, confined]
     assert [record["firewall"] for record in site.records("run.started")] == [True]
-    assert "confined the runner in 1" in site.verify(site.state).json["checks"]["isolation"]["detail"]
+    assert "A firewall was also in force in 1 of those" in site.verify(site.state).json["checks"]["isolation"]["detail"]
 
 
 def test_the_drop_in_lists_the_same_addresses_and_both_files_are_well_formed(site):

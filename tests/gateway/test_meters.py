@@ -108,7 +108,7 @@ def test_the_breaker_trips_on_the_record(site, endpoint, rule, program, status):
     assert [record["rule"] for record in site.records("door.tripped")] == [f"breaker.{rule}"]
     assert status == 200 or "out of memory" in ran.task("a")["reason"]
     assert "rule `breaker`" in forged_failure(site, breaker={rule: 3})
-    assert "work was taken after" in forged_failure(
+    assert "work was accepted after" in forged_failure(
         site, lambda records: first(records, "agent.finished").update(cause=None)
     )
 

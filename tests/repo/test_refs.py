@@ -2,7 +2,7 @@
 
 import pytest
 
-from engine.test_groups import LIB, Fleet
+from engine.test_groups import LIB, GroupSite
 from harness import Site, task, wait_for
 from lan import cluster
 from sandbox.test_backends import EVERY, docker, on, podman  # noqa: F401 - fixtures
@@ -130,12 +130,12 @@ def test_a_resumed_run_and_a_replay_see_the_refs_that_the_run_began_with(site):
 
 
 def test_each_repository_of_a_plan_has_its_own_refs_and_shows_those_that_it_needs(tmp_path):
-    fleet = Fleet(tmp_path)
-    app = fleet.sites["app"]
-    fleet.git("tag", "-a", "lib-1", "-m", "lib")
+    group = GroupSite(tmp_path)
+    app = group.sites["app"]
+    group.git("tag", "-a", "lib-1", "-m", "lib")
     app.git("tag", "-a", "app-1", "-m", "app")
     look = (
         "set -e; exec > seen; git describe; cd /sordino/repos/lib; git describe --abbrev=0; git diff --name-only main"
     )
-    assert fleet.go(LIB, task("use", look, repo="app", needs=["api"])).code == 0
+    assert group.go(LIB, task("use", look, repo="app", needs=["api"])).code == 0
     assert app.read("seen") == "app-1\nlib-1\napi\n"

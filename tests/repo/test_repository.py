@@ -62,7 +62,7 @@ def test_a_commit_made_during_the_run_is_kept_and_the_merge_is_gated(site):
 def test_work_that_does_not_go_with_the_users_new_commit_stays_off_their_branch(site, mine, delivery):
     ran = during(site, lambda: site.commit({mine: "1\n"}), "echo 2 > a", gates={"apart": "! test -e a -a -e mine"})
     assert (ran.code, ran.json["delivery"], site.git("log", "-1", "--format=%s")) == (1, delivery, "by the user")
-    assert "does not go with your new commits" in ran.err
+    assert "could not be merged with commits made during the run" in ran.err
 
 
 @pytest.mark.parametrize(

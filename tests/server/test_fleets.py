@@ -40,7 +40,7 @@ def test_a_crew_runs_on_a_pull_request_and_its_receipts_are_checked_in_another_c
     assert site.verify((site.folder if system == "github" else site.repo) / "sordino-pack.zip").code == 0
 
     site.git("clone", "-q", "-b", f"sordino/{run}", origin, clone := site.folder / "clone")
-    assert "receipt each for 1 commit" in job("receipts", clone, SORDINO_KEY=site.key).out
+    assert "has a valid receipt (1 commit)" in job("receipts", clone, SORDINO_KEY=site.key).out
     site.git("commit", "-q", "--amend", "--no-edit", cwd=clone)
     ran = job("receipts", clone)
     assert (ran.code, "has no receipt" in ran.out) == (1, True)
@@ -89,7 +89,7 @@ def test_only_a_valid_receipt_of_that_very_commit_passes(site):
 
     other = Site(site.folder / "other")
     assert (other.run(task("a", "touch a")).code, other.sordino("forge", "receipts").code) == (0, 0)
-    assert "no pinned key leads to" in site.verify(other.repo, "--receipts", "HEAD~..HEAD").out
+    assert "neither a pinned key nor a successor of one" in site.verify(other.repo, "--receipts", "HEAD~..HEAD").out
 
 
 @pytest.mark.slow

@@ -2,7 +2,7 @@
 
 import pytest
 
-from engine.test_groups import APP, LIB, Fleet
+from engine.test_groups import APP, LIB, GroupSite
 from harness import Site, task
 from office import first, forged_failure
 from sordino.engine.context.outcomes import process_fields
@@ -70,11 +70,11 @@ def test_every_check_that_can_be_proven_can_be_required(sample):
 
 
 def test_a_clean_run_across_repositories_has_no_exception(tmp_path):
-    fleet = Fleet(tmp_path)
-    for site in fleet.sites.values():
+    group = GroupSite(tmp_path)
+    for site in group.sites.values():
         site.configure({"tests": "true"})
-    assert fleet.go(LIB, APP).code == 0
-    assert fleet.verify(fleet.state, "--summary").json["summary"]["exceptions"] == []
+    assert group.go(LIB, APP).code == 0
+    assert group.verify(group.state, "--summary").json["summary"]["exceptions"] == []
 
 
 def test_a_landing_cannot_escape_the_check_of_its_lineage_by_naming_the_next_ones_commit(site):

@@ -64,18 +64,21 @@ class NetworkUse:
 
     def report(self, result: Result) -> None:
         """Add the checks `isolation` and `endpoints`."""
-        tested = f"at {self._isolated:,} of {plural(self._starts, 'run start')}, as the appliance reports."
+        passed = "The sandbox passed its network isolation test"
+        times = f"({self._isolated:,} of {self._starts:,}), as the appliance reports."
         if self._isolated == self._starts:
-            detail = f"The sandbox passed its network isolation test {tested}"
+            detail = f"{passed} every time that a run started or resumed {times}"
             if self._with_firewall:
-                detail += f" A firewall also confined the runner at {self._with_firewall:,} of them."
+                detail += f" A firewall was also in force in {self._with_firewall:,} of those."
             else:
                 detail += " No firewall was in force."
             if self._on_a_cluster:
-                detail += f" For {self._on_a_cluster:,} of them, this and the results rely on a cluster's workers too."
+                detail += f" In {self._on_a_cluster:,} of those, this and the results rely on a cluster's workers too."
             result.proven("isolation", detail)
         else:
-            result.not_checkable("isolation", f"The sandbox passed its network isolation test {tested}")
+            result.not_checkable(
+                "isolation", f"Not every start or resume of a run passed the network isolation test {times}"
+            )
         counts = sorted(self._requests.items())
         result.facts["reached"] = [
             {"kind": kind, "url": url, "at": at, "requests": count} for (kind, url, at), count in counts
