@@ -52,7 +52,7 @@ from .records import (
     TaskPlanned,
     WarningReason,
 )
-from .rules.lifecycle import BASELINE, ENDED, TASK, TaskState, outcome_of
+from .rules.lifecycle import BASELINE, ENDED, TASK, TASK_EVENTS, TaskState, outcome_of
 from .usage import Usage
 
 Decision = ApprovalSigned | ConfirmationGiven
@@ -470,9 +470,8 @@ class RunStatus:
         """Take in the run's next record. It need not have its `seq` and `step` yet."""
         self.last = record
         self._apply(record)
-        name = record.get("task")
-        if isinstance(name, str) and name in self.tasks:
-            task = self.tasks[name]
+        if record["type"] in TASK_EVENTS:
+            task = self.tasks[str(record.get("task"))]
             task.state = TASK.get((task.state, record["type"]), task.state)
         attempt = self.attempt_of(record) if self._keep_records_of else None
         if attempt and attempt.started["task"] in self._keep_records_of:
@@ -558,27 +557,30 @@ class RunStatus:
                 _ignore_unknown(record)
 
     def _begin_call(self, request: Request) -> None:
-        agent = request["agent"] if request["type"] == "review.request" else self.tasks[request["task"]].agent
-        self.open_calls[_call_key(request)] = OpenCall(request, agent, endpoint_of(self.setup, agent))
+        if request["type"] == "model.request":
+            attempt = self.tasks[request["task"]].attempts[-1]
+            call = OpenCall(request, attempt.started["agent"], attempt.endpoint)
+        else:
+            call = OpenCall(request, request["agent"], endpoint_of(self.setup, request["agent"]))
+        self.open_calls[_call_key(request)] = call
 
     def _end_call(self, reply: Reply) -> None:
         self.open_calls.pop(_call_key(reply), None)
         task = self.tasks[reply["task"]]
-        attempt = self.attempt_of(reply) or task.attempt
-        self.usage.add(reply)
-        task.usage.add(reply)
-        attempt.usage.add(reply)
         if reply["type"] == "model.reply":
+            attempt = task.attempts[-1]
+            endpoint = attempt.endpoint
             attempt.agent_usage.add(reply)
-        if "named_model" in reply:
-            self._compare_models(attempt, reply, reply["named_model"])
-
-    def _compare_models(self, attempt: AttemptStatus, reply: Reply, named: str) -> None:
-        agent = reply["agent"] if reply["type"] == "review.reply" else attempt.started["agent"]
-        endpoint = endpoint_of(self.setup, agent)
+        else:
+            attempt = self.attempt_of(reply) or task.attempt
+            endpoint = endpoint_of(self.setup, reply["agent"])
+        attempt.usage.add(reply)
+        task.usage.add(reply)
+        self.usage.add(reply)
         asked = endpoint["model"] if endpoint else None
-        if named != asked:
-            attempt.other_models.setdefault((asked, named), OtherModel(asked, named, reply))
+        if "named_model" in reply and reply["named_model"] != asked:
+            other = OtherModel(asked, reply["named_model"], reply)
+            attempt.other_models.setdefault((asked, other.named), other)
 
     def _refuse(self, record: DoorRefused) -> None:
         self.refusals.append(record)

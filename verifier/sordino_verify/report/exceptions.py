@@ -111,8 +111,11 @@ class Exceptions:
     def feed(self, run: RunStatus, record: RunRecord) -> None:
         """Take in a record of a run, which `run` has just been fed."""
         match record["type"]:
+            case "model.request":
+                pass  # It comes first because it is so common.
             case "model.reply" | "review.reply":
-                self._other_model(run, record)
+                if "named_model" in record:
+                    self._other_model(run, record)
             case "run.started":
                 self._start(record)
             case "run.resumed":
