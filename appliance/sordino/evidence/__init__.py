@@ -1,1 +1,1 @@
-"""What is made from the log: status, receipts and packs."""
+"""Reads the log: views of runs, packs, receipts, erasure and sinks."""

@@ -1,1 +1,1 @@
-"""`sordino serve`: the API and the dashboard. It needs the `serve` extra."""
+"""Connects Sordino to other programs: the API and dashboard, MCP, A2A, forges and telemetry."""

@@ -8,9 +8,9 @@ from sordino._verify.text import decode_path
 from sordino.agents import planning
 from sordino.agents.skills import store_skill
 from sordino.config.plan import Task
-from sordino.engine.context.artifacts import Artifacts
 from sordino.engine.context.plan import RunPlan
 from sordino.engine.context.records import RunRecords
+from sordino.engine.context.repositories import Artifacts
 from sordino.engine.project import Project
 from sordino.engine.project.assignment import Assignment, assign_agents
 from sordino.errors import SordinoError

@@ -11,10 +11,9 @@ from sordino.agents.brief import SIBLING_REPOSITORIES
 from sordino.agents.catalog import Agent
 from sordino.agents.roles import SHELL
 from sordino.config.plan import Task
-from sordino.engine.context.artifacts import Artifacts
 from sordino.engine.context.kept_refs import refs_of_run
 from sordino.engine.context.plan import RunPlan, Translation
-from sordino.engine.context.repositories import Repositories
+from sordino.engine.context.repositories import Artifacts, Repositories
 from sordino.engine.context.sandboxes import Sandboxes
 from sordino.errors import SordinoError
 from sordino.evidence.group import GroupStatus

@@ -3,8 +3,7 @@
 from sordino._verify.report.summary import TaskSummary
 
 from . import words
-from .markup import Content, Markup, el, left_out, note
-from .svg import WIDTH, drawing, label
+from .markup import WIDTH, Content, Markup, drawing, el, label, left_out, note
 
 COLUMNS, MAX_ROWS = 5, 12  # As much as fits on a printed page.
 BOX_WIDTH, BOX_HEIGHT, GAP = 120, 36, 30

@@ -1,4 +1,4 @@
-"""HTML elements. A plain string is always text, so no caller has to remember to escape one."""
+"""HTML and SVG elements. A plain string is always text, so no caller has to remember to escape one."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -8,6 +8,7 @@ from typing import TypeAlias, TypeVar
 from sordino._verify.text import printable
 
 MAX_TEXT = 1000
+WIDTH = 700  # Of a drawing.
 T = TypeVar("T")
 
 
@@ -62,3 +63,16 @@ def table(what: str, heads: Sequence[str], items: Sequence[T], row: Callable[[T]
     head = el("thead", el("tr", (el("th", name) for name in heads)))
     body = el("tbody", (el("tr", (el("td", cell) for cell in row(item))) for item in items[:limit]))
     return [el("table", head, body, class_=what.replace(" ", "-")), left_out(limit, len(items), what)]
+
+
+def drawing(name: str, height: int, *content: Content) -> Markup:
+    return el("svg", content, viewBox=f"0 0 {WIDTH} {height}", role="img", aria_label=name)
+
+
+def label(text: str, room: int, x: float, y: float, style: str = "") -> Markup:
+    """Return a text. SVG does not wrap it, so a long one loses its middle: names in a series differ at their ends."""
+    text = printable(text)
+    if len(text) <= room:
+        return el("text", text, x=x, y=y, class_=style)
+    half = (room - 1) // 2
+    return el("text", el("title", text), f"{text[:half]}…{text[-half:]}", x=x, y=y, class_=style)

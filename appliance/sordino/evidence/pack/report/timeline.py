@@ -6,8 +6,7 @@ from math import floor, log10
 
 from sordino._verify.report.summary import AttemptSummary, RunSummary, TaskSummary
 
-from .markup import Content, Markup, el, left_out, note
-from .svg import WIDTH, drawing, label
+from .markup import WIDTH, Content, Markup, drawing, el, label, left_out, note
 
 MAX_ATTEMPTS = 40
 LEFT, RIGHT, TOP, ROW = 170, 610, 20, 18
