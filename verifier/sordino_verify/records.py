@@ -80,6 +80,7 @@ AgentCause = Literal[
     "pointer",
     "sandbox",
     "secret_sent",
+    "setup",
     "snapshot",
     "stopped",
     "timeout",
@@ -90,7 +91,14 @@ ChangeCause = Literal[
     "conflict", "denied", "filtered", "invalid_plan", "link", "missing", "outside_owns", "rejected", "secret"
 ]
 GateCause = Literal[
-    "done_when", "gate_cancelled", "gate_failed", "gate_timeout", "gate_unable", "review", "review_unable"
+    "done_when",
+    "gate_cancelled",
+    "gate_failed",
+    "gate_timeout",
+    "gate_unable",
+    "review",
+    "review_unable",
+    "setup_failed",
 ]
 KnownCause = Literal[AgentCause, ChangeCause, GateCause]
 Cause = Annotated[KnownCause, _NAME]  # Why an attempt or a candidate did not land.
@@ -132,6 +140,9 @@ class Gate(Check):
     """A check that every change of a run must pass, with the files that it reads as tests."""
 
     judged_by: NotRequired[list[Text]]
+    cwd: NotRequired[Text]
+    paths: NotRequired[list[Text]]  # It is skipped for a change that touches none of these.
+    junit: NotRequired[Text]
 
 
 class Person(TypedDict, total=False):
@@ -327,6 +338,24 @@ class SandboxSetup(TypedDict):
 
     backend: Text
     limits: Text
+
+
+class SetupStep(TypedDict):
+    """A command that builds part of the environment: the folders `outputs`, from the files `inputs`."""
+
+    run: Text
+    cwd: Text | None
+    inputs: list[Text]
+    outputs: list[Text]
+
+
+class Environment(TypedDict):
+    """What a sandbox was given besides its tree and the host's programs."""
+
+    id: Sha256
+    steps: list[Sha256 | None]  # Each set-up step's `key`. None where installed folders took the step's place.
+    installed: Count  # How many of the run's `installed` folders it was given.
+    cache: NotRequired[GitId]  # The landed tree whose build caches it started with.
 
 
 class Plugin(TypedDict):
@@ -525,6 +554,12 @@ class OfGate(TypedDict):
     gate: Name
 
 
+class OfSetup(TypedDict):
+    """The run of a set-up step that a record is about. They are numbered within the run."""
+
+    setup: Count
+
+
 class OfReview(TypedDict):
     """The review that a record is about."""
 
@@ -535,12 +570,13 @@ class OfReview(TypedDict):
 
 
 class Caller(TypedDict):
-    """Whose sandbox called the gateway: an attempt's if there is a task, and otherwise a gate's."""
+    """Whose sandbox called the gateway: an attempt's if there is a task, and otherwise a gate's or a set-up step's."""
 
     task: Name | None
     attempt: Count | None
     candidate: Count | None
     gate: Name | None
+    setup: NotRequired[Count]
 
 
 class Setup(TypedDict):
@@ -560,6 +596,7 @@ class Setup(TypedDict):
     endpoints: dict[str, Endpoint]
     mirrors: dict[str, Destination]
     cluster: NotRequired[Text]
+    installed: NotRequired[list[Text]]  # The user's installed environments and tool caches that sandboxes may get.
     plugins: NotRequired[dict[str, Plugin]]
     via: NotRequired[Unchecked[str]]  # The token or login, where a server acted for the user.
 
@@ -617,6 +654,8 @@ class _GateResultField(TypedDict):
 
 class GateOutcome(_GateResultField, ProcessFields):
     """A gate's result, and how its process ended."""
+
+    environment: NotRequired[Environment]  # Only a gate that runs a command has one.
 
 
 class Caveats(TypedDict):
@@ -872,6 +911,7 @@ class RunStartedBody(_RulesVersion, Setup):
     policy_digest: Sha256
     own_files: list[Text]
     config: Content
+    setup: NotRequired[list[SetupStep]]
     cache: NotRequired[CacheSettings]
     requesters: NotRequired[list[Text]]
     require_independence: NotRequired[bool]
@@ -999,6 +1039,27 @@ class MirrorReachedBody(Caller):
 class MirrorReached(MirrorReachedBody, RunHeader): ...
 
 
+class SetupStartedBody(OfSetup):
+    """A set-up step began on a tree, because no result for its `key` was kept."""
+
+    type: Literal["setup.started"]
+    position: Count  # In the run's `setup`, from 0.
+    key: Sha256  # The digest of the step, its inputs and the steps before it.
+    tree: GitId
+
+
+class SetupStarted(SetupStartedBody, RunHeader): ...
+
+
+class SetupFinishedBody(OfSetup, _GateResultField, ProcessFields):
+    """A set-up step ended. Its outputs are kept only if it passed."""
+
+    type: Literal["setup.finished"]
+
+
+class SetupFinished(SetupFinishedBody, RunHeader): ...
+
+
 class AgentFinishedBody(OfAttempt, ProcessFields):
     """An agent's process ended. With no `cause`, its tree is passed to the gates."""
 
@@ -1011,6 +1072,7 @@ class AgentFinishedBody(OfAttempt, ProcessFields):
     measured: NotRequired[Measured]
     ignored: NotRequired[Content]
     ignored_count: NotRequired[Count]
+    environment: NotRequired[Environment]
 
 
 class AgentFinished(AgentFinishedBody, RunHeader): ...
@@ -1088,6 +1150,8 @@ class GateFinishedBody(OfGate, GateOutcome):
     type: Literal["gate.finished"]
     worker: NotRequired[Name]
     lost: NotRequired[list[Name]]  # The workers that were lost while they ran it.
+    setup_failed: NotRequired[bool]  # Its environment could not be built, so its command never ran.
+    stale: NotRequired[list[Text]]  # Changed manifests and lock files that its environment was not built from.
     recheck: NotRequired[Recheck]
     waits: NotRequired[bool]
 
@@ -1366,6 +1430,8 @@ RunBody = (
     | DoorTrippedBody
     | AgentRestartedBody
     | MirrorReachedBody
+    | SetupStartedBody
+    | SetupFinishedBody
     | AgentFinishedBody
     | CandidateProposedBody
     | PolicyDecidedBody
@@ -1423,6 +1489,8 @@ RunRecord = (
     | DoorTripped
     | AgentRestarted
     | MirrorReached
+    | SetupStarted
+    | SetupFinished
     | AgentFinished
     | CandidateProposed
     | PolicyDecided

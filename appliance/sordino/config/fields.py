@@ -83,6 +83,34 @@ def _pattern(value: str, info: ValidationInfo) -> str:
     return "/".join(names) or "**"
 
 
+def _folder(value: str, info: ValidationInfo) -> str:
+    if value.strip("./") == "" and ".." not in value and not value.startswith("/"):
+        return "."
+    folder = _pattern(value, info)
+    if "*" in folder or "?" in folder:
+        raise ValueError("name one folder, with no wildcard")
+    return folder
+
+
+def _output_folder(value: str, info: ValidationInfo) -> str:
+    if value.startswith("~/"):
+        folder = _folder(value.removeprefix("~/") or ".", info)
+        if folder == ".":
+            raise ValueError("name a folder inside the home folder, such as ~/.m2/repository")
+        return f"~/{folder}"
+    folder = _pattern(value, info).removesuffix("/**")
+    if not folder.strip("*/") or ".git" in folder.lower().split("/") or folder == "~":
+        raise ValueError("name a folder that git does not track, such as node_modules or ~/.m2/repository")
+    return folder
+
+
+def _cache_folder(value: str, info: ValidationInfo) -> str:
+    folder = _output_folder(value, info)
+    if "*" in folder or "?" in folder:
+        raise ValueError("name one folder, with no wildcard")
+    return folder
+
+
 def _duration(value: object) -> object:
     if not isinstance(value, str):
         return value
@@ -106,6 +134,10 @@ Command = Annotated[str, AfterValidator(_command)]
 Line = Annotated[str, AfterValidator(_line)]
 Variable = Annotated[str, AfterValidator(_variable)]
 Pattern = Annotated[str, AfterValidator(_pattern), PlainSerializer(_as_written)]
+Folder = Annotated[str, AfterValidator(_folder), PlainSerializer(_as_written)]  # In the repository. Its root is ".".
+# Folders that tools write: in the repository, or in the sandbox's home if they start with ~/.
+OutputFolder = Annotated[str, AfterValidator(_output_folder), PlainSerializer(_as_written)]
+CacheFolder = Annotated[str, AfterValidator(_cache_folder), PlainSerializer(_as_written)]
 IgnoreRule = Annotated[str, AfterValidator(_ignore_rule)]
 Seconds = Annotated[int, Field(ge=1, le=7 * 24 * 3600)]
 Duration = Annotated[int, BeforeValidator(_duration), Field(ge=1, le=366 * 24 * 3600)]

@@ -77,6 +77,7 @@ class Task(Model):
     kind: Literal["code", "artifact", "plan"] = "code"
     done_when: Annotated[list[Signal], Field(max_length=30)] = []
     changes_tests: ChangesTests = []
+    allow_no_change: bool = False
 
     @property
     def after(self) -> list[str]:

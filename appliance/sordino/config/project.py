@@ -11,8 +11,10 @@ from pydantic import Field, model_validator
 from sordino._verify import records
 from sordino.errors import SordinoError
 
-from .fields import Argument, Command, Name, Pattern, Seconds, Text, Variable
+from .commits import Commits
+from .fields import Argument, CacheFolder, Command, Folder, Name, Pattern, Seconds, Text, Variable
 from .remotes import Endpoint
+from .setup import SetupStep
 from .yamlfile import Document, Model, Place, parse_yaml, read_yaml, refuse_misnamed, suggest
 
 CONFIG_NAME = "sordino.yaml"
@@ -51,12 +53,21 @@ class Gate(Model):
     run: Command
     timeout: Seconds = 1800
     judged_by: Annotated[list[Pattern], Field(max_length=1000)] = []
+    cwd: Folder | None = None
+    paths: Annotated[list[Pattern], Field(min_length=1, max_length=1000)] | None = None
+    junit: Pattern | None = None  # From the gate's `cwd`.
 
     def as_json(self) -> RecordedGate:
-        """Return the gate as the log records it. An empty `judged_by` is left out, so that digests stay stable."""
+        """Return the gate as the log records it. An unused key is left out, so that digests stay stable."""
         gate: RecordedGate = {"name": self.name, "run": self.run, "timeout": self.timeout}
         if self.judged_by:
             gate["judged_by"] = list(self.judged_by)
+        if self.cwd and self.cwd != ".":
+            gate["cwd"] = self.cwd
+        if self.paths:
+            gate["paths"] = list(self.paths)
+        if self.junit:
+            gate["junit"] = self.junit
         return gate
 
 
@@ -65,6 +76,7 @@ class OwnGate(Gate):
 
     run: Command = ""
     uses: Annotated[list[Argument], Field(min_length=1)] | None = Field(None, exclude=True)
+    caches: Annotated[list[CacheFolder], Field(max_length=100)] = []
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
@@ -136,7 +148,9 @@ class Config(Model):
     policy: Text | None = None
     endpoints: dict[Name, Endpoint] = {}
     agents: dict[Name, Agent] = {}
+    setup: Annotated[list[SetupStep], Field(max_length=100)] = []
     gates: list[OwnGate] = []
+    commits: Commits = Commits()
     reviews: list[Review] = []
     roles: dict[Name, Role] = {}
     planner: Planner = Planner()

@@ -72,6 +72,8 @@ class Outcome:
     exit: int | None = None
     ms: int = 0
     output: Output = field(default_factory=Output)
+    # The files that the job wrote and was asked for, by their paths in the repository. None if they were too large.
+    collected: dict[str, bytes] | None = field(default_factory=dict)
 
 
 class SandboxDescription(SandboxSetup, total=False):

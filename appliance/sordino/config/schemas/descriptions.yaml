@@ -4,7 +4,9 @@ project.Config:
   policy: A policy file, or the name of a shipped policy.
   endpoints: Model servers, by name. The first is the default.
   agents: Agents, by name. The first is the default.
+  setup: Steps that build the environment of agents and gates, such as installing dependencies.
   gates: Commands that must exit 0 on every change before it lands.
+  commits: What the commits that land look like.
   reviews: Gates in which another model reads the change.
   roles: For each role, the agents that do its tasks, and their instructions.
   planner: The model call that turns a goal into a plan.
@@ -34,11 +36,26 @@ project.OwnGate:
   uses: Instead of `run`, a gate that Sordino or a plugin offers, and its arguments.
   timeout: In seconds.
   judged_by: More files that decide what it accepts, beyond the tests, their settings and its scripts.
+  cwd: The folder in which it runs. The default is the repository's root.
+  paths: It runs only for a change to one of these paths, written from the repository's root.
+  junit: The JUnit XML reports that it writes, as a path or pattern from its `cwd`.
+  caches: Build folders to keep between its runs. Only a tree that landed writes them.
+setup.SetupStep:
+  run: A shell command, run in a sandbox that reaches only the site's mirrors.
+  cwd: The folder in which it runs. The default is the repository's root.
+  inputs: The files that its result depends on, such as manifests and lock files.
+  outputs: The folders that it makes, in the repository or below ~/. Agents and gates get them.
+  timeout: In seconds.
+commits.Commits:
+  sign_off: Add a Signed-off-by line for the person who asked for the run.
 project.Gate:
   name: The gate's name.
   run: A shell command, run in a sandbox on the tree that would land.
   timeout: In seconds.
   judged_by: More files that decide what it accepts, beyond the tests, their settings and its scripts.
+  cwd: The folder in which it runs. The default is the repository's root.
+  paths: It runs only for a change to one of these paths, written from the repository's root.
+  junit: The JUnit XML reports that it writes, as a path or pattern from its `cwd`.
 project.Review:
   name: The gate's name.
   endpoints: The endpoints that may review. The reviewer is never the model that wrote the change.
@@ -122,6 +139,7 @@ plan.Plan:
 plan.Task:
   id: Unique in the plan, ignoring letter case.
   changes_tests: The tests, test settings and scripts that it is meant to change, or true for all. It is listed as an exception.
+  allow_no_change: It counts as done if its agent changes nothing and its `done_when` holds.
   prompt: What to do.
   title: The commit's subject.
   agent: Who does it. The default is the role's agent, or else the first.

@@ -14,7 +14,7 @@ from functools import cache
 from importlib import import_module
 from typing import TYPE_CHECKING, ClassVar, Self, TypedDict
 
-from sordino._verify.records import FileChange, GateResult, KnownCause
+from sordino._verify.records import Environment, FileChange, GateResult, KnownCause
 from sordino.config.plan import Task
 from sordino.engine.context.code_graph import CodeGraph
 from sordino.engine.context.gateway import RunGateway
@@ -72,6 +72,9 @@ class Verdict:
     result: GateResult
     outcome: Outcome = field(default_factory=Outcome)  # A scheduled gate's output. The next attempt is shown it.
     findings: Sequence[str] = ()  # Why a gate of an earlier phase failed.
+    environment: Environment | None = None  # What its command ran in.
+    setup_failed: bool = False  # The environment could not be built. `outcome` is then the set-up step's.
+    stale: Sequence[str] = ()  # Changed manifests and lock files that the environment was not built from.
 
     @classmethod
     def with_message(cls, result: GateResult, message: str, process: Outcome | None = None) -> Self:
