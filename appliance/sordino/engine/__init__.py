@@ -14,5 +14,6 @@ workflows/         compiles a workflow to a plan
 project/           a repository with its config, policy, agents and endpoints
 gates/             one file for each kind of gate
 context/           the objects that a run's jobs and gates share
+environments/      set-up steps, and what the developer has installed
 scheduler/         decides what happens next, as a pure function
 """

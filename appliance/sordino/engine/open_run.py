@@ -8,6 +8,7 @@
 6. Write the opening records.
 """
 
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from copy import deepcopy
@@ -17,6 +18,7 @@ from typing import assert_never
 from sordino import __version__
 from sordino._verify.model import RunStatus
 from sordino._verify.records import AgentSetup, RunRecord, RunResumedBody, RunStarted, Setup
+from sordino._verify.text import encode_path
 from sordino.config import hooks
 from sordino.config.release import manifest_digest
 from sordino.errors import SordinoError
@@ -35,6 +37,7 @@ from .context.code_graph import CodeGraph
 from .context.gateway import RunGateway
 from .context.records import RunRecords
 from .context.sandboxes import Sandboxes
+from .context.setup_recorder import SetupRecorder
 from .gates.interface import GateTools
 from .gates.rechecks.planner import RecheckPlanner
 from .gates.secret_scan import scanner_for
@@ -153,6 +156,8 @@ def _check(stack: ExitStack, request: Start | Retry | Resume, session: Session) 
         setup["via"] = who["via"]
     if cluster:
         setup["cluster"] = cluster.url
+    if installed := sandboxes.environments.installed:
+        setup["installed"] = [encode_path(os.fsencode(each.part.name)) for each in installed]
     if hooks.plugins():
         setup["plugins"] = hooks.plugins()
     checkout = sandboxes.repositories.checkout
@@ -186,6 +191,8 @@ def _begin(stack: ExitStack, checked: _Checked, session: Session) -> OpenRun:
         if checked.upstreams:
             server.start()
         gateway = RunGateway(server, records.recorder, limiter, checked.upstreams, checked.mirrors)
+        setups = sum(record["type"] == "setup.started" for record in earlier)
+        sandboxes.environments.recorder = SetupRecorder(records, gateway, setups)
         checked.sinks.start()
         tools = GateTools(sandboxes.plan, records, sandboxes, gateway, CodeGraph(project.code, project.config), scanner)
         jobs = _make_jobs(project, tools, checked.cache, checked.sinks, resumed=bool(earlier))

@@ -15,6 +15,7 @@ from sordino._verify.records import (
     OfAttempt,
     OfGate,
     OfReview,
+    OfSetup,
     Price,
     RefusalReason,
     ReplyFields,
@@ -92,16 +93,23 @@ class _TimedRequest(ModelRequestBody):
     time: str
 
 
+Owner = OfAttempt | OfGate | OfSetup
+
+
 class _CacheSource(TypedDict, total=False):
     cached: CachedReply
 
 
-def _is_attempt(owner: OfAttempt | OfGate) -> TypeGuard[OfAttempt]:
+def _is_attempt(owner: Owner) -> TypeGuard[OfAttempt]:
     return "attempt" in owner
 
 
-def _is_gate(owner: OfAttempt | OfGate) -> TypeGuard[OfGate]:
+def _is_gate(owner: Owner) -> TypeGuard[OfGate]:
     return "gate" in owner
+
+
+def _is_setup(owner: Owner) -> TypeGuard[OfSetup]:
+    return "setup" in owner
 
 
 def _add_optional_fields(reply: ReplyFields, meter: Meter) -> None:
@@ -112,13 +120,13 @@ def _add_optional_fields(reply: ReplyFields, meter: Meter) -> None:
 
 
 class GatewayConnection:
-    """The gateway's state for one attempt or one gate. `seconds` is the lifetime of its token."""
+    """The gateway's state for one attempt, gate or set-up step. `seconds` is the lifetime of its token."""
 
     def __init__(
         self,
         recorder: Recorder,
         limiter: BudgetLimiter,
-        owner: OfAttempt | OfGate,
+        owner: Owner,
         upstream: Upstream | None,
         mirrors: Mapping[str, Destination],
         seconds: float,
@@ -136,6 +144,8 @@ class GatewayConnection:
             self._caller.update({"task": owner["task"], "attempt": owner["attempt"]})
         elif _is_gate(owner):
             self._caller.update({"candidate": owner["candidate"], "gate": owner["gate"]})
+        elif _is_setup(owner):
+            self._caller["setup"] = owner["setup"]
 
         subject = [recorder.run, *(str(value) for value in self._caller.values() if value is not None)]
         claims = {"sub": "/".join(subject)}

@@ -2,22 +2,22 @@
 
 import re
 import shlex
+import threading
 from collections.abc import Iterator
 from contextlib import ExitStack
-from functools import partial
+from dataclasses import replace
 from hashlib import sha256
 from typing import TypedDict
 
 from sordino._verify.text import printable
 from sordino.engine.context.outcomes import gate_result
+from sordino.engine.environments.steps import SetupFailed
 from sordino.engine.gates.interface import is_command
 from sordino.engine.project import Project
 from sordino.engine.project.sandboxes import mount_plan, open_sandboxes, run_plan
+from sordino.errors import SordinoError
 from sordino.log.writer import Log
-from sordino.repo.refs import read_refs
 from sordino.repo.run_directory import locked_run_directory, new_run_name
-from sordino.repo.workspace import Workspaces
-from sordino.sandbox.launcher import Job
 from sordino.sandbox.probe import require_isolation
 
 _OUTPUT_BYTES = 3000
@@ -46,14 +46,14 @@ def failing_gates(project: Project, log: Log) -> Iterator[tuple[str, Proposal]]:
         sandboxes = open_sandboxes(stack, project, plan, mounts, directory, directory.name)
         require_isolation(sandboxes.launcher, directory)
         _, commit, tree = project.checkout.head()
-        # This is not a run, so the refs are read directly and not stored.
-        workspaces = Workspaces(sandboxes.repositories.store, directory, partial(read_refs, project.checkout.git))
         for gate in project.config.gates:
             if not is_command(gate.run):
                 continue
-            with workspaces.lease(tree, commit) as workspace:
-                job = Job(["/bin/sh", "-c", gate.run], workspace.path, gate.timeout, binds=workspace.binds())
-                outcome = sandboxes.launcher.run(job)
+            try:
+                with sandboxes.for_gate(None, gate.name, tree, threading.Event()) as (workspace, job):
+                    outcome = workspace.launcher.run(replace(job, caches=None))
+            except SetupFailed:
+                raise SordinoError("the gates' environment is not built yet. Run: sordino check") from None
             if gate_result(outcome) != "passed":
                 instruction = f"`{gate.run}` fails. Mend the cause, and do not weaken the check. Its output ends:"
                 prompt = f"{instruction}\n\n{_printable_lines(outcome.output.last(_OUTPUT_BYTES))}\n"

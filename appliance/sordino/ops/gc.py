@@ -11,6 +11,9 @@ from sordino.repo import temporary_objects
 from sordino.repo.checkout import Checkout
 from sordino.repo.inventory import remove_tree
 from sordino.repo.run_directory import RUN_NAME, is_live
+from sordino.sandbox.layers.kept import DAY, idle_seconds, kept_root, remove_if_unused
+
+_UNUSED_SECONDS = 14 * DAY
 
 
 def _unused_files(log: Log) -> Iterator[Path]:
@@ -63,13 +66,20 @@ def _remove(path: Path) -> None:
         path.unlink(missing_ok=True)
 
 
-def collect(log: Log, checkout: Checkout | None, dry_run: bool) -> list[str]:
+def _unused_environments(home: Path, every: bool, dry_run: bool) -> list[Path]:
+    """Remove the results of set-up steps and the build caches that have not been used for long, or `every` one."""
+    folders = [folder for folder in kept_root(home).glob("*/*/*") if every or idle_seconds(folder) > _UNUSED_SECONDS]
+    return folders if dry_run else list(filter(remove_if_unused, folders))
+
+
+def collect(log: Log, checkout: Checkout | None, dry_run: bool, environments: bool = False) -> list[str]:
     """Remove what is no longer needed, and return its paths and refs. With `dry_run`, nothing is removed."""
     with log.locked():
         files = list(_unused_files(log))
         if not dry_run:
             for path in files:
                 _remove(path)
+    files += _unused_environments(log.home, environments, dry_run)
     if checkout is None:
         return list(map(str, files))
     unfinished = temporary_objects.abandoned(checkout.common / "objects")

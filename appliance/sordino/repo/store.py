@@ -137,10 +137,10 @@ class Store:
         stdin = self._reader.stdin
         stdout = self._reader.stdout
         assert stdin and stdout
-        stdin.write(f"{command} {name}\n".encode())
+        stdin.write(os.fsencode(f"{command} {name}\n"))
         stdin.flush()
         head = stdout.readline().split()
-        if len(head) != 3:
+        if len(head) != 3 or head[2] == b"missing":
             raise GitError("cat-file", f"object {name} is missing. Run `git fsck`.".encode())
         return int(head[2])
 
@@ -168,6 +168,17 @@ class Store:
         """Return whether the repository has this tree and everything in it."""
         return self.git.run("rev-list", "--objects", "--quiet", tree, ok=(0, 128))[0] == 0
 
+    def has_folder(self, tree: str, path: str) -> bool:
+        """Return whether a tree has a folder at this path."""
+        if "\n" in path:  # The reader takes one name on each line.
+            return False
+        with self._reading:
+            try:
+                self._query("info", f"{tree}:{path}/")
+            except GitError:
+                return False
+        return True
+
     def read_within(self, name: str, limit: int) -> bytes | None:
         """Return an object, or None if it has more than `limit` bytes. This asks the reader only once."""
         data = bytearray()
@@ -180,9 +191,9 @@ class Store:
 
     def updates(self, old: str, new: str) -> Entries:
         """Return the entries that turn one tree into the other."""
-        return {path: after for path, (_, after) in self._differences(old, new).items()}
+        return {path: after for path, (_, after) in self.differences(old, new).items()}
 
-    def _differences(self, old: str, new: str) -> dict[str, tuple[Entry, Entry]]:
+    def differences(self, old: str, new: str) -> dict[str, tuple[Entry, Entry]]:
         """Return the old and the new entry of each path that differs. Only folders that differ are read."""
         budget = _SMALL_TREES_BYTES
 
@@ -217,7 +228,7 @@ class Store:
 
     def _large_changes(self, old: str, new: str) -> tuple[dict[str, tuple[large.Blob, large.Blob]], list[str]]:
         """Return the changes that git is not to compare, and the arguments that keep it from them."""
-        found = self._differences(old, new)
+        found = self.differences(old, new)
         paths = [path for path, sides in found.items() if any(map(self._is_large, sides))]
         # Git also leaves out all that is below such a path, where a file and a folder have changed places.
         below = tuple(f"{path}/" for path in paths)
@@ -300,7 +311,7 @@ class Store:
         our_entries = self.updates(base, ours)
         return [
             os.fsencode(path)
-            for path, (before, after) in self._differences(base, theirs).items()
+            for path, (before, after) in self.differences(base, theirs).items()
             if our_entries.get(path, after) != after and any(map(self._is_large, (before, after, our_entries[path])))
         ]
 

@@ -25,6 +25,7 @@ from .sizes import Sizes, TooLarge, storing
 from .store import ABSENT, Entries, Store, commit_body, entries, feed, loose_commit, names, write_files
 
 OBJECTS_INSIDE = "/sordino/objects"
+FileTimes = dict[str, tuple[str, int]]  # By path: a file's blob, and its modification time in nanoseconds.
 _IDENTITY = b"[core]\ncheckStat = minimal\n[user]\nname = agent\nemail = agent@sordino.invalid\n[gc]\nauto = 0\n"
 
 
@@ -153,6 +154,29 @@ class Workspace:
                 os.unlink(full)
         for path in stale:
             self._inventory.forget(path)
+
+    def set_times(self, earlier: FileTimes) -> FileTimes:
+        """Give each file its earlier time if it is the same, and otherwise the present. Return all the times."""
+        times: FileTimes = {}
+        touched = []
+        for path, (mode, blob) in self._entries.items():
+            full = f"{self.path}/{path}"
+            if mode == SUBMODULE or not os.path.lexists(full):
+                continue
+            old_blob, wanted = earlier.get(path, ("", 0))
+            modified = os.lstat(full).st_mtime_ns
+            if old_blob != blob and earlier:
+                os.utime(full, follow_symlinks=False)
+                touched.append(path)
+            elif old_blob == blob and modified != wanted:
+                os.utime(full, ns=(wanted, wanted), follow_symlinks=False)
+                touched.append(path)
+            times[path] = (blob, os.lstat(full).st_mtime_ns)
+        if touched:
+            self._inventory.record(touched)
+            self._git("update-index", "-q", "--refresh", ok=(0, 1))  # Or `git diff-index` would list them all.
+            shutil.copy2(self._index, self.path / ".git/index")
+        return times
 
     def reopen(self, tree: str, commit: str | None) -> None:
         """Prepare the workspace after a snapshot, so that another sandbox can continue with the same files."""

@@ -90,7 +90,7 @@ class DiskLimitedLauncher:
                 raise
             outcome = job.begin()[0]
         if usage.stop_reason:
-            for folder in filter(None, (job.workspace, job.artifact)):
+            for folder in _written_folders(job):
                 self._remove_tree(folder)
                 folder.mkdir()
             outcome.ending = "disk"
@@ -154,6 +154,10 @@ class DiskLimitedLauncher:
                 uses_a_lot = usage.used >= max(_large_use(disk), total // (2 * len(self._jobs)))
                 if uses_a_lot and total >= usage.at_start.available // 2:
                     usage.stop_for_filling()
+
+
+def _written_folders(job: Job) -> list[Path]:
+    return [*filter(None, (job.workspace, job.artifact)), *(mount.folder for mount in job.writable)]
 
 
 def _large_use(disk: _Disk) -> int:
@@ -230,7 +234,7 @@ class _JobUsage:
         """Measure the job's files. If a `suspect` job hides some, it is charged all that the disk has lost."""
         began = time.monotonic()
         job = self._job
-        found = [written_since(folder, self._since) for folder in (job.workspace, job.artifact) if folder]
+        found = [written_since(folder, self._since) for folder in _written_folders(job)]
         used = sum(usage.size for usage in found)
         used += deleted_but_open(list(processes_using(job.workspace, self._repo)), self._device)
         if suspect and not all(usage.complete for usage in found):

@@ -6,13 +6,15 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal, Protocol
+from typing import Literal, NamedTuple, Protocol, runtime_checkable
 
 from sordino._verify.records import SandboxSetup
 
 from .guest.output import Output
 
 Ending = Literal["exited", "timeout", "cancelled", "not_started", "disk"]
+# What becomes of a layer on a host with no overlays. A tool's whole cache can be too large to copy.
+WithoutOverlay = Literal["copy", "read-only", "omit"]
 
 GATEWAY_PORT = 7626  # The gateway's port on every sandbox's loopback.
 START_SECONDS = 60
@@ -37,6 +39,36 @@ class BackendChoice:
     runtime: str | None = None
 
 
+class Layer(NamedTuple):
+    """A folder that a job sees at `target` and may write to. Its writes are thrown away. A file is read-only."""
+
+    source: str
+    target: str
+    without_overlay: WithoutOverlay = "copy"
+    hidden: Sequence[str] = ()  # Paths inside it that the job sees as empty.
+    is_sent: bool = True  # Whether a worker gets a copy. If not, it uses its own `source`, if it has one.
+
+
+class CacheRequest(NamedTuple):
+    """The build caches of one run of a gate."""
+
+    gate: str
+    key: str  # The digest of the gate's command and its environment.
+    folders: Sequence[str]  # As the job sees them.
+    tree: str
+    landed: Sequence[str]  # The latest trees that have landed, the newest first.
+    keep: bool  # Whether what the job writes is kept if `tree` lands.
+
+
+class WritableMount(NamedTuple):
+    """A folder that takes a job's writes to `target`. With `lower`, it is the upper folder of an overlay on that."""
+
+    folder: Path
+    target: str
+    lower: str | None = None
+    work: Path | None = None  # The overlay's work folder.
+
+
 @dataclass(frozen=True)
 class Job:
     """One command to run in a fresh sandbox. The names of its fields are part of the plugin interface."""
@@ -57,6 +89,11 @@ class Job:
     ports: Sequence[int] = ()  # Other ports on the sandbox's loopback where the gateway listens.
     window: Path | None = None  # A file that holds the tail of the output while the job runs.
     greeted: Callable[[int], None] | None = None  # Receives the first process's id, if the backend knows it.
+    writable: Sequence[WritableMount] = ()  # Only for a backend that is `MountsWritable`.
+    # `sandbox/layers` does these three for every backend.
+    layers: Sequence[Layer] = ()
+    caches: CacheRequest | None = None
+    collect: Sequence[str] = ()  # Patterns of files in the repository that are wanted afterwards.
 
     def begin(self) -> "tuple[Outcome, float]":
         """Return a new outcome, and the monotonic time from which the job's duration counts."""
@@ -74,6 +111,7 @@ class Outcome:
     output: Output = field(default_factory=Output)
     # The files that the job wrote and was asked for, by their paths in the repository. None if they were too large.
     collected: dict[str, bytes] | None = field(default_factory=dict)
+    cache: str | None = None  # The landed tree whose build caches it started with.
 
 
 class SandboxDescription(SandboxSetup, total=False):
@@ -93,3 +131,10 @@ class Launcher(Protocol):
 
     def run(self, job: Job) -> Outcome:
         """Run a job. Returns only after every process that the job started is dead."""
+
+
+@runtime_checkable
+class MountsWritable(Protocol):
+    """A launcher that mounts a job's `writable`. With any other, layers are read-only."""
+
+    knows_overlays: bool

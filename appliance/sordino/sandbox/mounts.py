@@ -10,6 +10,7 @@ from typing import TypedDict
 from sordino.errors import SordinoError
 
 from .guest.output import Output
+from .launcher import Job
 
 UID = 1000
 INSIDE = "/sordino"
@@ -19,8 +20,18 @@ SYSTEM = [Path(name) for name in ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/l
 _SYSTEM_PATH = ["/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin"]
 _KERNEL = [Path(name) for name in ("/proc", "/sys", "/dev")]
 # Never all of /etc: it holds credentials, and a runner that is root could read every one.
-_ETC_FILES = ("ld.so.cache", "os-release", "services", "protocols", "mime.types", "localtime")
-_ETC_FOLDERS = ("alternatives", "ssl/certs", "pki/tls/certs", "pki/ca-trust", "fonts", "java*")
+_ETC_FILES = ("ld.so.cache", "os-release", "services", "protocols", "mime.types", "localtime", "maven/m2.conf")
+_ETC_FOLDERS = ("alternatives", "ssl/certs", "pki/tls/certs", "pki/ca-trust", "fonts", "java*", "maven/logging")
+# The files of a tool's installation in which sites put passwords for their mirrors, with what a sandbox sees instead.
+_CREDENTIAL_FILES = {
+    "conf/settings.xml": b"<settings/>\n",
+    "opt/maven/conf/settings.xml": b"<settings/>\n",
+    "share/maven/conf/settings.xml": b"<settings/>\n",
+    "etc/npmrc": b"",
+    "etc/yarnrc": b"",
+    "pip.conf": b"",
+    ".condarc": b"",
+}
 _ETC_GENERATED = {
     "passwd": f"root:x:0:0::/:/bin/false\nagent:x:{UID}:{UID}::{HOME}:/bin/sh\n",
     "group": f"root:x:0:\nagent:x:{UID}:\n",
@@ -58,6 +69,7 @@ class MountDescription(TypedDict):
     """A mount plan as it is sent to a worker, which must have the same files at the same paths."""
 
     mounts: list[str]
+    named: list[str]
     links: dict[str, str]
     env: dict[str, str]
 
@@ -77,6 +89,8 @@ class MountPlan:
         self._home = Path.home().resolve()
         self._mounts: set[Path] = set()
         self._links: dict[Path, Path] = {}
+        self.named: set[Path] = set()  # The mounts that the config or the profile lists. Nothing in them is hidden.
+        self.programs: set[str] = set()  # The names of the programs that agents, gates and steps are known to run.
         self.path_folders: set[str] = set()  # The folders of the host's PATH that the sandbox's PATH keeps.
         self.env: dict[str, str] = {}
 
@@ -107,6 +121,16 @@ class MountPlan:
             raise SordinoError(f"cannot mount {path}: {reason}. Remove it, or name a narrower folder.")
         self._mounts.add(path)
 
+    def mount_installation(self, folder: Path) -> None:
+        """Mount a tool's folder, unless the system's folders hold it."""
+        if not within(folder, SYSTEM):
+            self.mount(folder)
+
+    def unmount(self, is_replaced: Callable[[Path], bool]) -> None:
+        """Drop the mounts that a layer takes the place of."""
+        self._mounts = {path for path in self._mounts if not is_replaced(path)}
+        self._links = {link: target for link, target in self._links.items() if not is_replaced(link)}
+
     def expose_file(self, path: Path) -> None:
         if within(path, self._mounts):
             return
@@ -117,13 +141,15 @@ class MountPlan:
 
     def describe(self) -> MountDescription:
         links = {str(link): str(target) for link, target in self._links.items()}
-        return {"mounts": sorted(map(str, self._mounts)), "links": links, "env": self.environment()}
+        mounts, named = sorted(map(str, self._mounts)), sorted(map(str, self.named))
+        return {"mounts": mounts, "named": named, "links": links, "env": self.environment()}
 
     def load(self, described: MountDescription) -> None:
         """Take the coordinator's plan, on a worker. Each mount is checked again here."""
         for path in described["mounts"]:
             self.mount(Path(path))
         self._links = {Path(link): Path(target) for link, target in described["links"].items()}
+        self.named = set(map(Path, described["named"]))
         self.env = described["env"]
 
     def exposes(self, path: Path) -> bool:
@@ -145,13 +171,18 @@ class MountPlan:
         own = {"HOME": HOME, "USER": "agent", "LANG": "C.UTF-8", "TERM": "dumb", **self.env}
         return own if self.image else {"PATH": path} | own
 
-    def make_mount_points(self, workspace: Path, output: Output) -> bool:
-        """Create the mount points in a workspace. If one is obstructed, say so in `output` and return False.
+    def make_mount_points(self, job: Job, output: Output) -> bool:
+        """Create the mount points in a job's workspace. If one is obstructed, say so in `output` and return False.
 
         A symbolic link must not redirect a mount, and a mount must not hide files of the tree that is being checked.
         """
-        for mount in self.mounts(in_repo=True):
-            if obstacle := _obstacle(workspace, mount.relative_to(self.repo), mount.is_dir()):
+        is_folder = {mount: mount.is_dir() for mount in self.mounts(in_repo=True)}
+        is_folder |= {Path(mount.target): True for mount in job.writable}
+        is_folder |= {Path(target): os.path.isdir(source) for source, target in job.binds}
+        for mount in is_folder:
+            if self.repo not in mount.parents or any(parent in is_folder for parent in mount.parents):
+                continue
+            if obstacle := _obstacle(job.workspace, mount.relative_to(self.repo), is_folder[mount]):
                 output.add(os.fsencode(f"the tree has its own {obstacle}, where a mount belongs\n"))
                 return False
         return True
@@ -176,7 +207,24 @@ class MountPlan:
         for link, target in self._links.items():
             if not within(link, outside):
                 arguments += ["--symlink", str(target), str(link)]
+        for number, (path, text) in enumerate(self._credential_files(outside).items()):
+            (scratch / f"hidden-{number}").write_bytes(text)
+            arguments += ["--ro-bind", str(scratch / f"hidden-{number}"), str(path)]
         return arguments
+
+    def _credential_files(self, mounts: list[Path]) -> dict[Path, bytes]:
+        """Return the credential files in the installations that a sandbox sees, each with what it gets instead."""
+        found = {}
+        for prefix in (Path("/usr"), Path("/usr/local"), *mounts):
+            for name, text in _CREDENTIAL_FILES.items():
+                if not os.path.isfile(prefix / name) or within(prefix / name, self.named):
+                    continue
+                real = (prefix / name).resolve()
+                if real.is_relative_to(prefix.resolve()):
+                    found[prefix / real.relative_to(prefix.resolve())] = text
+                elif self.exposes(real):
+                    found[real] = text
+        return found
 
 
 def _obstacle(workspace: Path, relative: Path, is_folder: bool) -> Path | None:
@@ -207,6 +255,7 @@ def _etc(folder: Path) -> list[str]:
         (folder / name).write_text(text)
     for name in _ETC_FILES:
         if os.path.isfile(f"/etc/{name}"):
+            (folder / name).parent.mkdir(exist_ok=True)
             shutil.copyfile(f"/etc/{name}", folder / name)
     arguments = ["--ro-bind", str(folder), "/etc"]
     for path in sorted(path for pattern in _ETC_FOLDERS for path in Path("/etc").glob(pattern) if path.is_dir()):

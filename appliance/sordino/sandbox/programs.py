@@ -5,6 +5,7 @@ import re
 import shlex
 import shutil
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 
 from .mounts import SYSTEM, MountPlan, host_path, within
@@ -12,7 +13,7 @@ from .mounts import SYSTEM, MountPlan, host_path, within
 # The interpreter behind the runner's virtual environment. Inside a sandbox, it opens the gateway's port and runs the
 # built-in agent.
 PYTHON = os.path.realpath(sys.executable)
-_ENVIRONMENT_MARKERS = ("pyvenv.cfg", "conda-meta", "shims", "pkg/tool")
+_ENVIRONMENT_MARKERS = ("pyvenv.cfg", "conda-meta", "shims", "pkg/tool", "lib/jvm.cfg", "bin/m2.conf")
 _KEYWORDS = {"if", "then", "else", "elif", "while", "until", "do", "!", "{", "env", "exec", "time", "command"}
 _KEYWORDS |= {"timeout", "nice", "nohup", "xargs", "stdbuf"}  # These run the next word that is not an option or number.
 
@@ -37,6 +38,14 @@ def programs_in(script: str) -> list[str]:
     except ValueError:
         return found  # An unclosed quote. The shell says so, in the gate's output.
     return found
+
+
+def programs_from(folder: str | None, script: str) -> list[str]:
+    """Return the programs of a script that runs in a folder of the repository, with paths from the root."""
+    words = programs_in(script)
+    if folder in (None, "."):
+        return words
+    return [f"./{folder}/{word}" if "/" in word and word[0] not in "/~$" else word for word in words]
 
 
 def environment_of(program: Path) -> Path | None:
@@ -85,6 +94,7 @@ def needs_own_mount(word: str, repo: Path) -> bool:
 
 def mount_program(plan: MountPlan, word: str) -> bool:
     """Mount what sandboxes need to run this command word. Return False if the host has no such program."""
+    plan.programs.add(os.path.basename(word))
     if plan.image:
         return True
     program = locate(word, plan.repo)
@@ -149,6 +159,19 @@ def _pyenv_version(plan: MountPlan) -> str | None:
     local = plan.repo / ".python-version"
     is_untracked = local.is_file() and not plan.why_not_mountable(local)
     return ":".join(local.read_text(errors="replace").split()) if is_untracked else None
+
+
+def mount_interpreter(plan: MountPlan, environment: Path) -> None:
+    """Mount the Python that a virtual environment was made from."""
+    if not plan.image:
+        _provide_python(plan, environment / "bin/python")
+
+
+def program_stamps(scripts: Iterable[str], repo: Path) -> list[tuple[str, int, int]]:
+    """Return the path, size and time of each of the host's programs that these scripts run."""
+    programs = (locate(word, repo) for script in scripts for word in programs_in(script))
+    outside = sorted({program.resolve() for program in programs if program and repo not in program.parents})
+    return [(str(program), program.stat().st_size, program.stat().st_mtime_ns) for program in outside]
 
 
 def _provide_python(plan: MountPlan, python: Path) -> None:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from sordino._verify.records import OfAttempt, OfGate, OfReview
+from sordino._verify.records import OfAttempt, OfGate, OfReview, OfSetup
 from sordino.agents.catalog import Agent
 from sordino.gateway.budget_limiter import BudgetLimiter
 from sordino.gateway.connection import GatewayConnection, ReviewConnection, Upstream
@@ -34,6 +34,10 @@ class RunGateway:
     def connect_gate(self, gate: OfGate) -> GatewayConnection:
         """Return a connection to the package mirrors only."""
         return GatewayConnection(self.recorder, self.limiter, gate, None, self.mirrors, 0)
+
+    def connect_setup(self, setup: OfSetup) -> GatewayConnection:
+        """Return a connection to the package mirrors only."""
+        return GatewayConnection(self.recorder, self.limiter, setup, None, self.mirrors, 0)
 
     def connect_review(self, review: OfReview, upstream: Upstream, timeout: float) -> ReviewConnection:
         """Return a connection to the reviewing model only."""

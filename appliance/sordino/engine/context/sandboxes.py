@@ -1,14 +1,16 @@
 """Prepares the workspace and the job for each sandbox, whether it runs an agent or a gate."""
 
 import json
+import posixpath
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
 from sordino._verify.model import RunStatus
+from sordino._verify.policy.decisions import digest
 from sordino._verify.rules.reviews import model_of
 from sordino.agents.ask import SCHEMA_FILE
 from sordino.agents.catalog import Agent
@@ -18,9 +20,13 @@ from sordino.agents.roles import PLANNER
 from sordino.agents.skills import MOUNTED
 from sordino.agents.translation import translated
 from sordino.config.plan import Task
+from sordino.config.project import Gate, OwnGate
+from sordino.engine.environments.environment import Environment, target_of
+from sordino.engine.environments.provider import Environments
 from sordino.repo.ignored import Ignored
 from sordino.repo.run_directory import output_file
-from sordino.sandbox.launcher import Job, Launcher
+from sordino.sandbox.launcher import CacheRequest, Job, Launcher
+from sordino.sandbox.layers.launcher import Layers
 
 from .plan import RunPlan
 from .repositories import Repositories
@@ -32,6 +38,7 @@ if TYPE_CHECKING:
 
 Bind = tuple[str, str]  # A path on the host, and where a sandbox sees it.
 
+_RECENT_TREES = 200  # How many landed trees a worker is told of, so that it can keep their caches.
 _COPYING_A_SKILL = threading.Lock()
 
 
@@ -56,13 +63,14 @@ class JobWorkspace:
     commit: str | None
     binds: list[Bind]
     launcher: Launcher
+    environment: Environment
     worker: "WorkerLease | None" = None
 
-    def mount_into(self, job: Job) -> Job:
-        """Return the job with these folders mounted."""
+    def mount_into(self, job: Job, cwd: str | None = None) -> Job:
+        """Return the job with these folders mounted, and in its environment."""
         artifact = None if self.work is self.checkout else self.work.path
         binds = [*self.checkout.binds(), *self.binds]
-        return replace(job, workspace=self.checkout.path, binds=binds, artifact=artifact)
+        return self.environment.give_to(replace(job, workspace=self.checkout.path, binds=binds, artifact=artifact), cwd)
 
 
 @dataclass
@@ -72,19 +80,31 @@ class Sandboxes:
     plan: RunPlan
     status: RunStatus
     repositories: Repositories
-    launcher: Launcher
+    layers: Layers
+    environments: Environments
     directory: Path  # The run's own temporary directory.
     pool: "WorkerPool | None" = None
     sibling_trees: list[Bind] = field(default_factory=list)  # The other repositories of a group, read-only.
     sibling_objects: list[Bind] = field(default_factory=list)  # Their git objects.
 
+    @property
+    def launcher(self) -> Launcher:
+        """The launcher for jobs that need no environment."""
+        return self.layers.launcher
+
     @contextmanager
-    def for_agent(self, task: Task, tree: str, commit: str, cancel: threading.Event) -> Iterator[JobWorkspace]:
-        """Lease a workspace for an attempt. `cancel` ends the wait for a worker."""
+    def for_agent(
+        self, task: Task, agent: Agent, tree: str, commit: str, cancel: threading.Event
+    ) -> Iterator[JobWorkspace]:
+        """Lease a workspace for an attempt. `cancel` ends the wait for a worker. Raises SetupFailed."""
         binds = self._binds(task)
         for skill in self.status.tasks[task.id].plan["skills"]:
             binds.append((str(self._skill_folder(skill["name"])), f"{MOUNTED}/{skill['name']}"))
-        with self._lease(task, tree, commit, binds, cancel, for_gate=False) as workspace:
+        # The planner runs none of the repository's code.
+        provided = (
+            nullcontext(self.environments.empty) if agent.adapter == PLANNER else self._provide(task, tree, cancel)
+        )
+        with provided as environment, self._lease(task, tree, commit, binds, environment, cancel) as workspace:
             yield workspace
 
     def agent_job(self, workspace: JobWorkspace, task: Task, agent: Agent, brief: str, token: str) -> Job:
@@ -96,32 +116,66 @@ class Sandboxes:
             call.files[SCHEMA_FILE] = json.dumps(schema(list(self.plan.available_roles))).encode()
         env = call.env | {"SORDINO_BASE": (started["retries"] or started)["base"]}
         output = output_file(self.directory, task.id)
-        job = Job(call.argv, workspace.work.path, task.timeout, env=env, files=call.files, window=output)
+        argv = workspace.environment.with_installed_program(call.argv, agent.program)
+        job = Job(argv, workspace.work.path, task.timeout, env=env, files=call.files, window=output)
         return workspace.mount_into(job)
 
     @contextmanager
     def for_gate(
-        self, task: Task | None, name: str, tree: str, cancel: threading.Event
+        self,
+        task: Task | None,
+        name: str,
+        tree: str,
+        cancel: threading.Event,
+        argv: list[str] | None = None,
+        keeps_caches: bool = False,
     ) -> Iterator[tuple[JobWorkspace, Job]]:
-        """Lease a workspace for a gate's command, and yield it with the job that runs that command.
+        """Lease a workspace for a gate's command, and yield it with the job that runs that command, or else `argv`.
 
-        A task's own check also sees the task's input artifacts. A gate of the whole run sees only the tree.
+        A task's own check also sees the task's input artifacts. A gate of the whole run sees only the tree. With
+        `keeps_caches`, what it writes to its build caches is kept if the tree lands. Raises SetupFailed.
         """
         output = output_file(self.directory, task.id) if task else None
         if task and name in task.checks:
-            command, timeout = task.checks[name], task.timeout
+            gate = Gate.model_construct(name=name, run=task.checks[name], timeout=task.timeout)
             owner = task
         else:
-            command, timeout = self.plan.gates[name].run, self.plan.gates[name].timeout
+            gate = self.plan.gates[name]
             owner = None
-        commit = self.status.started["base"]
-        with self._lease(owner, tree, commit, self._binds(owner), cancel, for_gate=True) as workspace:
-            job = Job(["/bin/sh", "-c", command], workspace.work.path, timeout, cancel, window=output)
-            yield workspace, workspace.mount_into(job)
+        commit = self.environments.base()[0]
+        with (
+            self._provide(owner, tree, cancel) as environment,
+            self._lease(owner, tree, commit, self._binds(owner), environment, cancel, for_gate=True) as workspace,
+        ):
+            job = Job(["/bin/sh", "-c", gate.run], workspace.work.path, gate.timeout, cancel, window=output)
+            if gate.junit:
+                job = replace(job, collect=[posixpath.normpath(posixpath.join(gate.cwd or "", gate.junit))])
+            if isinstance(gate, OwnGate) and gate.caches:
+                job = replace(job, caches=self._cache_request(gate, environment, tree, keeps_caches))
+            yield workspace, workspace.mount_into(replace(job, argv=argv or job.argv), gate.cwd)
+
+    def _cache_request(self, gate: OwnGate, environment: Environment, tree: str, keep: bool) -> CacheRequest:
+        folders = [target_of(name, environment.mounts.repo) for name in gate.caches]
+        image = self.launcher.describe().get("digest")
+        key = digest([gate.run, gate.cwd, gate.caches, environment.kept_as, image])[:32]
+        return CacheRequest(gate.name, key, folders, tree, self.environments.trusted_trees()[:_RECENT_TREES], keep)
+
+    def _provide(self, task: Task | None, tree: str, cancel: threading.Event) -> AbstractContextManager[Environment]:
+        """Return the environment for a tree. For an artifact, it is that of the repository which the task sees."""
+        if task and task.kind != "code":
+            tree = self.status.tasks[task.id].attempt.started["tree"]
+        return self.environments.provide(tree, cancel)
 
     @contextmanager
     def _lease(
-        self, task: Task | None, tree: str, commit: str, binds: list[Bind], cancel: threading.Event, for_gate: bool
+        self,
+        task: Task | None,
+        tree: str,
+        commit: str,
+        binds: list[Bind],
+        environment: Environment,
+        cancel: threading.Event,
+        for_gate: bool = False,
     ) -> Iterator[JobWorkspace]:
         """Lease the folders for one sandbox. Work on code goes to a worker, if the run has any."""
         workspaces = self.repositories.workspaces
@@ -132,13 +186,16 @@ class Sandboxes:
                 workspaces.lease(started["tree"], started["base"]) as checkout,
                 self.repositories.artifacts.workspaces.lease(tree, None) as artifact,
             ):
-                yield JobWorkspace(artifact, checkout, tree, None, binds, self.launcher)
+                yield JobWorkspace(
+                    artifact, checkout, tree, None, binds, self.layers.launcher_for(checkout), environment
+                )
         elif self.pool and (self.pool.runs_gates or not for_gate):
             with self.pool.lease(tree, commit, for_gate, cancel) as worker:
-                yield JobWorkspace(worker, worker, tree, commit, binds, launcher=worker, worker=worker)
+                yield JobWorkspace(worker, worker, tree, commit, binds, worker, environment, worker)
         else:
             with workspaces.lease(tree, commit, as_child=for_gate) as checkout:
-                yield JobWorkspace(checkout, checkout, tree, commit, binds, self.launcher)
+                launcher = self.layers.launcher_for(checkout)
+                yield JobWorkspace(checkout, checkout, tree, commit, binds, launcher, environment)
 
     def _binds(self, task: Task | None) -> list[Bind]:
         binds = [*self.sibling_trees, *self.sibling_objects]

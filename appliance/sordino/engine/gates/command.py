@@ -3,17 +3,24 @@
 This covers the `gates` of sordino.yaml and of the policy, a plugin's gates, and a task's `done_when: [{run: ...}]`.
 """
 
+import os
 from dataclasses import replace
+from pathlib import PurePosixPath
 from typing import Self
 
 from sordino._verify.rules.lifecycle import FREE_LOSSES
+from sordino._verify.text import encode_path
 from sordino.config.plan import Task
 from sordino.engine.context.outcomes import gate_result
+from sordino.engine.environments.manifests import ecosystem_of
+from sordino.engine.environments.steps import SetupFailed
 from sordino.errors import SordinoError
 from sordino.sandbox.guest.multiplexer import Cancelled, ConnectionLost
 from sordino.sandbox.launcher import Outcome
 
 from .interface import Change, Gate, GateTools, Verdict, is_command
+from .rechecks.commands import analyze_command
+from .rechecks.file_names import LINT
 
 
 class CommandGate(Gate):
@@ -28,16 +35,23 @@ class CommandGate(Gate):
 
     def check(self, change: Change) -> Verdict:
         """Run the command. A gate changes nothing, so it simply moves to another worker if one is lost."""
+        environments = self.tools.sandboxes.environments
+        if change.task and change.task.kind == "code":
+            environments.note_candidate(change.tree, change.onto)
+        elif change.onto and not change.task:
+            environments.note_merge(change.tree, change.onto)
         first_command, note = None, ""
         if change.task and not change.is_recheck:
             first_command, note = self.tools.code_graph.likeliest_tests(self.name, change.files, change.tree)
         while len(self.placement.get("lost", ())) <= FREE_LOSSES:
             try:
-                outcome = self._launch(change, first_command, note, Outcome())
+                verdict = self._launch(change, first_command, note, Outcome())
                 # The likeliest tests can only fail a change early. Only the gate's own command can pass it.
-                if first_command and gate_result(outcome) == "passed":
-                    outcome = self._launch(change, None, "\nThey passed. The gate itself:\n", outcome)
-                return Verdict(gate_result(outcome), outcome)
+                if first_command and verdict.result == "passed":
+                    verdict = self._launch(change, None, "\nThey passed. The gate itself:\n", verdict.outcome)
+                return replace(verdict, stale=self._stale_files(change)) if verdict.result == "passed" else verdict
+            except SetupFailed as failure:
+                return Verdict("failed", failure.outcome, setup_failed=True)
             except Cancelled:
                 return Verdict("cancelled", Outcome("cancelled"))
             except ConnectionLost as lost:
@@ -46,15 +60,43 @@ class CommandGate(Gate):
             f"every worker that ran the gate {self.name} was lost. Fix the cluster, and run: sordino resume"
         )
 
-    def _launch(self, change: Change, argv: list[str] | None, heading: str, earlier: Outcome) -> Outcome:
+    def _launch(self, change: Change, argv: list[str] | None, heading: str, earlier: Outcome) -> Verdict:
         """Run `argv`, or else the gate's command. Its output follows that of `earlier` and the heading."""
-        gateway = self.tools.gateway
+        gateway, sandboxes = self.tools.gateway, self.tools.sandboxes
         earlier.output.add(heading.encode(errors="replace"))
-        with self.tools.sandboxes.for_gate(change.task, self.name, change.tree, change.cancel) as (workspace, job):
+        keeps_caches = argv is None and not change.is_recheck
+        with sandboxes.for_gate(change.task, self.name, change.tree, change.cancel, argv, keeps_caches) as leased:
+            workspace, job = leased
             if workspace.worker:
                 self.placement["worker"] = workspace.worker.name
-            job = replace(job, argv=argv or job.argv, earlier=earlier)
-            if not gateway.mirrors:
-                return workspace.launcher.run(job)
-            connection = gateway.connect_gate({"candidate": change.candidate, "gate": self.name})
-            return gateway.run(workspace.launcher, job, connection)
+            job = replace(job, earlier=earlier)
+            if gateway.mirrors:
+                connection = gateway.connect_gate({"candidate": change.candidate, "gate": self.name})
+                outcome = gateway.run(workspace.launcher, job, connection)
+            else:
+                outcome = workspace.launcher.run(job)
+        environment = workspace.environment.record.copy()
+        if outcome.cache:
+            environment["cache"] = outcome.cache
+        return Verdict(gate_result(outcome), outcome, environment=environment)
+
+    def _stale_files(self, change: Change) -> list[str]:
+        """Return the manifests that concern this gate, and that its environment was not built from."""
+        task, environments = change.task, self.tools.sandboxes.environments
+        if not (task and task.kind == "code" and self.tools.records.monitor.version.rechecks) or change.is_recheck:
+            return []
+        gate = self.tools.plan.gates.get(self.name)
+        folder = PurePosixPath(gate.cwd if gate and gate.cwd else ".")
+        stale = []
+        for path in environments.stale_files(change.tree):
+            project = PurePosixPath(path).parent
+            if project.name == "requirements":
+                project = project.parent
+            if not (project.is_relative_to(folder) or folder.is_relative_to(project)):
+                continue
+            ecosystem = ecosystem_of(path)
+            is_installed = any(each.kind == ecosystem for each in environments.installed)
+            tools = analyze_command(gate.run if gate else task.checks[self.name], lambda _: None).tools
+            if is_installed or ecosystem in tools or LINT in tools:
+                stale.append(encode_path(os.fsencode(path)))
+        return stale

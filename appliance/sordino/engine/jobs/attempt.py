@@ -14,6 +14,7 @@ from sordino.engine.context.gateway import RunGateway
 from sordino.engine.context.outcomes import process_fields
 from sordino.engine.context.records import RunRecords
 from sordino.engine.context.sandboxes import JobWorkspace, Sandboxes
+from sordino.engine.environments.steps import SetupFailed
 from sordino.engine.project import Project
 from sordino.engine.project.run_cache import RunCache
 from sordino.gateway.connection import GatewayConnection
@@ -73,9 +74,11 @@ class AttemptJob:
         ignored = Ignored()
         connection = None
         worker = None
+        environment = None
         try:
-            with self.sandboxes.for_agent(task, base, started["base"], stop) as workspace:
+            with self.sandboxes.for_agent(task, agent, base, started["base"], stop) as workspace:
                 worker = workspace.worker.name if workspace.worker else None
+                environment = workspace.environment.record
                 connection = self.gateway.connect_agent(attempt, agent, task.timeout)
                 connection.cache_lookup = self.cache.reply_finder(self.records.started, started)
                 if "cards" in self.records.policy and self._differs_from_card(started, workspace):
@@ -84,6 +87,9 @@ class AttemptJob:
                     outcome = self._run_agent(started, workspace, connection, stop)
                     result = _collect_result(outcome, connection, workspace)
                 ignored = workspace.work.ignored
+        except SetupFailed as failure:
+            outcome = failure.outcome
+            result = _Result(None, "setup", _last_line(outcome))
         except Cancelled:
             result = _Result(None, "stopped")
         except ConnectionLost as lost:
@@ -110,6 +116,8 @@ class AttemptJob:
         }
         if worker is not None:
             finished["worker"] = worker
+        if environment:
+            finished["environment"] = environment
         if ignored.names:
             finished["ignored"] = self.records.content.put("\n".join(ignored.names))
             finished["ignored_count"] = ignored.count
@@ -155,6 +163,10 @@ class AttemptJob:
         return launch(brief, outcome)
 
 
+def _last_line(outcome: Outcome) -> str:
+    return outcome.output.last(1000).decode(errors="replace").strip().rpartition("\n")[2]
+
+
 def _interruption(outcome: Outcome, connection: GatewayConnection) -> AgentCause | None:
     """Return what ended the agent, or None if it ended by itself."""
     if not connection.tripped_by:
@@ -167,8 +179,7 @@ def _interruption(outcome: Outcome, connection: GatewayConnection) -> AgentCause
 def _collect_result(outcome: Outcome, connection: GatewayConnection, workspace: JobWorkspace) -> _Result:
     """Take a snapshot of the agent's files, and decide whether they go on to the gates."""
     if outcome.ending == "disk":  # Its files are gone, and the last line of its output says why.
-        last_line = outcome.output.last(1000).decode(errors="replace").strip().rpartition("\n")[2]
-        return _Result(None, "disk", last_line)
+        return _Result(None, "disk", _last_line(outcome))
     cause = _interruption(outcome, connection)
     if cause in ("sandbox", "stopped"):
         return _Result(None, cause, connection.last_error)

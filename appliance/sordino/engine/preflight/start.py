@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TypedDict, cast
 
 from sordino._verify.policy.decisions import tighten
-from sordino._verify.records import CacheSettings, ForgeOrigin, Group, RunStarted, RunStartedBody, Setup
+from sordino._verify.records import CacheSettings, ForgeOrigin, Group, RunStarted, RunStartedBody, Setup, SetupStep
 from sordino._verify.rules.versions import RULES
 from sordino._verify.text import encode_path
 from sordino.agents.roles import PLANNER
@@ -49,6 +49,7 @@ class NewRun(CheckedRun):
 class _OptionalFields(TypedDict, total=False):
     """The fields that only some `run.started` records have."""
 
+    setup: list[SetupStep]
     cache: CacheSettings
     requesters: list[str]
     require_independence: bool
@@ -94,6 +95,8 @@ def opening_record(run: NewRun, setup: Setup, checkout: Checkout, cache: CacheSe
     project, request, policy = run.project, run.request, run.policy
     branch, base, tree = checkout.head()
     optional: _OptionalFields = {}
+    if project.config.setup and project.repository:
+        optional["setup"] = [step.as_json() for step in project.config.setup]
     if cache:
         optional["cache"] = cache
     if request.retries:

@@ -18,6 +18,7 @@ from sordino.config.profile import effective_config, read_profile
 from sordino.config.project import CONFIG_NAME, Config, Gate, check_agents, read_config, refuse_nested_config
 from sordino.config.remotes import path_from
 from sordino.config.yamlfile import Document, suggest
+from sordino.engine.environments.environment import is_output
 from sordino.errors import SordinoError
 from sordino.gateway.connection import Upstream
 from sordino.gateway.destination import Destination
@@ -27,7 +28,6 @@ from sordino.log.ledger_reader import site_policy
 from sordino.log.writer import Log
 from sordino.repo.checkout import Checkout
 from sordino.repo.imports.reader import Reader
-from sordino.sandbox.launcher import Launcher
 from sordino.sandbox.mounts import INSIDE, MountPlan, within
 from sordino.sandbox.programs import (
     PYTHON,
@@ -209,8 +209,16 @@ class Project:
     def mirrors(self) -> dict[str, Destination]:
         return {name: remotes.mirror(self.profile, name) for name in self.config.mirrors or ()}
 
-    def plan_mounts(self, agents: Iterable[Agent], scripts: Iterable[str]) -> MountPlan:
-        """Return what sandboxes may see. One plan serves the whole run, so that an agent can try the gates itself."""
+    @property
+    def outputs(self) -> list[str]:
+        """The outputs of every set-up step."""
+        return [output for step in self.config.setup for output in step.outputs]
+
+    def plan_mounts(self, agents: Iterable[Agent], scripts: Iterable[str], words: Iterable[str] = ()) -> MountPlan:
+        """Return what sandboxes may see. One plan serves the whole run, so that an agent can try the gates itself.
+
+        It has the programs of the agents and of the scripts, and those that `words` names.
+        """
         mounts = MountPlan(
             self.root,
             self.home,
@@ -220,6 +228,7 @@ class Project:
         for at, written in enumerate(self.config.mounts):
             try:
                 mounts.mount(path_from(self.folder, written))
+                mounts.named.add(path_from(self.folder, written))
             except SordinoError as error:
                 if at < len(self.written.mounts):
                     raise self.document.error(("mounts", at), str(error)) from None
@@ -231,7 +240,10 @@ class Project:
             if not self._provide(mounts, agent.program) and not in_repository:
                 message = f"the agent `{agent.name}` runs `{agent.program}`, which is not on PATH, or not executable."
                 raise self.document.error(("agents", agent.name), f"{message} Install it, or run chmod +x on it.")
-        for word in {word for script in scripts for word in programs_in(script)}:
+            if self._is_output(locate(agent.program, self.root)):
+                message = f"the agent `{agent.name}` is installed in a folder that `setup` replaces."
+                raise self.document.error(("setup",), f"{message} Install the agent outside the repository.")
+        for word in {*words, *(word for script in scripts for word in programs_in(script))}:
             if word.startswith("~/"):
                 raise SordinoError(f"a gate runs {word}, and ~ is another folder in a sandbox. Write the whole path.")
             # If it is missing, the gate fails as unable to run.
@@ -254,9 +266,12 @@ class Project:
         program = locate(word, self.root)
         if program is None or "/" not in word or self.root not in program.parents:
             return found
-        if not within(program, mounts.mounts(True)) and not self.checkout.tracks(program):
+        if not (within(program, mounts.mounts(True)) or self._is_output(program) or self.checkout.tracks(program)):
             raise SordinoError(f"the program {program} is not committed, so no workspace has it. Commit it.")
         return found
 
-    def launcher(self, mounts: MountPlan, directory: Path) -> Launcher:
-        return backend.launcher(self.sandbox, mounts, self.config.limits, directory)
+    def _is_output(self, path: Path | None) -> bool:
+        """Return whether a set-up step makes this path."""
+        if path is None or self.root not in path.parents:
+            return False
+        return is_output(self.outputs, str(path.relative_to(self.root)))

@@ -4,10 +4,9 @@ from pathlib import Path
 
 from sordino.config.profile import Profile
 from sordino.config.project import Limits as LimitSettings
-from sordino.repo.inventory import remove_tree
 from sordino.sandbox.backends.registry import backends
-from sordino.sandbox.disk import DiskLimitedLauncher
 from sordino.sandbox.launcher import BackendChoice, Launcher
+from sordino.sandbox.layers.launcher import Layers
 from sordino.sandbox.limits import Limits
 from sordino.sandbox.mounts import MountPlan
 
@@ -35,7 +34,11 @@ def chosen(profile: Profile) -> BackendChoice:
 
 def launcher(choice: BackendChoice, mounts: MountPlan, limits: LimitSettings, directory: Path) -> Launcher:
     """Return a launcher for that backend, with the config's limits on memory, processes and disk."""
+    return layers(choice, mounts, limits, directory, directory).launcher
+
+
+def layers(choice: BackendChoice, mounts: MountPlan, limits: LimitSettings, directory: Path, kept: Path) -> Layers:
+    """Return that launcher, with the means to give its jobs layers. Their build caches are in `kept`."""
     bounds = Limits(limits.memory_mb << 20, limits.processes, limits.disk_mb << 20)
-    return DiskLimitedLauncher(
-        backends()[choice.backend].make(choice, mounts, bounds, directory), bounds.disk, mounts.repo, remove_tree
-    )
+    backend = backends()[choice.backend].make(choice, mounts, bounds, directory)
+    return Layers(backend, bounds.disk, mounts.repo, directory, kept)

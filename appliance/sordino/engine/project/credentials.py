@@ -36,6 +36,8 @@ def _error(project: Project, found: Found) -> SordinoError:
     section = place[0]
     if section == "gates" and int(place[1]) < len(project.written.gates):
         return project.document.error(place, refusal(f"the gate's `{place[-1]}`", found))
+    if section == "setup":
+        return project.document.error(place, refusal(f"the set-up step's `{place[2]}`", found))
     if section == "endpoints" and place[1:] and place[1] in project.written.endpoints:
         return project.document.error(place, refusal(f"the endpoint's `{place[-1]}`", found))
     source = _SOURCES.get(str(section), "the run's first record")

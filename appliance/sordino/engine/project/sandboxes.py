@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import ExitStack, closing
 from functools import partial
+from hashlib import sha256
 from pathlib import Path
 
 from sordino._verify.model import RunStatus
@@ -11,22 +12,28 @@ from sordino.agents.brief import SIBLING_REPOSITORIES
 from sordino.agents.catalog import Agent
 from sordino.agents.roles import SHELL
 from sordino.config.plan import Task
+from sordino.config.project import OwnGate
 from sordino.engine.context.kept_refs import refs_of_run
 from sordino.engine.context.plan import RunPlan, Translation
 from sordino.engine.context.repositories import Artifacts, Repositories
 from sordino.engine.context.sandboxes import Sandboxes
+from sordino.engine.environments.installed import Installed, find_installed
+from sordino.engine.environments.provider import Environments, Sources
 from sordino.errors import SordinoError
 from sordino.evidence.group import GroupStatus
 from sordino.log.writer import Log
 from sordino.repo.artifact_store import ArtifactStore
 from sordino.repo.checkout import Checkout
+from sordino.repo.refs import Refs, read_refs
 from sordino.repo.sizes import Sizes
-from sordino.repo.store import Store
+from sordino.repo.store import Store, names
 from sordino.repo.workspace import Workspaces
+from sordino.sandbox.layers.kept import kept_root
 from sordino.sandbox.mounts import MountPlan
 
-from . import Project
+from . import Project, backend
 from .recorded import folder_of
+from .trust import programs_of
 
 
 def run_plan(project: Project, tasks: Sequence[Task], translations: Mapping[str, Translation]) -> RunPlan:
@@ -45,13 +52,13 @@ def mount_plan(
     project: Project, agents: Sequence[Agent], tasks: Sequence[Task], from_model: Collection[str] = ()
 ) -> MountPlan:
     """Return what the run's sandboxes may see. No program is mounted for the tasks that a model planned."""
-    scripts = {gate.run for gate in project.config.gates}
+    scripts: set[str] = set()
     for task in tasks:
         if task.id not in from_model:
             scripts.update(task.checks.values())
             if task.agent and project.agent(task.agent).adapter == SHELL:
                 scripts.add(task.prompt)
-    return project.plan_mounts(agents, scripts)
+    return project.plan_mounts(agents, scripts, programs_of(project.config))
 
 
 def open_sandboxes(
@@ -65,13 +72,55 @@ def open_sandboxes(
     artifacts = Artifacts(project.home, status, run)
     if any(task.kind != "code" for task in plan.tasks.values()):
         stack.enter_context(closing(artifacts.open(directory, droppings, sizes)))
-    # A folder that is mounted inside the repository is never part of a change.
-    mounted = (str(path.relative_to(project.root)) for path in mounts.mounts(True))
-    droppings += ["/" + re.sub(r"[*?[\\]", r"\\\g<0>", path) for path in mounted]
+    installed = _find_installed(project, mounts)
+    droppings += _mounted_in_repository(project, mounts, installed)
     store = stack.enter_context(closing(Store(checkout, directory / "git", droppings)))
-    launcher = project.launcher(mounts, directory)
-    workspaces = Workspaces(store, directory, lambda: refs_of_run(project.home, checkout, status.started), sizes)
-    return Sandboxes(plan, status, Repositories(checkout, store, workspaces, artifacts), launcher, directory)
+    kept = kept_root(project.home) / sha256(bytes(project.folder)).hexdigest()[:16]
+    layers = backend.layers(project.sandbox, mounts, project.config.limits, directory, kept)
+
+    # Outside a run, `status` has no record. The refs and the base are then read from the checkout.
+    def refs() -> Refs:
+        return refs_of_run(project.home, checkout, status.started) if status.processes else read_refs(checkout.git)
+
+    def base() -> tuple[str, str]:
+        return (status.started["base"], status.started["tree"]) if status.processes else checkout.head()[1:]
+
+    workspaces = Workspaces(store, directory, refs, sizes)
+    sources = Sources(store, workspaces, layers, mounts, kept, base, partial(_landed_trees, status))
+    mirrors = [project.profile.settings.mirrors[name].url for name in project.config.mirrors or ()]
+    steps = project.config.setup if project.repository else []
+    environments = stack.enter_context(closing(Environments(steps, installed, mirrors, sources)))
+    repositories = Repositories(checkout, store, workspaces, artifacts)
+    return Sandboxes(plan, status, repositories, layers, environments, directory)
+
+
+def _find_installed(project: Project, mounts: MountPlan) -> list[Installed]:
+    if project.repository is None:
+        return []
+    profile = project.profile
+    tracked = names(project.repository.git.run("ls-files", "-z")[1])
+    has_mirror = bool(project.config.mirrors)
+
+    def may_read(folder: Path) -> bool:
+        return profile.settings.mounts is None or profile.pins(folder)
+
+    return find_installed(mounts, tracked, project.outputs, has_mirror, may_read)
+
+
+def _mounted_in_repository(project: Project, mounts: MountPlan, installed: Sequence[Installed]) -> list[str]:
+    """Return an ignore rule for each folder that is mounted inside the repository. None is ever part of a change."""
+    paths = [*mounts.mounts(in_repo=True), *(Path(each.part.layer.target) for each in installed)]
+    inside = [str(path.relative_to(project.root)) for path in paths if project.root in path.parents]
+    rules = [re.sub(r"[*?[\\]", r"\\\g<0>", path) for path in inside]
+    caches = [name for gate in project.config.gates if isinstance(gate, OwnGate) for name in gate.caches]
+    rules += [name.replace("[", "\\[") for name in (*project.outputs, *caches) if not name.startswith("~/")]
+    return [f"/{rule}" for rule in rules]
+
+
+def _landed_trees(status: RunStatus) -> list[str]:
+    """Return the trees of the code that has landed, the newest first."""
+    landings = [task.landed for task in list(status.tasks.values()) if task.landed and task.landed["parent"]]
+    return [landed["tree"] for landed in sorted(landings, key=lambda landed: -landed["step"])]
 
 
 def require_readable(project: Project, other: Path) -> None:

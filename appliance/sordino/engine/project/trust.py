@@ -14,13 +14,19 @@ from sordino.home import user_name
 from sordino.log.details import store_details, with_details
 from sordino.log.ledger_reader import require
 from sordino.log.writer import Log
-from sordino.sandbox.programs import needs_own_mount, programs_in
+from sordino.sandbox.programs import needs_own_mount, programs_from
+
+
+def programs_of(config: Config) -> list[str]:
+    """Return the programs that the config's set-up steps and gates run."""
+    commands = [*((step.cwd, step.run) for step in config.setup), *((gate.cwd, gate.run) for gate in config.gates)]
+    return [word for folder, script in commands for word in programs_from(folder, script)]
 
 
 def programs_outside_installations(config: Config, root: Path) -> list[str]:
     """Return the programs that the config names by a path outside any installation. Each needs a mount."""
     words = [agent.command[0] for agent in config.agents.values() if agent.command]
-    words += [word for gate in config.gates for word in programs_in(gate.run)]
+    words += programs_of(config)
     return [word for word in map(os.path.expanduser, words) if needs_own_mount(word, root)]
 
 

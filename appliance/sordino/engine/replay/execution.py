@@ -17,6 +17,7 @@ from sordino.config.plan import Task
 from sordino.engine.context.outcomes import gate_result
 from sordino.engine.context.plan import Translation
 from sordino.engine.context.sandboxes import Sandboxes
+from sordino.engine.environments.steps import SetupFailed
 from sordino.engine.gates.interface import is_command
 from sordino.engine.project import Project, recorded
 from sordino.engine.project.sandboxes import mount_plan, mount_siblings, open_sandboxes, run_plan
@@ -37,6 +38,10 @@ from .playback import Playback, RequestDifference
 
 # With these causes the agent ended by itself. Any other attempt was interrupted, at a point that cannot be repeated.
 _ENDED_BY_ITSELF = (None, "agent_exit", "no_change", "model_failed")
+_NO_ENVIRONMENT = (
+    "the run's environment is no longer kept, and a replay has no network to build it with. "
+    "To build it, check out the run's commit and run: sordino check"
+)
 
 
 class Finding(TypedDict):
@@ -124,14 +129,17 @@ class _Replay:
         model = model_of(sandboxes.status.started, agent.name)
         playback = Playback(calls_of(attempt.records, self.read), model, self.mask)
         base = started["tree"] if task.kind == "code" else EMPTY_TREE
-        with sandboxes.for_agent(task, base, started["base"], threading.Event()) as workspace:
-            brief = self.read(started["brief"]).decode()
-            job = sandboxes.agent_job(workspace, task, agent, brief, Token({}, task.timeout).text)
-            outcome = sandboxes.launcher.run(replace(job, door=playback.accept, halt=playback.exhausted))
-            try:
-                tree = workspace.work.snapshot()
-            except GitError:
-                tree = None
+        try:
+            with sandboxes.for_agent(task, agent, base, started["base"], threading.Event()) as workspace:
+                brief = self.read(started["brief"]).decode()
+                job = sandboxes.agent_job(workspace, task, agent, brief, Token({}, task.timeout).text)
+                outcome = workspace.launcher.run(replace(job, door=playback.accept, halt=playback.exhausted))
+                try:
+                    tree = workspace.work.snapshot()
+                except GitError:
+                    tree = None
+        except SetupFailed:
+            raise SordinoError(_NO_ENVIRONMENT) from None
 
         finding |= {
             "recorded": finished["tree"],
@@ -154,8 +162,11 @@ class _Replay:
             return finding | {"result": "skipped", "reason": "it is a model's opinion"}
         if name in plan.gates and not is_command(plan.gates[name].run):
             return finding | {"result": "skipped", "reason": "it runs no command"}
-        with self.sandboxes.for_gate(task, name, landed["tree"], threading.Event()) as (workspace, job):
-            outcome = workspace.launcher.run(job)
+        try:
+            with self.sandboxes.for_gate(task, name, landed["tree"], threading.Event()) as (workspace, job):
+                outcome = workspace.launcher.run(replace(job, caches=None))
+        except SetupFailed:
+            raise SordinoError(_NO_ENVIRONMENT) from None
         result = gate_result(outcome)
         if result == "passed":
             return finding

@@ -42,8 +42,11 @@ class Bare(ShimLauncher):
                 return pattern.sub(lambda found: replacements[found[0]], text)
 
             writable, read_only = self.folders(job)
-            overlays = [target for _, target in read_only if Path(target).is_relative_to(self.mount_plan.repo)]
             mounts = [*writable[1:], *read_only]  # The first is the workspace, which is used where it is.
+            # A link cannot be put inside another: that would write to the folder that the other one leads to.
+            targets = {Path(target) for _, target in mounts}
+            mounts = [mount for mount in mounts if targets.isdisjoint(Path(mount[1]).parents)]
+            in_repo = [target for _, target in mounts if Path(target).is_relative_to(self.mount_plan.repo)]
             links = {relocate(target): source for source, target in mounts if relocate(target) != target}
             for target, source in links.items():
                 Path(target).parent.mkdir(parents=True, exist_ok=True)
@@ -62,7 +65,7 @@ class Bare(ShimLauncher):
             command = [PYTHON, *SHIM_COMMAND[1:]]
             with spawned(command, self.scratch, lambda: None, env={}, pass_fds=[listener.fileno()]) as pipes:
                 yield pipes
-            for target in map(relocate, overlays):
+            for target in map(relocate, in_repo):
                 parent = Path(target).parent
                 if os.path.islink(target) and parent.resolve() == parent:  # The job may have made a parent a link.
                     os.unlink(target)

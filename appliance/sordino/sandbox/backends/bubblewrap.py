@@ -71,7 +71,8 @@ class Bubblewrap:
         for folder in ("/tmp", "/dev/shm", HOME):
             base += [*size, "--tmpfs", folder]
         self._base = _pack_arguments([*base, *mount_plan.arguments(scratch)])
-        self._overlays = mount_plan.mounts(in_repo=True)
+        self.knows_overlays = self._version >= [0, 11]
+        self._in_repo = mount_plan.mounts(in_repo=True)
         self._env = mount_plan.environment()
         self._filter = seccomp.program()
 
@@ -87,7 +88,7 @@ class Bubblewrap:
 
     def run(self, job: Job) -> Outcome:
         outcome, started = job.begin()
-        if not self._mount_plan.make_mount_points(job.workspace, outcome.output):
+        if not self._mount_plan.make_mount_points(job, outcome.output):
             outcome.ending = "not_started"
             return outcome
         with ExitStack() as stack:
@@ -114,8 +115,7 @@ class Bubblewrap:
             options = ["--bind", str(job.workspace), repo, "--chdir", ARTIFACT if job.artifact else repo]
             if job.artifact:
                 options += ["--bind", str(job.artifact), ARTIFACT]
-            for source, target in [*((str(path.resolve()), str(path)) for path in self._overlays), *job.binds]:
-                options += ["--ro-bind", source, target]
+            options += self._mount_options(job)
             for target, data in job.files.items():
                 options += ["--file", pass_as_file(data), target]
             env = {**self._env, **job.env}
@@ -140,6 +140,17 @@ class Bubblewrap:
                 pass_fds=descriptors,
                 start_new_session=True,
             )
+
+    def _mount_options(self, job: Job) -> list[str]:
+        """Return the options for what is mounted after the workspace. A folder comes before those inside it."""
+        mounts = [["--ro-bind", str(path.resolve()), str(path)] for path in self._in_repo]
+        mounts += [["--ro-bind", source, target] for source, target in job.binds]
+        for folder, target, lower, work in job.writable:
+            if lower:
+                mounts.append(["--overlay-src", lower, "--overlay", str(folder), str(work), target])
+            else:
+                mounts.append(["--bind", str(folder), target])
+        return [word for options in sorted(mounts, key=lambda options: options[-1]) for word in options]
 
     def _supervise(
         self, job: Job, process: subprocess.Popen[bytes], control: socket.socket, outcome: Outcome, stack: ExitStack

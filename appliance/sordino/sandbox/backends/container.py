@@ -15,7 +15,7 @@ from sordino.sandbox import seccomp
 from sordino.sandbox.guest.shim import JobSpec
 from sordino.sandbox.launcher import START_SECONDS, BackendChoice, Job, SandboxDescription
 from sordino.sandbox.limits import Limits
-from sordino.sandbox.mounts import INSIDE, MountPlan
+from sordino.sandbox.mounts import HOME, INSIDE, MountPlan, within
 
 from .shim_launcher import SHIM_COMMAND, Pipes, ShimLauncher, spawned
 
@@ -44,11 +44,11 @@ class Container(ShimLauncher):
             raise SordinoError(f"cannot find the image {choice.image}: {printable(found.stderr.strip())}\n{remedy}")
         self._digest = f"sha256:{digest[1]}"  # Every sandbox of the run uses this, even if the tag moves.
         self._version = re.findall(r"\d[\d.]*", self._call_engine("--version").stdout)[0]
-        tmpfs_options = f"rw,exec,nosuid,mode=1777,size={limits.private_folder}"
+        self._tmpfs_options = f"rw,exec,nosuid,mode=1777,size={limits.private_folder}"
         files = _max_rlimit(resource.RLIMIT_NOFILE)
         self._options = [
             *_ISOLATION,
-            *(f"--tmpfs={folder}:{tmpfs_options}" for folder in ("/tmp", INSIDE)),
+            *(f"--tmpfs={folder}:{self._tmpfs_options}" for folder in ("/tmp", INSIDE)),
             *(f"--{name}={limits.memory}" for name in ("memory", "memory-swap")),
             f"--pids-limit={limits.processes}",
             f"--ulimit=nofile={files}:{files}",
@@ -97,7 +97,11 @@ class Container(ShimLauncher):
         spec["filter"] = b64encode(seccomp.program()).decode()
         spec["memory"] = self.limits.memory
         name = f"sordino-{os.urandom(8).hex()}"
-        volumes = []
+        # The engine would create a mount's parents as root, and the job could then not write to its own home.
+        targets = [Path(target) for mounts in self.folders(job) for _, target in mounts]
+        parents = {parent for target in targets for parent in target.parents if parent.is_relative_to(HOME)}
+        outside_mounts = sorted(parent for parent in parents if not within(parent, targets))
+        volumes = [f"--tmpfs={parent}:{self._tmpfs_options}" for parent in outside_mounts]
         for mode, mounts in zip(("rw", "ro"), self.folders(job), strict=True):
             for source, target in mounts:
                 if ":" in source + target:

@@ -49,6 +49,7 @@ class Pipes:
 
 class ShimLauncher(ABC):
     copies_folders = False  # True if the sandbox cannot mount this machine's folders, so they are sent as archives.
+    knows_overlays = False
 
     def __init__(self, choice: BackendChoice, mount_plan: MountPlan, limits: Limits, scratch: Path) -> None:
         self.choice = choice
@@ -65,6 +66,7 @@ class ShimLauncher(ABC):
         writable = [(str(job.workspace), str(self.mount_plan.repo))]
         if job.artifact:
             writable.append((str(job.artifact), ARTIFACT))
+        writable += [(str(mount.folder), mount.target) for mount in job.writable]
         mounts = [*self.mount_plan.mounts(in_repo=False), *self.mount_plan.mounts(in_repo=True)]
         return writable, [*((str(path.resolve()), str(path)) for path in mounts), *job.binds]
 
@@ -91,7 +93,7 @@ class ShimLauncher(ABC):
 
     def run(self, job: Job) -> Outcome:
         outcome, began = job.begin()
-        if not self.mount_plan.make_mount_points(job.workspace, outcome.output):
+        if not self.mount_plan.make_mount_points(job, outcome.output):
             outcome.ending = "not_started"
             return outcome
         writable, read_only = self.folders(job)

@@ -8,7 +8,7 @@ import threading
 from base64 import b64decode
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import IO
 
@@ -24,12 +24,14 @@ from sordino.sandbox.guest import archive
 from sordino.sandbox.guest.multiplexer import ConnectionLost, Message
 from sordino.sandbox.guest.output import LIVE_INTERVAL
 from sordino.sandbox.installed import installed_claims
-from sordino.sandbox.launcher import Job
+from sordino.sandbox.launcher import CacheRequest, Job, Layer
+from sordino.sandbox.remote import encode_files
 
 from . import packs
 from .dask_parts import configure_dask
 from .identity import COORDINATOR, Identity, common_name
 from .link import Link, dial, own_address, require_scheduler_access, url_of
+from .sent_layers import OfferedLayer
 from .worker_cache import RunSandboxes, WorkerCache
 from .worker_lease import ANSWER_SECONDS, RunSetup, WorkerJob
 
@@ -42,7 +44,21 @@ def _next_request(link: Link) -> tuple[Message, IO[bytes]]:
     raise ConnectionLost("the coordinator stopped sending")
 
 
-def _run(link: Link, sandboxes: RunSandboxes, workspace: Workspace, folder: Path, spec: WorkerJob) -> None:
+def _receive_layers(stack: ExitStack, link: Link, sandboxes: RunSandboxes, offered: list[OfferedLayer]) -> list[Layer]:
+    """Fetch the offered layers that this worker lacks. They stay until `stack` closes."""
+
+    def fetch(source: str) -> IO[bytes]:
+        link.send({"is": "wants", "source": source})
+        return _next_request(link)[1]
+
+    layers = sandboxes.received.provide(stack, offered, fetch)
+    link.send({"is": "ready"})
+    return layers
+
+
+def _run(
+    link: Link, sandboxes: RunSandboxes, workspace: Workspace, folder: Path, spec: WorkerJob, layers: list[Layer]
+) -> None:
     """Run one job and report its outcome. It is stopped as soon as the coordinator cancels it or is unreachable."""
     tail = folder / "output"
     ended = threading.Event()
@@ -56,6 +72,9 @@ def _run(link: Link, sandboxes: RunSandboxes, workspace: Workspace, folder: Path
         door=link.forward if spec["door"] else None,
         ports=spec["ports"],
         window=tail,
+        layers=layers,
+        caches=CacheRequest(*spec["caches"]) if spec["caches"] else None,
+        collect=spec["collect"],
     )
 
     def send_output_until_cancelled() -> None:
@@ -72,10 +91,13 @@ def _run(link: Link, sandboxes: RunSandboxes, workspace: Workspace, folder: Path
     watcher = threading.Thread(target=send_output_until_cancelled)
     watcher.start()
     try:
-        outcome = sandboxes.launcher.run(job)
+        outcome = sandboxes.layers.run(workspace, job)
     finally:
         ended.set()
         watcher.join()
+    if job.collect or job.caches:
+        files = None if outcome.collected is None else encode_files(outcome.collected)
+        link.send({"is": "results", "cache": outcome.cache}, json.dumps(files).encode())
     report = {"is": "ended", "ending": outcome.ending, "exit": outcome.exit, "total": outcome.output.total}
     link.send(report, outcome.output.kept())
 
@@ -108,15 +130,22 @@ def _serve_requests(link: Link, cache: WorkerCache, begin: Message, setup: RunSe
         sandboxes.provide_refs(fetch_refs)
         folder = Path(tempfile.mkdtemp(dir=sandboxes.folder))
         # A lease ends when the link closes.
-        with sandboxes.workspaces.lease(tree, commit, begin["as_child"]) as workspace, suppress(ConnectionLost):
+        layers: list[Layer] = []
+        with (
+            sandboxes.workspaces.lease(tree, commit, begin["as_child"]) as workspace,
+            ExitStack() as stack,
+            suppress(ConnectionLost),
+        ):
             link.send({"is": "ready"})
             while True:
                 request, file = _next_request(link)
                 match request["is"]:
                     case "archive":
                         archive.unpack(file, str(folder))
+                    case "layers":
+                        layers = _receive_layers(stack, link, sandboxes, json.load(file))
                     case "run":
-                        _run(link, sandboxes, workspace, folder, json.load(file))
+                        _run(link, sandboxes, workspace, folder, json.load(file), layers)
                     case "snapshot":
                         _snapshot(link, sandboxes, workspace, tree)
                     case "claims":

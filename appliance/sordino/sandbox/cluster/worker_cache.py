@@ -21,13 +21,14 @@ from sordino.repo.sizes import Sizes
 from sordino.repo.store import Store
 from sordino.repo.workspace import Workspaces
 from sordino.sandbox.backends.registry import backends
-from sordino.sandbox.disk import DiskLimitedLauncher
 from sordino.sandbox.launcher import BackendChoice
+from sordino.sandbox.layers.launcher import Layers
 from sordino.sandbox.limits import Limits
 from sordino.sandbox.mounts import MountPlan
 from sordino.sandbox.probe import require_isolation
 
 from . import packs
+from .sent_layers import ReceivedLayers
 from .worker_lease import MAX_KNOWN, RunSetup
 
 
@@ -78,7 +79,9 @@ class RunSandboxes:
             raise SordinoError(f"it has no backend {choice.backend}.")
         limits = Limits(*setup["limits"])
         launcher = backends()[choice.backend].make(choice, self.mount_plan, limits, folder)
-        self.launcher = DiskLimitedLauncher(launcher, limits.disk, self.mount_plan.repo, remove_tree)
+        self.layers = Layers(launcher, limits.disk, self.mount_plan.repo, folder, cache.root / "kept")
+        self.launcher = self.layers.launcher
+        self.received = ReceivedLayers(cache.root / "kept/received", self.mount_plan)
         if self.launcher.describe().get("digest") != setup["digest"]:
             raise SordinoError(f"its image {choice.image} is not {setup['digest']}. Load the coordinator's image.")
         require_isolation(self.launcher, folder)

@@ -4,7 +4,9 @@ import json
 import os
 import threading
 import time
+from base64 import b64decode
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import IO, TypedDict
 
@@ -18,12 +20,14 @@ from sordino.repo.sizes import TooLarge, storing
 from sordino.repo.store import Store
 from sordino.sandbox.guest import archive
 from sordino.sandbox.guest.multiplexer import Cancelled, ConnectionLost, Message
-from sordino.sandbox.launcher import POLL_SECONDS, Job, Outcome, SandboxDescription
+from sordino.sandbox.launcher import POLL_SECONDS, CacheRequest, Job, Layer, Outcome, SandboxDescription
+from sordino.sandbox.layers import collect
 from sordino.sandbox.mounts import MountDescription
 from sordino.sandbox.remote import encode_files, run_remotely
 
 from . import packs
 from .link import Link
+from .sent_layers import Offer, pack_layer
 
 ANSWER_SECONDS = 1800
 MAX_KNOWN = 64
@@ -57,6 +61,8 @@ class WorkerJob(TypedDict):
     door: bool
     ports: Sequence[int]
     timeout: float
+    caches: CacheRequest | None
+    collect: Sequence[str]
 
 
 def _ignored_in(answer: Message) -> Ignored:
@@ -67,10 +73,23 @@ def _ignored_in(answer: Message) -> Ignored:
     return Ignored(count, tuple(printable(str(name))[:MAX_NAME] for name in names[:MAX_NAMED]))
 
 
+def _read_results(outcome: Outcome, message: Message, file: IO[bytes]) -> None:
+    """Take the files that a worker has collected, and the name of the cache that it used."""
+    if message.get("is") != "results":
+        return
+    try:
+        files = json.loads(file.read(2 * collect.MAX_BYTES))
+        outcome.collected = None if files is None else {name: b64decode(data) for name, data in files.items()}
+    except (ValueError, TypeError, AttributeError, RecursionError):
+        raise ConnectionLost("its collected files are malformed") from None
+    outcome.cache = message["cache"] if packs.is_id(message.get("cache")) else None
+
+
 class WorkerLease:
     path = Path()  # There is no local path, because the workspace is on the worker.
 
-    def __init__(self, name: str, link: Link, store: Store, cancel: threading.Event) -> None:
+    def __init__(self, name: str, link: Link, store: Store, cancel: threading.Event, offer: Offer) -> None:
+        self._offer = offer
         self.name = name
         self._link = link
         self._store = store
@@ -130,6 +149,13 @@ class WorkerLease:
         if job.binds:
             with archive.pack(job.binds) as packed:
                 self._link.send({"is": "archive"}, packed)
+        if job.layers:
+            try:
+                self._send_layers(job.layers)
+            except Cancelled:
+                outcome.ending = "cancelled"
+                return outcome
+            outcome, began = job.begin()
         spec: WorkerJob = {
             "argv": job.argv,
             "env": job.env,
@@ -138,12 +164,25 @@ class WorkerLease:
             "door": bool(job.door),
             "ports": job.ports,
             "timeout": job.timeout,
+            "caches": job.caches,
+            "collect": job.collect,
         }
         try:
-            run_remotely(self._link, job, spec, outcome)
+            run_remotely(self._link, job, spec, outcome, partial(_read_results, outcome))
         finally:
             outcome.ms = round((time.monotonic() - began) * 1000)
         return outcome
+
+    def _send_layers(self, layers: Sequence[Layer]) -> None:
+        """Tell the worker of a job's layers, and send it those that it lacks."""
+        sources = {layer.source for layer in layers if layer.is_sent}
+        answer, _ = self._ask({"is": "layers"}, json.dumps(list(map(self._offer, layers))).encode())
+        while answer.get("is") == "wants":
+            source = answer.get("source")
+            if not (isinstance(source, str) and source in sources):
+                raise ConnectionLost("it asked for a folder that it was not offered")
+            with pack_layer(source) as packed:
+                answer, _ = self._ask({"is": "layer"}, packed)
 
     def snapshot(self) -> str:
         """Fetch the workspace's files as a tree, check it, and return its id."""

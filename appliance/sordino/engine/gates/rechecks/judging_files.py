@@ -12,6 +12,7 @@ from typing import Protocol
 from sordino._verify.globs import covers
 from sordino._verify.records import ChangedPath, TreeEntry
 from sordino._verify.text import decode_path
+from sordino.engine.environments.manifests import only_adds_packages
 
 from . import file_names as names
 from .additions import only_adds_tests, only_changes_version, with_old_rust_tests
@@ -83,9 +84,11 @@ class ChangedFile:
 
 
 def _is_setting(file: ChangedFile, use: CommandUse) -> bool:
-    """Return whether a file configures the gate's tools. A change of version number alone does not count."""
+    """Return whether a file configures the gate's tools. A new version number or a new package alone does not count."""
     is_named = file.path in use.settings or any(names.is_setting(file.path, kind) for kind in use.tools)
-    return is_named and (file.is_new or not only_changes_version(file.old, file.new))
+    if not is_named or file.is_new:
+        return is_named
+    return not (only_changes_version(file.old, file.new) or only_adds_packages(file.path, file.old, file.new))
 
 
 def _hides_a_module(path: str, use: CommandUse) -> bool:

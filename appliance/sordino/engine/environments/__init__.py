@@ -1,0 +1,9 @@
+"""Decides what agents and gates get besides their tree: dependencies, tools' caches and generated files.
+
+provider.py             the environment for one tree
+steps.py                runs a set-up step, and keeps its outputs
+environment.py          an environment's layers and variables, as a job gets them
+installed.py            finds what the developer has installed
+virtual_environments.py finds Python's, wherever their tools keep them
+manifests.py            reads the dependencies out of manifests and lock files
+"""
