@@ -131,6 +131,15 @@ def test_a_full_disk_stops_the_run_and_costs_no_attempt(site):
     assert (ran.code, ran.states, "Make room" in ran.err, "exit 1" in ran.err) == (0, {"a": "landed"}, True, True), ran
 
 
+def test_a_disk_that_is_too_small_for_the_checkout_is_named(site):
+    site.state.mkdir()
+    site.commit({f"large{number}": os.urandom(1 << 16) for number in range(40)})
+    (site.folder / "plan.yaml").write_text("tasks: [{id: a, prompt: 'touch a'}]")
+    script = 'mount -t tmpfs -o size=2m none "$SORDINO_HOME" && "$0" run ../plan.yaml'
+    ran = site.call("unshare", "-rm", "sh", "-c", script, site.bin / "sordino")
+    assert (ran.code, f"Make room on the disk that holds {site.state}" in ran.err) == (1, True), ran
+
+
 def test_retry_runs_a_failed_task_and_its_dependants_and_its_work_can_be_inspected(site):
     site.configure(gates={"check": "test -e fixed -o ! -e a"})
     tasks = [

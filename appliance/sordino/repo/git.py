@@ -1,6 +1,7 @@
 """Runs git."""
 
 import os
+import shutil
 import subprocess
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -9,6 +10,8 @@ from typing import Self
 
 from sordino._verify.text import printable
 from sordino.errors import SordinoError
+
+_FULL_BYTES = 1 << 16
 
 
 class GitError(SordinoError):
@@ -50,8 +53,13 @@ class Git:
             out, stderr = process.communicate(feed)
         if process.returncode not in ok:
             killed = b"it was ended by signal %d" % -process.returncode if process.returncode < 0 else b""
-            raise GitError(arguments[0], stderr or killed)
+            raise GitError(arguments[0], (stderr or killed) + self._full_disk_remedy())
         return process.returncode, out
+
+    def _full_disk_remedy(self) -> bytes:
+        """Return what to do if this folder's disk is full. Git often says only that it is unable to write."""
+        is_full = self.folder.is_dir() and shutil.disk_usage(self.folder).free < _FULL_BYTES
+        return b"Make room on the disk that holds %s." % bytes(self.folder) if is_full else b""
 
     def __call__(self, *arguments: str, feed: bytes = b"", ok: Sequence[int] = (0,)) -> str:
         """Run a command, and return its output as text without the final newline."""
