@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 import engines
+import layered
 from harness import SHELL, processes_with, task, wait_for
 from sordino.errors import SordinoError
 from sordino.sandbox.backends.container import Container
@@ -217,3 +218,9 @@ def test_files_from_a_hosted_sandbox_stay_in_the_workspace(tmp_path, name):
         with pytest.raises(ValueError, match="leaves the workspace"):
             archive.apply_changes(file, str(tmp_path / "work"))
     assert list((tmp_path / "outside").iterdir()) == []
+
+
+@pytest.mark.parametrize("on", ["podman", "none", "e2b"], indirect=True)
+@pytest.mark.slow
+def test_set_up_and_caches_work_on_other_backends(on):
+    layered.check_layers(on)

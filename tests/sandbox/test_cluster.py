@@ -13,6 +13,7 @@ from queue import SimpleQueue
 
 import pytest
 
+import layered
 from forger import members_of
 from harness import SHELL, Site, processes_with, task, wait_for
 from lan import cluster
@@ -26,6 +27,7 @@ from sordino.repo.store import Store
 from sordino.sandbox.cluster import link, packs
 from sordino.sandbox.cluster.authority import Authority
 from sordino.sandbox.cluster.identity import read_identity
+from sordino.sandbox.cluster.sent_layers import Offer
 from sordino.sandbox.cluster.worker_cache import WorkerCache
 from sordino.sandbox.cluster.worker_lease import WorkerLease
 from sordino.sandbox.guest.multiplexer import ConnectionLost, Multiplexer
@@ -77,6 +79,23 @@ def test_a_worker_runs_agents_and_gates_and_holds_no_secret(near):
     assert b"credential-0" not in held and (site.state / "keys/hmac.key").read_bytes().strip() not in held
     assert site.git("fsck", "--strict", "--no-dangling") == ""
     assert site.sordino("replay", "--gates").code == 0
+
+
+def test_a_worker_gets_the_environment_keeps_its_caches_and_returns_reports(near):
+    site = near.site
+    layered.check_layers(site)
+    assert {record.get("worker") for record in site.records("gate.finished") if "environment" in record} == {"one"}
+    # The two outputs of each of the two environments, for nine sandboxes.
+    assert len(list(near.own.state.glob("worker/cache/*/kept/received/*"))) == 4
+
+    site.write({"node_modules/installed": "on the coordinator"})
+    report = "echo '<testsuite><testcase name=\"t\"/></testsuite>' > out.xml"
+    site.configure(gates=[{"name": "g", "run": report, "junit": "out.xml"}])
+    assert (site.run(task("a", "cp node_modules/installed .")).code, site.read("installed")) == (
+        0,
+        "on the coordinator",
+    )
+    shutil.rmtree(site.repo / "node_modules")
 
 
 def test_a_workers_output_is_watched_and_a_stop_ends_its_sandbox(near):
@@ -185,7 +204,7 @@ def test_a_scripted_workers_false_report_is_refused(site, answer, fault):
         tree = other("hash-object", "-t", "tree", "-w", "--literally", "--stdin", feed=entry)
         message, payload = {"tree": tree} | message, packs.pack(other, [tree], [])
     ours, theirs = (Multiplexer(end.makefile("rb"), end.sendall) for end in socket.socketpair())
-    lease = WorkerLease("w", ours, store, threading.Event())
+    lease = WorkerLease("w", ours, store, threading.Event(), Offer())
     theirs.send({"is": "ready"})
     lease.begin({}, site.git("rev-parse", "HEAD^{tree}"), site.git("rev-parse", "HEAD"), False, Refs())
     theirs.send(message, payload)
