@@ -48,6 +48,8 @@ from .records import (
     RunResumed,
     RunStarted,
     RunStopped,
+    SetupFinished,
+    SetupStarted,
     Signer,
     TaskPlanned,
     WarningReason,
@@ -134,6 +136,13 @@ def decider(decision: Decision | Rejection | Signer) -> str:
     return str(decision.get("person") or decision.get("key") or decision.get("user"))
 
 
+def fault_of_gate(record: GateFinished) -> Fault | None:
+    """Return why one of a run's gates did not pass, or None if it passed or was cancelled."""
+    if record["result"] not in _CAUSE_OF_RESULT:
+        return None
+    return Fault("setup_failed" if record.get("setup_failed") else _CAUSE_OF_RESULT[record["result"]], record)
+
+
 def run_state(ended: RunEnding | None, live: bool) -> RunState:
     """Return a run's state, from the record that last ended it and from whether its process is alive."""
     if ended and ended["type"] == "run.finished":
@@ -166,6 +175,14 @@ class GateStatus:
 
 
 @dataclass(slots=True)
+class SetupStatus:
+    """One run of a set-up step. One that a kill or an error cut off never finishes."""
+
+    started: SetupStarted
+    finished: SetupFinished | None = None
+
+
+@dataclass(slots=True)
 class CandidateStatus:
     """A change applied to the newest tree, and what the policy and the gates said of the result."""
 
@@ -195,6 +212,11 @@ class CandidateStatus:
             if recheck and not recheck["passed"]:
                 found[result["gate"]] = recheck["decisive"] or recheck["files"]
         return found
+
+    @property
+    def stale_files(self) -> dict[str, list[str]]:
+        """For each gate whose environment was not built from the changed manifests and lock files, those files."""
+        return {result["gate"]: result["stale"] for result in self.results if result.get("stale")}
 
 
 @dataclass(slots=True)
@@ -322,6 +344,11 @@ class TaskStatus:
         return self.candidate.changed_tests if self.candidate else {}
 
     @property
+    def stale_files(self) -> dict[str, list[str]]:
+        """See `CandidateStatus.stale_files`. These are of its latest candidate."""
+        return self.candidate.stale_files if self.candidate else {}
+
+    @property
     def approval(self) -> ApprovalStatus | None:
         """The wait for people that it is in now."""
         return self.attempt.approvals[-1] if self.state == "waiting" else None
@@ -372,7 +399,8 @@ class RunStatus:
         self.usage = Usage()
         self.open_calls: dict[tuple[object, ...], OpenCall] = {}
         self.refusals: list[DoorRefused] = []
-        self.refused_to_gates = 0
+        self.refused_to_gates = 0  # And to set-up steps.
+        self.setups: dict[int, SetupStatus] = {}  # By number.
         self.mirror_requests: Counter[str] = Counter()
         self.failing_on_base: list[str] = []
         self.has_artifacts = False
@@ -397,6 +425,11 @@ class RunStatus:
     def setup(self) -> RunStarted | RunResumed:
         """The record that began the run, or that last resumed it."""
         return self.processes[-1].setup
+
+    @property
+    def is_check(self) -> bool:
+        """Whether the run only tries each gate on its base. `candidates[BASELINE]` has the results."""
+        return self.started.get("check", False)
 
     @property
     def paused(self) -> bool:
@@ -512,6 +545,10 @@ class RunStatus:
                 self.tasks[record["task"]].attempt.restarts.append(record)
             case "mirror.reached":
                 self.mirror_requests[record["mirror"]] += 1
+            case "setup.started":
+                self.setups[record["setup"]] = SetupStatus(record)
+            case "setup.finished":
+                self.setups[record["setup"]].finished = record
             case "agent.finished":
                 attempt = self.tasks[record["task"]].attempt
                 attempt.finished = record
@@ -621,12 +658,13 @@ class RunStatus:
             gate.finished = record
         if record.get("waits"):
             self.has_waited = True
-        if record["result"] not in _CAUSE_OF_RESULT:
+        fault = fault_of_gate(record)
+        if fault is None:
             return
         if candidate.number == BASELINE:
             self.failing_on_base.append(record["gate"])
         else:
-            self._turn_down(candidate, _CAUSE_OF_RESULT[record["result"]], record)
+            self._turn_down(candidate, fault.cause, record)
 
     def _turn_down(self, candidate: CandidateStatus, cause: Cause, record: CandidateBuilt | GateFinished) -> None:
         candidate.refused_by = record

@@ -662,6 +662,8 @@ class Caveats(TypedDict):
     """What a reader must know about a landing besides its gates and approvals. They are in its receipt too."""
 
     changed_tests: NotRequired[list[Name]]
+    stale_files: NotRequired[list[Text]]  # Manifests and lock files that a gate's environment was not built from.
+    skipped_gates: NotRequired[list[Name]]  # Those whose `paths` the change does not touch. They are not in `gates`.
     confirmed_by: NotRequired[Text]
     independent: NotRequired[bool]
 
@@ -912,6 +914,7 @@ class RunStartedBody(_RulesVersion, Setup):
     own_files: list[Text]
     config: Content
     setup: NotRequired[list[SetupStep]]
+    check: NotRequired[bool]  # The run has no task, and only tries each gate on its base.
     cache: NotRequired[CacheSettings]
     requesters: NotRequired[list[Text]]
     require_independence: NotRequired[bool]
@@ -947,6 +950,7 @@ class TaskPlannedBody(TypedDict):
     prompt: Content
     routing: NotRequired[FreeForm]
     changes_tests: NotRequired[list[Text]]
+    allow_no_change: NotRequired[bool]
 
 
 class TaskPlanned(TaskPlannedBody, RunHeader): ...
@@ -1534,11 +1538,12 @@ def type_name(record_class: Any) -> str:
 CONTROL_TYPES: dict[str, type] = {type_name(each): each for each in get_args(ControlRecord)}
 RUN_TYPES: dict[str, type] = {type_name(each): each for each in get_args(RunRecord)}
 RECORD_TYPES = CONTROL_TYPES | RUN_TYPES
-CAVEATS: tuple[Literal["changed_tests", "confirmed_by", "independent"], ...] = (
-    "changed_tests",
-    "confirmed_by",
-    "independent",
-)
+CAVEATS = tuple(Caveats.__annotations__)
+
+
+def caveats_of(record: Caveats) -> Caveats:
+    """Return those of the caveats that this record has."""
+    return cast(Caveats, {name: record.get(name) for name in CAVEATS if name in record})
 
 
 def is_run_record(record: Record) -> "TypeIs[RunRecord]":

@@ -30,6 +30,7 @@ CAUSES: dict[Cause | StopCause | DeliveryState, Wording] = {
     "worker_lost": Wording("its worker was lost"),
     "timeout": Wording("the agent ran out of time"),
     "sandbox": Wording("the agent's sandbox could not start"),
+    "setup": Wording("the environment for the agent could not be built"),
     "model_failed": Wording("the agent's last model call failed"),
     "snapshot": Wording("the files that the agent left could not be read"),
     "disk": Wording("the agent used too much disk space", "the {program} used too much disk space"),
@@ -61,6 +62,10 @@ CAUSES: dict[Cause | StopCause | DeliveryState, Wording] = {
     ),
     "done_when": Wording("the change did not pass the task's own check", "`done_when` is not met: {gate} did not pass"),
     "gate_failed": Wording("the change did not pass a gate", "gate {gate} failed with status {exit}"),
+    "setup_failed": Wording(
+        "the environment for the change could not be built",
+        "the environment for the change could not be built, so gate {gate} did not run",
+    ),
     "gate_cancelled": Wording("a gate was cancelled", "gate {gate} was cancelled"),
     "gate_timeout": Wording("a gate ran out of time", "gate {gate} ran out of time"),
     "gate_unable": Wording(

@@ -12,6 +12,7 @@ _BUILT_IN_RULES = {
     "own_config": "Sordino's own config and policy need an approval",
     "task": "the plan asks for an approval here",
     "changed_tests": "a person has to look at the changes to the tests",
+    "stale_environment": "a person has to look at the changes to the dependencies, which no gate has tried",
     "rejected": "the same change was rejected before. It takes the approval of whoever rejected it, or an override",
 }
 

@@ -11,6 +11,7 @@ from sordino._verify.report.wording import (
     describe_other_model,
     describe_recheck,
     describe_rejection,
+    describe_stale,
     describe_warning,
 )
 from sordino._verify.text import plural, printable, some
@@ -73,6 +74,7 @@ def _describe_decision(task: TaskStatus) -> str:
 def cautions(task: TaskStatus) -> list[str]:
     """Return what a person who judges this task's change should know first."""
     found = [describe_recheck(gate, files) for gate, files in task.changed_tests.items()]
+    found += [describe_stale(gate, files) for gate, files in task.stale_files.items()]
     if decided := task.decided:
         for rejection in decided.get("rejections", ()):
             found.append(describe_rejection(rejection, decided["change"] or "", rejection in task.taken_back))

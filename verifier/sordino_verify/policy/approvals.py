@@ -2,19 +2,19 @@
 
 from collections.abc import Iterable
 from datetime import datetime
-from typing import TypedDict
+from typing import NamedTuple, TypedDict
 
 from ..records import ConfirmationGivenBody, FileChange, Rejection, RunStarted, SignedDecision, TaskPlannedBody
 from ..rules.versions import version_of
 from . import ssh_signatures
-from .decisions import CHANGED_TESTS, OWN_CONFIG, OWN_TASK, REJECTED, asks_for_approvals, may, person_of
+from .decisions import CONFIRMABLE, OWN_CONFIG, OWN_TASK, REJECTED, asks_for_approvals, may, person_of
 from .requesters import requesters_of
 
 NAMESPACE = "approval@sordino"
 DEFAULT_EXPIRY = 7 * 24 * 3600
 MAX_AHEAD = 600  # Seconds by which a signer's clock may be ahead of the appliance's.
 # The same change can come to wait under these after it was signed for. A signer who was not told does not count.
-_MUST_BE_TOLD = (CHANGED_TESTS, REJECTED)
+_MUST_BE_TOLD = (*CONFIRMABLE, REJECTED)
 
 
 class Statement(TypedDict):
@@ -50,6 +50,13 @@ class Identity(TypedDict):
 class Signature(ReceivedStatement, Identity):
     """A valid signed decision, and the rules under which the change was waiting when it was made."""
 
+    rules: list[str]
+
+
+class Confirmation(NamedTuple):
+    """A decision that was made with no key, and the rules under which the change was waiting when it was made."""
+
+    record: ConfirmationGivenBody
     rules: list[str]
 
 
@@ -116,11 +123,11 @@ class Approvals:
         self._requesters = {person_of(self._policy, account) for account in requesters_of(started)} - {None}
         self._listed_only = version_of(started).listed_approvers_only and asks_for_approvals(self._policy)
         self.given: list[Signature] = []
-        self.confirmations: list[ConfirmationGivenBody] = []  # Decisions that were made with no key.
+        self.confirmations: list[Confirmation] = []
 
     def requirement(self, rule: str) -> Requirement:
         """Return what one of a pending change's rules asks for."""
-        if rule in (OWN_CONFIG, CHANGED_TESTS):
+        if rule in (OWN_CONFIG, *CONFIRMABLE):
             return {"role": None, "count": 1, "expires": DEFAULT_EXPIRY}
         if rule == REJECTED:  # It asks for particular people, not for a number of them. See `standing_rejections`.
             return {"role": None, "count": 0, "expires": DEFAULT_EXPIRY}
@@ -158,12 +165,18 @@ class Approvals:
         approvals = self._in_force("approve", rule, change, now, *more)
         return list({signed["key"]: signed for signed in approvals if self.qualifies(signed["person"], rule)}.values())
 
-    def confirmer(self, change: str) -> str | None:
-        """Return the account that confirmed this change."""
-        for confirmation in self.confirmations:
-            if (confirmation["decision"], confirmation["change"]) == ("confirm", change):
-                return confirmation["user"]
+    def confirmer(self, change: str, rules: Iterable[str] = CONFIRMABLE) -> str | None:
+        """Return the last account that confirmed this change while it waited under any of these rules."""
+        wanted = set(rules).intersection(CONFIRMABLE)
+        for record, told in reversed(self.confirmations):
+            if (record["decision"], record["change"]) == ("confirm", change) and not wanted.isdisjoint(told):
+                return record["user"]
         return None
+
+    def _unconfirmed(self, asked: PendingChange) -> list[str]:
+        """Return the change's rules that a confirmation can meet, and that none has met."""
+        confirmable = [rule for rule in asked["rules"] if rule in CONFIRMABLE]
+        return [rule for rule in confirmable if self.confirmer(asked["change"], [rule]) is None]
 
     def standing_rejections(self, asked: PendingChange, now: str, *more: Signature) -> list[Rejection]:
         """Return the earlier rejections of this very change whose signers have not approved it since."""
@@ -175,7 +188,7 @@ class Approvals:
     def is_refused(self) -> bool:
         """Whether anyone has rejected or declined a change of this task."""
         rejected = any(each["decision"] == "reject" for each in self.given)
-        return rejected or any(each["decision"] == "decline" for each in self.confirmations)
+        return rejected or any(each.record["decision"] == "decline" for each in self.confirmations)
 
     def valid_approvals(
         self, asked: PendingChange, now: str, *more: Signature, confirmed: bool = False
@@ -188,9 +201,8 @@ class Approvals:
             return None
         given = [*self.given, *more]
         change = asked["change"]
-        rules = asked["rules"]
-        if confirmed or self.confirmer(change) is not None:
-            rules = [rule for rule in rules if rule != CHANGED_TESTS]
+        unconfirmed = [] if confirmed else self._unconfirmed(asked)
+        rules = [rule for rule in asked["rules"] if rule not in CONFIRMABLE or rule in unconfirmed]
         counted = [self.counted(rule, change, now, *more) for rule in rules]
         enough = all(len(found) >= self.requirement(rule)["count"] for rule, found in zip(rules, counted, strict=True))
         if enough and not self.standing_rejections(asked, now, *more):
@@ -203,8 +215,7 @@ class Approvals:
 
     def is_confirmable(self, asked: PendingChange) -> bool:
         """Return whether the change waits for a confirmation, which takes no key."""
-        is_open = not (self.is_refused or self.confirmer(asked["change"]))
-        return is_open and CHANGED_TESTS in asked["rules"] and not self._people
+        return bool(self._unconfirmed(asked)) and not self.is_refused and not self._people
 
     def _require_open(self, change: str, asked: PendingChange) -> None:
         if self.is_refused:
@@ -217,11 +228,13 @@ class Approvals:
         if self._people:
             raise ValueError("the policy lists people, so one of them has to sign, with --key")
         self._require_open(confirmation["change"], asked)
-        if confirmation["decision"] == "confirm":
-            if CHANGED_TESTS not in asked["rules"]:
-                raise ValueError("only a change to the tests can be confirmed. This one needs a signed approval")
-            if account := self.confirmer(asked["change"]):
-                raise ValueError(f"{account} has already confirmed this change")
+        if confirmation["decision"] == "decline" or self._unconfirmed(asked):
+            return
+        if account := self.confirmer(asked["change"], asked["rules"]):
+            raise ValueError(f"{account} has already confirmed this change")
+        raise ValueError(
+            "only a change to the tests or to the dependencies can be confirmed. This one needs a signed approval"
+        )
 
     def signer(self, signed: SignedStatement, asked: PendingChange, now: str) -> Identity:
         """Check a signed decision on the pending change, and return who made it. Raises ValueError."""

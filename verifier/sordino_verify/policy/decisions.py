@@ -32,7 +32,9 @@ CONFIG = "sordino.yaml"
 OWN_CONFIG: Final = "own_config"
 OWN_TASK: Final = "task"
 CHANGED_TESTS: Final = "changed_tests"
+STALE_ENVIRONMENT: Final = "stale_environment"
 REJECTED: Final = "rejected"
+CONFIRMABLE: Final = (CHANGED_TESTS, STALE_ENVIRONMENT)  # Where the policy lists no people, these need no key.
 RIGHTS: tuple[Right, ...] = get_args(Right)
 SCOPES: tuple[Scope, ...] = get_args(Scope)  # Of budgets, narrowest first.
 # Each of these can only forbid more, so a repository may add to what its site has.

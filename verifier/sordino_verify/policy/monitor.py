@@ -6,11 +6,12 @@ from typing import NamedTuple, assert_never
 from .. import records as r
 from ..core.keys import KeyHistory
 from ..errors import broken
+from ..rules.environments import GateEnvironments
 from ..rules.rechecks import Rechecks
 from ..rules.versions import version_of
 from . import decisions
 from .anomalies import Anomalies
-from .approvals import Approvals, Identity, PendingChange, ReceivedStatement, as_signature
+from .approvals import Approvals, Confirmation, Identity, PendingChange, ReceivedStatement, as_signature
 from .budgets import Meters
 from .cards import check_cards
 from .decisions import Decision
@@ -49,6 +50,7 @@ class PolicyMonitor:
         self.policy = checked_policy(started)
         self.version = version_of(started)
         self.rechecks = Rechecks(started)
+        self.environments = GateEnvironments(started)
         self._ledger = ledger
         self._keys = keys
         self._admit(started)
@@ -79,17 +81,26 @@ class PolicyMonitor:
                 if record["card"] != self.cards.get(record["agent"]):
                     raise broken("cards", "the attempt names another card than its agent's")
                 self.meters.feed(record)
-            case "agent.finished" | "door.tripped" | "agent.restarted" | "review.request":
+                self.environments.note_tree(record["task"], record["tree"])
+            case "agent.finished":
+                self.meters.feed(record)
+                if "environment" in record:
+                    self.environments.note_environment(record["task"], record["environment"])
+            case "door.tripped" | "agent.restarted" | "review.request":
                 self.meters.feed(record)
             case "candidate.proposed":
                 self._candidate_proposed(record)
             case "policy.decided":
                 self._policy_decided(record)
-            case "candidate.built" | "candidate.dropped" | "gate.started":
+            case "candidate.built" | "candidate.dropped":
                 pass
+            case "gate.started":
+                self.environments.note_tree(record["candidate"], record["tree"])
             case "gate.finished":
                 if self.version.rechecks:
                     self.rechecks.finished(record)
+                if self.version.environments:
+                    self.environments.finished(record)
             case "landing":
                 self.landing = self._cleared(record["candidate"])
                 self._require_clearance(record)
@@ -98,6 +109,11 @@ class PolicyMonitor:
             case "gate.rechecked":
                 if self.version.rechecks:
                     self.rechecks.rechecked(record)
+                    self.environments.check_pass(record)
+            case "setup.started":
+                self.environments.setup_started(record)
+            case "setup.finished":
+                self.environments.setup_finished(record)
             case "review.reply":
                 self._spend.add(record)
                 self.meters.feed(record)
@@ -113,6 +129,7 @@ class PolicyMonitor:
             case "run.resumed":
                 self._ledger.seats_in_use.pop(record["run"], None)  # A run that was killed still holds its seats.
                 self._admit(record)
+                self.environments.begin_again()
                 self._ledger.feed(record)
             case "run.paused" | "run.stopped" | "run.finished":
                 self._ledger.feed(record)
@@ -208,13 +225,15 @@ class PolicyMonitor:
             self._approvals[task] = Approvals(self._keys.origin, self.started, self._plans[task])
         return self._approvals[task]
 
-    def _needs(self, candidate: int, recheck_failed: bool = False) -> PendingChange:
+    def _needs(self, candidate: int, recheck_failed: bool = False, stale: bool = False) -> PendingChange:
         """Return what a candidate needs people for, which may be nothing."""
         decided = self.decided[candidate]
         changed_tests = self.rechecks.failed(candidate)
         rules = list(decided["rules"]) if decided["decision"] == "approval" else []
         if changed_tests or recheck_failed:
             rules.append(decisions.CHANGED_TESTS)
+        if stale or self.environments.stale_files(candidate):
+            rules.append(decisions.STALE_ENVIRONMENT)
         return {
             "candidate": candidate,
             "change": decided["change"] or "",  # Nobody can sign for a change that its decision does not name.
@@ -228,14 +247,16 @@ class PolicyMonitor:
         """Return whether the policy denied a candidate, or never decided on it."""
         return candidate not in self.decided or self.decided[candidate]["decision"] == "deny"
 
-    def valid_approvals(self, candidate: int, recheck_failed: bool = False) -> list[r.Signer] | None:
+    def valid_approvals(
+        self, candidate: int, recheck_failed: bool = False, stale: bool = False
+    ) -> list[r.Signer] | None:
         """Return the signatures that let a candidate land, which may be none. Return None if it may not land.
 
-        `recheck_failed` asks how it will stand once a failed recheck is in the log.
+        `recheck_failed` and `stale` ask how it will stand once such a result of a gate is in the log.
         """
         if self._is_denied(candidate):
             return None
-        needs = self._needs(candidate, recheck_failed)
+        needs = self._needs(candidate, recheck_failed, stale)
         if not needs["rules"]:
             return []
         proposal = self._proposed[candidate]
@@ -250,10 +271,13 @@ class PolicyMonitor:
         signers = self._require_approvals(candidate)
         fields: Clearance = {"approvals": signers}
         task = self._proposed[candidate].task
-        if task and (changed_tests := self.rechecks.failed(candidate)):
-            fields["changed_tests"] = list(changed_tests)
-            if account := self.approvals(task).confirmer(self.decided[candidate]["change"] or ""):
-                fields["confirmed_by"] = account
+        needs = self._needs(candidate)
+        if needs["changed_tests"]:
+            fields["changed_tests"] = list(needs["changed_tests"])
+        if stale := self.environments.stale_files(candidate):
+            fields["stale_files"] = stale
+        if task and needs["rules"] and (account := self.approvals(task).confirmer(needs["change"], needs["rules"])):
+            fields["confirmed_by"] = account
         approvers = [signer["person"] for signer in signers if signer["decision"] == "approve"]
         if approvers and self.version.keeps_requesters:
             requesters = requesters_of(self.started)
@@ -301,7 +325,7 @@ class PolicyMonitor:
             raise broken("approvals", str(error)) from None
         if enough != record["enough"]:
             raise broken("approvals", "the record is wrong about whether the confirmation is enough")
-        self.approvals(record["task"]).confirmations.append(record)
+        self.approvals(record["task"]).confirmations.append(Confirmation(record, self.pending[record["task"]]["rules"]))
 
     # Landing.
 
@@ -335,3 +359,5 @@ class PolicyMonitor:
         if self.version.rechecks:
             self._require_clearance(record)
             self.rechecks.check_landing(record, self.landing["candidate"], self._plans[record["task"]])
+        if self.version.environments:
+            self.environments.check_landing(record, self.landing["candidate"])

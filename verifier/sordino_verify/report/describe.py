@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from ..records import Caveats, Signer, UsageFields
 from ..result import NOT_CHECKABLE, Result
-from ..text import money, plural
+from ..text import money, plural, some
 
 if TYPE_CHECKING:  # The runner uses the small functions here, and should not have to load the summary for them.
     from .summary import AttemptSummary, RunSummary, SummaryJson, TaskSummary
@@ -36,6 +36,10 @@ def caveats(landed: Caveats, quote: Callable[[str], str] = str) -> list[str]:
         found.append("independence is unproven: the approver may be the person who asked for the change")
     if gates := landed.get("changed_tests"):
         found.append(f"passed {', '.join(map(quote, gates))} only with changes to the tests")
+    if files := landed.get("stale_files"):
+        found.append(f"was gated in an environment that was not built from {some(list(map(quote, files)))}")
+    if gates := landed.get("skipped_gates"):
+        found.append(f"skipped {', '.join(map(quote, gates))}, whose paths it does not touch")
     if account := landed.get("confirmed_by"):
         found.append(f"confirmed by {quote(account)} with no key, which is not an approval")
     return found

@@ -25,6 +25,11 @@ def describe_recheck(gate: str, files: list[str]) -> str:
     return f"the gate {gate} passes only with this run's changes to {some(files)}"
 
 
+def describe_stale(gate: str, files: list[str]) -> str:
+    """Say that a gate's environment was not built from these manifests and lock files."""
+    return f"the gate {gate} ran in an environment that was not built from this run's changes to {some(files)}"
+
+
 def describe_rejection(rejection: Rejection | Decision, change: str, taken_back: bool = False) -> str:
     """Describe a rejection in another run or task, signed or not, for the change with this digest."""
     what = "this same change" if rejection["change"] == change else "an earlier version"

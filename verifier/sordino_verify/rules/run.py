@@ -22,6 +22,7 @@ from .lifecycle import (
     holds,
 )
 from .reviews import Reviews, endpoint_of
+from .setup import SetupRuns
 from .versions import version_of
 
 _WHILE_PAUSED = ("approval.signed", "confirmation.given", "run.resumed")
@@ -97,6 +98,11 @@ class RunRules:
         self._moved_to: str | None = None  # The user's new tree, where the last delivery found one.
         self._forwarded = False
         self._paused = False
+        self._setups = SetupRuns(started)
+        self._running_gates = 0
+        self._is_check = self._version.checks and started.get("check", False)
+        only_checks = started["tasks"] == 0 and started["deliver"] == "never"
+        _require(only_checks or not self._is_check, "check", "a check has tasks, or may deliver")
         self._set_up(started)
 
     def feed(self, record: r.RunRecord) -> None:
@@ -135,6 +141,10 @@ class RunRules:
                 self._gate_rechecked(record)
             case "review.request" | "review.reply" | "review.opinion":
                 self._review(record)
+            case "setup.started":
+                self._setup_started(record)
+            case "setup.finished":
+                self._setups.finished(record)
             case "door.refused":
                 self._require_caller(record)
             case "mirror.reached":
@@ -337,9 +347,11 @@ class RunRules:
             self._reach.count("endpoint", endpoint, task.requests)
 
     def _require_caller(self, record: r.DoorRefused | r.MirrorReached) -> None:
-        """Require that the gateway's caller is a working attempt, or a running gate."""
+        """Require that the gateway's caller is a working attempt, a running set-up step or a running gate."""
         if record["task"] is not None:
             self._step_attempt(record["type"], record["task"], record["attempt"])
+        elif "setup" in record and self._version.environments:
+            self._setups.require_open(record["setup"], "door")
         else:
             result = self._candidate(record["candidate"]).results.get(record["gate"] or "")
             _require(result == "running", "door", "the gate is not running")
@@ -348,6 +360,11 @@ class RunRules:
         self._require_caller(record)
         _require(record["mirror"] in self._setup["mirrors"], "door", "the mirror is not one of the run's")
         self._reach.count("mirror", self._setup["mirrors"][record["mirror"]], 1)
+
+    def _setup_started(self, record: r.SetupStarted) -> None:
+        _require(self._version.environments, "lifecycle", "the run's version of the rules has no set-up steps")
+        is_working = any(task.attempt_state == "working" for task in self._active.values())
+        self._setups.started(record, is_needed=is_working or self._running_gates > 0)
 
     # Candidates and gates.
 
@@ -379,6 +396,7 @@ class RunRules:
         # Otherwise a flaky gate could be run until it passes.
         _require(record["gate"] not in candidate.results, "gates", "the gate runs twice on one candidate")
         candidate.results[record["gate"]] = "running"
+        self._running_gates += 1
 
     def _gate_rechecked(self, record: r.GateRechecked) -> None:
         self._require_version_with_rechecks()
@@ -406,6 +424,7 @@ class RunRules:
             "the gate passed, but its exit status is not 0",
         )
         candidate.results[record["gate"]] = record["result"]
+        self._running_gates -= 1
         if record["gate"] in self._reviews.names:
             self._reviews.finish(record)
 
@@ -539,6 +558,7 @@ class RunRules:
         _require(same_agents(self.started, record), "lifecycle", "the run resumes with other agents")
         self._paused = False
         self._reviews.begin_again()
+        self._setups.begin_again()
         self._set_up(record)
 
     def _run_finished(self, record: r.RunFinished) -> None:
@@ -549,3 +569,8 @@ class RunRules:
             record["status"] != "done" or states <= SETTLED, "outcome", "the run is done, but not all of it landed"
         )
         self._require_true_delivery(record)
+        if self._is_check:
+            results = {self._candidates[BASELINE].results.get(gate, "running") for gate in self._gates}
+            _require("running" not in results, "check", "the check finishes before each gate has ended")
+            all_passed = results <= {"passed"}
+            _require(all_passed == (record["status"] == "done"), "check", "the check's result is not that of its gates")

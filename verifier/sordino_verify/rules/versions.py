@@ -22,6 +22,10 @@ class Version:
     keeps_rejections: bool = False
     # Under a policy that asks for approvals, a key that the policy does not list approves nothing.
     listed_approvers_only: bool = False
+    # A run may have set-up steps, and its gates name their environments. See setup.py and environments.py.
+    environments: bool = False
+    # A run may be a check, which has no task and tries each gate on its base.
+    checks: bool = False
     # The log cannot show these last two, so only the runner reads them.
     # A new file whose name holds a credential is refused.
     screens_file_names: bool = False
@@ -36,6 +40,8 @@ VERSIONS: Final = {
         keeps_requesters=True,
         keeps_rejections=True,
         listed_approvers_only=True,
+        environments=True,
+        checks=True,
         screens_file_names=True,
         delivers_by_fast_forward=True,
     ),

@@ -4,11 +4,11 @@ import os
 from pathlib import Path
 
 from sordino._verify.model import RunStatus, TaskStatus, decider
-from sordino._verify.policy.decisions import CHANGED_TESTS
+from sordino._verify.policy.decisions import CONFIRMABLE, STALE_ENVIRONMENT
 from sordino._verify.policy.monitor import PolicyMonitor
 from sordino._verify.policy.requesters import requesters_of
 from sordino._verify.records import SignedDecision
-from sordino._verify.text import decode_path
+from sordino._verify.text import decode_path, some
 from sordino.errors import SordinoError
 from sordino.evidence.earlier_runs import reason_for
 from sordino.evidence.policy_rules import explain_rule, rule_progress
@@ -32,8 +32,8 @@ def describe_needed_approvals(monitor: PolicyMonitor, task: str) -> list[str]:
     people = monitor.policy.get("people", {})
     lines = []
     for rule in asked["rules"]:
-        if rule == CHANGED_TESTS and not people:
-            account = approvals.confirmer(asked["change"])
+        if rule in CONFIRMABLE and not people:
+            account = approvals.confirmer(asked["change"], [rule])
             command = f"sordino confirm {monitor.started['run']} {task}"
             remedy = f"confirmed by {account}" if account else f"if they are right, run: {command}"
             lines.append(f"    {explain_rule(monitor.policy, rule)}; {remedy}")
@@ -44,6 +44,9 @@ def describe_needed_approvals(monitor: PolicyMonitor, task: str) -> list[str]:
         if len(able) < approvals.requirement(rule)["count"] and not approvals.qualifies(None, rule):
             who = f"only {len(able)} of the policy's `people`" if able else "nobody under the policy's `people`"
             lines.append(f"      note: {who} can give that approval. Add someone who can, and start a new run")
+    if STALE_ENVIRONMENT in asked["rules"]:
+        inputs = some(monitor.environments.stale_files(asked["candidate"]))
+        lines.append(f"    to have such changes tested, add a `setup` step to sordino.yaml with the `inputs` {inputs}")
     return lines
 
 
@@ -56,6 +59,8 @@ def _gate_lines(status: RunStatus, task: TaskStatus) -> list[str]:
     lines = []
     for gate in commands:
         verdict = "passed ONLY WITH CHANGED TESTS" if gate["name"] in task.changed_tests else "passed"
+        if gate["name"] in task.stale_files:
+            verdict += " IN A STALE ENVIRONMENT"
         lines.append(f"  {verdict} {gate['name']}: {gate['run']}")
     if is_code:
         lines += [f"  passed {review['name']}: a model's opinion" for review in status.started["reviews"]]

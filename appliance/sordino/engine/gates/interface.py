@@ -14,22 +14,21 @@ from functools import cache
 from importlib import import_module
 from typing import TYPE_CHECKING, ClassVar, Self, TypedDict
 
-from sordino._verify.records import Environment, FileChange, GateResult, KnownCause
+from sordino._verify.records import Environment, FileChange, GateOutcome, GateResult, KnownCause
+from sordino._verify.rules.environments import BUILT_IN
 from sordino.config.plan import Task
 from sordino.engine.context.code_graph import CodeGraph
 from sordino.engine.context.gateway import RunGateway
+from sordino.engine.context.outcomes import process_fields
 from sordino.engine.context.plan import RunPlan
 from sordino.engine.context.records import RunRecords
 from sordino.engine.context.sandboxes import Sandboxes
+from sordino.log.content import Content
 from sordino.repo.store import Store
 from sordino.sandbox.launcher import Outcome
 
 if TYPE_CHECKING:
     from .secrets import Scanner
-
-# The log has a `run` for every configured gate. For a kind that runs no command, it is this word, then the kind's name,
-# then its arguments. No program has this name, so a shell that is given the line by mistake fails the gate.
-_BUILT_IN = "sordino-gate"
 
 
 class Phase(Enum):
@@ -92,6 +91,13 @@ class Verdict:
         """Return a verdict that fails if there are any findings."""
         return cls("failed" if findings else "passed", findings=findings)
 
+    def store(self, content: Content) -> GateOutcome:
+        """Store the verdict's texts, and return the fields that `gate.finished` and `gate.rechecked` share."""
+        fields: GateOutcome = {"result": self.result, **process_fields(self.outcome, content)}
+        if self.environment:
+            fields["environment"] = self.environment
+        return fields
+
 
 @dataclass(frozen=True)
 class GateTools:
@@ -120,8 +126,11 @@ class Gate(ABC):
 
     @classmethod
     def describe(cls, *arguments: str) -> str:
-        """Return the gate's `run` for the log. Override this to raise SordinoError for wrong arguments."""
-        return shlex.join([_BUILT_IN, str(cls.uses), *arguments])
+        """Return the gate's `run` for the log. Override this to raise SordinoError for wrong arguments.
+
+        No program has the name that it starts with, so a shell that is given the line by mistake fails the gate.
+        """
+        return shlex.join([BUILT_IN, str(cls.uses), *arguments])
 
     @classmethod
     def select(cls, tools: GateTools, task: Task | None) -> list[Self]:
@@ -153,7 +162,7 @@ def kinds() -> list[type[Gate]]:
 
 def _kind_named_by(run: str) -> type[Gate] | None:
     """Return the kind whose `describe` wrote a gate's `run`, or None for an ordinary command."""
-    if not run.startswith(f"{_BUILT_IN} "):
+    if not run.startswith(f"{BUILT_IN} "):
         return None
     try:
         name = shlex.split(run)[1]

@@ -1,6 +1,7 @@
 """Builds a candidate: merges the work onto the tree that it would land on, and checks the resulting change."""
 
 import json
+import os
 from dataclasses import dataclass, replace
 
 from sordino._verify.content.git_objects import MAX_CHANGES, SUBMODULE, SYMLINK, TooManyChanges, changes
@@ -11,6 +12,7 @@ from sordino._verify.text import decode_path, encode_path
 from sordino.config.plan import Task
 from sordino.engine.context.records import RunRecords
 from sordino.engine.context.repositories import Repositories
+from sordino.engine.environments.manifests import ecosystem_of
 from sordino.engine.gates.interface import Change, GateTools, Phase, gates_for
 from sordino.engine.gates.rechecks.planner import RecheckPlanner, TestChanges
 from sordino.engine.project import Project
@@ -68,6 +70,7 @@ class BuildJob:
     def restore(self, state: State) -> None:
         """Work out again what was known about each candidate when the run was stopped or killed."""
         status = self.records.status
+        self.candidates.may_be_stale = True
         for queued in state.train:
             finished = status.tasks[queued.id].attempt.finished
             assert finished and finished["tree"]
@@ -111,7 +114,10 @@ class BuildJob:
         self._plan_rechecks(candidate, task, change)
         if self.records.monitor.version.screens_file_names and names_a_credential(self.project, change.files):
             raise Refused("secret", ["the name of a new file"])
-        waits = check_policy(self.gate_tools, change, has_rechecks=bool(candidate.rechecks.by_gate))
+        if any(ecosystem_of(os.fsdecode(decode_path(path))) for path in paths):
+            self.candidates.may_be_stale = True
+        # A person signs for the files that the decision lists, so it lists them wherever a gate may yet ask for one.
+        waits = check_policy(self.gate_tools, change, bool(candidate.rechecks.by_gate) or self.candidates.may_be_stale)
         self._note_accepted_tests(candidate)
         if waits and task.kind == "code":
             self.candidates.protect_from_gc(candidate, tree)
@@ -141,7 +147,7 @@ class BuildJob:
             if task.landed and task.landed["parent"]:
                 landed_paths.update(file["path"] for file in task.landed["files"])
         moved = [file for file in candidate.files if file["path"] not in landed_paths]
-        if check_policy(self.gate_tools, replace(candidate.as_change(tree), files=moved), has_rechecks=False):
+        if check_policy(self.gate_tools, replace(candidate.as_change(tree), files=moved), False):
             raise Refused("denied", ["the merge would change a path that needs approval"])
 
     def _plan_rechecks(self, candidate: Candidate, task: Task, change: Change) -> None:

@@ -45,6 +45,8 @@ class Candidates:
         self._repositories = repositories
         self._by_number = {BASELINE: Candidate(BASELINE, None, repositories.store, base_tree, base_tree, onto="")}
         self.landed_test_changes = TestChanges()
+        # Whether any change so far may have touched a manifest or a lock file. A gate's environment can then be stale.
+        self.may_be_stale = False
 
     def __getitem__(self, number: int) -> Candidate:
         return self._by_number[number]

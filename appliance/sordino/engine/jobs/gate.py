@@ -1,18 +1,19 @@
 """Runs one scheduled gate on a candidate, and rechecks it if the candidate changed the files that judge it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypedDict
 
 from sordino._verify.records import GateFinishedBody, GateStarted, Recheck
-from sordino.engine.context.outcomes import process_fields
-from sordino.engine.gates.interface import Change, Gate, GateTools, Phase, gates_for
+from sordino.engine.gates.interface import Change, GateTools, Phase, gates_for
 from sordino.engine.gates.rechecks.runner import recheck
 from sordino.sandbox.guest.multiplexer import Cancelled
 
 from .candidates import Candidate, Candidates
 
 
-class _RecheckFields(TypedDict, total=False):
+class _OptionalFields(TypedDict, total=False):
+    setup_failed: bool
+    stale: list[str]
     recheck: Recheck
     waits: bool
 
@@ -31,28 +32,34 @@ class GateJob:
         gates = gates_for(self.tools, candidate.task, Phase.SCHEDULED)
         gate = next(gate for gate in gates if gate.name == started["gate"])
         verdict = gate.check(change)
-        result = verdict.result
-        rechecked: _RecheckFields = {}
-        if result == "passed" and gate.name in candidate.rechecks.by_gate:
+        optional: _OptionalFields = {}
+        if verdict.result == "passed" and gate.name in candidate.rechecks.by_gate:
             try:
-                rechecked = self._recheck(gate, candidate, change, verdict.outcome.ms)
+                optional["recheck"] = recheck(gate, change, candidate.rechecks.by_gate[gate.name], verdict.outcome.ms)
             except Cancelled:
-                result = "cancelled"
+                verdict = replace(verdict, result="cancelled")
+        if verdict.setup_failed:
+            optional["setup_failed"] = True
+        if verdict.result == "passed" and verdict.stale:
+            optional["stale"] = list(verdict.stale)
+        if "recheck" in optional or "stale" in optional:
+            optional["waits"] = self._must_wait(candidate, change, optional)
         return {
             "type": "gate.finished",
             "candidate": candidate.number,
             "gate": gate.name,
-            "result": result,
-            **process_fields(verdict.outcome, self.tools.records.content),
+            **verdict.store(self.tools.records.content),
             **gate.placement,
-            **rechecked,
+            **optional,
         }
 
-    def _recheck(self, gate: Gate, candidate: Candidate, change: Change, gate_ms: int) -> _RecheckFields:
-        """Recheck a gate. A change that passes only with its own changes to the tests waits for a person."""
-        result = recheck(gate, change, candidate.rechecks.by_gate[gate.name], gate_ms)
-        monitor = self.tools.records.monitor
-        waits = not result["passed"] and monitor.valid_approvals(candidate.number, recheck_failed=True) is None
-        if waits:
-            self.candidates.protect_from_gc(candidate, change.tree)
-        return {"recheck": result, "waits": waits}
+    def _must_wait(self, candidate: Candidate, change: Change, found: _OptionalFields) -> bool:
+        """Return whether a person has yet to accept a pass that needed changed tests, or had a stale environment."""
+        recheck_failed = "recheck" in found and not found["recheck"]["passed"]
+        is_stale = "stale" in found
+        if not change.files or not (recheck_failed or is_stale):
+            return False
+        if self.tools.records.monitor.valid_approvals(candidate.number, recheck_failed, is_stale) is not None:
+            return False
+        self.candidates.protect_from_gc(candidate, change.tree)
+        return True

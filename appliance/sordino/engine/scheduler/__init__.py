@@ -7,7 +7,7 @@ from typing import assert_never, get_args
 
 from sordino._verify.records import type_name
 
-from . import delivery, tasks, train, waiting
+from . import check, delivery, tasks, train, waiting
 from .commands import Command, Event, JobResult
 from .state import State
 
@@ -28,7 +28,10 @@ def decide(state: State | None, event: Event) -> tuple[State, list[Command]]:
         if event["type"] in JOB_RESULTS:
             state.open_jobs -= 1
         _apply(state, event)
-    if len(state.tasks) == state.planned and not state.paused:
+    if state.check:
+        if not state.paused:
+            check.advance(state, state.check)
+    elif len(state.tasks) == state.planned and not state.paused:
         waiting.act_on_decisions(state)
         train.advance(state)
         tasks.start_ready(state)
@@ -47,7 +50,10 @@ def _apply(state: State, event: Event) -> None:
         case "candidate.built":
             train.on_built(state, event)
         case "gate.finished":
-            train.on_gate_finished(state, event)
+            if state.check:
+                check.on_gate_finished(state.check, event)
+            else:
+                train.on_gate_finished(state, event)
         case "landed":
             train.on_landed(state, event)
         case "delivery.finished":

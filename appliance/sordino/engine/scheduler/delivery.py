@@ -6,7 +6,9 @@ from .state import State
 
 MAX_DELIVERIES = 10  # Other runs on the same repository move the branch too.
 # With these results the work could not be merged with the user's new commits, so the run has failed.
-_MERGE_FAILED = frozenset({"conflict", "gate_failed", "gate_timeout", "gate_unable", "denied", "secret", "too_large"})
+_MERGE_FAILED = frozenset(
+    {"conflict", "gate_failed", "gate_timeout", "gate_unable", "setup_failed", "denied", "secret", "too_large"}
+)
 
 
 def finish_if_idle(state: State) -> None:

@@ -86,6 +86,8 @@ class Journal:
                 | "door.tripped"
                 | "agent.restarted"
                 | "mirror.reached"
+                | "setup.started"
+                | "setup.finished"
                 | "policy.decided"
                 | "gate.rechecked"
                 | "review.request"

@@ -8,6 +8,7 @@ from sordino._verify.records import (
     ApprovalOutcome,
     Deliver,
     DeliveryState,
+    GateResult,
     KnownCause,
     LandedBody,
     RunStartedBody,
@@ -77,6 +78,13 @@ class Task:
 
 
 @dataclass(slots=True)
+class Check:
+    """How far a check has come."""
+
+    results: list[GateResult] = field(default_factory=list)  # Of the run's first gates.
+
+
+@dataclass(slots=True)
 class State:
     """The state of one run."""
 
@@ -88,6 +96,7 @@ class State:
     base_tree: str
     tip: str  # The commit and the tree of the run's branch.
     tree: str
+    check: Check | None  # None unless the run is a check.
     tasks: dict[str, Task] = field(default_factory=dict)
     dependants: dict[str, list[Task]] = field(default_factory=dict)
     ready: list[tuple[int, str]] = field(default_factory=list)  # A heap, in the plan's order.
@@ -120,6 +129,7 @@ class State:
             base_tree=started["tree"],
             tip=started["base"],
             tree=started["tree"],
+            check=Check() if started.get("check") else None,
         )
 
     def issue(self, command: Command) -> None:

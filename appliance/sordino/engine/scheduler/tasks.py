@@ -10,7 +10,7 @@ from sordino._verify.rules.lifecycle import AttemptCount, holds
 from .state import Candidate, State, Task
 
 # Another attempt cannot fix these, so none is paid for.
-FINAL_CAUSES = frozenset({"gate_unable", "sandbox", "rejected", "budget", "card", "review_unable"})
+FINAL_CAUSES = frozenset({"gate_unable", "sandbox", "setup", "rejected", "budget", "card", "review_unable"})
 
 
 def on_planned(state: State, event: TaskPlannedBody) -> None:

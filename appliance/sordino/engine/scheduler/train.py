@@ -126,12 +126,14 @@ def on_gate_finished(state: State, event: GateFinishedBody) -> None:
         return
     if event["result"] == "passed":
         candidate.passed += 1
-        if event.get("waits"):  # It passed only with changed tests.
+        if event.get("waits"):  # It passed only with changed tests, or in a stale environment.
             candidate.waits = True
         _start_next_gate(state, candidate)
         return
     candidate.failed_gate = event["gate"]
-    if event["gate"] in state.reviews:
+    if event.get("setup_failed"):
+        candidate.cause = "setup_failed"
+    elif event["gate"] in state.reviews:
         candidate.cause = "review" if event["result"] == "failed" else "review_unable"
     elif event["gate"] in state.gates:
         candidate.cause = _CAUSE_OF_RESULT[event["result"]]

@@ -18,7 +18,16 @@ from sordino._verify.model import (
 from sordino._verify.policy.decisions import SCOPES
 from sordino._verify.policy.ledger import Ledger, Spend
 from sordino._verify.policy.monitor import PolicyMonitor
-from sordino._verify.records import Caveats, DeliveryState, Landed, RunRecord, Signer, TaskKind, WarningReason
+from sordino._verify.records import (
+    Caveats,
+    DeliveryState,
+    Landed,
+    RunRecord,
+    Signer,
+    TaskKind,
+    WarningReason,
+    caveats_of,
+)
 from sordino._verify.rules.lifecycle import GOAL
 from sordino._verify.usage import Usage, UsageJson
 from sordino.evidence import task_notes
@@ -33,7 +42,6 @@ from .catalog import query
 from .catalog_tables import SUMS, TITLES
 from .reading import Texts, last_step, records_of
 from .run_list import run_title
-from .status import caveats_of
 
 _MAX_BRIEF_TASKS = 200
 _BRIEF_RUN = ("run", "state", "counts", "usage", "delivery", "delivery_failure", "work_branch")

@@ -13,6 +13,7 @@ from sordino._verify.records import (
     Skill,
     UsageFields,
     WarningReason,
+    caveats_of,
 )
 from sordino._verify.rules.lifecycle import GOAL
 from sordino._verify.text import printable
@@ -102,18 +103,6 @@ def landed_extras(landed: Landed) -> LandedExtras:
     if "similar" in landed:
         extras["similar"] = landed["similar"]
     return {**extras, **caveats_of(landed)}
-
-
-def caveats_of(landed: Landed) -> Caveats:
-    """Return those of the caveats that this record has."""
-    caveats: Caveats = {}
-    if "changed_tests" in landed:
-        caveats["changed_tests"] = landed["changed_tests"]
-    if "confirmed_by" in landed:
-        caveats["confirmed_by"] = landed["confirmed_by"]
-    if "independent" in landed:
-        caveats["independent"] = landed["independent"]
-    return caveats
 
 
 def status_json(run: RunStatus, home: Path, read: ReadText, live: bool = False) -> StatusJson:

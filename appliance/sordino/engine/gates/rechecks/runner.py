@@ -6,7 +6,6 @@ from dataclasses import replace
 
 from sordino._verify.records import Recheck
 from sordino._verify.text import decode_path
-from sordino.engine.context.outcomes import process_fields
 from sordino.engine.gates.interface import Change, Gate
 from sordino.repo.store import ABSENT, Entries
 from sordino.repo.worktree import set_entries
@@ -65,8 +64,7 @@ class _Recheck:
                     "gate": self._gate.name,
                     "tree": tree,
                     "files": paths,
-                    "result": verdict.result,
-                    **process_fields(verdict.outcome, records.content),
+                    **verdict.store(records.content),
                 }
             )
             self._passed[tree] = verdict.result == "passed"
