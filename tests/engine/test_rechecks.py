@@ -324,7 +324,7 @@ def test_a_config_in_the_folder_where_the_user_stands_is_never_ignored(site):
     site.commit({"pay/sordino.yaml": json.dumps({"gates": [{"name": "tests", "run": "false"}]}), "pay/src/a": ""})
     for folder in ("pay", "pay/src"):
         ran = site.run(task("a", "touch a"), cwd=site.repo / folder)
-        assert (ran.code, "pay/sordino.yaml would be ignored" in ran.err, "cd pay &&" in ran.err) == (2, True, True)
+        assert (ran.code, "pay/sordino.yaml would be ignored" in ran.err, "cwd: pay" in ran.err) == (2, True, True)
     site.git("mv", "pay/sordino.yaml", "pay/sordino.yml")
     assert site.run(task("a", "touch a"), cwd=site.repo / "pay").code == 2
     assert site.records("run.started") == []

@@ -5,8 +5,10 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
+from sordino.config.commits import message_command
 from sordino.config.plan import Task
 from sordino.config.project import Gate
+from sordino.log.colours import without_colours
 from sordino.sandbox.mounts import INSIDE
 
 from .skills import MOUNTED, Skill
@@ -29,6 +31,7 @@ class BriefContext:
     sibling_repositories: Sequence[str] = ()
     similar: str = ""
     ignored: str = ""  # A sentence on the last attempt's files that an ignore rule left out.
+    writes_message: bool = False  # The commit takes the agent's own message.
 
 
 def describe_inputs(files: Iterable[tuple[str, Path]]) -> str:
@@ -45,8 +48,17 @@ def describe_inputs(files: Iterable[tuple[str, Path]]) -> str:
             budget -= len(data)
             if skipped:
                 lines.append("    […]")
-            lines += (f"    {line}" for line in data.decode(errors="ignore").splitlines())
+            lines += (f"    {line}" for line in without_colours(data).decode(errors="ignore").splitlines())
     return "\n".join(lines)
+
+
+def _condition(gate: Gate) -> str:
+    """Return what a gate asks of the agent."""
+    if command := message_command(gate.run):
+        return f"you commit it with git, and `{command}` accepts the message of your first commit"
+    where = f" in the folder {gate.cwd}" if gate.cwd and gate.cwd != "." else ""
+    when = f", if you change {', '.join(gate.paths[:10])}" if gate.paths else ""
+    return f"`{gate.run}` succeeds{where}{when}"
 
 
 def brief(task: Task, gates: Sequence[Gate], failure: str | None, setting: BriefContext) -> str:
@@ -71,10 +83,9 @@ def brief(task: Task, gates: Sequence[Gate], failure: str | None, setting: Brief
         index = "".join(f"\n- {MOUNTED}/{skill.name}/SKILL.md: {skill.description}" for skill in setting.skills)
         parts.append(f"Skills. Read one when its description fits what you are doing:{index}")
     conditions = [f"{signal.exists} exists" for signal in task.done_when if signal.exists]
-    commands = list(task.checks.values())
+    conditions += [f"`{command}` succeeds" for command in task.checks.values()]
     if task.kind == "code":
-        commands += [gate.run for gate in gates]
-    conditions += [f"`{command}` succeeds" for command in commands]
+        conditions += [_condition(gate) for gate in gates if setting.writes_message or not message_command(gate.run)]
     if conditions:
         parts.append("The change is accepted only if:\n" + "\n".join(f"- {condition}" for condition in conditions))
     if failure:
@@ -89,7 +100,7 @@ def brief(task: Task, gates: Sequence[Gate], failure: str | None, setting: Brief
 def restart_note(paths: list[str], output: bytes) -> str:
     """Return what is added to the brief when an agent is restarted with a fresh conversation."""
     changed = ", ".join(paths[:40]).encode()[: MAX_FAILURE // 3].decode(errors="ignore") or "none"
-    last_output = output[-MAX_FAILURE // 6 :].decode(errors="ignore").replace("\0", "")
+    last_output = without_colours(output)[-MAX_FAILURE // 6 :].decode(errors="ignore").replace("\0", "")
     return (
         "\nYou began this task earlier, and were restarted because the conversation grew too long. "
         f"Your files are kept; go on from them. Changed so far: {changed}.\nYour last output was:\n{last_output}\n"

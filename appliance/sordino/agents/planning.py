@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from sordino._verify.core.lines import JsonObject, strict_object
 from sordino._verify.text import decode_saved, printable
+from sordino.config.commits import message_command
 from sordino.config.plan import Plan, parse_plan
 from sordino.config.project import Gate, Role
 from sordino.config.yamlfile import Document, Place
@@ -98,8 +99,10 @@ def question(
     example = _EXAMPLE | {"owns": ["src/parser.py"], "needs": [], "done_when": [{"exists": "src/parser.py"}]}
     listed = "\n".join(f"  - {name}: {role.brief or ''}"[:300] for name, role in roles.items())
     parts = [_INSTRUCTIONS.format(example=json.dumps({"tasks": [example]}), roles=listed)]
-    if gates:
-        parts.append("Every task must also pass: " + "; ".join(gate.run for gate in gates))
+    if commands := [gate.run for gate in gates if not message_command(gate.run)]:
+        parts.append("Every task must also pass: " + "; ".join(commands))
+    for command in filter(None, (message_command(gate.run) for gate in gates)):
+        parts.append(f"Each title must be a subject that this check of commit messages accepts: {command}")
     if denied:
         parts.append("No task may change: " + ", ".join(denied))
     parts += [context, f"The goal:\n\n{goal}"]

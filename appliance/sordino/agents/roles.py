@@ -1,5 +1,6 @@
 """Decides who does a task: its role, the agents to try in order, and its skills."""
 
+from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from sordino.config.remotes import path_from
 from sordino.config.yamlfile import Document, Place, read_yaml, suggest
 
 from .catalog import Agent, agent_names, resolve
-from .skills import SHIPPED, Skill, read_skills
+from .skills import SHIPPED, Links, Skill, read_skills
 
 PLANNER = "planner"
 REVIEWER = "reviewer"
@@ -23,11 +24,15 @@ _REPOSITORY_SKILLS = ".sordino/skills"
 class Roles:
     """The project's roles, agents and skills. `site` is the folder of the site's profile."""
 
-    def __init__(self, config: Config, document: Document, root: Path, site: Path) -> None:
+    def __init__(
+        self, config: Config, document: Document, root: Path, site: Path, is_tracked: Callable[[Path], bool]
+    ) -> None:
         self._config = config
         self._document = document
         self._root = root
         self._site = site
+        self._links = Links(root, is_tracked)
+        self.skipped_skills: list[str] = []  # The reason for each. It is filled when the skills are first needed.
         self._names = agent_names(config)
         self._agents: dict[str, Agent] = {}
         self.pinned: dict[str, Skill] = {}  # For a resumed run, the skills as they were when it started.
@@ -44,18 +49,18 @@ class Roles:
     @cached_property
     def _local_skills(self) -> dict[str, Skill]:
         """The site's and the repository's skills, which every task's brief lists."""
-        found = read_skills(self._site / "skills")
+        found = read_skills(self._site / "skills", Links(self._site / "skills"), self.skipped_skills)
         # Index -1 is the default folder, which need not exist.
         for index, written in enumerate([_REPOSITORY_SKILLS, *self._config.skills], -1):
             folder = path_from(self._root, written)
             if not folder.resolve().is_relative_to(self._root) or not (index < 0 or folder.is_dir()):
                 raise self._document.error(("skills", index), f"{folder} must be a folder inside {self._root}.")
-            found |= read_skills(folder)
+            found |= read_skills(folder, self._links, self.skipped_skills)
         return found
 
     @cached_property
     def skills(self) -> dict[str, Skill]:
-        return read_skills(SHIPPED) | self._local_skills
+        return read_skills(SHIPPED, Links(SHIPPED), self.skipped_skills) | self._local_skills
 
     def skill(self, name: str) -> Skill:
         return self.pinned.get(name) or self.skills[name]
@@ -132,7 +137,8 @@ class Roles:
             named += [(name, self._document, ("roles", task.role, "skills")) for name in wanted]
         for name, source, where in named:
             if name not in self.skills:
-                raise source.error(where, f"unknown skill `{name}`. {suggest(name, sorted(self.skills))}")
+                skipped = "".join(f" A skill was skipped: {reason}" for reason in self.skipped_skills[:3])
+                raise source.error(where, f"unknown skill `{name}`. {suggest(name, sorted(self.skills))}{skipped}")
         chosen = dict.fromkeys([*(name for name, _, _ in named), *self._local_skills])
         return [{"name": name, "digest": self.skill(name).digest} for name in chosen]
 

@@ -82,13 +82,13 @@ def _refusal(run: RunStatus, record: DoorRefused, read: ReadText) -> list[str]:
     so_far = run.tasks[record["task"]].refused if record["task"] else run.refused_to_gates
     if so_far > _MAX_REFUSALS:
         return []
-    who = record["task"] or f"gate {record['gate']}"
+    who = record["task"] or ("set-up" if "setup" in record else f"gate {record['gate']}")
     return [f"{who}: refused {read(record['target']).decode(errors='replace')}"]
 
 
 def _wait(run: RunStatus, task: TaskStatus) -> list[str]:
     has_gates = task.plan["checks"] or (task.plan["kind"] == "code" and run.gate_names)
-    passed = "passed its gates, and " if has_gates and not task.changed_tests else ""
+    passed = "passed its gates, and " if has_gates and not (task.changed_tests or task.stale_files) else ""
     what = "confirmation" if task.activity == "needs_confirmation" else "approval"
     return [f"{task.name}: {passed}waits for {what}", *(f"    {words}" for words in task_notes.cautions(task))]
 
@@ -122,10 +122,19 @@ def closing(run: RunStatus, read: ReadText, live: bool = False) -> Iterator[str]
     """Yield the run's state, where its work is, and what to do next."""
     yield f"run {run.name} {run.state(live)}: {tally(run, live)}; {task_notes.describe_usage(run.usage)}"
     yield from _where_the_work_is(run, read, live)
+    yield from _after_a_failure(run)
     if run.state(live) == "stopped":
         yield f"to continue, run: sordino resume {run.name}"
     if run.paused:
         yield from _what_waits(run)
+
+
+def _after_a_failure(run: RunStatus) -> Iterator[str]:
+    failed = [task for task in run.tasks.values() if task.state == "failed" and task.fault]
+    if failed:
+        yield f"to see what a failed attempt wrote, run: sordino inspect {run.name} {failed[0].name}"
+    if failed and run.result and "group" not in run.started:
+        yield f"to try again what did not land, run: sordino retry {run.name}"
 
 
 def _where_the_work_is(run: RunStatus, read: ReadText, live: bool) -> Iterator[str]:

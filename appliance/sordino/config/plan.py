@@ -7,6 +7,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, TypeAdapter, ValidationError, model_validator
 
+from .commits import Message, Ticket
 from .fields import Command, Line, Name, Pattern, Seconds, Text
 from .yamlfile import Document, Model, read_yaml, suggest
 
@@ -65,6 +66,8 @@ class Task(Model):
     id: Name
     prompt: Text
     title: Line | None = None
+    message: Message | None = None
+    ticket: Ticket | None = None
     agent: Name | None = None
     role: Name | None = None
     skills: Annotated[list[Name], Field(max_length=100)] = []

@@ -1,7 +1,8 @@
 """A policy file, and the JSON that a run records of it."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from decimal import Decimal
 from pathlib import Path
 from typing import Annotated, Literal, Self, cast
@@ -14,6 +15,7 @@ from sordino._verify.policy import ssh_signatures
 from sordino._verify.policy.anomalies import WINDOW
 from sordino._verify.policy.approvals import DEFAULT_EXPIRY
 from sordino._verify.policy.decisions import ADDITIVE, BOUNDS, digest, roles_with, tighten
+from sordino._verify.policy.tickets import pattern_fault
 
 from .fields import Duration, Line, Name, Pattern, Sha256, Text
 from .project import Gate
@@ -33,10 +35,36 @@ def _key(line: str) -> str:
     return " ".join(line.split()[:2])
 
 
+def _full_name(value: str) -> str:
+    if "<" in value or ">" in value:
+        raise ValueError("write only the name here, and the address in `email`")
+    return value
+
+
+def _address(value: str) -> str:
+    if not re.fullmatch(r"[^<>@\s]+@[^<>@\s]+", value):
+        raise ValueError("write one address, such as name@example.org")
+    return value
+
+
+def _ticket_pattern(value: str) -> str:
+    pattern = value.removeprefix("^").removesuffix("$")  # It must match the whole ticket anyway.
+    if fault := pattern_fault(pattern):
+        raise ValueError(f"{fault}. Write a plain pattern, such as (PAY|OPS)-[0-9]+, with no group inside another")
+    if pattern.lower() in ("true", "false", "yes", "no", "on", "off"):
+        raise ValueError('write a pattern, such as PAY-[0-9]+. For any ticket, write ".+"')
+    if re.search(r"-[*?]$|,(?![0-9]*\})", pattern):
+        raise ValueError("this is a regular expression. Write PAY-[0-9]+ for any number, and A|B for either of two")
+    return pattern
+
+
 class Person(Model):
     key: Annotated[Text, AfterValidator(_key)] | None = None
     account: Line | None = None
     roles: list[Name] = []
+    # These two are personal data, so they stay out of the policy's record, which can never be erased.
+    name: Annotated[Line, AfterValidator(_full_name)] | None = Field(None, exclude=True)
+    email: Annotated[Line, AfterValidator(_address)] | None = Field(None, exclude=True)
 
 
 class Role(Model):
@@ -150,6 +178,12 @@ class Rules(Model):
     sign_commits: bool | None = None
     require_sinks: bool | None = None
     require_independence: bool = False
+    require_ticket: Annotated[Line, AfterValidator(_ticket_pattern)] | None = None
+
+    @property
+    def authors(self) -> dict[str, str]:
+        """Each person who has an address, as a commit's author."""
+        return {key: f"{each.name or key} <{each.email}>" for key, each in self.people.items() if each.email}
 
     def as_json(self) -> JsonObject:
         found = self.model_dump(exclude_defaults=True, exclude={"extends", "require_independence"})
@@ -157,6 +191,8 @@ class Rules(Model):
             found["approvals"] = [rule.model_dump() for rule in self.approvals]
         if self.gates:
             found["gates"] = [gate.as_json() for gate in self.gates]
+        if self.require_ticket:  # A repository's policy may add its pattern to the site's.
+            found["require_ticket"] = [self.require_ticket]
         if self.roles:
             found["roles"] = {name: role or {} for name, role in found["roles"].items()}
         for budget in found.get("budgets", {}).values():
@@ -176,6 +212,7 @@ class Policy:
     # This only stops a run from starting. It is not part of the digest, since the verifier works out from `people`
     # whether each approval was independent, under any policy.
     require_independence: bool = False
+    authors: Mapping[str, str] = field(default_factory=dict)  # By person. They are not part of the digest either.
 
     @property
     def digest(self) -> str:
@@ -251,10 +288,10 @@ def _check_people(rules: records.Policy, document: Document) -> None:
     people = rules.get("people", {})
     owners: dict[tuple[str, str], str] = {}
     for name, person in people.items():
-        for field, value in (("key", person.get("key", name)), ("account", person.get("account", name))):
-            first = owners.setdefault((field, value), name)
+        for key, value in (("key", person.get("key", name)), ("account", person.get("account", name))):
+            first = owners.setdefault((key, value), name)
             if first != name:
-                raise document.error(("people", name, field), f"{first} has this {field} too. Give each their own.")
+                raise document.error(("people", name, key), f"{first} has this {key} too. Give each their own.")
     administering = roles_with(rules, "administer")
     if administering and not any(_has_role(person, administering) for person in people.values()):
         raise document.error(("roles",), "nobody may administer, so nobody could change this. Give someone that role.")
@@ -277,7 +314,7 @@ def read_policy(path: Path, site: Policy | None = None) -> Policy:
     rules = cast(records.Policy, dumped)  # `Rules` has just validated every value.
     if site is None:
         _check(rules, own, document)
-        return Policy(rules, [path], own.require_independence)
+        return Policy(rules, [path], own.require_independence, own.authors)
     merged = tighten(site.rules, rules)
     if path.parent != _SHIPPED:
         for key, value in own.as_json().items():
@@ -286,7 +323,8 @@ def read_policy(path: Path, site: Policy | None = None) -> Policy:
                 raise document.error((key,), message)
     approvals = [Approval.model_validate(rule) for rule in rules.get("approvals", ())]
     _check(merged, own.model_copy(update={"approvals": approvals}), document)
-    return Policy(merged, [*site.files, path], site.require_independence or own.require_independence)
+    is_independent = site.require_independence or own.require_independence
+    return Policy(merged, [*site.files, path], is_independent, {**own.authors, **site.authors})
 
 
 def _is_kept(own: object, merged: object, additive: bool) -> bool:

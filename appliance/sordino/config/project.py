@@ -1,7 +1,6 @@
 """`sordino.yaml`: endpoints, agents, gates and what sandboxes may see."""
 
 import os
-import shlex
 from decimal import Decimal
 from pathlib import Path
 from typing import Annotated, Literal, Self
@@ -11,7 +10,7 @@ from pydantic import Field, model_validator
 from sordino._verify import records
 from sordino.errors import SordinoError
 
-from .commits import Commits
+from .commits import MESSAGE_GATE, Commits
 from .fields import Argument, CacheFolder, Command, Folder, Name, Pattern, Seconds, Text, Variable
 from .remotes import Endpoint
 from .setup import SetupStep
@@ -174,10 +173,9 @@ def refuse_nested_config(root: Path, folder: Path) -> None:
         if inner == root or root not in inner.parents:
             return
         if os.path.lexists(inner / CONFIG_NAME):
-            change_folder = f"cd {shlex.quote(str(inner.relative_to(root)))} &&"
             raise SordinoError(
                 f"{inner / CONFIG_NAME} would be ignored, with its gates: Sordino reads only {root / CONFIG_NAME}. "
-                f"Move its settings there, and begin each gate with `{change_folder}`."
+                f"Move its settings there, and give each of its gates `cwd: {inner.relative_to(root)}`."
             )
         refuse_misnamed(inner / CONFIG_NAME)
 
@@ -196,7 +194,7 @@ def read_config(root: Path, recorded: str | None = None) -> tuple[Config, Docume
     check_env(document, ("env",), config.env)
     for name, agent in config.agents.items():
         check_env(document, ("agents", name, "env"), agent.env)
-    taken = set()
+    taken = {MESSAGE_GATE} if config.commits.check else set()
     for key in ("gates", "reviews"):
         for index, name in enumerate(gate.name for gate in getattr(config, key)):
             if name in taken or name.startswith("done_when."):

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
+from .commits import Message
 from .fields import Argument, Command, Line, Name, Pattern, Seconds, Text
 from .plan import ChangesTests, Signal, SignOff
 from .yamlfile import Model
@@ -14,10 +15,11 @@ STEP_ID = r"[A-Za-z0-9][A-Za-z0-9_-]{0,49}"
 INPUT_NAME = r"[a-z][a-z0-9_]{0,49}"
 TEST = rf"({STEP_ID}) +(?:(passed|failed)|(has|lacks) +(\S.*))"
 _TASK_KEYS = {"title", "attempts", "timeout", "approval"}
+_CHANGE_KEYS = {"changes_tests", "message"}
 # Each kind of step is named by one key, and takes these as well as `id`, `needs` and `when`.
 KINDS = {
-    "prompt": _TASK_KEYS | {"agent", "role", "skills", "owns", "done_when", "kind", "result", "changes_tests"},
-    "run": _TASK_KEYS | {"allow_failure", "lands", "owns", "result", "changes_tests"},
+    "prompt": _TASK_KEYS | {"agent", "role", "skills", "owns", "done_when", "kind", "result", *_CHANGE_KEYS},
+    "run": _TASK_KEYS | {"allow_failure", "lands", "owns", "result", *_CHANGE_KEYS},
     "plan": _TASK_KEYS | {"agent"},
     "approve": {"title", "approval"},
     "loop": set(),
@@ -65,6 +67,7 @@ class Step(Model):
     plan: Text | None = None
     approve: Text | None = None
     title: Line | None = None
+    message: Message | None = None
     agent: Name | None = None
     role: Name | None = None
     skills: list[Name] = []

@@ -10,6 +10,7 @@ import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from decimal import Decimal
+from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar, get_args, get_origin
 
@@ -238,6 +239,17 @@ class _Builder:
             limits = f"{MAX_VALUES} values or {MAX_BYTES >> 20} MiB"
             raise self._refuse(event, f"with its aliases written out, the file exceeds {limits}. Split it.")
 
+    def _refuse_number_as_comment(self, key: Any) -> None:
+        """Raise for a line such as `ticket: #12`, whose value YAML takes for a comment."""
+        if key.value in ("ticket", "title", "message"):
+            line = self._lines[key.end_mark.line] if key.end_mark.line < len(self._lines) else ""
+            if re.match(r" *: +#[0-9]", line[key.end_mark.column :]):
+                raise self._refuse(key, f"# starts a comment, so `{key.value}` is empty. Put its value in quotes.")
+
+    @cached_property
+    def _lines(self) -> list[str]:
+        return self._document.text.split("\n")
+
     def _mapping(self, place: Place) -> dict[str, Any]:
         own: dict[str, Any] = {}
         before = None
@@ -250,6 +262,8 @@ class _Builder:
                 raise self._refuse(event, f"`{key[:80]}` was already set on line {first}. Keep one of them.")
             self._document.lines[(*place, key)] = _line(event)
             own[key] = self._value(next(self._events), (*place, key))
+            if own[key] is None and not self._document.recorded:
+                self._refuse_number_as_comment(event)
             number = f"{before},{key}" if own[key] is None and isinstance(before, str) else ""
             if _GROUPED.fullmatch(number):
                 cause = f"inside {{ }} a comma ends the value, so `{number[:80]}` is cut in two"

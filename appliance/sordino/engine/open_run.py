@@ -31,6 +31,7 @@ from sordino.gateway.gateway import Gateway
 from sordino.home import actor
 from sordino.log.ledger_reader import LedgerReader
 from sordino.log.recorder import Recorder
+from sordino.repo.partial_clone import require_history
 from sordino.sandbox.probe import require_isolation
 
 from .context.code_graph import CodeGraph
@@ -51,7 +52,7 @@ from .jobs.gate import GateJob
 from .jobs.landing import LandingJob
 from .jobs.planning import Planning
 from .loop import Jobs, RunLoop
-from .preflight import group, resume, retry, start
+from .preflight import group, notes, resume, retry, start
 from .preflight.admission import admitted, check_machine
 from .preflight.resume import ResumedRun
 from .preflight.start import NewRun
@@ -90,6 +91,7 @@ class _Checked:
     mirrors: dict[str, Destination]
     cache: RunCache
     sinks: Streams
+    notes: list[str]  # For the user.
 
 
 @contextmanager
@@ -118,6 +120,7 @@ def _check(stack: ExitStack, request: Start | Retry | Resume, session: Session) 
     project, log = run.project, run.log
     agents = [project.agent(name) for name in run.agents]
     check_machine(project, log, session.ask)
+    uncommitted = notes.begin_search(stack, run)
     upstreams = {agent.endpoint: project.upstream(agent.endpoint) for agent in agents if agent.endpoint}
     mirrors = project.mirrors()
     has_firewall = remotes.check_firewall(project.profile)
@@ -133,6 +136,7 @@ def _check(stack: ExitStack, request: Start | Retry | Resume, session: Session) 
     if cluster:
         from .project.cluster import open_worker_pool
 
+        require_history(sandboxes.repositories.checkout)
         sandboxes.pool = open_worker_pool(stack, project, sandboxes, mounts, cluster)
 
     # 3. The opening record, which describes this machine.
@@ -161,12 +165,14 @@ def _check(stack: ExitStack, request: Start | Retry | Resume, session: Session) 
     if hooks.plugins():
         setup["plugins"] = hooks.plugins()
     checkout = sandboxes.repositories.checkout
+    remarks = [*uncommitted(), *notes.skipped_skills(project)]
+    remarks += [translation.note for translation in plan.translations.values() if translation.note]
     if isinstance(run, NewRun):
         started = start.opening_record(run, setup, checkout, cache.settings)
-        return _Checked(run, started, None, sandboxes, upstreams, mirrors, cache, sinks)
+        return _Checked(run, started, None, sandboxes, upstreams, mirrors, cache, sinks, remarks)
     resumed = resume.opening_record(run, setup, checkout)
     mount_siblings(sandboxes, project, log, run.name)
-    return _Checked(run, run.status.started, resumed, sandboxes, upstreams, mirrors, cache, sinks)
+    return _Checked(run, run.status.started, resumed, sandboxes, upstreams, mirrors, cache, sinks, remarks)
 
 
 def _begin(stack: ExitStack, checked: _Checked, session: Session) -> OpenRun:
@@ -204,8 +210,7 @@ def _begin(stack: ExitStack, checked: _Checked, session: Session) -> OpenRun:
             credentials.remember_site_env(project, records.content)
             jobs.build.restore(loop.writer.journal.state)
             loop.writer.resume(records.status, checked.resumed)
-    notes = [translation.note for translation in sandboxes.plan.translations.values() if translation.note]
-    return OpenRun(records, checked.sinks, notes, loop)
+    return OpenRun(records, checked.sinks, checked.notes, loop)
 
 
 def _open_group(stack: ExitStack, request: StartGroup, session: Session) -> OpenRun:
@@ -275,6 +280,7 @@ def _make_jobs(project: Project, tools: GateTools, cache: RunCache, sinks: Strea
     """Give each job the parts of the run that it uses."""
     plan, records, sandboxes = tools.plan, tools.records, tools.sandboxes
     repositories = sandboxes.repositories
+    repositories.store.merge_attributes_tree = records.started["tree"]
     candidates = Candidates(plan, records.status, repositories, records.started["tree"])
     planning = Planning(project, plan, records, repositories.artifacts)
     briefs = Briefs(project, records, sandboxes, tools.code_graph, cache)
@@ -283,8 +289,8 @@ def _make_jobs(project: Project, tools: GateTools, cache: RunCache, sinks: Strea
         attempt=AttemptJob(project, records, sandboxes, tools.gateway, briefs, cache, AttemptMeter(records)),
         build=BuildJob(project, records, repositories, candidates, planning, rechecks, tools),
         gate=GateJob(tools, candidates),
-        landing=LandingJob(records, repositories, candidates, sinks, resumed),
-        delivery=DeliveryJob(records, repositories, sinks, resumed),
+        landing=LandingJob(records, repositories, candidates, sinks, plan.commits, resumed),
+        delivery=DeliveryJob(records, repositories, sinks, plan.commits, resumed),
         candidates=candidates,
         planning=planning,
     )
@@ -293,6 +299,8 @@ def _make_jobs(project: Project, tools: GateTools, cache: RunCache, sinks: Strea
 def _write_plan(run: NewRun, started: RunStarted, records: RunRecords, planning: Planning) -> list[RunRecord]:
     """Submit a new run's `run.started`, and a `task.planned` for each task."""
     started["config"] = records.content.put(run.project.document.text)
+    if run.author:
+        started["author"] = records.content.put(run.author)
     credentials.remember_site_env(run.project, records.content)
     planned = [planning.add(assignment) for assignment in run.assignments]
     return [records.recorder.submit(started), *map(records.recorder.submit, planned)]

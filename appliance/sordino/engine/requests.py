@@ -40,6 +40,7 @@ class Start:
     requesters: list[str] | None = None  # Other accounts that asked for this work, and so cannot approve it.
     retries: RetriedRun | None = None
     from_model: list[str] = field(default_factory=list)  # In a retry: the tasks that a model planned.
+    ticket: str | None = None  # For each task that has none of its own.
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,7 @@ class Retry:
     run: str
     task: str | None = None
     jobs: int = 4
+    ticket: str | None = None  # In place of each task's earlier one.
 
 
 @dataclass(frozen=True)
@@ -66,6 +68,7 @@ class StartGroup:
     shares: dict[str, RepositoryPlan]  # Each repository's part of the plan.
     jobs: int = 4
     deliver: GroupDeliver = "together"
+    ticket: str | None = None
 
 
 Request = Start | Retry | Resume | StartGroup

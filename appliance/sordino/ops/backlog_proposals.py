@@ -16,6 +16,7 @@ from sordino.engine.gates.interface import is_command
 from sordino.engine.project import Project
 from sordino.engine.project.sandboxes import mount_plan, open_sandboxes, run_plan
 from sordino.errors import SordinoError
+from sordino.log.colours import without_colours
 from sordino.log.writer import Log
 from sordino.repo.run_directory import locked_run_directory, new_run_name
 from sordino.sandbox.probe import require_isolation
@@ -34,7 +35,7 @@ class Proposal(TypedDict):
 
 
 def _printable_lines(data: bytes) -> str:
-    return "\n".join(map(printable, data.decode(errors="replace").splitlines()))
+    return "\n".join(map(printable, without_colours(data).decode(errors="replace").splitlines()))
 
 
 def failing_gates(project: Project, log: Log) -> Iterator[tuple[str, Proposal]]:
@@ -55,7 +56,7 @@ def failing_gates(project: Project, log: Log) -> Iterator[tuple[str, Proposal]]:
             except SetupFailed:
                 raise SordinoError("the gates' environment is not built yet. Run: sordino check") from None
             if gate_result(outcome) != "passed":
-                instruction = f"`{gate.run}` fails. Mend the cause, and do not weaken the check. Its output ends:"
+                instruction = f"`{gate.run}` fails. Fix the cause, and do not weaken the check. Its output ends:"
                 prompt = f"{instruction}\n\n{_printable_lines(outcome.output.last(_OUTPUT_BYTES))}\n"
                 name = f"gate-{gate.name[:60]}-{commit[:7]}"
                 yield name, {"title": f"Make the gate {gate.name} pass", "prompt": prompt}

@@ -27,7 +27,7 @@ class ArtifactStore(Checkout):
         store = self.folder / ".store"
         if not (store / ".git/refs/heads/none").exists():
             make_folder(store)
-            git = find_git(store).using(store, **NO_GIT_CONFIG)
+            git = find_git(store).using(store, **NO_GIT_CONFIG, GIT_DEFAULT_REF_FORMAT="files")
             git("init", "--quiet", "--template=", "--initial-branch=none")
             git("hash-object", "-t", "tree", "-w", "--stdin")
             commit = git("hash-object", "-t", "commit", "-w", "--stdin", feed=commit_body(EMPTY_TREE, [], "Nothing"))

@@ -4,6 +4,7 @@ import fcntl
 import os
 import re
 import shutil
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -13,6 +14,7 @@ from pathlib import Path
 from sordino._verify.records import LandingBody
 from sordino.errors import SordinoError
 
+from . import locks
 from .git import Git, GitError
 
 MIN_GIT = [2, 38]
@@ -21,7 +23,11 @@ RECENT_COMMITS = 2000
 _NO_PROGRAMS = ("core.hooksPath=/dev/null", "core.fsmonitor=false", "submodule.recurse=false")
 _NO_MAINTENANCE = ("gc.auto=0", "maintenance.auto=false")
 _OPERATIONS = {"rebase-merge": "rebase", "rebase-apply": "rebase", "MERGE_HEAD": "merge", "BISECT_LOG": "bisection"}
-_OPERATIONS |= {"CHERRY_PICK_HEAD": "cherry-pick"}
+_OPERATIONS_IN_REFS = {
+    "CHERRY_PICK_HEAD": "cherry-pick",
+    "REVERT_HEAD": "revert",
+}  # With reftable, these are not files.
+_REFTABLE_WAIT_SECONDS = 5
 FSYNC_COMPONENTS = "objects,reference"
 BIG_FILE = 16 << 20  # Git streams a larger file, instead of holding it in memory.
 
@@ -37,6 +43,7 @@ def find_git(folder: Path) -> Git:
         if not name.startswith("GIT_") or name.startswith("GIT_CONFIG")
     }
     env |= {"LC_ALL": "C", "GIT_NO_REPLACE_OBJECTS": "1", "GIT_ALLOW_PROTOCOL": "", "GIT_OPTIONAL_LOCKS": "0"}
+    env["GIT_NO_LAZY_FETCH"] = "1"  # An older git still tries in a partial clone, and finds no protocol allowed.
     settings = (*_NO_PROGRAMS, *_NO_MAINTENANCE, f"core.fsync={FSYNC_COMPONENTS}", f"core.bigFileThreshold={BIG_FILE}")
     git = Git(program, folder, env, [word for setting in settings for word in ("-c", setting)])
     version = git("version")
@@ -88,10 +95,49 @@ class Checkout:
 
     def operation_under_way(self) -> str | None:
         """Return the name of an unfinished rebase, merge or similar. Aborting it would lose any delivered work."""
-        return next((name for marker, name in _OPERATIONS.items() if (self.git_folder / marker).exists()), None)
+        for marker, name in (_OPERATIONS | _OPERATIONS_IN_REFS).items():
+            if marker in _OPERATIONS_IN_REFS and self.has_reftable:
+                is_there = self.git.run("show-ref", "--exists", marker, ok=(0, 2))[0] == 0
+            else:
+                is_there = (self.git_folder / marker).exists()
+            if is_there:
+                return name
+        return None
+
+    def is_on(self, setting: str) -> bool:
+        return self.settings.get(setting, "false").lower() in ("true", "yes", "on", "1")
 
     def is_sparse(self) -> bool:
-        return self.settings.get("core.sparsecheckout", "false").lower() in ("true", "yes", "on", "1")
+        return self.is_on("core.sparsecheckout")
+
+    @property
+    def has_reftable(self) -> bool:
+        """Whether git keeps the refs in tables, and not in a file each."""
+        return self.settings.get("extensions.refstorage", "").startswith("reftable")
+
+    def update_refs(self, *arguments: str, feed: bytes = b"", git: Git | None = None) -> None:
+        """Run `git update-ref`. With reftable all refs share one lock, which git itself hardly waits for."""
+        deadline = time.monotonic() + _REFTABLE_WAIT_SECONDS
+        while True:
+            try:
+                (git or self.git)("update-ref", *arguments, feed=feed)
+                return
+            except GitError as error:
+                if not (self.has_reftable and "cannot lock references" in error.detail):
+                    raise
+                if time.monotonic() > deadline:
+                    remedy = f"Let the other git finish, or if none is running, remove {self._reftable_locks()[0]}"
+                    raise GitError("update-ref", os.fsencode(f"the refs are locked. {remedy}")) from None
+                time.sleep(0.05)
+
+    def _reftable_locks(self) -> list[Path]:
+        """Return the path of the lock on the shared refs, and on those of a linked worktree."""
+        return [folder / "reftable/tables.list.lock" for folder in dict.fromkeys([self.common, self.git_folder])]
+
+    def remove_stale_reftable_locks(self) -> None:
+        """Remove the locks that a killed git left on the tables of refs. Any git may take them, so this takes care."""
+        for lock in self._reftable_locks() if self.has_reftable else ():
+            locks.remove_if_stale(lock, [self.root, self.git_folder, self.common], contents=None)
 
     def has_branch(self, name: str) -> bool:
         return self.git.run("show-ref", "--verify", "--quiet", f"refs/heads/{name}", ok=(0, 1))[0] == 0
@@ -104,7 +150,7 @@ class Checkout:
 
     def move_branch(self, name: str, new: str, old: str | None) -> None:
         """Move a branch, only if it is at `old`. With no `old`, the branch must not exist yet."""
-        self.git("update-ref", "-m", "sordino", f"refs/heads/{name}", new, old or "")
+        self.update_refs("-m", "sordino", f"refs/heads/{name}", new, old or "")
 
     def tip_of(self, branch: str) -> str:
         """Return the branch's commit, or an empty string if there is no such branch."""
@@ -112,7 +158,10 @@ class Checkout:
 
     def unlock(self, branch: str) -> None:
         """Remove a branch's lock file, which git leaves after a power failure. Only the caller may write the branch."""
-        (self.common / f"refs/heads/{branch}.lock").unlink(missing_ok=True)
+        if self.has_reftable:
+            self.remove_stale_reftable_locks()
+        else:
+            (self.common / f"refs/heads/{branch}.lock").unlink(missing_ok=True)
 
     def is_commit_of(self, commit: str, intent: LandingBody) -> bool:
         """Return whether the commit has the parent and the tree that a `landing` record announced."""
@@ -121,7 +170,7 @@ class Checkout:
 
     def checkpoints(self, origin: str) -> list[str]:
         """Return this log's checkpoint trailers from the newest commits of all branches."""
-        shown = "--format=%(trailers:key=Sordino-Checkpoint,valueonly)"
+        shown = "--format=%(trailers:key=Sordino-Checkpoint,valueonly,unfold)"
         lines = self.git("log", "--all", "--no-show-signature", f"--max-count={RECENT_COMMITS}", shown).split("\n")
         return [line for line in lines if line.startswith(origin + " ")]
 
@@ -142,12 +191,12 @@ class Checkout:
 
     def add_task_ref(self, run: str, task: str, commit: str) -> None:
         """Add a ref that protects a task's commit from `git gc`."""
-        self.git("update-ref", f"refs/sordino/{run}/{task.replace('.', '%2E')}", commit)
+        self.update_refs(f"refs/sordino/{run}/{task.replace('.', '%2E')}", commit)
 
     def delete_task_refs(self, run: str) -> None:
         """Delete the refs that `keep` added for this run."""
         if deletions := self.git("for-each-ref", "--format=delete %(refname)", f"refs/sordino/{run}/"):
-            self.git("update-ref", "--stdin", feed=f"{deletions}\n".encode())
+            self.update_refs("--stdin", feed=f"{deletions}\n".encode())
 
     def blobs(self, names: set[str]) -> dict[str, bytes]:
         """Return the contents of these blobs, by id."""

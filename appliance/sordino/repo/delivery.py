@@ -77,7 +77,9 @@ class Delivery:
                 self._install_index(git, new)
                 ref = f"refs/heads/{branch}" if branch else "HEAD"
                 moves = f"update {ref} {new} {old}\nupdate ORIG_HEAD {old}\n"
-                self._git("update-ref", "-m", "sordino: fast-forward", "--stdin", feed=os.fsencode(moves))
+                self._checkout.update_refs(
+                    "-m", "sordino: fast-forward", "--stdin", feed=os.fsencode(moves), git=self._git
+                )
             except (SordinoError, OSError):
                 with suppress(SordinoError, OSError):  # The journal then stays, for the next delivery.
                     self._undo()
@@ -99,10 +101,12 @@ class Delivery:
             lock_files = [git_folder / name for name in ("index.lock", "HEAD.lock", "ORIG_HEAD.lock")]
             contents = [b""]
             if journal:
-                lock_files += [common / f"refs/heads/{journal['branch']}.lock", common / "reftable/tables.list.lock"]
+                if not self._checkout.has_reftable:
+                    lock_files.append(common / f"refs/heads/{journal['branch']}.lock")
                 contents += [f"{journal[side]}{end}".encode() for side in ("old", "new") for end in ("", "\n")]
             for lock in lock_files:
                 locks.remove_if_stale(lock, [self._checkout.root, git_folder, common], contents)
+            self._checkout.remove_stale_reftable_locks()
         if journal:
             with self._locked():
                 self._undo()

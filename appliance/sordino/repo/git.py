@@ -12,12 +12,16 @@ from sordino._verify.text import printable
 from sordino.errors import SordinoError
 
 _FULL_BYTES = 1 << 16
+_COMPLETE_CLONE = "git fetch --refetch --no-filter origin"
 
 
 class GitError(SordinoError):
     def __init__(self, command: str, stderr: bytes) -> None:
         self.detail = "\n".join(map(printable, stderr.decode(errors="replace").strip().expandtabs(2).split("\n")))
-        super().__init__(f"git {command} failed: {self.detail}")
+        message = f"git {command} failed: {self.detail}"
+        if b"promisor remote" in stderr or b"lazy fetching disabled" in stderr:
+            message += "\nThis is a partial clone, and Sordino fetches nothing. To complete it, run: " + _COMPLETE_CLONE
+        super().__init__(message)
 
 
 @dataclass(frozen=True)

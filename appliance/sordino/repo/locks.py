@@ -50,15 +50,15 @@ def require_unlocked(lock: Path) -> None:
         raise _busy(lock)
 
 
-def remove_if_stale(lock: Path, repository: Sequence[Path], contents: Sequence[bytes]) -> None:
+def remove_if_stale(lock: Path, repository: Sequence[Path], contents: Sequence[bytes] | None) -> None:
     """Remove a lock that a killed git left.
 
-    It must hold one of the `contents` that our git would have written, and stay as it is while we wait. No process
-    may have it open, and no git may be running in any of the `repository`'s folders.
+    It must hold one of the `contents` that our git would have written, if those are known, and stay as it is while we
+    wait. No process may have it open, and no git may be running in any of the `repository`'s folders.
     """
     with suppress(FileNotFoundError):
         before = lock.stat()
-        if _wait_until_gone(lock) or _start_of(lock) not in contents:
+        if _wait_until_gone(lock) or (contents is not None and _start_of(lock) not in contents):
             return
         if any(_may_hold(process, lock, repository) for process in Path("/proc").glob("[0-9]*")):
             return

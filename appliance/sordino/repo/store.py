@@ -2,7 +2,9 @@
 
 import hashlib
 import os
+import re
 import subprocess
+import tempfile
 import threading
 import zlib
 from collections.abc import Generator, Iterable, Iterator
@@ -48,10 +50,10 @@ def entries(git: Git, tree: str) -> Entries:
     return {path: (facts[:6], facts.rpartition(" ")[2]) for facts, _, path in lines}
 
 
-def commit_body(tree: str, parents: Iterable[str], message: str, when: int = 0, author: str = _SORDINO) -> bytes:
+def commit_body(tree: str, parents: Iterable[str], message: str, when: int = 0, author: str | None = None) -> bytes:
     """Return the bytes of a commit object that Sordino commits."""
     lines = [f"tree {tree}", *(f"parent {parent}" for parent in parents)]
-    lines += [f"author {author} {when} +0000", f"committer {_SORDINO} {when} +0000", "", message]
+    lines += [f"author {author or _SORDINO} {when} +0000", f"committer {_SORDINO} {when} +0000", "", message]
     return "\n".join(lines).encode() + b"\n"
 
 
@@ -114,6 +116,7 @@ class Store:
             "refs/.keep": b"",
         }
         write_files(folder, self.skeleton | private)
+        self._private = self.skeleton | private
         # A second git directory without that file, for reading a tree's own attributes. It defines no driver either.
         self.attributes_dir = folder / "unguarded"
         write_files(self.attributes_dir, {name: private[name] for name in ("HEAD", "config", "refs/.keep")})
@@ -130,6 +133,8 @@ class Store:
         self._reading = threading.Lock()
         self._writing = threading.Lock()
         self._writer: subprocess.Popen[bytes] | None = None
+        # The tree whose `merge=union` attributes count. It must be one that no agent has written.
+        self.merge_attributes_tree: str | None = None
         self._links: tuple[str, dict[bytes, bytes]] | None = None  # Of the last tree that was asked about.
 
     def _query(self, command: str, name: str) -> int:
@@ -298,13 +303,25 @@ class Store:
             name, file = loose_commit(commit_body(tree, commits[:1], f"{tag} {side}"), len(tree))
             write_files(self._folder, file)
             commits.append(name)
-        status, out = self.git.run(
-            "merge-tree", "--write-tree", "-z", "--name-only", "--no-messages", *commits[1:], ok=(0, 1)
-        )
-        merged, *conflicts = out.rstrip(b"\0").split(b"\0")
-        if not merged:
-            raise GitError("merge-tree", b"it gave no result. Run `git fsck`.")
-        return (None, conflicts) if status else (merged.decode(), [])
+        merged, conflicts = _merge_tree(self.git, *commits[1:])
+        if conflicts and self.merge_attributes_tree:
+            with tempfile.TemporaryDirectory(dir=self._folder) as folder:
+                if git := self._git_with_unions(Path(folder), self.merge_attributes_tree, conflicts):
+                    return _merge_tree(git, *commits[1:])
+        return merged, conflicts
+
+    def _git_with_unions(self, folder: Path, tree: str, paths: list[bytes]) -> Git | None:
+        """Return a git that merges by union those of the paths that the tree marks so. None if it marks none."""
+        reader = self.git.using(folder, GIT_DIR=str(self.attributes_dir), GIT_INDEX_FILE=str(folder / "index"))
+        reader("read-tree", tree)
+        asked = b"".join(path + b"\0" for path in paths)
+        words = reader.run("check-attr", "--cached", "-z", "--stdin", "merge", feed=asked)[1].split(b"\0")
+        unions = [path for path, driver in zip(words[::3], words[2::3], strict=False) if driver == b"union"]
+        if not unions:
+            return None
+        rules = b"".join(b"%s merge=union\n" % _exact_pattern(path) for path in unions)
+        write_files(folder / "git", self._private | {"info/attributes": self._private["info/attributes"] + rules})
+        return self.git.using(folder / "git", GIT_DIR=str(folder / "git"))
 
     def _large_conflicts(self, base: str, ours: str, theirs: str) -> list[bytes]:
         """Return the large files that both sides have changed, and differently. They count as conflicts."""
@@ -350,6 +367,20 @@ class Store:
     def close(self) -> None:
         for process in filter(None, (self._reader, self._writer)):
             process.communicate()
+
+
+def _merge_tree(git: Git, ours: str, theirs: str) -> tuple[str | None, list[bytes]]:
+    status, out = git.run("merge-tree", "--write-tree", "-z", "--name-only", "--no-messages", ours, theirs, ok=(0, 1))
+    merged, *conflicts = out.rstrip(b"\0").split(b"\0")
+    if not merged:
+        raise GitError("merge-tree", b"it gave no result. Run `git fsck`.")
+    return (None, conflicts) if status else (merged.decode(), [])
+
+
+def _exact_pattern(path: bytes) -> bytes:
+    """Return the pattern of an attributes file that matches only this path."""
+    literal = re.sub(rb"[*?\[\\]", rb"\\\g<0>", b"/" + path)
+    return b'"%s"' % re.sub(rb'["\\\x00-\x1f]', lambda found: b"\\%03o" % found[0][0], literal)
 
 
 def _read_alternates(objects: Path) -> list[Path]:

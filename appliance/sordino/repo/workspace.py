@@ -15,6 +15,7 @@ from pathlib import Path
 
 from sordino._verify.content.git_objects import MAX_CHANGES, SUBMODULE
 
+from .agent_commits import agent_messages
 from .external_checkout import ExternalCheckout
 from .external_sources import ExternalSources
 from .git import Git, GitError
@@ -65,6 +66,8 @@ class Workspace:
         self.folder = folder
         self._refs = refs
         self.ignored = Ignored()  # The new files that the latest snapshot left out, except caches.
+        self.messages: list[str] = []  # Those of the commits that its sandboxes made, as of the latest snapshot.
+        self._head: str | None = None  # The commit of its private .git, until a snapshot removes that.
         self.path = folder / "tree"
         self._index = folder / "index"
         self._git = store.git.using(self.path, GIT_WORK_TREE=str(self.path), GIT_INDEX_FILE=str(self._index))
@@ -113,6 +116,7 @@ class Workspace:
         self._tree = tree
         self._changes = None
         self.ignored = Ignored()
+        self.messages = []
         self._add_private_git(tree, commit, as_child)
 
     def _switch_tree(self, updates: Entries) -> tuple[Entries, list[str]]:
@@ -184,6 +188,7 @@ class Workspace:
         self._add_private_git(tree, commit, as_child=False)
 
     def _add_private_git(self, tree: str, commit: str | None, as_child: bool) -> None:
+        self._head = None
         if commit is None:
             return
         refs = self._refs()
@@ -191,6 +196,7 @@ class Workspace:
         if as_child:
             commit, loose = loose_commit(commit_body(tree, [commit], "The candidate"), len(tree))
             files |= loose
+        self._head = commit
         files["config"] += _IDENTITY
         branch = f"refs/heads/{refs.own_branch}"
         files["HEAD"] = f"ref: {branch}\n".encode()
@@ -202,6 +208,9 @@ class Workspace:
     def snapshot(self) -> str:
         """Store the files that a sandbox left, except ignored ones, and return their tree's id."""
         assert self._tree
+        if self._head:
+            self.messages += agent_messages(self.path, self._head)
+            self._head = None
         found = self._changes = self._inventory.find_changes()
         written = {path for path, entry in found.items() if is_file(entry)}
         removed = {path for path in found.keys() - written if self._needs_restoring(path, found)}

@@ -9,7 +9,7 @@ import typer
 
 from sordino._verify.records import Budget, Policy
 from sordino._verify.text import encode_path
-from sordino.cli.options import Jobs, Json, Keep, command_group, command_set
+from sordino.cli.options import Jobs, Json, Keep, Ticket, command_group, command_set
 from sordino.cli.output import answer, confirm
 from sordino.cli.running import drive
 from sordino.cli.state import save
@@ -102,6 +102,7 @@ def run_backlog(
     given: Folder = None,
     jobs: Jobs = 4,
     keep: Keep = False,
+    ticket: Ticket = None,
     as_json: Json = False,
 ) -> int:
     """Run the open tasks, in the order of their names."""
@@ -116,7 +117,8 @@ def run_backlog(
     stricter: Policy = {"deny_paths": [inside]} if inside else {}
     if budget:
         stricter["budgets"] = {"run": budget}
-    return drive(Start(*chosen, Path.cwd(), jobs, "never" if keep else "always", stricter), as_json).exit_status
+    request = Start(*chosen, Path.cwd(), jobs, "never" if keep else "always", stricter, ticket=ticket)
+    return drive(request, as_json).exit_status
 
 
 @backlog.command()

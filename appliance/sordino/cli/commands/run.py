@@ -10,7 +10,7 @@ import typer
 from sordino._verify.model import RunStatus
 from sordino._verify.text import plural
 from sordino.cli import narrate
-from sordino.cli.options import Cluster, Goal, Jobs, Json, Keep, PlanFile, RequiredRun, RunName, command_set
+from sordino.cli.options import Cluster, Goal, Jobs, Json, Keep, PlanFile, RequiredRun, RunName, Ticket, command_set
 from sordino.cli.output import answer, say
 from sordino.cli.running import EXIT_STATUS, drive, drive_group, start_group
 from sordino.cli.state import existing_log, find_run
@@ -34,6 +34,7 @@ def run(
     goal: Goal = None,
     jobs: Jobs = 4,
     keep: Keep = False,
+    ticket: Ticket = None,
     cluster: Cluster = None,
     as_json: Json = False,
 ) -> int:
@@ -42,14 +43,15 @@ def run(
         document = read_yaml(plan)
         if is_group(document):
             shares, deliver = split(document, plan.absolute().parent)
-            name = start_group(StartGroup(shares, jobs, "never" if keep else deliver), cluster)
+            name = start_group(StartGroup(shares, jobs, "never" if keep else deliver, ticket), cluster)
             return drive_group(name, as_json, cluster)
         tasks = parse_plan(document)
     elif goal is not None and plan is None:
         tasks, document = plan_for(goal)
     else:
         raise SordinoError("give either a plan file, or -g GOAL.")
-    return drive(Start(tasks, document, Path.cwd(), jobs, "never" if keep else "always"), as_json, cluster).exit_status
+    request = Start(tasks, document, Path.cwd(), jobs, "never" if keep else "always", ticket=ticket)
+    return drive(request, as_json, cluster).exit_status
 
 
 @app.command()
@@ -76,9 +78,10 @@ def retry(
     run: RequiredRun,
     task: Annotated[str | None, typer.Argument(metavar="[TASK]", help="Default: all that did not land.")] = None,
     jobs: Jobs = 4,
+    ticket: Annotated[str | None, typer.Option(metavar="ID", help="Default: each task's earlier ticket.")] = None,
     as_json: Json = False,
 ) -> int:
     """Run a failed task again, with the tasks that need it."""
     with existing_log() as log:
         name = find_run(log, run)
-    return drive(Retry(name, task, jobs), as_json).exit_status
+    return drive(Retry(name, task, jobs, ticket), as_json).exit_status

@@ -9,10 +9,10 @@ from typing import Annotated
 import typer
 
 from sordino._verify.core.lines import JsonObject
-from sordino._verify.records import Policy, TaskPlannedBody
+from sordino._verify.records import Deliver, Policy, TaskPlannedBody
 from sordino.agents.roles import SHELL
 from sordino.cli.narrate import draw_plan
-from sordino.cli.options import Goal, Jobs, Json, Keep, command_group, command_set
+from sordino.cli.options import Goal, Jobs, Json, Keep, Ticket, command_group, command_set
 from sordino.cli.output import Progress, answer, say
 from sordino.cli.running import drive
 from sordino.cli.state import save
@@ -129,11 +129,18 @@ def show(
 
 @workflows.command()
 def run(
-    wanted: Wanted, goal: Goal = None, given: Given = None, jobs: Jobs = 4, keep: Keep = False, as_json: Json = False
+    wanted: Wanted,
+    goal: Goal = None,
+    given: Given = None,
+    jobs: Jobs = 4,
+    keep: Keep = False,
+    ticket: Ticket = None,
+    as_json: Json = False,
 ) -> int:
     """Run a workflow. Your branch moves only if every step succeeds."""
     workflow, compiled, _ = _compile(wanted, goal, given or [], draft=False)
-    request = Start(compiled.plan, compiled.document, Path.cwd(), jobs, "never" if keep or workflow.keep else "done")
+    deliver: Deliver = "never" if keep or workflow.keep else "done"
+    request = Start(compiled.plan, compiled.document, Path.cwd(), jobs, deliver, ticket=ticket)
     code, status = drive(request, as_json)
     for task, file in compiled.results.items():
         if status.tasks[task].landed:

@@ -47,7 +47,11 @@ setup.SetupStep:
   outputs: The folders that it makes, in the repository or below ~/. Agents and gates get them.
   timeout: In seconds.
 commits.Commits:
-  sign_off: Add a Signed-off-by line for the person who asked for the run.
+  sign_off: Add a Signed-off-by line for the person who asked for the run, and make them the author.
+  author: Who git names as the author. The default is sordino, or requester with `sign_off`.
+  subject: A template for the subject, with {title}, {ticket} and {task}.
+  check: A shell command that must accept each message. It has it on standard input, and in the file $1.
+  timeout: Seconds for `check`.
 project.Gate:
   name: The gate's name.
   run: A shell command, run in a sandbox on the tree that would land.
@@ -141,7 +145,9 @@ plan.Task:
   changes_tests: The tests, test settings and scripts that it is meant to change, or true for all. It is listed as an exception.
   allow_no_change: It counts as done if its agent changes nothing and its `done_when` holds.
   prompt: What to do.
-  title: The commit's subject.
+  title: The commit's subject. The default is the agent's own, if it made a commit.
+  message: The commit's body.
+  ticket: The ticket that the work is for, such as PAY-12. The default is the run's --ticket.
   agent: Who does it. The default is the role's agent, or else the first.
   role: Chooses the agent, its brief and its skills.
   skills: More skills to list in the agent's brief.
@@ -183,6 +189,7 @@ workflow.Step:
   plan: A goal for the planner, whose tasks join the run.
   approve: A message that people must sign, with the diff so far.
   title: The commit's subject.
+  message: The commit's body.
   agent: Who does it. The default is the role's agent, or else the first.
   role: Chooses the agent, its brief and its skills.
   skills: More skills to list in the agent's brief.
@@ -220,11 +227,14 @@ policy.Rules:
   anomalies: Measure each attempt against its agent's history, and watch the rate of spending. `{}` turns it on.
   require_sinks: Start and land nothing until every sink has the log.
   require_independence: Start no run for an account that could belong to one of the approvers.
+  require_ticket: A regular expression that the ticket of every change to the code must match, such as PAY-[0-9]+.
   sign_commits: Sign landed commits with the log's key.
 policy.Person:
   key: The line of their id_ed25519.pub. It is needed only to approve.
   account: Their login. The default is their name.
   roles: The roles that they have.
+  name: Their full name, for commits that name them as the author. The default is their name here.
+  email: Their address, for those commits.
 policy.Role:
   may: Its rights. A right is everyone's until some role names it, except `override`.
   agents: The only agents that it may run, by name or adapter.

@@ -1,6 +1,7 @@
 """Turns the outcome of a sandbox into the fields of a record."""
 
 from sordino._verify.records import GateResult, ProcessFields
+from sordino.log.colours import without_colours
 from sordino.log.content import Content
 from sordino.sandbox.launcher import Outcome
 
@@ -8,9 +9,9 @@ _CANNOT_RUN = (126, 127)  # The shell's statuses for a program that it cannot ex
 
 
 def process_fields(outcome: Outcome, content: Content) -> ProcessFields:
-    """Store a process's output, and return the fields that say how it ended."""
+    """Store a process's output without its colour codes, and return the fields that say how it ended."""
     output = outcome.output
-    stored = content.put(bytes(output))
+    stored = content.put(without_colours(bytes(output)))
     status = outcome.exit
     # Python reports death by signal N as -N, and a plugin's sandbox may pass that on. A shell says 128 + N.
     if isinstance(status, int) and status < 0:

@@ -1,10 +1,11 @@
 """What a run is to do, and with which agents and gates."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from sordino.agents.catalog import Agent
 from sordino.agents.roles import PLANNER, Roles
+from sordino.config.commits import Commits
 from sordino.config.plan import Task
 from sordino.config.project import Gate, Review, Role
 
@@ -26,6 +27,7 @@ class RunPlan:
     gates: dict[str, Gate]
     reviews: dict[str, Review]
     roles: Roles
+    commits: Commits = field(default_factory=Commits)
 
     @property
     def available_roles(self) -> dict[str, Role]:

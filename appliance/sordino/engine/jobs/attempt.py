@@ -18,6 +18,7 @@ from sordino.engine.environments.steps import SetupFailed
 from sordino.engine.project import Project
 from sordino.engine.project.run_cache import RunCache
 from sordino.gateway.connection import GatewayConnection
+from sordino.log.colours import without_colours
 from sordino.repo.external_checkout import Unlandable
 from sordino.repo.git import GitError
 from sordino.repo.ignored import Ignored
@@ -164,7 +165,7 @@ class AttemptJob:
 
 
 def _last_line(outcome: Outcome) -> str:
-    return outcome.output.last(1000).decode(errors="replace").strip().rpartition("\n")[2]
+    return without_colours(outcome.output.last(1000)).decode(errors="replace").strip().rpartition("\n")[2]
 
 
 def _interruption(outcome: Outcome, connection: GatewayConnection) -> AgentCause | None:

@@ -8,6 +8,7 @@ from sordino.agents.brief import BriefContext, brief
 from sordino.agents.roles import PLANNER
 from sordino.config.plan import Task
 from sordino.engine.context.code_graph import CodeGraph
+from sordino.engine.context.messages import uses_agents_message
 from sordino.engine.context.records import RunRecords
 from sordino.engine.context.sandboxes import Sandboxes
 from sordino.engine.project import Project
@@ -69,7 +70,8 @@ class Briefs:
         siblings = [inside for _, inside in self.sandboxes.sibling_trees]
         ignored = ignored_files(status.last_finished, self.records.content.get)
         ignored_note = describe_ignored(ignored) if ignored else ""
-        setting = BriefContext(role, skills, inputs, repository, siblings, suggestions, ignored_note)
+        writes_message = uses_agents_message(status.plan, plan.commits)
+        setting = BriefContext(role, skills, inputs, repository, siblings, suggestions, ignored_note, writes_message)
         return brief(task, list(plan.gates.values()), failure, setting)
 
     def _planning_question(self, task: Task, agent: str, tree: str, inputs: str, suggestions: str) -> str:

@@ -7,6 +7,8 @@ from datetime import datetime
 from sordino._verify.records import DeliveryFinishedBody, DeliveryOutcome, DeliveryStarted, RunStarted
 from sordino._verify.rules.versions import version_of
 from sordino._verify.text import decode_path, printable
+from sordino.config.commits import Commits
+from sordino.engine.context.messages import merge_draft
 from sordino.engine.context.records import RunRecords
 from sordino.engine.context.repositories import Repositories
 from sordino.evidence.sinks.streams import Streams
@@ -50,6 +52,7 @@ class DeliveryJob:
     records: RunRecords
     repositories: Repositories
     sinks: Streams
+    commits: Commits
     resumed: bool  # Then a delivery may already have been done in part.
 
     def run(self, intent: DeliveryStarted) -> DeliveryFinishedBody:
@@ -85,10 +88,8 @@ class DeliveryJob:
         return self._finished("forwarded", target, intent["tree"])
 
     def _merge_commit(self, intent: DeliveryStarted, parents: list[str]) -> str:
-        subject = f"Merge {self.records.status.branch}"
-        return self.repositories.store.write_commit(
-            build_commit(self.records, self.sinks, intent, parents, subject, {})
-        )
+        draft = merge_draft(self.records, self.commits)
+        return self.repositories.store.write_commit(build_commit(self.records, self.sinks, intent, parents, draft, {}))
 
     def _finished(
         self, outcome: DeliveryOutcome, commit: str | None = None, tree: str | None = None, detail: str | None = None

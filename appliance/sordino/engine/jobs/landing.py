@@ -3,9 +3,11 @@
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from sordino._verify.records import Caveats, DeliveryStarted, LandedBody, Landing, SignedDecision
+from sordino._verify.records import DeliveryStarted, LandedBody, Landing, SignedDecision, caveats_of
 from sordino._verify.text import printable
 from sordino._verify.usage import from_earlier_runs
+from sordino.config.commits import Commits
+from sordino.engine.context.messages import Draft, attempt_marks, task_draft
 from sordino.engine.context.records import RunRecords
 from sordino.engine.context.repositories import Repositories
 from sordino.evidence.sinks.streams import Streams
@@ -21,7 +23,7 @@ def build_commit(
     sinks: Streams,
     intent: Landing | DeliveryStarted,
     parents: list[str],
-    subject: str,
+    draft: Draft,
     trailers: dict[str, str | None],
 ) -> bytes:
     """Return the body of a commit that names the log's checkpoint at `intent`.
@@ -32,9 +34,8 @@ def build_commit(
     trailers = {"Run": intent["run"], **trailers, "Time": intent["time"], "Checkpoint": checkpoint_trailer(checkpoint)}
     if records.policy.get("require_sinks"):  # No commit may name a checkpoint that a sink lacks.
         sinks.require()
-    message = subject + "\n\n" + "\n".join(f"Sordino-{key}: {value}" for key, value in trailers.items() if value)
     when = int(datetime.fromisoformat(intent["time"]).timestamp())
-    body = commit_body(intent["tree"], parents, message, when)
+    body = commit_body(intent["tree"], parents, draft.message(trailers), when, draft.author)
     if records.policy.get("sign_commits"):
         signer = records.log.signer
         body = with_signature(body, ssh_sign(signer.public.public, signer.sign, body, "git"))
@@ -45,17 +46,6 @@ def _signers(intent: Landing, decision: SignedDecision) -> str:
     return ", ".join(each["person"] or each["key"] for each in intent["approvals"] if each["decision"] == decision)
 
 
-def _caveats(intent: Landing) -> Caveats:
-    caveats: Caveats = {}
-    if "changed_tests" in intent:
-        caveats["changed_tests"] = intent["changed_tests"]
-    if "confirmed_by" in intent:
-        caveats["confirmed_by"] = intent["confirmed_by"]
-    if "independent" in intent:
-        caveats["independent"] = intent["independent"]
-    return caveats
-
-
 @dataclass
 class LandingJob:
     """Lands changes, one at a time."""
@@ -64,6 +54,7 @@ class LandingJob:
     repositories: Repositories
     candidates: Candidates
     sinks: Streams
+    commits: Commits
     resumed: bool  # Then a landing may already have been done in part.
     _stored_trees: set[str] = field(default_factory=set)  # Those of the previous landing.
 
@@ -74,19 +65,17 @@ class LandingJob:
         assert task
         status = self.records.status.tasks[task.id]
         attempt = status.attempt
-        model = attempt.endpoint["model"] if attempt.endpoint and attempt.agent_usage.calls else None
+        marks = attempt_marks(attempt)
 
         diff = content.put(candidate.store.diff(candidate.onto, intent["tree"], MAX_TEXT))
         trailers = {
-            "Task": task.id,
-            "Agent": candidate.author,
-            "Model": model,
+            **marks,
             "Approved": _signers(intent, "approve"),
             "Override": _signers(intent, "override"),
             "Confirmed": printable(intent.get("confirmed_by", "")),
         }
-        subject = task.title or f"Task {task.id}"
-        body = build_commit(self.records, self.sinks, intent, [parent] if parent else [], subject, trailers)
+        draft = task_draft(self.records, self.commits, attempt)
+        body = build_commit(self.records, self.sinks, intent, [parent] if parent else [], draft, trailers)
         commit = candidate.store.write_commit(body)
         # The verifier keeps the trees of the previous landing, so those need not be stored again.
         for name, tree in candidate.trees.items():
@@ -110,13 +99,13 @@ class LandingJob:
             "gates": intent["gates"],
             "approvals": intent["approvals"],
             "agent": candidate.author,
-            "model": model,
+            "model": marks["Model"],
             "prompt": status.plan["prompt"],
             "skills": status.plan["skills"],
             **attempt.agent_usage.fields(),
             "diff": diff,
             "files": candidate.files,
-            **_caveats(intent),
+            **caveats_of(intent),
             **from_earlier_runs(attempt.agent_usage, attempt.started),
         }
 

@@ -33,7 +33,10 @@ class Planning:
         self.plan.tasks[task.id] = task
         for skill in record["skills"]:
             store_skill(self.plan.roles.skill(skill["name"]), self.project.home)
-        return {**record, "prompt": self.records.content.put(task.prompt)}
+        planned: TaskPlannedBody = {**record, "prompt": self.records.content.put(task.prompt)}
+        if task.message:
+            planned["message"] = self.records.content.put(task.message)
+        return planned
 
     def planned_by(self, planner: Task, files: Sequence[ChangedPath]) -> list[Assignment]:
         """Return the tasks in a planning task's artifact. Raises SordinoError, with a message for the model.
@@ -53,7 +56,9 @@ class Planning:
             record["from_model"] = True
             record["needs"] = [planner.id, *(prefix + need for need in record["needs"])]
             record["when"] = [{**condition, "task": prefix + condition["task"]} for condition in record["when"]]
-            found.append(Assignment(task.model_copy(update={"id": name}), record))
+            if planner.ticket:
+                record["ticket"] = planner.ticket
+            found.append(Assignment(task.model_copy(update={"id": name, "ticket": planner.ticket}), record))
         return found
 
     def _read_plan(self, files: Sequence[ChangedPath]) -> list[Assignment]:

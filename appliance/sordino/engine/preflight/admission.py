@@ -19,6 +19,7 @@ from sordino.evidence.sinks.streams import Streams
 from sordino.log.ledger_reader import LedgerReader, site_policy
 from sordino.log.writer import Log, now
 from sordino.repo.checkout import Checkout
+from sordino.repo.partial_clone import require_files
 from sordino.repo.run_directory import is_live
 
 MAX_CHECKED_COMMITS = 20  # Each later checkpoint covers the earlier ones.
@@ -29,6 +30,7 @@ def check_machine(project: Project, log: Log, ask: Ask) -> None:
     if project.repository:
         if operation := project.repository.operation_under_way():
             raise SordinoError(f"git is in the middle of a {operation} in {project.root}. Finish or abort it first.")
+        require_files(project.repository)
         _require_current_log(log, project.repository)
     log.signer.file.unlock()
     project.require_trust(log, ask)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
+from sordino._verify.records import Deliver
 from sordino.config.group import RepositoryPlan
 from sordino.engine.project import Project
 from sordino.engine.project.sandboxes import require_readable
@@ -23,9 +24,8 @@ def as_start(request: StartGroup, share: RepositoryPlan) -> Start:
     """Return the request for one repository's run. It delivers by itself only if the group delivers `each`."""
     if not (share.folder / ".git").exists():
         raise SordinoError(f"{share.folder} is not the top of a git repository. Write its path from the plan's folder.")
-    return Start(
-        share.plan, share.document, share.folder, request.jobs, "done" if request.deliver == "each" else "never"
-    )
+    deliver: Deliver = "done" if request.deliver == "each" else "never"
+    return Start(share.plan, share.document, share.folder, request.jobs, deliver, ticket=request.ticket)
 
 
 def check_together(request: StartGroup, projects: Mapping[str, Project]) -> None:

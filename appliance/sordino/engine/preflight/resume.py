@@ -1,5 +1,6 @@
 """Checks that a run can continue with the config, gates and policy that it began with."""
 
+from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -44,7 +45,7 @@ def check(stack: ExitStack, request: Resume, home: Path) -> ResumedRun:
     status = RunStatus.of(records)
     _require_resumable(log, status)
     cut_torn_end(log.home, name, {digest for record in records for digest in content_digests(record).values()})
-    texts = recorded.texts(log.home, status)
+    texts = recorded.texts(log.home, status, _texts_of_commits(status))
     return ResumedRun(
         name=name,
         project=recorded.project_of(status, texts, log.home),
@@ -58,6 +59,15 @@ def check(stack: ExitStack, request: Resume, home: Path) -> ResumedRun:
         records=records,
         status=status,
     )
+
+
+def _texts_of_commits(status: RunStatus) -> Iterator[str]:
+    """Yield the digests of the author and of the agents' messages that are still to go into commits."""
+    if "author" in status.started:
+        yield status.started["author"]
+    for task in status.tasks.values():
+        if task.state in ("running", "waiting") and task.attempt.finished and "message" in task.attempt.finished:
+            yield task.attempt.finished["message"]
 
 
 def _require_resumable(log: Log, status: RunStatus) -> None:

@@ -41,7 +41,8 @@ def as_start(request: Retry, home: Path) -> Start:
     for name, task in status.tasks.items():
         if name in chosen:
             needs = _nearest(status, name, lambda need: need in chosen)
-            tasks.append(recorded.task_of(task.plan, texts).model_copy(update={"needs": needs}))
+            ticket = None if request.ticket else task.plan.get("ticket")
+            tasks.append(recorded.task_of(task.plan, texts).model_copy(update={"needs": needs, "ticket": ticket}))
     return Start(
         Plan(tasks=tasks),
         Document(f"the plan of run {run}"),
@@ -53,6 +54,7 @@ def as_start(request: Retry, home: Path) -> Start:
         # A review or an approval must show the work against the commit at which the first run began.
         retries={"run": run, "base": (started["retries"] or started)["base"]},
         from_model=[name for name in chosen if status.tasks[name].plan["from_model"]],
+        ticket=request.ticket,
     )
 
 

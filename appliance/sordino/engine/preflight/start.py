@@ -21,6 +21,8 @@ from sordino.log.writer import Log
 from sordino.repo.checkout import Checkout, in_a_repository
 from sordino.repo.run_directory import locked_run_directory, new_run_name
 
+from . import commits
+
 
 @dataclass(frozen=True)
 class CheckedRun:
@@ -44,6 +46,7 @@ class NewRun(CheckedRun):
     request: Start
     policy: Policy
     assignments: list[Assignment]
+    author: str | None  # Of its commits, unless that is Sordino.
 
 
 class _OptionalFields(TypedDict, total=False):
@@ -59,13 +62,16 @@ class _OptionalFields(TypedDict, total=False):
 
 def check(stack: ExitStack, request: Start, home: Path) -> NewRun:
     """Read the project and its policy, give each task its agents, and create the run's directory."""
-    tasks = request.plan.tasks
+    plan = commits.with_ticket(request.plan, request.ticket)
+    tasks = plan.tasks
     needs_repository = any(task.kind != "artifact" or task.agent == PLANNER for task in tasks)
     project = Project(request.folder, plain=not (needs_repository or in_a_repository(request.folder)), home=home)
     policy = project.policy()
     policy = replace(policy, rules=tighten(policy.rules, request.stricter))
     project.add_gates(policy.rules)
-    assignments = assignment.assign_agents(project, policy.rules, request.plan, request.document)
+    assignments = assignment.assign_agents(project, policy.rules, plan, request.document)
+    commits.require_tickets(project, policy, tasks, request.document)
+    author = commits.author_of(project, policy, tasks)
     for task, record in assignments:
         record["from_model"] = task.id in request.from_model
     if project.repository:
@@ -87,6 +93,7 @@ def check(stack: ExitStack, request: Start, home: Path) -> NewRun:
         request=request,
         policy=policy,
         assignments=assignments,
+        author=author,
     )
 
 

@@ -12,10 +12,11 @@ from sordino._verify.core.lines import JsonObject
 from sordino.agents.cards import make_card, program_claims
 from sordino.agents.catalog import Agent, agent_names
 from sordino.agents.roles import Roles
+from sordino.config.commits import MESSAGE_GATE, message_gate_run
 from sordino.config.hooks import call_plugin, hookimpl, offered
 from sordino.config.policy import Policy, find, read_policy, shipped
 from sordino.config.profile import effective_config, read_profile
-from sordino.config.project import CONFIG_NAME, Config, Gate, check_agents, read_config, refuse_nested_config
+from sordino.config.project import CONFIG_NAME, Config, Gate, OwnGate, check_agents, read_config, refuse_nested_config
 from sordino.config.remotes import path_from
 from sordino.config.yamlfile import Document, suggest
 from sordino.engine.environments.environment import is_output
@@ -75,7 +76,7 @@ def _command_for(name: str, arguments: list[str]) -> str:
 
 
 def _resolve_named_gates(config: Config, document: Document) -> Config:
-    """Return the config with a `run` for each gate that has `uses`."""
+    """Return the config with a `run` for each gate that has `uses`, and with the gate for `commits.check`."""
     gates = list(config.gates)
     for at, gate in enumerate(gates):
         if gate.uses:
@@ -83,6 +84,9 @@ def _resolve_named_gates(config: Config, document: Document) -> Config:
                 gates[at] = gate.model_copy(update={"run": _command_for(gate.uses[0], gate.uses[1:])})
             except SordinoError as error:
                 raise document.error(("gates", at, "uses"), str(error)) from None
+    if command := config.commits.check:  # It comes first, since it is quick.
+        run = message_gate_run(command)
+        gates.insert(0, OwnGate.model_construct(name=MESSAGE_GATE, run=run, timeout=config.commits.timeout))
     return config.model_copy(update={"gates": gates})
 
 
@@ -123,7 +127,8 @@ class Project:
     @cached_property
     def roles(self) -> Roles:
         site_folder = self.profile.folder if self.profile.digest else self.home
-        return Roles(self.config, self.document, self.folder, site_folder)
+        is_tracked = self.repository.tracks if self.repository else lambda _: False
+        return Roles(self.config, self.document, self.folder, site_folder, is_tracked)
 
     def _require_pinned(self, program: str) -> None:
         if self.profile.settings.mounts is not None and not self.profile.pins(path_from(self.root, program)):

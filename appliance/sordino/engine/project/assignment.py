@@ -55,7 +55,7 @@ def _check_agent(project: Project, task: Task, name: str, document: Document, pl
     agent = project.agent(name)
     if agent.adapter == REVIEWER or (agent.adapter == PLANNER and task.kind == "code"):
         raise document.error((*place, "agent"), f"the agent `{name}` changes no code. Choose another.")
-    longest_brief = brief(task, project.config.gates, "x" * MAX_FAILURE, BriefContext())
+    longest_brief = brief(task, project.config.gates, "x" * MAX_FAILURE, BriefContext(writes_message=True))
     if not invocation(agent, task, longest_brief, "", "").fits:
         remedy = f"Give the agent `{name}` {{prompt_file}} or {{brief_file}} instead."
         raise document.error((*place, "prompt"), f"Linux allows 128 KiB in one argument. {remedy}")
@@ -82,6 +82,8 @@ def _check_added_task(task: Task, among: list[str], document: Document, place: P
         raise document.error((*place, "agent"), f"this run has no agent `{task.agent}`. Leave `agent` out.")
     if task.changes_tests:
         raise document.error((*place, "changes_tests"), "only a person can declare that. Leave `changes_tests` out.")
+    if task.ticket:
+        raise document.error((*place, "ticket"), "only a person can name the ticket. Leave `ticket` out.")
 
 
 def assign_agents(
@@ -104,6 +106,8 @@ def assign_agents(
         record = project.roles.assign(task, document, place)
         if task.changes_tests:
             record["changes_tests"] = task.changes_tests
+        if task.ticket:
+            record["ticket"] = task.ticket
         if task.agent is None and task.kind != "plan" and (router := project.roles.router(task.role)):
             routing.route(project, router, arms_for(tuple(agents_in_order(record)), routing.context_of(task)), record)
         for name in agents_in_order(record):
@@ -111,7 +115,7 @@ def assign_agents(
                 raise document.error((*place, "role"), f"the policy forbids the agent `{name}`. Choose another role.")
             _check_agent(project, task, name, document, place)
         _check_approval(task, policy, document, place)
-        credentials.check_task(project, record, document, place)
+        credentials.check_task(project, record, task.message, document, place)
         assignments.append(Assignment(task, record))
     return assignments
 

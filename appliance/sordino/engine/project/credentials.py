@@ -34,8 +34,12 @@ def _env(project: Project) -> dict[str, str]:
 def _error(project: Project, found: Found) -> SordinoError:
     place = found.place
     section = place[0]
-    if section == "gates" and int(place[1]) < len(project.written.gates):
-        return project.document.error(place, refusal(f"the gate's `{place[-1]}`", found))
+    if section == "gates":
+        position = int(place[1]) - (1 if project.written.commits.check else 0)
+        if position < 0:
+            return project.document.error(("commits", "check"), refusal("the `check` of `commits`", found))
+        if position < len(project.written.gates):
+            return project.document.error((section, position, *place[2:]), refusal(f"the gate's `{place[-1]}`", found))
     if section == "setup":
         return project.document.error(place, refusal(f"the set-up step's `{place[2]}`", found))
     if section == "endpoints" and place[1:] and place[1] in project.written.endpoints:
@@ -50,6 +54,8 @@ def check_start(project: Project, started: RunStartedBody) -> None:
     first = {"endpoints": started["endpoints"], "mirrors": started["mirrors"], "policy": started["policy"]}
     if found := find_credential({**first, **started}, _env(project)):
         raise _error(project, found)
+    if project.config.commits.is_set and (found := find_credential(project.config.commits.subject, _env(project))):
+        raise project.document.error(("commits", "subject"), refusal("the `subject` of `commits`", found))
 
 
 def check_resumption(project: Project, started: RunStartedBody, resumed: RunResumedBody) -> None:
@@ -61,9 +67,11 @@ def check_resumption(project: Project, started: RunStartedBody, resumed: RunResu
         raise _error(project, found)
 
 
-def check_task(project: Project, planned: TaskPlannedBody, document: Document, place: Place) -> None:
-    """Raise if a `task.planned` holds a credential. `place` is the task's place in its plan."""
-    if found := find_credential(planned, _env(project)):
+def check_task(
+    project: Project, planned: TaskPlannedBody, message: str | None, document: Document, place: Place
+) -> None:
+    """Raise if a `task.planned` or its commit's message holds a credential. `place` is the task's place in its plan."""
+    if found := find_credential({**planned, "message": message}, _env(project)):
         key = _TASK_KEYS.get(str(found.place[0]), found.place[0])
         raise document.error((*place, key), refusal(f"the task's `{key}`", found))
 

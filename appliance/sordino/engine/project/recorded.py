@@ -1,7 +1,7 @@
 """Rebuilds a run's project and tasks from its records and its content."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from sordino._verify.content.frames import SALT_LINE
@@ -18,15 +18,17 @@ from . import Project
 Texts = Callable[[str], str]  # Returns a stored text by its digest.
 
 
-def texts(home: Path, status: RunStatus) -> Texts:
-    """Read a run's config and its prompts. Raises if one is gone."""
+def texts(home: Path, status: RunStatus, more: Iterable[str] = ()) -> Texts:
+    """Read a run's config, prompts and messages, and the texts with the digests `more`. Raises if one is gone."""
     wanted = {status.started["config"], *(task.plan["prompt"] for task in status.tasks.values())}
+    wanted.update(task.plan["message"] for task in status.tasks.values() if "message" in task.plan)
+    wanted.update(more)
     frames = whole_frames(home, status.name, finished=False)
     found = {name: body[SALT_LINE:].decode() for kind, name, body in frames if kind == "text" and name in wanted}
     if wanted - found.keys():
         raise SordinoError(
-            f"a prompt or the config of run {status.name} was erased, or was withheld from the sink that this folder "
-            "came from, so the run cannot continue. Start a new run."
+            f"a prompt, a commit's message or the config of run {status.name} was erased, or was withheld from the "
+            "sink that this folder came from, so the run cannot continue. Start a new run."
         )
     return found.__getitem__
 
@@ -77,6 +79,8 @@ def task_of(planned: TaskPlannedBody, text: Texts) -> Task:
         id=planned["task"],
         prompt=text(planned["prompt"]),
         title=planned["title"],
+        message=text(planned["message"]) if "message" in planned else None,
+        ticket=planned.get("ticket"),
         kind=planned["kind"],
         role=planned["role"],
         agent=None if planned["routed"] else planned["agent"],

@@ -21,7 +21,17 @@ from . import Project
 WINDOW = 50_000  # Only this many of the latest records are read. So a long log costs no more, and old results expire.
 MAX_AGENTS = 20
 # An attempt that fails with one of these causes says nothing about its agent.
-_NOT_THE_AGENT = {"stopped", "conflict", "worker_lost", "sandbox", "gate_unable", "review_unable", "budget", "card"}
+_NOT_THE_AGENT = {
+    "stopped",
+    "conflict",
+    "worker_lost",
+    "sandbox",
+    "setup",
+    "gate_unable",
+    "review_unable",
+    "budget",
+    "card",
+}
 
 AgentAndModel = tuple[str, str | None]  # Both, since an agent's name may later be given to another model.
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from sordino._verify.records import TrustGranted, TrustGrantedBody
 from sordino._verify.text import encode_path, printable
+from sordino.config.commits import message_command
 from sordino.config.profile import Profile
 from sordino.config.project import Config
 from sordino.config.remotes import Endpoint, path_from
@@ -19,7 +20,8 @@ from sordino.sandbox.programs import needs_own_mount, programs_from
 
 def programs_of(config: Config) -> list[str]:
     """Return the programs that the config's set-up steps and gates run."""
-    commands = [*((step.cwd, step.run) for step in config.setup), *((gate.cwd, gate.run) for gate in config.gates)]
+    commands = [(step.cwd, step.run) for step in config.setup]
+    commands += [(gate.cwd, message_command(gate.run) or gate.run) for gate in config.gates]
     return [word for folder, script in commands for word in programs_from(folder, script)]
 
 

@@ -26,6 +26,7 @@ from sordino.errors import SordinoError
 from sordino.evidence.calls import calls_of
 from sordino.evidence.causes import TAIL_BYTES, ReadText
 from sordino.gateway.token import Token
+from sordino.log.colours import without_colours
 from sordino.log.content import text_reader
 from sordino.log.masking import masker_of
 from sordino.log.writer import Log
@@ -184,4 +185,4 @@ class _Replay:
             return "too many to list"
 
     def _tail(self, outcome: Outcome) -> str:
-        return self.mask(bytes(outcome.output).decode(errors="replace"))[-TAIL_BYTES:]
+        return self.mask(without_colours(bytes(outcome.output)).decode(errors="replace"))[-TAIL_BYTES:]

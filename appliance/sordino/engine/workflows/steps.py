@@ -32,6 +32,8 @@ def as_task(step: Step, place: Place, inputs: Inputs, ends_a_loop: bool) -> Json
     where = (*place, step.action)
     if step.title:
         task["title"] = inputs.fill(step.title, (*place, "title"))
+    if step.message:
+        task["message"] = inputs.fill(step.message, (*place, "message"))
     if step.owns is not None:
         task["owns"] = [inputs.fill(write_pattern(pattern), (*place, "owns")) for pattern in step.owns]
     if signals := _signals(step, place, inputs):
