@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from sordino.engine.scheduler import decide
 from sordino.engine.scheduler.state import JOBS
 from sordino_verify import globs
+from sordino_verify.rules.build_caches import BuildCaches
 from sordino_verify.rules.isolation import NetworkUse
 from sordino_verify.rules.run import RunRules
 
@@ -136,7 +137,7 @@ def test_every_seeded_run_ends_keeps_the_rules_and_replays(block):
         records = [record for _, record in log]
         kinds |= {record["type"] for record in records}
         assert [record["type"] for record in records].index("run.finished") == len(records) - 1, seed
-        rules = RunRules(records[0], NetworkUse())
+        rules = RunRules(records[0], NetworkUse(), BuildCaches())
         for record in records[1:]:
             rules.feed(record)
         assert not any(world.poisoned(r["tree"]) for r in records if r["type"] == "landed"), seed

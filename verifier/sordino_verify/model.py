@@ -52,6 +52,7 @@ from .records import (
     SetupStarted,
     Signer,
     TaskPlanned,
+    TaskUnchanged,
     WarningReason,
 )
 from .rules.lifecycle import BASELINE, ENDED, TASK, TASK_EVENTS, TaskState, outcome_of
@@ -204,6 +205,11 @@ class CandidateStatus:
         return [gate.finished for gate in self.gates if gate.finished]
 
     @property
+    def skipped_gates(self) -> list[str]:
+        """The gates that did not run on it, because it does not touch their paths."""
+        return self.built.get("skipped", []) if self.built else []
+
+    @property
     def changed_tests(self) -> dict[str, list[str]]:
         """For each gate that passed only because of changes to the files that judge it, those files."""
         found = {}
@@ -250,7 +256,7 @@ class AttemptStatus:
     activity: Activity = "working"
     latest_gate: str | None = None
     finished: AgentFinished | None = None
-    ended: AttemptFailed | Landed | None = None
+    ended: AttemptFailed | Landed | TaskUnchanged | None = None
     fault: Fault | None = None  # None also where a stop cut it off, since that does not count.
     usage: Usage = field(default_factory=Usage)  # With its reviews.
     agent_usage: Usage = field(default_factory=Usage)
@@ -275,6 +281,18 @@ class AttemptStatus:
         return self.ended["cause"] if self.ended and self.ended["type"] == "attempt.failed" else None
 
     @property
+    def outcome(self) -> Literal["landed", "unchanged"] | Cause | None:
+        """How it ended, or None if it has not."""
+        if self.ended is None or self.cause:
+            return self.cause
+        return "landed" if self.ended["type"] == "landed" else "unchanged"
+
+    @property
+    def skipped_gates(self) -> list[str]:
+        """See `CandidateStatus.skipped_gates`. These are of its latest candidate."""
+        return self.candidates[-1].skipped_gates if self.candidates else []
+
+    @property
     def gate_results(self) -> list[GateFinished]:
         """The record of each gate that has ended on any of its candidates, in the log's order."""
         results = (result for candidate in self.candidates for result in candidate.results)
@@ -292,6 +310,7 @@ class TaskStatus:
     refused: int = 0  # How many of its agents' requests have a `door.refused` record.
     candidate: CandidateStatus | None = None  # The latest.
     landed: Landed | None = None
+    unchanged: TaskUnchanged | None = None
     skipped_for: str | None = None
     added: list[str] = field(default_factory=list)  # The tasks that it planned.
     taken_back: list[Rejection] = field(default_factory=list)  # Listed rejections whose signer has approved since.
@@ -323,8 +342,8 @@ class TaskStatus:
 
     @property
     def fault(self) -> Fault | None:
-        """The last failure that counts, unless the task has landed since."""
-        if self.landed:
+        """The last failure that counts, unless the task is done."""
+        if self.landed or self.unchanged:
             return None
         return next((attempt.fault for attempt in reversed(self.attempts) if attempt.fault), None)
 
@@ -581,6 +600,9 @@ class RunStatus:
                 self._fail(record)
             case "landed":
                 self._land(record)
+            case "task.unchanged":
+                task = self.tasks[record["task"]]
+                task.unchanged = task.attempt.ended = record
             case "delivery.started":
                 self.delivering = True
             case "delivery.finished":

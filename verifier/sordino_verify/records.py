@@ -122,6 +122,8 @@ RefusalReason = Annotated[
     _NAME,
 ]
 WarningReason = Annotated[Literal["burn", "growth", "prompt_cut"], _NAME]
+# Why a gate failed, where its exit status does not say.
+GateProblem = Annotated[Literal["bad_report", "failures_reported", "no_folder", "no_report", "no_tests"], _NAME]
 # Why a reply with no error is incomplete.
 ReplyEnding = Annotated[Literal["broken_call", "call_as_text", "empty", "length", "no_reason", "stopped"], _NAME]
 
@@ -356,6 +358,14 @@ class Environment(TypedDict):
     steps: list[Sha256 | None]  # Each set-up step's `key`. None where installed folders took the step's place.
     installed: Count  # How many of the run's `installed` folders it was given.
     cache: NotRequired[GitId]  # The landed tree whose build caches it started with.
+
+
+class ReportCounts(TypedDict):
+    """How the tests in a gate's report ended."""
+
+    passed: Count
+    failed: Count
+    skipped: Count
 
 
 class Plugin(TypedDict):
@@ -656,6 +666,9 @@ class GateOutcome(_GateResultField, ProcessFields):
     """A gate's result, and how its process ended."""
 
     environment: NotRequired[Environment]  # Only a gate that runs a command has one.
+    tests: NotRequired[ReportCounts]
+    failing_tests: NotRequired[Content]  # The first of them, each with its message on one line.
+    problem: NotRequired[GateProblem]
 
 
 class Caveats(TypedDict):
@@ -1123,6 +1136,7 @@ class CandidateBuiltBody(TypedDict):
     waits: bool
     cause: Cause | None
     detail: Content | None
+    skipped: NotRequired[list[Name]]  # The gates that the change does not concern.
 
 
 class CandidateBuilt(CandidateBuiltBody, RunHeader): ...
@@ -1292,6 +1306,18 @@ class TaskOmittedBody(TypedDict):
 class TaskOmitted(TaskOmittedBody, RunHeader): ...
 
 
+class TaskUnchangedBody(OfAttempt):
+    """A task with `allow_no_change` is done with no commit: it changed nothing, and its own checks hold on the tip."""
+
+    type: Literal["task.unchanged"]
+    candidate: Count
+    commit: GitId
+    gates: list[Name]
+
+
+class TaskUnchanged(TaskUnchangedBody, RunHeader): ...
+
+
 class LandingBody(OfAttempt, Caveats):
     """A change is about to land. This is durable before the commit is made."""
 
@@ -1455,6 +1481,7 @@ RunBody = (
     | TaskFailedBody
     | TaskSkippedBody
     | TaskOmittedBody
+    | TaskUnchangedBody
     | LandingBody
     | LandedBody
     | DeliveryStartedBody
@@ -1514,6 +1541,7 @@ RunRecord = (
     | TaskFailed
     | TaskSkipped
     | TaskOmitted
+    | TaskUnchanged
     | Landing
     | Landed
     | DeliveryStarted

@@ -43,6 +43,7 @@ CHECKS = (
     "groups",
     "anomalies",
     "cache",
+    "build_caches",
     "manifest",
     "repo",
     "commits",

@@ -20,6 +20,7 @@ from .policy.monitor import PolicyMonitor
 from .policy.pins import Pins
 from .policy.rejections import Rejections
 from .policy.requesters import Requesters
+from .rules.build_caches import BuildCaches
 from .rules.isolation import NetworkUse
 from .rules.lifecycle import EMPTY_TREE
 from .rules.run import RunRules
@@ -57,6 +58,8 @@ class LandingCounts:
     gated: int = 0
     ungated: int = 0  # Changes to code that had no gate.
     with_changed_tests: int = 0  # Those whose recheck failed.
+    with_stale_environment: int = 0
+    with_skipped_gates: int = 0  # Of the gated ones.
 
 
 class Runs:
@@ -81,6 +84,7 @@ class Runs:
         self.content = ContentChecks(source)
         self.pins = pins
         self.reach = NetworkUse()
+        self.build_caches = BuildCaches(lambda: self.has_stubs or self.has_unknown)
         self.ledger = Ledger()
         self.requesters = Requesters()
         self.rejections = Rejections()
@@ -186,7 +190,7 @@ class Runs:
         return self._open[name]
 
     def _judges_for(self, started: r.RunStarted) -> _Judges:
-        rules = RunRules(started, self.reach)
+        rules = RunRules(started, self.reach, self.build_caches)
         policy = PolicyMonitor(started, self.ledger, self._chain.keys)
         self.requesters.begin(started, hidden=self.has_stubs or self.has_unknown)
         self.pins.started(started, self.ledger.site)
@@ -225,10 +229,14 @@ class Runs:
             self.rejections.check_landing(record, monitor.landing, set_up, self.has_stubs)
         if record["gates"]:
             self.landings.gated += 1
+            if "skipped_gates" in record:
+                self.landings.with_skipped_gates += 1
         elif record["parent"]:
             self.landings.ungated += 1
         if "changed_tests" in record:
             self.landings.with_changed_tests += 1
+        if "stale_files" in record:
+            self.landings.with_stale_environment += 1
 
     def _end(self, name: str, finished_at: tuple[int, bytes] | None) -> None:
         """Hand a run to the content checks. `finished_at` is the log's size and root just before its last record."""

@@ -183,7 +183,7 @@ class RunLoop:
         match command["type"]:
             case "candidate.proposed":
                 self._jobs.candidates.add(command)
-            case "candidate.dropped" | "attempt.failed" | "approval.requested":
+            case "candidate.dropped" | "attempt.failed" | "approval.requested" | "task.unchanged":
                 if command["candidate"]:
                     self._jobs.candidates.cancel(command["candidate"])
 

@@ -4,12 +4,14 @@ from collections.abc import Callable
 from typing import NamedTuple, TypedDict
 
 from sordino._verify.model import Decision, Fault, decider
-from sordino._verify.records import Cause, DeliveryState, StopCause
+from sordino._verify.records import Cause, DeliveryState, GateOutcome, StopCause
+from sordino._verify.report.wording import describe_problem, describe_tests
 from sordino._verify.text import printable
 
 ReadText = Callable[[str], bytes]  # Returns the text with this digest, from a run's content.
 TAIL_LINES = 20
 TAIL_BYTES = 4000
+FAILING_TESTS, FAILING_TEST_WIDTH = 8, 200  # With the tail, they must fit in a brief.
 _KILLED = 128 + 9  # The exit status that a shell gives a process that got SIGKILL.
 
 
@@ -121,6 +123,10 @@ def describe_fault(fault: Fault, read: ReadText) -> str:
     gate, status = record.get("gate"), record.get("exit")
     if wording is None:
         words: str = fault.cause
+    elif record["type"] == "gate.finished" and fault.cause == "no_change":
+        words = f"{wording.general}, and `done_when` is not met: {gate} did not pass"
+    elif record["type"] == "gate.finished" and "problem" in record:
+        words = f"gate {gate} {describe_problem(record['problem'])}"
     elif fault.cause == "gate_failed" and status is None:
         words = f"gate {gate} used too much disk space"
     else:
@@ -128,6 +134,8 @@ def describe_fault(fault: Fault, read: ReadText) -> str:
         words = (wording.specific or wording.general).format(gate=gate, exit=status, program=program)
     if status == _KILLED:
         words += ", killed as when it passes `limits.memory_mb`"
+    if record["type"] == "gate.finished" and "tests" in record:
+        words += f" ({describe_tests(record['tests'])})"
     if record["type"] == "approval.signed" or record["type"] == "confirmation.given":
         words += f" {describe_rejecter(record)}"
     elif record["type"] != "gate.finished" and record["detail"]:
@@ -135,8 +143,20 @@ def describe_fault(fault: Fault, read: ReadText) -> str:
     return printable(words)
 
 
+def failing_tests(record: GateOutcome, read: ReadText) -> list[str]:
+    """Return the first failing tests in a gate's report, each with its message."""
+    if "failing_tests" not in record:
+        return []
+    return [printable(line) for line in read(record["failing_tests"]).decode(errors="replace").split("\n")]
+
+
 def fault_output(fault: Fault, read: ReadText) -> list[str]:
-    """Return the last lines that the failed agent or gate printed."""
+    """Return the first failing tests of a gate's report, and the last lines that the failed agent or gate printed."""
+    tests = failing_tests(fault.record, read) if fault.record["type"] == "gate.finished" else []
+    return [*(f"failing test: {line[:FAILING_TEST_WIDTH]}" for line in tests[:FAILING_TESTS]), *_tail(fault, read)]
+
+
+def _tail(fault: Fault, read: ReadText) -> list[str]:
     record = fault.record
     if record["type"] != "agent.finished" and record["type"] != "gate.finished":
         return []

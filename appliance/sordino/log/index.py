@@ -43,6 +43,7 @@ from .scan import (
     parse_line,
     run_and_step,
     select,
+    starts_a_check,
     time_of,
     type_of,
 )
@@ -233,9 +234,13 @@ class Index:
         return [run_and_step(line)[0] for line in self._lines_from({STARTS})]
 
     def latest_run(self) -> str | None:
-        """Return the name of the run that began last."""
-        lines = self.latest(STARTS, _FIRST_STEP, self.size, 1)
-        return run_and_step(lines[0])[0] if lines else None
+        """Return the name of the run that began last, and is not a check."""
+        before = self.size
+        while lines := self.latest(STARTS, _FIRST_STEP, before, 1):
+            if not starts_a_check(lines[0]):
+                return run_and_step(lines[0])[0]
+            before = parse_line(lines[0])["seq"]
+        return None
 
     def starts(self, since: int = 0) -> Iterator[RunStarted]:
         """Yield each run's first record, from record number `since` on."""

@@ -24,7 +24,7 @@ STARTS = "#starts"
 ERASURES = "#erasures"
 REJECTIONS = "#rejections"  # Signed ones.
 CONFIRMATIONS = "#confirmations"  # Decisions that were made with no key.
-STARTS_IN = "#starts "  # Followed by a repository.
+STARTS_IN = "#starts "  # Followed by a repository. A check does not have it.
 HISTORY = "#history "  # Followed by the `of` of an attempt's measurements.
 COPIES = "#copies "  # Followed by the run whose text was copied.
 
@@ -71,6 +71,11 @@ def details_in(lines: bytes) -> list[str]:
     return [digest.decode() for digest in _DETAILS.findall(lines)]
 
 
+def starts_a_check(line: bytes) -> bool:
+    """Return whether a `run.started` line is that of a check."""
+    return b',"check":true,' in line
+
+
 def labels(line: bytes) -> tuple[str, ...]:
     """Return the labels under which the index finds a line. The first is its run, or CONTROL."""
     head = _HEAD.match(line)
@@ -91,6 +96,8 @@ def labels(line: bytes) -> tuple[str, ...]:
     if kind == b"confirmation.given":
         return run, CONFIRMATIONS
     if head[3] == b"0":
+        if starts_a_check(line):
+            return run, STARTS
         return run, STARTS, *(STARTS_IN + json.loads(repo) for repo in _REPO.findall(line))
     return (run,)
 
@@ -117,10 +124,10 @@ def _lines_in(source: Source) -> Iterator[bytes]:
             yield line[:-1]
 
 
-def runs_in(source: Source) -> list[str]:
+def runs_in(source: Source, with_checks: bool = True) -> list[str]:
     """Return the runs in a pack or a state folder, oldest first."""
     starts = (line for line in _lines_in(source) if b'"step":0,' in line[:200] and STARTS in labels(line))
-    return [run_and_step(line)[0] for line in starts]
+    return [run_and_step(line)[0] for line in starts if with_checks or not starts_a_check(line)]
 
 
 class LinkedRecord(NamedTuple):

@@ -17,7 +17,7 @@ HELD: Final = "held"  # Why a run stops before it has begun: it waits for its tu
 class _Member:
     group: Group
     tip: str
-    settled: set[str] = field(default_factory=set)  # Its tasks that landed or were omitted.
+    settled: set[str] = field(default_factory=set)  # Its tasks that landed, were omitted or needed no change.
     done: bool = False
 
 
@@ -66,7 +66,7 @@ class Groups:
                     if other and need["on"] not in other.settled:
                         reason = f"task {need['task']} needs {need['on']}, which did not land in {need['repo']}"
                         raise broken("group", reason)
-            case "task.omitted":
+            case "task.omitted" | "task.unchanged":
                 member.settled.add(record["task"])
             case "landed":
                 member.settled.add(record["task"])

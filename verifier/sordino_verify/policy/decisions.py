@@ -23,6 +23,7 @@ from ..records import (
     Setup,
     TreeEntry,
 )
+from ..rules.versions import Version, version_of
 from ..text import decode_path
 
 Scope = Literal["attempt", "task", "run", "person", "month"]
@@ -128,6 +129,17 @@ def _touches(patterns: Iterable[str], paths: list[str], links: list[str]) -> boo
     return False
 
 
+def _folded_change(files: Sequence[ChangedPath], aliases: Sequence[str]) -> tuple[list[str], list[str]]:
+    """Return a change's paths with their aliases, and those of its paths that are links."""
+    paths = _folded_paths([*(file["path"] for file in files), *aliases])
+    return paths, _folded_paths(file["path"] for file in files if _is_link(file["old"]) or _is_link(file["new"]))
+
+
+def touches(patterns: Iterable[str], files: Sequence[ChangedPath], aliases: Sequence[str]) -> bool:
+    """Return whether a change touches any of these patterns, in the way that it touches those of a policy."""
+    return _touches(patterns, *_folded_change(files, aliases))
+
+
 class Decision(NamedTuple):
     """What the policy says about a change, and by which of its rules."""
 
@@ -139,8 +151,7 @@ def decide(
     policy: Policy, own_files: list[str], files: Sequence[ChangedPath], aliases: list[str], lines: int
 ) -> Decision:
     """Decide on a change by its paths and its size. `aliases` are other paths that it affects, through links."""
-    paths = _folded_paths([*(file["path"] for file in files), *aliases])
-    links = _folded_paths(file["path"] for file in files if _is_link(file["old"]) or _is_link(file["new"]))
+    paths, links = _folded_change(files, aliases)
     rules = []
     for number, pattern in enumerate(policy.get("deny_paths", ()), 1):
         if _touches([pattern], paths, links):
@@ -214,9 +225,20 @@ def may_use(policy: Policy, user: str, name: str, agent: AgentSetup, endpoint: E
 # Starting a run.
 
 
-def _is_kept(wanted: Gate, gate: Gate | None) -> bool:
-    """Return whether a run's gate has the command of the policy's, and is judged by at least the same files."""
+def _has_settings_of(wanted: Gate, gate: Gate) -> bool:
+    """Return whether a gate has the folder and the report of the policy's, and checks at least the same changes."""
+    if gate.get("cwd") != wanted.get("cwd") or ("junit" in wanted and gate.get("junit") != wanted["junit"]):
+        return False
+    if not gate.get("paths"):
+        return True
+    return bool(wanted.get("paths")) and set(wanted["paths"]) <= set(gate["paths"])
+
+
+def _is_kept(wanted: Gate, gate: Gate | None, version: Version) -> bool:
+    """Return whether a run's gate has the command of the policy's, and is no weaker."""
     if gate is None or gate["run"] != wanted["run"]:
+        return False
+    if version.gate_settings and not _has_settings_of(wanted, gate):
         return False
     return set(wanted.get("judged_by", ())) <= set(gate.get("judged_by", ()))
 
@@ -248,7 +270,9 @@ def violation(policy: Policy, started: RunStartedBody, user: str, setup: Setup |
     gates = {gate["name"]: gate for gate in started["gates"]}
     present = [*gates, *(review["name"] for review in started["reviews"])]
     missing = [name for name in policy.get("required_gates", ()) if name not in present]
-    missing += [gate["name"] for gate in policy.get("gates", ()) if not _is_kept(gate, gates.get(gate["name"]))]
+    for wanted in policy.get("gates", ()):
+        if not _is_kept(wanted, gates.get(wanted["name"]), version_of(started)):
+            missing.append(wanted["name"])
     if missing:
         return "required_gates", f"the gate {missing[0]} is missing, or is not the policy's own"
     return None

@@ -15,6 +15,7 @@ from .approvals import Approvals, Confirmation, Identity, PendingChange, Receive
 from .budgets import Meters
 from .cards import check_cards
 from .decisions import Decision
+from .gate_paths import GatePaths
 from .ledger import Ledger, checked_policy, month_of
 from .requesters import is_independent, requesters_of
 
@@ -51,6 +52,7 @@ class PolicyMonitor:
         self.version = version_of(started)
         self.rechecks = Rechecks(started)
         self.environments = GateEnvironments(started)
+        self.gate_paths = GatePaths(started)
         self._ledger = ledger
         self._keys = keys
         self._admit(started)
@@ -92,10 +94,10 @@ class PolicyMonitor:
                 self._candidate_proposed(record)
             case "policy.decided":
                 self._policy_decided(record)
-            case "candidate.built" | "candidate.dropped":
+            case "candidate.built":
+                self._candidate_built(record)
+            case "candidate.dropped" | "gate.started" | "task.unchanged":
                 pass
-            case "gate.started":
-                self.environments.note_tree(record["candidate"], record["tree"])
             case "gate.finished":
                 if self.version.rechecks:
                     self.rechecks.finished(record)
@@ -162,6 +164,15 @@ class PolicyMonitor:
         task = record["task"]
         measured = self.anomalies.measured(task) if self.anomalies and task else None
         self._proposed[record["candidate"]] = _Proposal(task, record["time"], measured)
+
+    def _candidate_built(self, record: r.CandidateBuilt) -> None:
+        candidate = record["candidate"]
+        task = self._proposed[candidate].task
+        is_code = task is None or self._plans[task]["kind"] == "code"
+        if is_code and record["tree"]:
+            self.environments.note_tree(candidate, record["tree"])
+        if self.version.gate_settings:
+            self.gate_paths.built(record, self.decided.get(candidate), is_merge=task is None)
 
     def decide(
         self,
@@ -276,6 +287,8 @@ class PolicyMonitor:
             fields["changed_tests"] = list(needs["changed_tests"])
         if stale := self.environments.stale_files(candidate):
             fields["stale_files"] = stale
+        if skipped := self.gate_paths.skipped.get(candidate):
+            fields["skipped_gates"] = skipped
         if task and needs["rules"] and (account := self.approvals(task).confirmer(needs["change"], needs["rules"])):
             fields["confirmed_by"] = account
         approvers = [signer["person"] for signer in signers if signer["decision"] == "approve"]
@@ -361,3 +374,5 @@ class PolicyMonitor:
             self.rechecks.check_landing(record, self.landing["candidate"], self._plans[record["task"]])
         if self.version.environments:
             self.environments.check_landing(record, self.landing["candidate"])
+        if self.version.gate_settings:
+            self.gate_paths.landed(record, self.landing)

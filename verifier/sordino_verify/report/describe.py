@@ -1,14 +1,16 @@
 """Turns a result into lines for a person."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
-from ..records import Caveats, Signer, UsageFields
+from ..records import Caveats, Gate, Signer, UsageFields
 from ..result import NOT_CHECKABLE, Result
 from ..text import money, plural, some
+from .wording import describe_environment, describe_problem, describe_tests, describe_unchanged
 
 if TYPE_CHECKING:  # The runner uses the small functions here, and should not have to load the summary for them.
-    from .summary import AttemptSummary, RunSummary, SummaryJson, TaskSummary
+    from .summary import AttemptSummary, GateSummary, RunSummary, SummaryJson, TaskSummary
 
 _VERDICTS = {
     "verified": "VERIFIED against the pinned key.",
@@ -55,9 +57,32 @@ def signers(landed: Approved) -> str:
     return "".join(f"; {part}" for part in _approvals_and_caveats(landed))
 
 
-def _attempt(attempt: "AttemptSummary") -> str:
-    parts: list[str] = [attempt["cause"] or ("landed" if attempt["ended"] else "unfinished")]
-    parts += [f"{gate['gate']} {gate['result']}" for gate in attempt["gates"]]
+def gate_result(gate: "GateSummary") -> str:
+    """Return a gate's result, with its reason or its caveat, and its counts of tests."""
+    words: str = gate["result"]
+    if gate.get("setup_failed"):
+        words = "did not run, since its environment could not be built"
+    elif "problem" in gate:
+        words += f", since it {describe_problem(gate['problem'])}"
+    elif gate.get("stale"):
+        words += f" IN A STALE ENVIRONMENT, not built from {some(gate['stale'])}"
+    return f"{words} ({describe_tests(gate['tests'])})" if "tests" in gate else words
+
+
+def _environments(gates: "list[GateSummary]") -> Iterator[str]:
+    """Yield each environment that these gates ran in, with their names."""
+    names: dict[str, dict[str, None]] = {}
+    for gate in gates:
+        if "environment" in gate:
+            names.setdefault(describe_environment(gate["environment"]), {})[gate["gate"]] = None
+    for environment, in_it in names.items():
+        yield f"{', '.join(in_it)} ran in {environment}"
+
+
+def _attempt(attempt: "AttemptSummary", task: "TaskSummary") -> str:
+    parts: list[str] = [attempt["cause"] or (task["status"] if attempt["ended"] else "unfinished")]
+    parts += [f"{gate['gate']} {gate_result(gate)}" for gate in attempt["gates"]]
+    parts += [f"{gate} skipped" for gate in attempt.get("skipped_gates", ())]
     for gate in attempt["gates"]:
         if "recheck" in gate:
             outcome = "also passed" if gate["recheck"]["passed"] else "DID NOT PASS"
@@ -71,7 +96,11 @@ def _task(task: "TaskSummary") -> Iterator[str]:
     # A paused run acts on a decision only when it is resumed.
     state = f"{task['decision']}, and waits to be resumed" if task["decision"] else task["status"]
     yield f"  task {task['task']}{needs}: {state}; agent {task['agent']}; {spend(task['usage'])}"
-    yield from map(_attempt, task["attempts"])
+    for attempt in task["attempts"]:
+        yield _attempt(attempt, task)
+        yield from (f"      {line}" for line in _environments(attempt["gates"]))
+    if "unchanged" in task:
+        yield f"    {describe_unchanged(task['unchanged'])}"
     landed = task["landed"]
     if landed is None:
         return
@@ -85,12 +114,35 @@ def _task(task: "TaskSummary") -> Iterator[str]:
         yield f"      {file['sha256'] or 'removed':<64}  {file['path']}"
 
 
+def gate_settings(gate: Gate) -> list[str]:
+    """Return where a gate starts, which changes it is for, and which report it must write."""
+    found = []
+    if "cwd" in gate:
+        found.append(f"in {gate['cwd']}")
+    if "paths" in gate:
+        found.append(f"for changes to {some(gate['paths'])}")
+    if "junit" in gate:
+        found.append(f"with the report {gate['junit']}")
+    return found
+
+
+def _setup(run: "RunSummary") -> Iterator[str]:
+    for position, step in enumerate(run.get("setup", ())):
+        results = Counter(each["result"] or "unfinished" for each in run["setups"] if each["position"] == position)
+        ran = ", ".join(f"{count:,} {result}" for result, count in results.items()) or "not run in this run"
+        yield f"  set-up step {position + 1} ({ran}): {step['run']}"
+    if "installed" in run:
+        yield f"  installed folders: {some(run['installed'])}"
+
+
 def _run(run: "RunSummary") -> Iterator[str]:
-    yield f"run {run['run']}: {run['status']}; by {run['user']} in {run['repo']}; {spend(run['usage'])}"
+    kind = "check" if "check" in run else "run"
+    yield f"{kind} {run['run']}: {run['status']}; by {run['user']} in {run['repo']}; {spend(run['usage'])}"
     yield f"  sandbox {run['sandbox']['backend']}, profile {run['profile']}, delivery {run['delivery'] or 'none'}"
     yield f"  policy {run['policy_digest']}"
     for gate in run["gates"]:
-        yield f"  gate {gate['name']}: {gate['run']}"
+        yield f"  {' '.join(['gate', gate['name'], *gate_settings(gate)])}: {gate['run']}"
+    yield from _setup(run)
     for name, plugin in run["plugins"].items():
         yield f"  plugin {name}: {plugin['digest']}"
     for name, attempts in run["workers"].items():
@@ -104,6 +156,11 @@ def _run(run: "RunSummary") -> Iterator[str]:
     yield f"  network isolation test {isolation}, firewall {firewall}, installation {run['install'] or 'unsigned'}"
     for task in run["tasks"]:
         yield from _task(task)
+    yield from (f"  on the base: {gate['gate']} {gate_result(gate)}" for gate in run.get("check", ()))
+    yield from (f"  {line}" for line in _environments(run.get("check", [])))
+    for failing in run.get("failing_tests", ()):
+        yield f"  failing tests of gate {failing['gate']}, record {failing['seq']}:"
+        yield from (f"    | {line}" for line in (failing["tests"] or "(withheld or erased)").split("\n"))
     yield f"  {plural(run['refused_in_all'], 'connection')} refused"
     for refusal in run["refused"]:
         yield f"    {refusal['time']} {refusal['task']}: {refusal['target'] or refusal['reason']}"

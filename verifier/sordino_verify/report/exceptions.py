@@ -20,7 +20,14 @@ from ..records import (
 from ..rules.isolation import outside_the_site
 from ..rules.lifecycle import BASELINE
 from ..text import some
-from .wording import describe_anomalies, describe_other_model, describe_recheck, describe_rejection, describe_warning
+from .wording import (
+    describe_anomalies,
+    describe_other_model,
+    describe_recheck,
+    describe_rejection,
+    describe_stale,
+    describe_warning,
+)
 
 # An exception usually has the type of its record. These say more than that type would.
 FinerType = Literal[
@@ -35,6 +42,7 @@ FinerType = Literal[
     "override",
     "reject",
     "rejected_before",
+    "stale_environment",
 ]
 
 
@@ -60,6 +68,13 @@ class Noted:
     def as_json(self) -> ExceptionJson:
         text = f"{self.text}: {self.code}" if self.code else self.text
         return {"seq": self.seq, "time": self.time, "type": self.type, "run": self.run, "text": text}
+
+
+def _confirmed(task: TaskStatus) -> str:
+    """Return what a confirmation of the task's waiting change is about."""
+    if not task.stale_files:
+        return "tests"
+    return "tests and dependencies" if task.changed_tests else "dependencies"
 
 
 class Exceptions:
@@ -135,13 +150,18 @@ class Exceptions:
                 self._policy_decision(run, record)
             case "gate.finished":
                 if record["candidate"] == BASELINE and record["result"] != "passed":
-                    self._note(record, f"gate {record['gate']} did not pass on the base commit either")
-            case "approval.requested" | "landing":
-                self._failed_rechecks(run, record["task"], record["candidate"])
+                    where = "in a check of the base commit" if run.is_check else "on the base commit either"
+                    self._note(record, f"gate {record['gate']} did not pass {where}")
+            case "setup.finished":
+                if record["result"] not in ("passed", "cancelled"):
+                    position = run.setups[record["setup"]].started["position"]
+                    self._note(record, f"set-up step {position + 1} did not pass, so an environment could not be built")
+            case "approval.requested" | "landing" | "task.unchanged":
+                self._doubtful_passes(run, record["task"], record["candidate"])
             case "approval.signed" | "confirmation.given":
                 self._decision(run.tasks[record["task"]], record)
             case "attempt.failed":
-                self._failed_rechecks(run, record["task"], record["candidate"])
+                self._doubtful_passes(run, record["task"], record["candidate"])
                 self._note(record, f"attempt {record['attempt']} of task {record['task']} failed", code=record["cause"])
             case "task.skipped":
                 self._note(record, f"task {record['task']} was skipped, because {record['because']} did not land")
@@ -158,7 +178,7 @@ class Exceptions:
         self._note(landed, f"task {landed['task']}: independence is unproven: {words}", "independence")
 
     def _start(self, started: RunStarted) -> None:
-        if not started["gates"]:
+        if not started["gates"] and not started.get("check"):
             self._note(started, "the run had no gates")
         outside = [address for each in started["endpoints"].values() for address in outside_the_site(started, each)]
         if outside:
@@ -185,8 +205,8 @@ class Exceptions:
                 words = describe_other_model(attempt.number, newest)
                 self._note(reply, f"task {reply['task']}, {words}", "other_model")
 
-    def _failed_rechecks(self, run: RunStatus, task: str, number: int | None) -> None:
-        """Note them once their candidate has an outcome. A candidate that was dropped never gets one."""
+    def _doubtful_passes(self, run: RunStatus, task: str, number: int | None) -> None:
+        """Note failed rechecks and stale environments, once their candidate has an outcome. A dropped one has none."""
         if number is None:
             return
         candidate = run.candidates[number]
@@ -195,6 +215,9 @@ class Exceptions:
             if files := changed.get(result["gate"]):
                 words = describe_recheck(result["gate"], files)
                 self._note_once((task, result["gate"], *files), result, f"task {task}: {words}", "changed_tests")
+            if stale := result.get("stale"):
+                words = describe_stale(result["gate"], stale)
+                self._note_once((task, result["gate"], *stale), result, f"task {task}: {words}", "stale_environment")
 
     def _policy_decision(self, run: RunStatus, decided: PolicyDecided) -> None:
         if decided["decision"] == "deny":
@@ -219,7 +242,8 @@ class Exceptions:
             case "reject":
                 self._note(record, f"{who} rejected task {task.name}: {reason}", "reject")
             case "confirm":
-                words = f"{who} confirmed the changed tests of task {task.name}, with no key. That is not an approval"
+                words = f"{who} confirmed the changed {_confirmed(task)} of task {task.name}, with no key"
+                words += ". That is not an approval"
                 self._note(record, words, "confirm")
             case "decline":
                 self._note(record, f"{who} declined task {task.name}, with no key", "decline")

@@ -83,9 +83,14 @@ def _about_gates(landings: LandingCounts) -> str:
         words += f" NO GATE checked {landings.ungated:,} of {plural(landings.all, 'landing')}."
     if landings.gated:
         words += f" {plural(landings.gated, 'landing')} passed every gate"
+        if landings.with_skipped_gates:
+            words += f" that ran ({landings.with_skipped_gates:,} skipped a gate whose paths they do not touch)"
         if landings.with_changed_tests:
             words += f", {landings.with_changed_tests:,} of them only with tests that the change itself had altered"
         words += "."
+    if landings.with_stale_environment:
+        stale = plural(landings.with_stale_environment, "landing")
+        words += f" The gates of {stale} ran in a STALE ENVIRONMENT, which was not built from the changed manifests."
     return words
 
 
@@ -140,6 +145,7 @@ def of_meaning(runs: Runs, trust: Trust, result: Result) -> None:
     _of_content(runs, result)
     if not runs.unknown:
         runs.reach.report(result)
+        runs.build_caches.report(result)
         for extension in runs.extensions:
             extension.report(result)
         runs.requesters.report(result)

@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import Literal, NotRequired, TypedDict
 
-from ..model import ApprovalResult, AttemptStatus, RunStatus, ShownTaskState, TaskStatus
+from ..model import ApprovalResult, AttemptStatus, RunStatus, SetupStatus, ShownTaskState, TaskStatus
 from ..policy.requesters import Requesters, requesters_of
 from ..records import (
     Cause,
@@ -11,21 +11,26 @@ from ..records import (
     Destination,
     DoorRefused,
     Endpoint,
+    Environment,
     Gate,
     GateFinished,
+    GateProblem,
     GateResult,
     Landed,
     Plugin,
     Recheck,
     Record,
     RefusalReason,
+    ReportCounts,
     ReviewVerdict,
     RunRecord,
     RunResult,
     SandboxSetup,
+    SetupStep,
     TaskKind,
     is_run_record,
 )
+from ..rules.lifecycle import BASELINE
 from ..usage import CountedUsage, Usage
 from .exceptions import ExceptionJson, Exceptions
 from .wording import describe_rejection
@@ -41,6 +46,27 @@ class GateSummary(TypedDict):
     result: GateResult
     ms: int
     recheck: NotRequired[Recheck]
+    environment: NotRequired[Environment]
+    setup_failed: NotRequired[bool]
+    stale: NotRequired[list[str]]
+    tests: NotRequired[ReportCounts]
+    problem: NotRequired[GateProblem]
+
+
+class SetupSummary(TypedDict):
+    seq: int
+    time: str
+    position: int
+    key: str
+    result: GateResult | None  # None if it never ended.
+    ms: int | None
+
+
+class FailingTestsSummary(TypedDict):
+    seq: int
+    task: str | None
+    gate: str
+    tests: str | None  # One on each line. None where the text is withheld or erased.
 
 
 class OpinionSummary(TypedDict):
@@ -59,6 +85,7 @@ class AttemptSummary(TypedDict):
     cause: Cause | None
     gates: list[GateSummary]
     opinions: list[OpinionSummary]
+    skipped_gates: NotRequired[list[str]]
 
 
 class TaskSummary(TypedDict):
@@ -77,6 +104,7 @@ class TaskSummary(TypedDict):
     usage: CountedUsage
     attempts: list[AttemptSummary]
     landed: Landed | None
+    unchanged: NotRequired[list[str]]  # If it is done with no change: the checks that it passed.
 
 
 class RefusalSummary(TypedDict):
@@ -84,7 +112,7 @@ class RefusalSummary(TypedDict):
     time: str
     reason: RefusalReason
     target: str | None  # None where the text is withheld or erased.
-    task: str  # Or `gate NAME`.
+    task: str  # Or `gate NAME`, or `set-up N`.
 
 
 class RunSummary(TypedDict):
@@ -115,6 +143,11 @@ class RunSummary(TypedDict):
     refused: list[RefusalSummary]
     refused_in_all: int  # The gateway records only the first refusals of a sandbox, and counts the rest.
     ended: str
+    check: NotRequired[list[GateSummary]]  # If the run is a check: its results.
+    setup: NotRequired[list[SetupStep]]
+    setups: NotRequired[list[SetupSummary]]  # Each time that one of those steps ran.
+    installed: NotRequired[list[str]]
+    failing_tests: NotRequired[list[FailingTestsSummary]]
 
 
 class SummaryJson(TypedDict):
@@ -127,7 +160,8 @@ class Summary:
     """Summarises a log. Feed it only records that have passed the rules."""
 
     def __init__(self) -> None:
-        self.texts: dict[str, str | None] = {}  # What each refusal asked for, by digest. A reader of content fills it.
+        # What each refusal asked for, and each list of failing tests, by digest. A reader of content fills it.
+        self.texts: dict[str, str | None] = {}
         self.exceptions = Exceptions()
         # A run's model is replaced by its summary when it finishes, since that takes less memory.
         self._runs: dict[str, RunStatus | RunSummary] = {}
@@ -154,6 +188,9 @@ class Summary:
         self.exceptions.feed(run, record)
         if record["type"] == "door.refused":
             self.texts[record["target"]] = None
+        elif record["type"] == "gate.finished":
+            if "failing_tests" in record:
+                self.texts[record["failing_tests"]] = None
         elif record["type"] == "landed":
             if approvers := self._requesters.doubted(run.started["policy"], record):
                 self._doubted.add((run.name, record["task"]))
@@ -166,17 +203,19 @@ class Summary:
         for each in self._runs.values():
             run = _run_summary(each, self._doubted) if isinstance(each, RunStatus) else each.copy()
             run["refused"] = [{**entry, "target": self.texts[entry["target"] or ""]} for entry in run["refused"]]
+            if failing := run.get("failing_tests"):
+                run["failing_tests"] = [{**entry, "tests": self.texts[entry["tests"] or ""]} for entry in failing]
             runs.append(run)
         exceptions = [each.as_json() for each in self.exceptions.found]
         return {"runs": runs, "exceptions": exceptions, "record_types": dict(self._counts)}
 
 
 def _run_summary(run: RunStatus, doubted: set[tuple[str, str]]) -> RunSummary:
-    """Return a run's summary. The `target` of each refusal is still a digest."""
+    """Return a run's summary. The `target` of each refusal, and each list of failing tests, is still a digest."""
     started = run.started
     agents = [attempt.finished for task in run.tasks.values() for attempt in task.attempts if attempt.finished]
     counted_refusals = run.refused_to_gates + sum(finished["refused"] for finished in agents)
-    return {
+    summary: RunSummary = {
         "run": run.name,
         "user": started["user"],
         "repo": started["repo"],
@@ -205,6 +244,37 @@ def _run_summary(run: RunStatus, doubted: set[tuple[str, str]]) -> RunSummary:
         "refused_in_all": max(counted_refusals, len(run.refusals)),  # An agent that never ended left no count.
         "ended": run.last["time"],
     }
+    if run.is_check:
+        summary["check"] = [_gate_summary(result) for result in run.candidates[BASELINE].results]
+    if "setup" in started:
+        summary["setup"] = started["setup"]
+        summary["setups"] = [_setup_summary(setup) for setup in run.setups.values()]
+    if "installed" in run.setup:
+        summary["installed"] = run.setup["installed"]
+    if failing := _failing_tests(run):
+        summary["failing_tests"] = failing
+    return summary
+
+
+def _setup_summary(setup: SetupStatus) -> SetupSummary:
+    started, finished = setup.started, setup.finished
+    return {
+        "seq": started["seq"],
+        "time": started["time"],
+        "position": started["position"],
+        "key": started["key"],
+        "result": finished["result"] if finished else None,
+        "ms": finished["ms"] if finished else None,
+    }
+
+
+def _failing_tests(run: RunStatus) -> list[FailingTestsSummary]:
+    return [
+        {"seq": result["seq"], "task": run.task_of(result), "gate": result["gate"], "tests": result["failing_tests"]}
+        for candidate in run.candidates.values()
+        for result in candidate.results
+        if "failing_tests" in result
+    ]
 
 
 def _last_delivery(run: RunStatus) -> DeliveryState | None:
@@ -225,7 +295,7 @@ def _refusal_summary(record: DoorRefused) -> RefusalSummary:
         "time": record["time"],
         "reason": record["reason"],
         "target": record["target"],
-        "task": record["task"] or f"gate {record['gate']}",
+        "task": record["task"] or (f"set-up {record['setup']}" if "setup" in record else f"gate {record['gate']}"),
     }
 
 
@@ -233,7 +303,7 @@ def _task_summary(task: TaskStatus, doubted: bool) -> TaskSummary:
     plan, landed = task.plan, task.landed
     if landed and doubted:
         landed = {**landed, "independent": False}  # Version 1 of the rules did not record it.
-    return {
+    summary: TaskSummary = {
         "task": task.name,
         "title": plan["title"],
         "kind": plan["kind"],
@@ -250,6 +320,9 @@ def _task_summary(task: TaskStatus, doubted: bool) -> TaskSummary:
         "attempts": [_attempt_summary(attempt) for attempt in task.attempts],
         "landed": landed,
     }
+    if task.unchanged:
+        summary["unchanged"] = task.unchanged["gates"]
+    return summary
 
 
 def _rejections(task: TaskStatus) -> list[str]:
@@ -263,7 +336,7 @@ def _rejections(task: TaskStatus) -> list[str]:
 
 
 def _attempt_summary(attempt: AttemptStatus) -> AttemptSummary:
-    return {
+    summary: AttemptSummary = {
         "attempt": attempt.number,
         "agent": attempt.started["agent"],
         "started": attempt.started["time"],
@@ -276,6 +349,9 @@ def _attempt_summary(attempt: AttemptStatus) -> AttemptSummary:
             for each in attempt.opinions
         ],
     }
+    if attempt.skipped_gates:
+        summary["skipped_gates"] = attempt.skipped_gates
+    return summary
 
 
 def _gate_summary(result: GateFinished) -> GateSummary:
@@ -289,4 +365,14 @@ def _gate_summary(result: GateFinished) -> GateSummary:
     }
     if "recheck" in result:
         summary["recheck"] = result["recheck"]
+    if "environment" in result:
+        summary["environment"] = result["environment"]
+    if "setup_failed" in result:
+        summary["setup_failed"] = result["setup_failed"]
+    if "stale" in result:
+        summary["stale"] = result["stale"]
+    if "tests" in result:
+        summary["tests"] = result["tests"]
+    if "problem" in result:
+        summary["problem"] = result["problem"]
     return summary

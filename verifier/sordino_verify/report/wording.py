@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from ..model import Decision, OtherModel, decider
 from ..policy.anomalies import NEW, OFFSETS, STEPS, Signal
-from ..records import AgentFinishedBody, Rejection, WarningReason
+from ..records import AgentFinishedBody, Environment, GateProblem, Rejection, ReportCounts, WarningReason
 from ..text import plural, some
 
 _WARNINGS: dict[WarningReason, str] = {
@@ -12,12 +12,47 @@ _WARNINGS: dict[WarningReason, str] = {
     "growth": "the conversation has passed the policy's `growth.warn`",
     "burn": "the run is spending faster than the policy's `anomalies.burn`",
 }
+_PROBLEMS: dict[GateProblem, str] = {
+    "no_report": "wrote no test report",
+    "bad_report": "wrote a test report that cannot be read",
+    "no_tests": "ran no test",
+    "failures_reported": "has failing tests in its report, although it exited with status 0",
+    "no_folder": "starts in a folder that the tree lacks",
+}
+SKIPPED_GATE = "skipped, since the change does not touch its paths"
 DECLARES_TEST_CHANGES = "the task declares that it changes tests, so the base's version of those was not run"
 
 
 def describe_warning(reason: WarningReason) -> str:
     """Return the meaning of a `door.warned`. A reason from a later release is shown as it is."""
     return _WARNINGS.get(reason, reason)
+
+
+def describe_problem(problem: GateProblem) -> str:
+    """Say why a gate failed, in words that follow its name. A problem from a later release is shown as it is."""
+    return _PROBLEMS.get(problem, f"has the problem {problem}")
+
+
+def describe_tests(counts: ReportCounts) -> str:
+    """Return the counts of a gate's test report."""
+    return f"{plural(counts['passed'], 'test')} passed, {counts['failed']:,} failed, {counts['skipped']:,} skipped"
+
+
+def describe_environment(environment: Environment) -> str:
+    """Name an environment, and say what it was made of."""
+    parts = []
+    if built := sum(key is not None for key in environment["steps"]):
+        parts.append(plural(built, "set-up step"))
+    if environment["installed"]:
+        parts.append(plural(environment["installed"], "installed folder"))
+    if "cache" in environment:
+        parts.append(f"the build caches of tree {environment['cache'][:10]}")
+    return f"environment {environment['id'][:12]} ({', '.join(parts) or 'no set-up step or installed folder'})"
+
+
+def describe_unchanged(checks: list[str]) -> str:
+    """Say that a task is done with no change, and which of its own commands had to pass for that."""
+    return "done with no change; " + (f"it passed {some(checks)}" if checks else "no command checked that")
 
 
 def describe_recheck(gate: str, files: list[str]) -> str:

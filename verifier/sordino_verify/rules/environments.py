@@ -9,6 +9,7 @@ from typing import Final
 from .. import globs
 from .. import records as r
 from ..errors import broken
+from .lifecycle import BASELINE
 
 # A gate of a kind that runs no command has this as the first word of its `run`.
 BUILT_IN: Final = "sordino-gate"
@@ -25,9 +26,10 @@ class GateEnvironments:
         self._built: set[str] = set()
         self._failed: set[str] = set()  # Since the run last started or resumed.
         self._tip = started["tree"]
-        self._trees: dict[int | str, str] = {}  # That of each candidate, and of each task's latest attempt.
+        # That of each candidate for the code, and of each task's latest attempt.
+        self._trees: dict[int | str, str] = {BASELINE: self._tip}
         self._keys: dict[str, set[str | None]] = {}  # Those that were recorded for each tree.
-        self._passed_in: dict[int, list[r.Environment]] = {}  # By candidate.
+        self._used: dict[int, list[r.Environment]] = {}  # By candidate.
         self._stale: dict[int, dict[str, list[str]]] = {}  # By candidate and gate.
 
     def setup_started(self, record: r.SetupStarted) -> None:
@@ -71,7 +73,7 @@ class GateEnvironments:
             self._stale.setdefault(record["candidate"], {})[record["gate"]] = stale
         if self._steps and "environment" in record:
             self.note_environment(record["candidate"], record["environment"])
-            self._passed_in.setdefault(record["candidate"], []).append(record["environment"])
+            self._used.setdefault(record["candidate"], []).append(record["environment"])
 
     def stale_files(self, candidate: int) -> list[str]:
         """Return the manifests and lock files that the environment of any of a candidate's gates was not built from."""
@@ -83,7 +85,7 @@ class GateEnvironments:
             return
         earlier = self._keys.get(self._tip, set()) - {None}
         self._tip = landed["tree"]
-        environments = self._passed_in.pop(candidate, [])
+        environments = self._used.pop(candidate, [])
         for position, step in enumerate(self._steps):
             if not any(key in earlier for each in environments for key in each["steps"][position : position + 1]):
                 continue

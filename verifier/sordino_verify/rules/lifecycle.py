@@ -16,8 +16,8 @@ FREE_LOSSES: Final = 3
 WORKER_LOST: Final = "worker_lost"
 GOAL: Final = "sordino.plan"  # The task that plans a run which starts from a goal.
 
-TaskState = Literal["queued", "running", "waiting", "landed", "failed", "skipped", "omitted"]
-AttemptState = Literal["new", "working", "submitted", "gating", "waiting", "landing", "landed", "failed"]
+TaskState = Literal["queued", "running", "waiting", "landed", "failed", "skipped", "omitted", "unchanged"]
+AttemptState = Literal["new", "working", "submitted", "gating", "waiting", "landing", "landed", "unchanged", "failed"]
 
 TASK: Final[dict[tuple[TaskState, str], TaskState]] = {
     ("queued", "attempt.started"): "running",
@@ -26,6 +26,7 @@ TASK: Final[dict[tuple[TaskState, str], TaskState]] = {
     ("queued", "task.omitted"): "omitted",
     ("running", "attempt.failed"): "queued",
     ("running", "landed"): "landed",
+    ("running", "task.unchanged"): "unchanged",
     ("running", "approval.requested"): "waiting",
     ("waiting", "approval.settled"): "running",
 }
@@ -48,11 +49,12 @@ ATTEMPT: Final[dict[tuple[AttemptState, str], AttemptState]] = {
     ("waiting", "approval.signed"): "waiting",
     ("waiting", "confirmation.given"): "waiting",
     ("waiting", "approval.settled"): "submitted",
+    ("gating", "task.unchanged"): "unchanged",
     ("gating", "landing"): "landing",
     ("landing", "landed"): "landed",
 }
 
-SETTLED: Final[frozenset[TaskState]] = frozenset({"landed", "omitted"})
+SETTLED: Final[frozenset[TaskState]] = frozenset({"landed", "omitted", "unchanged"})
 ENDED: Final[frozenset[TaskState]] = SETTLED | {"failed", "skipped"}
 TASK_EVENTS: Final = frozenset(kind for _, kind in TASK)
 

@@ -1,5 +1,6 @@
 """Checks that one run kept its rules, from its records alone. SPEC.md, section 5, lists the rules by name."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import assert_never
 
@@ -7,6 +8,7 @@ from .. import globs
 from .. import records as r
 from ..errors import broken
 from ..usage import Usage, from_earlier_runs, price_of
+from .build_caches import BuildCaches
 from .isolation import NetworkUse, breaks_profile
 from .lifecycle import (
     ATTEMPT,
@@ -57,6 +59,7 @@ class _Candidate:
     built: bool = False
     tree: str | None = None
     dropped: bool = False
+    skipped: Sequence[str] = ()  # Gates. The policy monitor checks that they may be.
     results: dict[str, str] = field(default_factory=dict)  # By gate: "running", or its result.
 
 
@@ -79,7 +82,7 @@ def _require(condition: object, rule: str, reason: str) -> None:
 class RunRules:
     """Takes a run's records in order, and raises at the first that breaks a rule."""
 
-    def __init__(self, started: r.RunStarted, reach: NetworkUse) -> None:
+    def __init__(self, started: r.RunStarted, reach: NetworkUse, caches: BuildCaches) -> None:
         self.started = started
         # The tip is the commit and tree of the last code that landed, and at first the run's base.
         self.tip = started["base"]
@@ -100,6 +103,10 @@ class RunRules:
         self._paused = False
         self._setups = SetupRuns(started)
         self._running_gates = 0
+        self._caches = caches
+        self._changed_trees: set[str] = set()  # Those of the tasks' candidates.
+        caches.trusted.add(self.tree)
+        self._with_report = {gate["name"] for gate in started["gates"] if "junit" in gate}
         self._is_check = self._version.checks and started.get("check", False)
         only_checks = started["tasks"] == 0 and started["deliver"] == "never"
         _require(only_checks or not self._is_check, "check", "a check has tasks, or may deliver")
@@ -171,6 +178,8 @@ class RunRules:
             case "task.omitted":
                 task = self._move(record["type"], record["task"])
                 _require(not self._is_due(task.plan), "when", "the task is omitted, and its conditions hold")
+            case "task.unchanged":
+                self._task_unchanged(record)
             case "delivery.started":
                 self._delivery_started(record)
             case "delivery.finished":
@@ -382,6 +391,12 @@ class RunRules:
         _require(not candidate.built, "lifecycle", "the candidate is built twice")
         candidate.built = True
         candidate.tree = record["tree"] if record["cause"] is None else None
+        if self._version.gate_settings:
+            candidate.skipped = record.get("skipped", ())
+        if candidate.tree and candidate.task:
+            self._changed_trees.add(candidate.tree)
+        elif candidate.tree:  # Both sides of a delivery's merge have landed, or are the user's own.
+            self._caches.trusted.update((candidate.onto, candidate.tree))
 
     def _candidate_dropped(self, record: r.CandidateDropped) -> None:
         candidate = self._candidate(record["candidate"])
@@ -395,6 +410,7 @@ class RunRules:
         _require(record["tree"] == candidate.tree, "gates", "the gate was given another tree")
         # Otherwise a flaky gate could be run until it passes.
         _require(record["gate"] not in candidate.results, "gates", "the gate runs twice on one candidate")
+        _require(record["gate"] not in candidate.skipped, "gates", "the gate runs, and is recorded as skipped")
         candidate.results[record["gate"]] = "running"
         self._running_gates += 1
 
@@ -407,22 +423,30 @@ class RunRules:
             "rechecks",
             "the gate is not running, or the recheck uses the candidate's own tree",
         )
-        _require(
-            record["result"] != "passed" or record["exit"] == 0,
-            "gates",
-            "the gate passed, but its exit status is not 0",
-        )
+        self._check_outcome(record)
+
+    def _check_outcome(self, record: r.GateFinished | r.GateRechecked) -> None:
+        """Check that a gate's result follows from its exit status and its report, and that its caches were allowed."""
+        if self._version.environments and "environment" in record and (cache := record["environment"].get("cache")):
+            self._caches.check(cache, cache in self._changed_trees)
+        if record["result"] != "passed":
+            return
+        _require(record["exit"] == 0, "gates", "the gate passed, but its exit status is not 0")
+        if not self._version.gate_settings:
+            return
+        _require("problem" not in record, "tests", "the gate passed, and its record names a problem")
+        if "tests" in record:
+            is_pass = record["tests"]["passed"] > 0 and record["tests"]["failed"] == 0
+            _require(is_pass, "tests", "the gate passed, but its report has a failing test, or none that ran")
+        else:
+            _require(record["gate"] not in self._with_report, "tests", "the gate passed without its test report")
 
     def _gate_finished(self, record: r.GateFinished) -> None:
         candidate = self._candidate(record["candidate"])
         if record["result"] != "passed" and candidate.task and not candidate.dropped:
             self._tasks[candidate.task].failed_trees.add(candidate.tree)
         _require(candidate.results.get(record["gate"]) == "running", "gates", "the gate was not running")
-        _require(
-            record["result"] != "passed" or record["exit"] == 0,
-            "gates",
-            "the gate passed, but its exit status is not 0",
-        )
+        self._check_outcome(record)
         candidate.results[record["gate"]] = record["result"]
         self._running_gates -= 1
         if record["gate"] in self._reviews.names:
@@ -436,6 +460,9 @@ class RunRules:
         if record["type"] == "review.request" and (endpoint := endpoint_of(self._setup, record["agent"])):
             self._reach.count("endpoint", endpoint, 1)
 
+    def _gates_for(self, candidate: _Candidate) -> list[str]:
+        return [gate for gate in self._gates if gate not in candidate.skipped]
+
     def _require_gated(self, candidate: _Candidate, tree: str, gates: list[str]) -> None:
         _require(candidate.tree == tree and not candidate.dropped, "gates", "this tree was not the one gated")
         for gate in gates:
@@ -445,7 +472,7 @@ class RunRules:
 
     # Landing.
 
-    def _next_to_land(self, record: r.ApprovalRequested | r.Landing) -> tuple[_Candidate, list[str]]:
+    def _next_to_land(self, record: r.ApprovalRequested | r.Landing | r.TaskUnchanged) -> tuple[_Candidate, list[str]]:
         """Return the record's candidate, which must build on the tip, and the gates that it has to have passed."""
         task = self._step(record["type"], record)
         candidate = self._candidate(record["candidate"])
@@ -457,7 +484,8 @@ class RunRules:
         gates = [check["name"] for check in task.plan["checks"]]
         if task.plan["kind"] == "code":
             parent, onto = self.tip, self.tree
-            gates += self._gates + self._reviews.names
+            if record["type"] != "task.unchanged":
+                gates += self._gates_for(candidate) + self._reviews.names
         else:
             parent, onto = None, EMPTY_TREE
         on_tip = self._intent is None and record.get("parent", parent) == parent and candidate.onto == onto
@@ -474,6 +502,20 @@ class RunRules:
         self._require_gated(candidate, record["tree"], required)
         _require(record["gates"] == required, "gates", "the record lists other gates than the run's")
         self._intent = record
+        if record["parent"]:
+            self._caches.trusted.add(record["tree"])
+
+    def _task_unchanged(self, record: r.TaskUnchanged) -> None:
+        _require(self._version.unchanged_tasks, "lifecycle", "the run's version of the rules needs a change")
+        candidate, required = self._next_to_land(record)
+        plan = self._tasks[record["task"]].plan
+        by_a_person = not (plan["by"] or plan["from_model"])
+        is_allowed = plan.get("allow_no_change") and plan["kind"] == "code" and by_a_person
+        _require(is_allowed, "change", "the task is done with no change, and no person's plan allows that")
+        _require(record["commit"] == self.tip, "history", "the task was not checked on the last change that landed")
+        self._require_gated(candidate, self.tree, required)
+        _require(record["gates"] == required, "gates", "the record lists other checks than the task's")
+        del self._active[record["task"]]
 
     def _landed(self, record: r.Landed) -> None:
         task = self._step(record["type"], record)
@@ -533,7 +575,7 @@ class RunRules:
             candidate = self._candidate(record["candidate"])
             is_merge = candidate.task is None and candidate.onto == self._moved_to
             _require(is_merge, "history", "the candidate is not a merge with the user's branch")
-            self._require_gated(candidate, record["tree"], self._gates)
+            self._require_gated(candidate, record["tree"], self._gates_for(candidate))
         self._delivery = record
 
     def _delivery_finished(self, record: r.DeliveryFinished) -> None:

@@ -26,6 +26,10 @@ class Version:
     environments: bool = False
     # A run may be a check, which has no task and tries each gate on its base.
     checks: bool = False
+    # A gate may have `paths`, a `cwd` and a test report. See policy/gate_paths.py.
+    gate_settings: bool = False
+    # A task may be done with no change.
+    unchanged_tasks: bool = False
     # The log cannot show these last two, so only the runner reads them.
     # A new file whose name holds a credential is refused.
     screens_file_names: bool = False
@@ -42,6 +46,8 @@ VERSIONS: Final = {
         listed_approvers_only=True,
         environments=True,
         checks=True,
+        gate_settings=True,
+        unchanged_tasks=True,
         screens_file_names=True,
         delivers_by_fast_forward=True,
     ),

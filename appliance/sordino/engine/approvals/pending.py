@@ -8,6 +8,7 @@ from sordino._verify.policy.decisions import CONFIRMABLE, STALE_ENVIRONMENT
 from sordino._verify.policy.monitor import PolicyMonitor
 from sordino._verify.policy.requesters import requesters_of
 from sordino._verify.records import SignedDecision
+from sordino._verify.report.wording import SKIPPED_GATE
 from sordino._verify.text import decode_path, some
 from sordino.errors import SordinoError
 from sordino.evidence.earlier_runs import reason_for
@@ -58,6 +59,9 @@ def _gate_lines(status: RunStatus, task: TaskStatus) -> list[str]:
         commands += status.started["gates"]
     lines = []
     for gate in commands:
+        if gate["name"] in task.attempt.skipped_gates:
+            lines.append(f"  {gate['name']} was {SKIPPED_GATE}")
+            continue
         verdict = "passed ONLY WITH CHANGED TESTS" if gate["name"] in task.changed_tests else "passed"
         if gate["name"] in task.stale_files:
             verdict += " IN A STALE ENVIRONMENT"

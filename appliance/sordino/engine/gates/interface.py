@@ -14,7 +14,15 @@ from functools import cache
 from importlib import import_module
 from typing import TYPE_CHECKING, ClassVar, Self, TypedDict
 
-from sordino._verify.records import Environment, FileChange, GateOutcome, GateResult, KnownCause
+from sordino._verify.records import (
+    Environment,
+    FileChange,
+    GateOutcome,
+    GateProblem,
+    GateResult,
+    KnownCause,
+    ReportCounts,
+)
 from sordino._verify.rules.environments import BUILT_IN
 from sordino.config.plan import Task
 from sordino.engine.context.code_graph import CodeGraph
@@ -74,6 +82,9 @@ class Verdict:
     environment: Environment | None = None  # What its command ran in.
     setup_failed: bool = False  # The environment could not be built. `outcome` is then the set-up step's.
     stale: Sequence[str] = ()  # Changed manifests and lock files that the environment was not built from.
+    tests: ReportCounts | None = None  # From its report.
+    failing_tests: Sequence[str] = ()
+    problem: GateProblem | None = None
 
     @classmethod
     def with_message(cls, result: GateResult, message: str, process: Outcome | None = None) -> Self:
@@ -96,6 +107,12 @@ class Verdict:
         fields: GateOutcome = {"result": self.result, **process_fields(self.outcome, content)}
         if self.environment:
             fields["environment"] = self.environment
+        if self.tests:
+            fields["tests"] = self.tests
+        if self.failing_tests:
+            fields["failing_tests"] = content.put("\n".join(self.failing_tests).encode(errors="replace"))
+        if self.problem:
+            fields["problem"] = self.problem
         return fields
 
 

@@ -8,13 +8,14 @@ from sordino._verify.content.git_objects import MAX_CHANGES, SUBMODULE, SYMLINK,
 from sordino._verify.core.lines import MAX_LINE
 from sordino._verify.globs import covers
 from sordino._verify.records import CandidateBuiltBody, CandidateProposed
-from sordino._verify.text import decode_path, encode_path
+from sordino._verify.text import decode_path, encode_path, some
 from sordino.config.plan import Task
 from sordino.engine.context.records import RunRecords
 from sordino.engine.context.repositories import Repositories
 from sordino.engine.environments.manifests import ecosystem_of
 from sordino.engine.gates.interface import Change, GateTools, Phase, gates_for
 from sordino.engine.gates.rechecks.planner import RecheckPlanner, TestChanges
+from sordino.engine.gates.skipping import skipped_gates
 from sordino.engine.project import Project
 from sordino.engine.project.credentials import names_a_credential
 from sordino.engine.scheduler.state import State
@@ -57,10 +58,14 @@ class BuildJob:
             if tree is None:
                 raise Refused("conflict", list(map(encode_path, conflicts)))
             _list_files(candidate, tree)
-            if candidate.task:
+            if candidate.task is None:
+                self._check_delivery_merge(candidate, tree)
+            elif candidate.files:
                 built["waits"] = self._check_task_change(candidate, candidate.task, tree)
             else:
-                self._check_delivery_merge(candidate, tree)
+                self._check_no_change(candidate.task, candidate.as_change(tree))
+            if skipped := self._skipped_gates(candidate.as_change(tree)):
+                built["skipped"] = skipped
             built["tree"] = tree
         except Refused as refusal:
             built["cause"] = refusal.cause
@@ -99,8 +104,6 @@ class BuildJob:
         """
         change = candidate.as_change(tree)
         paths = [file["path"] for file in change.files]
-        if not paths:
-            raise Refused("no_change", ["the same change has already landed"])
         if outside := [path for path in paths if task.owns and not covers(task.owns, path)]:
             raise Refused("outside_owns", outside)
         if task.kind != "code":
@@ -116,12 +119,31 @@ class BuildJob:
             raise Refused("secret", ["the name of a new file"])
         if any(ecosystem_of(os.fsdecode(decode_path(path))) for path in paths):
             self.candidates.may_be_stale = True
-        # A person signs for the files that the decision lists, so it lists them wherever a gate may yet ask for one.
-        waits = check_policy(self.gate_tools, change, bool(candidate.rechecks.by_gate) or self.candidates.may_be_stale)
+        # The decision lists the files wherever a person may yet sign for them, or they justify skipping a gate.
+        lists_files = bool(candidate.rechecks.by_gate) or self.candidates.may_be_stale or self._may_skip_gates
+        waits = check_policy(self.gate_tools, change, lists_files)
         self._note_accepted_tests(candidate)
         if waits and task.kind == "code":
             self.candidates.protect_from_gc(candidate, tree)
         return waits
+
+    def _check_no_change(self, task: Task, change: Change) -> None:
+        """Raise Refused unless a task may be done with no change, and the files that it names exist."""
+        if not task.allow_no_change or change.tree != change.onto:  # The trees can differ by an empty folder.
+            raise Refused("no_change", ["the same change has already landed"])
+        for gate in gates_for(self.gate_tools, task, Phase.BEFORE_POLICY):
+            verdict = gate.check(change)
+            if verdict.result != "passed":
+                raise Refused("no_change", [f"`done_when` is not met by {some(list(verdict.findings))}"])
+
+    @property
+    def _may_skip_gates(self) -> bool:
+        monitor = self.records.monitor
+        return monitor.version.gate_settings and bool(monitor.gate_paths.patterns)
+
+    def _skipped_gates(self, change: Change) -> list[str]:
+        is_code = change.task is None or change.task.kind == "code"
+        return skipped_gates(self.gate_tools, change) if self._may_skip_gates and is_code and change.files else []
 
     def _check_artifact(self, task: Task, change: Change) -> None:
         # An artifact is stored in the state folder. A link in it could lead whoever copies it to the keys.
@@ -147,7 +169,7 @@ class BuildJob:
             if task.landed and task.landed["parent"]:
                 landed_paths.update(file["path"] for file in task.landed["files"])
         moved = [file for file in candidate.files if file["path"] not in landed_paths]
-        if check_policy(self.gate_tools, replace(candidate.as_change(tree), files=moved), False):
+        if check_policy(self.gate_tools, replace(candidate.as_change(tree), files=moved), self._may_skip_gates):
             raise Refused("denied", ["the merge would change a path that needs approval"])
 
     def _plan_rechecks(self, candidate: Candidate, task: Task, change: Change) -> None:

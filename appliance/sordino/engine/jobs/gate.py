@@ -6,6 +6,7 @@ from typing import TypedDict
 from sordino._verify.records import GateFinishedBody, GateStarted, Recheck
 from sordino.engine.gates.interface import Change, GateTools, Phase, gates_for
 from sordino.engine.gates.rechecks.runner import recheck
+from sordino.engine.gates.results.verdicts import run_gate
 from sordino.sandbox.guest.multiplexer import Cancelled
 
 from .candidates import Candidate, Candidates
@@ -31,7 +32,7 @@ class GateJob:
         change = candidate.as_change(started["tree"])
         gates = gates_for(self.tools, candidate.task, Phase.SCHEDULED)
         gate = next(gate for gate in gates if gate.name == started["gate"])
-        verdict = gate.check(change)
+        verdict = run_gate(gate, change)
         optional: _OptionalFields = {}
         if verdict.result == "passed" and gate.name in candidate.rechecks.by_gate:
             try:

@@ -27,6 +27,7 @@ from sordino._verify.records import (
     TaskOmittedBody,
     TaskPlannedBody,
     TaskSkippedBody,
+    TaskUnchangedBody,
 )
 
 
@@ -58,7 +59,13 @@ class StopDrained(TypedDict):
 
 # The commands that move a task's attempt to its next state.
 AttemptCommand = (
-    StartAttempt | CandidateProposedBody | ApprovalRequestedBody | ApprovalSettledBody | AttemptFailedBody | Land
+    StartAttempt
+    | CandidateProposedBody
+    | ApprovalRequestedBody
+    | ApprovalSettledBody
+    | AttemptFailedBody
+    | TaskUnchangedBody
+    | Land
 )
 Command = (
     AttemptCommand

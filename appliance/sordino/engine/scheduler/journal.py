@@ -56,6 +56,7 @@ class Journal:
                 | "task.failed"
                 | "task.skipped"
                 | "task.omitted"
+                | "task.unchanged"
                 | "run.paused"
                 | "run.finished"
             ):

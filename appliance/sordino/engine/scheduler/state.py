@@ -20,6 +20,7 @@ from .commands import AttemptCommand, Command
 
 # The commands that start a job. Each is answered by exactly one event.
 JOBS = frozenset({"attempt.started", "candidate.proposed", "gate.started", "landing", "delivery.started"})
+_OUTSIDE_AN_ATTEMPT = frozenset({"task.failed", "task.skipped", "task.omitted"})
 
 FailedTrees = dict[str | None, tuple[KnownCause, str]]  # An attempt's trees that failed, with the cause and the gate.
 
@@ -32,11 +33,13 @@ class Candidate:
     onto: str
     gates: list[str]
     failed_trees: FailedTrees
+    of_a_task: bool
     tree: str | None = None
     passed: int = 0  # How many of its gates.
     cause: KnownCause | None = None
     failed_gate: str | None = None
     waits: bool = False  # It lacks an approval, or a confirmation.
+    unchanged: bool = False  # It is a task's, and changes nothing. Only a task with `allow_no_change` gets that far.
 
     @property
     def ready(self) -> bool:
@@ -73,7 +76,7 @@ class Task:
         """Apply a record to the lifecycle tables. A move that they do not list is a bug, and raises KeyError."""
         if record_type in TASK_EVENTS:
             self.state = TASK[self.state, record_type]
-        if not record_type.startswith("task."):
+        if record_type not in _OUTSIDE_AN_ATTEMPT:
             self.attempt_state = ATTEMPT[self.attempt_state, record_type]
 
 
@@ -109,7 +112,7 @@ class State:
     candidates: dict[int, Candidate] = field(default_factory=dict)  # Those that are still open.
     proposed: int = 0  # How many candidates there have been.
     tried_on_base: set[str] = field(default_factory=set)  # Gates.
-    completed: int = 0  # Tasks that landed, or were omitted.
+    completed: int = 0  # Tasks that landed, were omitted or needed no change.
     commits: int = 0
     deliveries: int = 0
     merge: Candidate | None = None  # With the user's new commits.
@@ -157,6 +160,6 @@ class State:
     def propose(self, onto: str, gates: list[str], task: Task | None = None) -> Candidate:
         """Return a new open candidate."""
         self.proposed += 1
-        candidate = Candidate(self.proposed, onto, gates, task.failed_trees if task else {})
+        candidate = Candidate(self.proposed, onto, gates, task.failed_trees if task else {}, task is not None)
         self.candidates[candidate.number] = candidate
         return candidate

@@ -144,8 +144,7 @@ def fail_attempt(state: State, task: Task, cause: KnownCause, candidate: Candida
 
 
 def complete(state: State, task: Task) -> None:
-    """Note that a task has landed."""
-    task.move("landed")
+    """Note that a task has landed, or is done with no change."""
     _end_attempt(state, task)
     _release_dependants(state, task)
 

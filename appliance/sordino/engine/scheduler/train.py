@@ -33,11 +33,28 @@ def advance(state: State) -> None:
             state.train.popleft()
             tasks.fail_attempt(state, head, candidate.cause, candidate)
             _try_on_base(state, candidate)
+        elif candidate.ready and candidate.unchanged:
+            _finish_unchanged(state, state.train.popleft(), candidate)
         else:
             if candidate.ready and head.attempt_state == "gating":
                 _land(state, head, candidate)
             return
         _rebuild(state)
+
+
+def _finish_unchanged(state: State, task: Task, candidate: Candidate) -> None:
+    state.issue_for(
+        task,
+        {
+            "type": "task.unchanged",
+            "task": task.id,
+            "attempt": task.attempt,
+            "candidate": candidate.number,
+            "commit": state.tip,
+            "gates": candidate.gates,
+        },
+    )
+    tasks.complete(state, task)
 
 
 def _land(state: State, task: Task, candidate: Candidate) -> None:
@@ -113,6 +130,10 @@ def on_built(state: State, event: CandidateBuiltBody) -> None:
     candidate.tree = event["tree"]
     candidate.cause = event["cause"]
     candidate.waits = event["waits"]
+    candidate.unchanged = candidate.of_a_task and candidate.tree == candidate.onto
+    # With no change, there is nothing for the run's own gates and reviews to check.
+    left_out = state.gates + state.reviews if candidate.unchanged else event.get("skipped", [])
+    candidate.gates = [gate for gate in candidate.gates if gate not in left_out]
     if candidate.tree in candidate.failed_trees:  # Otherwise a flaky gate would get another chance.
         candidate.cause, candidate.failed_gate = candidate.failed_trees[candidate.tree]
     if candidate.cause is None:
@@ -138,7 +159,7 @@ def on_gate_finished(state: State, event: GateFinishedBody) -> None:
     elif event["gate"] in state.gates:
         candidate.cause = _CAUSE_OF_RESULT[event["result"]]
     else:  # A task's own check is never `unable`, since it may run a program that the task was to write.
-        candidate.cause = "done_when"
+        candidate.cause = "no_change" if candidate.unchanged else "done_when"
     candidate.failed_trees[candidate.tree] = (candidate.cause, event["gate"])
 
 
@@ -152,4 +173,5 @@ def on_landed(state: State, event: LandedBody) -> None:
         state.deliver_again()
     else:
         task.artifact = event
+    task.move("landed")
     tasks.complete(state, task)

@@ -14,7 +14,7 @@ from sordino._verify.records import Policy, Record, RunRecord, RunResumed, RunSt
 from sordino._verify.rules.lifecycle import GOAL
 from sordino._verify.usage import Totals, Usage
 
-VERSION = 4
+VERSION = 5
 TITLES = 3  # How many of a run's tasks give it its title.
 ANOMALY = "#anomaly"  # It stands among the counters in place of a record's type.
 SUMS = ", ".join(f"coalesce(sum({name}), 0)" for name in Totals._fields)  # The arguments of `Usage`.
@@ -47,6 +47,7 @@ class TaskCounts(TypedDict):
     failed: int
     skipped: int
     omitted: int
+    unchanged: int
     waiting: int
 
 
@@ -61,6 +62,7 @@ class RunFacts(TypedDict):
     started: str
     updated: str
     policy: str
+    check: bool
     ending: RunEnding | None
     goal: str | None  # The digest of its text.
     titles: list[str]
@@ -122,7 +124,8 @@ class Batch:
         elif run not in self._runs:
             self._runs[run] = json.loads(self._db.execute("SELECT facts FROM runs WHERE run = ?", (run,)).fetchone()[0])
         facts = self._runs[run]
-        self._count(record, facts["policy"])
+        if not (facts["check"] and record["type"].startswith(("run.", "gate."))):  # A check judges no change.
+            self._count(record, facts["policy"])
         facts["updated"] = record["time"]
         self._update(facts, record)
 
@@ -152,12 +155,13 @@ class Batch:
             "started": started["time"],
             "updated": started["time"],
             "policy": policy,
+            "check": started.get("check", False),
             "ending": None,
             "goal": None,
             "titles": [],
             "working": {},
             "models": _models(started),
-            "tasks": {"total": 0, "landed": 0, "failed": 0, "skipped": 0, "omitted": 0, "waiting": 0},
+            "tasks": {"total": 0, "landed": 0, "failed": 0, "skipped": 0, "omitted": 0, "unchanged": 0, "waiting": 0},
         }
 
     def _update(self, facts: RunFacts, record: RunRecord) -> None:
@@ -194,6 +198,9 @@ class Batch:
                 tasks["skipped"] += 1
             case "task.omitted":
                 tasks["omitted"] += 1
+            case "task.unchanged":
+                tasks["unchanged"] += 1
+                facts["working"].pop(record["task"], None)
             case "approval.requested":
                 tasks["waiting"] += 1
             case "approval.settled":

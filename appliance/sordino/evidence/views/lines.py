@@ -7,13 +7,14 @@ from typing import Literal
 
 from sordino._verify.records import UsageFields
 from sordino._verify.report import describe
-from sordino._verify.report.wording import describe_warning
+from sordino._verify.report.wording import SKIPPED_GATE, describe_warning
 from sordino._verify.text import money, printable, some
 from sordino._verify.usage import UsageJson
 from sordino.evidence.task_notes import describe_ignored, describe_reuse
 
+from .gates import GateDetail, GateRun
 from .origins import Origin
-from .runs import BudgetUse, TaskOverview
+from .runs import BudgetUse, RunOverview, TaskOverview
 from .tasks import AttemptDetail
 from .turns import Turn
 
@@ -92,6 +93,8 @@ def task_lines(run: str, task: TaskOverview) -> Lines:
             so_far = f"; so far: {', '.join(rule['signed_by'])}" if rule["signed_by"] else ""
             yield _own("head", rule["text"] + so_far)
         yield _own("note", f"to see the change, run: sordino review {run} {task['task']}")
+    elif "unchanged" in task:
+        yield _own("good", task["unchanged"])
     elif task["skipped_for"]:
         yield _own("note", f"skipped, because {task['skipped_for']} did not land")
     elif task["failure"]:
@@ -102,19 +105,48 @@ def _on(worker: str | None) -> str:
     return f" on {worker}" if worker else ""
 
 
+def _gate_notes(gate: GateRun) -> Lines:
+    yield from (_own("note", f"  {words}") for words in gate.get("notes", ()))
+    for test in gate.get("failing_tests", ()):
+        yield from quoted(f"failing test: {test}")
+
+
+def _gate(gate: GateDetail) -> Lines:
+    tones: dict[str, Tone] = {"passed": "bad" if "stale" in gate else "good", "cancelled": "note"}
+    result = f"{gate['result']}, in {gate['ms'] / 1000:.1f} s"
+    yield _own(tones.get(gate["result"], "bad"), f"gate {gate['gate']}{_on(gate['worker'])}: {result}")
+    yield from _gate_notes(gate)
+    yield from quoted(gate["output"])
+
+
+def run_lines(run: RunOverview) -> Lines:
+    """Yield a run's set-up steps with their results and, if it is a check, its gates."""
+    for position, step in enumerate(run.get("setup", ()), 1):
+        where = f" in {step['cwd']}" if step["cwd"] else ""
+        yield _own("head", f"set-up step {position}{where}: {step['run']}")
+        if not step["runs"]:
+            yield _own("note", "  it did not run in this run")
+        for ran in step["runs"]:
+            took = "" if ran["ms"] is None else f", in {ran['ms'] / 1000:.1f} s"
+            tone: Tone = "good" if ran["result"] == "passed" else "bad"
+            yield _own(tone, f"  {ran['result'] or 'not ended'}{took}, for the key {ran['key'][:12]}")
+            yield from quoted(ran["output"] or "")
+    for gate in run.get("check", ()):
+        yield from _gate(gate)
+
+
 def gate_lines(attempt: AttemptDetail) -> Lines:
     """Yield the result and the output of each of an attempt's gates and rechecks."""
-    tones: dict[str, Tone] = {"passed": "good", "cancelled": "note"}
     for gate in attempt["gates"]:
-        result = f"{gate['result']}, in {gate['ms'] / 1000:.1f} s"
-        yield _own(tones.get(gate["result"], "bad"), f"gate {gate['gate']}{_on(gate['worker'])}: {result}")
-        yield from quoted(gate["output"])
+        yield from _gate(gate)
+    yield from (_own("note", f"gate {name}: {SKIPPED_GATE}") for name in attempt["skipped_gates"])
     for recheck in attempt["rechecks"]:
         line = f"gate {recheck['gate']}, with {some(recheck['files'])} as the base had it: {recheck['result']}"
         if recheck["result"] == "passed":
             yield _own("good", line)
         else:
             yield _own("bad", line)
+            yield from _gate_notes(recheck)
             yield from quoted(recheck["output"])
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import TypedDict
 
 from sordino._verify.model import RunState, run_state
-from sordino._verify.records import DeliveryState
+from sordino._verify.records import DeliveryState, TaskUnchanged
 from sordino._verify.usage import Usage, UsageJson
 from sordino.log.credentials.records import masked_value
 from sordino.log.writer import Log
@@ -15,6 +15,7 @@ from .catalog import query
 from .catalog_tables import SUMS, VISIBLE, RunFacts, TaskCounts
 from .reading import Texts, records_of
 
+CHECK_TITLE = "A check of the set-up and the gates"
 _MAX_TITLE = 200
 _LARGEST = 1 << 62  # Of the numbers that SQLite takes.
 
@@ -28,6 +29,7 @@ class ListedRun(TypedDict):
     updated: str
     tasks: TaskCounts
     title: str
+    check: bool
     state: RunState
     live: bool
     ended: str | None
@@ -67,10 +69,18 @@ def list_runs(
     return [_listed(log, json.loads(facts), run in was_live, usage.get(run, Usage())) for run, facts in found]
 
 
+def unchanged_tasks(log: Log, repo: str) -> list[TaskUnchanged]:
+    """Return the record of each task in this repository that was done with no change."""
+    wanted = "json_extract(facts, '$.tasks.unchanged') > 0 AND json_extract(facts, '$.repo') = ?"
+    [found] = query(log, (f"SELECT run FROM runs WHERE {wanted}", (repo,)))
+    return [record for (run,) in found for record in records_of(log, run) if record["type"] == "task.unchanged"]
+
+
 def _listed(log: Log, facts: RunFacts, was_live: bool, usage: Usage) -> ListedRun:
     run, ending = facts["run"], facts["ending"]
     live = ending is None and (was_live or is_live(log, run))
     goal = Texts(log, run).text(facts["goal"], quick=True) if facts["goal"] else None
+    title = run_title(goal, masked_value(facts["titles"]), facts["tasks"]["total"])
     return {
         "run": run,
         "user": facts["user"],
@@ -79,7 +89,8 @@ def _listed(log: Log, facts: RunFacts, was_live: bool, usage: Usage) -> ListedRu
         "started": facts["started"],
         "updated": facts["updated"],
         "tasks": facts["tasks"],
-        "title": run_title(goal, masked_value(facts["titles"]), facts["tasks"]["total"]),
+        "title": CHECK_TITLE if facts["check"] else title,
+        "check": facts["check"],
         "state": run_state(ending, live),
         "live": live,
         "ended": ending["time"] if ending else None,

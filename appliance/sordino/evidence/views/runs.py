@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
-from typing import Literal, TypedDict
+from typing import Literal, NotRequired, TypedDict
 
 from sordino._verify.core.lines import JsonObject
 from sordino._verify.model import (
@@ -28,7 +28,8 @@ from sordino._verify.records import (
     WarningReason,
     caveats_of,
 )
-from sordino._verify.rules.lifecycle import GOAL
+from sordino._verify.report.wording import describe_unchanged
+from sordino._verify.rules.lifecycle import BASELINE, GOAL
 from sordino._verify.usage import Usage, UsageJson
 from sordino.evidence import task_notes
 from sordino.evidence.causes import FaultJson, fault_json
@@ -40,13 +41,14 @@ from sordino.repo.run_directory import is_live
 
 from .catalog import query
 from .catalog_tables import SUMS, TITLES
+from .gates import GateDetail, SetupDetail, gate_detail, setup_details
 from .reading import Texts, last_step, records_of
-from .run_list import run_title
+from .run_list import CHECK_TITLE, run_title
 
 _MAX_BRIEF_TASKS = 200
 _BRIEF_RUN = ("run", "state", "counts", "usage", "delivery", "delivery_failure", "work_branch")
 _BRIEF_TASK = ("task", "state", "doing", "agent", "model", "attempts", "failure", "approval", "landed")
-_BRIEF_NOTES = ("ignored", "cautions")
+_BRIEF_NOTES = ("ignored", "cautions", "unchanged")
 
 
 class Span(TypedDict):
@@ -124,6 +126,7 @@ class TaskOverview(TypedDict):
     skipped_for: str | None
     approval: PendingApproval | None
     landed: LandedChange | None
+    unchanged: NotRequired[str]  # If it is done with no change: how that was checked, in words.
     spans: list[Span]
 
 
@@ -153,6 +156,8 @@ class RunOverview(TypedDict):
     counts: dict[ShownTaskState, int]
     spans: list[Span]
     tasks: list[TaskOverview]
+    setup: NotRequired[list[SetupDetail]]
+    check: NotRequired[list[GateDetail]]  # If the run is a check: its results.
 
 
 def records(log: Log, run: str, after_step: int = -1, limit: int | None = None) -> list[RunRecord]:
@@ -169,7 +174,7 @@ def overview(log: Log, run: str) -> RunOverview:
 
 def brief(run: RunOverview) -> JsonObject:
     """Return a short form of an overview, for a model with a small context. Tasks that have not landed come first."""
-    tasks = sorted(run["tasks"], key=lambda task: task["state"] == "landed")[:_MAX_BRIEF_TASKS]
+    tasks = sorted(run["tasks"], key=lambda task: task["state"] in ("landed", "unchanged"))[:_MAX_BRIEF_TASKS]
     wanted = (*_BRIEF_TASK, *_BRIEF_NOTES)
     short = [{name: value for name, value in task.items() if name in wanted and value} for task in tasks]
     return {name: value for name, value in run.items() if name in _BRIEF_RUN} | {"tasks": short}
@@ -213,7 +218,7 @@ class Watch:
         goal = self.texts.text(run.tasks[GOAL].plan["prompt"]) if GOAL in run.tasks else None
         titles = [task.plan["title"] or task.name for task in islice(run.tasks.values(), TITLES)]
         tasks = [self.task(task) for task in run.tasks.values()]
-        return {
+        found: RunOverview = {
             "run": run.name,
             "user": started["user"],
             "repo": started["repo"],
@@ -240,11 +245,17 @@ class Watch:
             "spans": _in_order([span for each in run.candidates.values() if not each.attempt for span in _gates(each)]),
             "tasks": tasks,
         }
+        if "setup" in started:
+            found["setup"] = setup_details(run, self.texts)
+        if run.is_check:
+            found["title"] = CHECK_TITLE
+            found["check"] = [gate_detail(result, self.texts) for result in run.candidates[BASELINE].results]
+        return found
 
     def task(self, task: TaskStatus) -> TaskOverview:
         state = self.status.task_state(task, self.live)
         waits = task.state == "waiting"
-        return {
+        found: TaskOverview = {
             "task": task.name,
             "title": task.plan["title"],
             "kind": task.plan["kind"],
@@ -271,6 +282,9 @@ class Watch:
             "landed": _landed_change(task.landed) if task.landed else None,
             "spans": _spans(task),
         }
+        if task.unchanged:
+            found["unchanged"] = describe_unchanged(task.unchanged["gates"])
+        return found
 
     def _model(self, task: TaskStatus) -> str | None:
         if task.landed:

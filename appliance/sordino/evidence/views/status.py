@@ -77,6 +77,7 @@ class StatusJson(UsageFields):
     graph: str
     failing_on_base: list[str]
     tasks: dict[str, TaskJson]
+    check: NotRequired[bool]
     planning: NotRequired[TaskJson]  # The task that turned a goal into the others, once it has.
 
 
@@ -122,6 +123,8 @@ def status_json(run: RunStatus, home: Path, read: ReadText, live: bool = False) 
         "cost": run.usage.cost,
         "tasks": tasks,
     }
+    if run.is_check:
+        shown["check"] = True
     if GOAL in tasks and tasks[GOAL]["status"] == "landed":
         shown["planning"] = tasks.pop(GOAL)
     return shown

@@ -5,9 +5,6 @@ from typing import TypedDict
 
 from sordino._verify.model import AttemptStatus, RunStatus, TaskStatus
 from sordino._verify.records import (
-    GateFinished,
-    GateRechecked,
-    GateResult,
     PolicyDecision,
     RefusalReason,
     ReviewVerdict,
@@ -22,6 +19,7 @@ from sordino.evidence.rejections import add_outside_rejections
 from sordino.log.writer import Log
 from sordino.repo.run_directory import is_live, output_file
 
+from .gates import GateDetail, RecheckDetail, gate_detail, recheck_detail
 from .reading import Texts, last_step, records_of
 from .runs import TaskOverview, Watch
 from .turns import Turn, masked_turn, turns_of
@@ -30,25 +28,6 @@ from .turns import Turn, masked_turn, turns_of
 class Restart(TypedDict):
     time: str
     brief: str
-
-
-class _GateRun(TypedDict):
-    time: str
-    gate: str
-    candidate: int
-    result: GateResult
-    exit: int | None
-    ms: int
-    cut: bool
-    output: str
-
-
-class GateDetail(_GateRun):
-    worker: str | None
-
-
-class RecheckDetail(_GateRun):
-    files: list[str]
 
 
 class DecisionDetail(TypedDict):
@@ -88,7 +67,7 @@ class AttemptDetail(TypedDict):
     started: str
     brief: str
     ended: str | None
-    outcome: str | None  # `landed`, or the cause of its failure.
+    outcome: str | None  # `landed`, `unchanged`, or the cause of its failure.
     detail: str | None
     output: str | None
     tripped: str | None
@@ -98,6 +77,7 @@ class AttemptDetail(TypedDict):
     cut: bool | None
     restarts: list[Restart]
     gates: list[GateDetail]
+    skipped_gates: list[str]
     rechecks: list[RecheckDetail]
     decisions: list[DecisionDetail]
     refusals: list[RefusalDetail]
@@ -153,7 +133,7 @@ def _attempt(attempt: AttemptStatus, texts: Texts) -> AttemptDetail:
         "started": started["time"],
         "brief": texts.text(started["brief"]),
         "ended": attempt.ended["time"] if attempt.ended else None,
-        "outcome": (attempt.cause or "landed") if attempt.ended else None,
+        "outcome": attempt.outcome,
         "detail": _latest_detail(attempt, texts),
         "output": texts.text(finished["output"]) if finished else None,
         "tripped": attempt.tripped["rule"] if attempt.tripped else None,
@@ -162,8 +142,9 @@ def _attempt(attempt: AttemptStatus, texts: Texts) -> AttemptDetail:
         "ms": finished["ms"] if finished else None,
         "cut": finished["cut"] if finished else None,
         "restarts": [{"time": each["time"], "brief": texts.text(each["brief"])} for each in attempt.restarts],
-        "gates": [{**_gate_run(each, texts), "worker": each.get("worker")} for each in attempt.gate_results],
-        "rechecks": [{**_gate_run(each, texts), "files": each["files"]} for each in attempt.rechecks],
+        "gates": [gate_detail(each, texts) for each in attempt.gate_results],
+        "skipped_gates": attempt.skipped_gates,
+        "rechecks": [recheck_detail(each, texts) for each in attempt.rechecks],
         "decisions": [
             {"time": each["time"], "candidate": each["candidate"], "decision": each["decision"], "rules": each["rules"]}
             for each in decisions
@@ -204,19 +185,6 @@ def _latest_detail(attempt: AttemptStatus, texts: Texts) -> str | None:
         if record and record["detail"]:
             return texts.text(record["detail"])
     return None
-
-
-def _gate_run(record: GateFinished | GateRechecked, texts: Texts) -> _GateRun:
-    return {
-        "time": record["time"],
-        "gate": record["gate"],
-        "candidate": record["candidate"],
-        "result": record["result"],
-        "exit": record["exit"],
-        "ms": record["ms"],
-        "cut": record["cut"],
-        "output": texts.text(record["output"]),
-    }
 
 
 def conversation(log: Log, run: str, task: str, attempt: int | None = None) -> Conversation:

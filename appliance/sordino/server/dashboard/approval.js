@@ -85,7 +85,7 @@ export function decision(task, review) {
     "section.card.callout.wait",
     h("h2", `This change waits for ${task.approval.confirmable ? "confirmation" : "approval"}`),
     awaited(task.approval),
-    task.approval.confirmable && h("p", "To accept the changes to the tests with no key, run ", h("code", `sordino confirm ${task.run} ${task.task}`), "."),
+    task.approval.confirmable && h("p", "To accept it with no key, run ", h("code", `sordino confirm ${task.run} ${task.task}`), "."),
     h("details", h("summary.soft", "Gates and lineage"), h("pre", [...review.notes, `change ${review.change}`].join("\n"))),
     h(
       "p.row",

@@ -19,6 +19,8 @@ function author(origin, basis, key) {
     ...signed,
     ...(origin.independent === false ? ["independence is unproven"] : []),
     ...(origin.changed_tests ? ["passed only with changes to the tests"] : []),
+    ...(origin.stale_files ? [`gated in an environment that was not built from ${origin.stale_files.join(", ")}`] : []),
+    ...(origin.skipped_gates ? [`skipped ${origin.skipped_gates.join(", ")}`] : []),
     ...(origin.confirmed_by ? [`confirmed by ${origin.confirmed_by}, with no key`] : []),
     ...(basis === "content" ? ["matched by content"] : []),
   ];

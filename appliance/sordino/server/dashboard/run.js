@@ -3,6 +3,7 @@
 import { button, pack, resume, retry, stop } from "./actions.js";
 import { news, sleep } from "./api.js";
 import { card, h, link, step, table, tile } from "./dom.js";
+import { gateRun, setupSteps } from "./gates.js";
 import { graph } from "./graph.js";
 import { timeline } from "./timeline.js";
 import { byWhom, cost, count, duration, lastName, meter, money, pill, plural, tokens, tone, when } from "./words.js";
@@ -12,6 +13,7 @@ const COLUMNS = [["State"], ["Task", ".wide"], ["Agent"], ["Attempts", ".number.
 
 export function describeState(task) {
   if (task.landed) return `${plural(task.landed.files.length, "file")}, ${task.landed.commit ? `commit ${task.landed.commit.slice(0, 10)}` : "as an artifact"}`;
+  if (task.unchanged) return task.unchanged;
   return task.skipped_for ? `${task.skipped_for} did not land` : task.doing || task.failure?.reason;
 }
 
@@ -70,16 +72,19 @@ function draw(view, run) {
         h("h1", run.title), pill(run.state), h("span.grow"),
         run.live && button("Stop", () => stop(run.run)),
         ["waiting", "stopped"].includes(run.state) && button("Resume", () => resume(run.run)),
-        run.state === "failed" && button("Retry", () => retry(run.run)),
+        run.state === "failed" && !run.check && button("Retry", () => retry(run.run)),
         button("Evidence pack", () => pack(run.run)),
       ),
       h("p.soft", `${lastName(run.repo)}${run.branch ? ` on ${run.branch}` : ""} · started by ${run.user} · ${when(run.started)} · ${run.profile} profile`),
     ),
-    callouts(run),
-    tiles(run),
-    card("Task graph", graph(drawn, href), first(MAX_DRAWN)),
-    card("Timeline", timeline(run, drawn), first(MAX_DRAWN)),
-    card("Tasks", table(COLUMNS, run.tasks.slice(0, MAX_LISTED).map(row)), first(MAX_LISTED)),
+    run.check ? card(`Gates on commit ${run.base.slice(0, 10)}`, run.check.map((each, at) => gateRun(each, `gate ${at}`))) : [
+      callouts(run),
+      tiles(run),
+      card("Task graph", graph(drawn, href), first(MAX_DRAWN)),
+      card("Timeline", timeline(run, drawn), first(MAX_DRAWN)),
+      card("Tasks", table(COLUMNS, run.tasks.slice(0, MAX_LISTED).map(row)), first(MAX_LISTED)),
+    ],
+    run.setup && setupSteps(run.setup),
   );
 }
 

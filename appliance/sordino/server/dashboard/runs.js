@@ -14,7 +14,7 @@ function row(run) {
   return [
     pill(run.state),
     [h("a", { href: link("runs", run.run) }, step(run.run), run.title), h("small", `${lastName(run.repo)} · ${run.run}`)],
-    [meter([["good", landed], ["bad", failed], ["wait", waiting]], total), h("small", `${landed} of ${total} landed`)],
+    run.check ? h("small", "A check") : [meter([["good", landed], ["bad", failed], ["wait", waiting]], total), h("small", `${landed} of ${total} landed`)],
     [when(run.started), h("small", run.user)],
     tokens(run.usage),
     cost(run.usage),

@@ -5,11 +5,11 @@ import { query, sleep } from "./api.js";
 import { decision } from "./approval.js";
 import { diff } from "./diff.js";
 import { card, h, link, step, tabs, tile } from "./dom.js";
+import { fold, gateRun, skippedGate } from "./gates.js";
 import { describeState } from "./run.js";
 import { byWhom, clip, cost, duration, pill, plural, tokens, when } from "./words.js";
 
 const LONG = 1200;
-const fold = (key, title, text, open = false) => text && h("details", { open }, h("summary", step(key), title), h("pre", text));
 
 function change({ task, review }) {
   if (review) return diff(review.diff);
@@ -42,9 +42,8 @@ function conversation({ task, talk }) {
 
 function attempt(each) {
   const key = (name) => `${each.attempt} ${name}`;
-  const outcome = each.outcome === null ? pill("open", "not ended") : each.outcome === "landed" ? pill("landed") : pill("failed", each.outcome.replaceAll("_", " "));
-  const gate = (run, at) =>
-    fold(key(`gate ${at}`), [pill(run.result), ` gate ${run.gate}, ${duration(run.ms)}`], run.output || "It printed nothing.", run.result === "failed");
+  const outcome = each.outcome === null ? pill("open", "not ended") : ["landed", "unchanged"].includes(each.outcome) ? pill(each.outcome) : pill("failed", each.outcome.replaceAll("_", " "));
+  const gate = (run, at) => gateRun(run, key(`gate ${at}`));
   return card(
     [`Attempt ${each.attempt} by ${each.agent} ${each.worker ? `on ${each.worker} ` : ""}`, outcome],
     h("p.soft", [when(each.started), each.ms !== null && `the agent took ${duration(each.ms)}`, each.exit !== null && `exit status ${each.exit}`].filter(Boolean).join(" · ")),
@@ -55,6 +54,7 @@ function attempt(each) {
     fold(key("brief"), "What the agent was told", each.brief),
     fold(key("output"), "What it printed", each.output, each.outcome === "agent_exit"),
     each.gates.map(gate),
+    each.skipped_gates.map(skippedGate),
     each.rechecks.map((run, at) => gate({ ...run, gate: `${run.gate}, with ${clip(run.files.join(", "), 200)} as the base had it` }, `recheck ${at}`)),
     each.reviews.map((review, at) => fold(key(`review ${at}`), [pill(review.verdict), ` the opinion of ${review.model}`], review.reasons)),
     each.approvals.map((signed) => h("p", pill(signed.decision), ` ${signed.person ?? signed.key}, ${when(signed.time)}`, signed.reason && `: ${signed.reason}`)),
@@ -86,7 +86,7 @@ function draw(view, facts) {
       tile("Agent", task.agent, h("small.soft", task.model ?? "no model")),
       tile("Cost", cost(task.usage), h("small.soft", `${tokens(task.usage)} tokens in ${plural(task.usage.calls, "call")}`)),
       tile("Attempts", task.attempts, h("small.soft", `${plural(task.refused, "connection")} refused`)),
-      gates && tile("Gates passed", gates.length, h("small.soft", gates.join(", "), approvers.length > 0 && ` · signed by ${approvers.join(", ")}`)),
+      gates && tile("Gates passed", gates.length, h("small.soft", gates.join(", "), task.landed.skipped_gates && ` · skipped ${task.landed.skipped_gates.join(", ")}`, approvers.length > 0 && ` · signed by ${approvers.join(", ")}`)),
     ),
     task.cautions.length > 0 && h("div.card.callout.wait", task.cautions.map((words) => h("div", `Note that ${words}.`))),
     task.landed?.confirmed_by && h("p.card.callout.wait", `${task.landed.confirmed_by} confirmed it with no key. That is not an approval.`),

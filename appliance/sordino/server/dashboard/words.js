@@ -3,7 +3,7 @@
 import { h } from "./dom.js";
 
 const TONES = {
-  good: ["✓", "done", "landed", "passed", "approve", "approved", "allow", "complete"],
+  good: ["✓", "done", "landed", "unchanged", "passed", "approve", "approved", "allow", "complete"],
   bad: ["✕", "failed", "timeout", "unable", "reject", "rejected", "deny"],
   wait: ["◆", "waiting", "override", "approval"],
   busy: ["●", "running"],

@@ -23,7 +23,13 @@ MAX_PAIRS = 100  # Of an agent and a model. Users choose those names, so later p
 _OTHER = "(other)"
 _REPLIES = ("model.reply", "review.reply")
 _OUTCOMES = ("complete", "incomplete", "error", "abandoned")
-_TASK_ENDS = {"landed": "landed", "task.failed": "failed", "task.skipped": "skipped", "task.omitted": "omitted"}
+_TASK_ENDS = {
+    "landed": "landed",
+    "task.failed": "failed",
+    "task.skipped": "skipped",
+    "task.omitted": "omitted",
+    "task.unchanged": "unchanged",
+}
 # Each has its types of record, its label, its help, and the values that start at 0 so that `rate` sees their first.
 _COUNTERS: dict[str, tuple[tuple[str, ...], str, str, tuple[str, ...]]] = {
     "runs_started": (("run.started",), "", "Runs begun.", ("",)),

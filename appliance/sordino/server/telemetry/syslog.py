@@ -20,7 +20,7 @@ _FIELDS = frozenset(
     """seq time type run step task attempt candidate call gate agent model role kind user via person key profile
     firewall canary status outcome result decision verdict cause rule rules gates because delivery exit ms refused
     tokens_in tokens_out estimated cost lines secrets enough change policy_digest commit tree mirror route scope of
-    withheld findings changed_tests confirmed_by independent""".split()  # noqa: SIM905
+    withheld findings changed_tests confirmed_by independent skipped_gates setup_failed problem check""".split()  # noqa: SIM905
 )
 _MAX_ITEMS = 10
 _ALARMS = {"door.refused", "door.tripped", "door.warned", "log.recovered", "key.revoked", "run.stopped", "task.failed"}

@@ -17,6 +17,7 @@ from sordino._verify.records import (
     Record,
     RunRecord,
     RunResumed,
+    TaskUnchanged,
     is_run_record,
 )
 from sordino.evidence.views.reading import records_of
@@ -83,7 +84,7 @@ class _Trace:
                 return self._interrupted(record)
             case "run.finished" | "run.paused" | "run.stopped":
                 return self._ending(record)
-            case "attempt.failed" | "landed":
+            case "attempt.failed" | "landed" | "task.unchanged":
                 return [self._attempt(record)]
             case "model.reply" | "review.reply":
                 return self._reply(record)
@@ -143,7 +144,7 @@ class _Trace:
     def _is_of_this_process(self, call: OpenCall) -> bool:
         return call.request["step"] > self.run.setup["step"]
 
-    def _attempt(self, record: AttemptFailed | Landed) -> Span:
+    def _attempt(self, record: AttemptFailed | Landed | TaskUnchanged) -> Span:
         attempt = self.run.tasks[record["task"]].attempt
         agent = attempt.started["agent"]
         attributes: Attributes = {

@@ -26,6 +26,8 @@ _WRAPPERS |= {"timeout", "nice", "nohup", "xargs", "stdbuf", "xvfb-run", "npx", 
 _TWO_WORD_WRAPPERS = {(tool, "run") for tool in ("uv", "poetry", "pdm", "hatch", "pipenv", "coverage", "go", "deno")}
 _TWO_WORD_WRAPPERS |= {(tool, "exec") for tool in ("npm", "pnpm", "yarn", "bundle")}
 _SHELLS = {"sh", "bash", "dash", "zsh", "ksh", ".", "source"}
+_PACKAGE_MANAGERS = {"npm", "pnpm", "yarn"}
+_PARENT_FOLDER = re.compile(r"(?<![\w.])\.\.(?![\w.])")
 _INTERPRETER = re.compile(r"python[\d.]*|pypy3?|node|tsx|ts-node|bun|ruby|perl|php|pwsh|lua|Rscript|java")
 _ONLY_PARSES = {"-n", "--check", "-c", "-e"}  # The next word is then no script that is run.
 _TAKES_A_VALUE = re.compile(r"-[WXI]|-[a-z]*o|-cp|-classpath")
@@ -43,6 +45,10 @@ _SUBSTITUTION = re.compile(r"\$\(([^()]*)\)|`([^`]*)`")
 class CommandUse:
     """The tools, scripts and settings files that a gate's command uses."""
 
+    folder: str = ""  # Where it starts, from the repository's root.
+    leaves_folder: bool = False  # Its text, or that of a script that it starts, names a path with `..` in it.
+    # Those that may run tests, each as one line. A shell script stands for all that it starts, and "?" for anything.
+    commands: set[str] = field(default_factory=set)
     tools: set[str] = field(default_factory=set)  # The kinds of tool, as in SETTINGS.
     runs_python: bool = False
     modules: set[str] = field(default_factory=set)  # The top-level ones that `python -m` looks for.
@@ -153,6 +159,11 @@ class _CommandReader:
         self._read = read
         self._followed: set[tuple[str, str]] = set()
         self._runs_a_variable = False
+        self._open_scripts = 0
+
+    def _note_command(self, line: str) -> None:
+        if not self._open_scripts:
+            self.use.commands.add(line)
 
     def _may_run_anything(self) -> None:
         """Note a command that may run any tool."""
@@ -166,6 +177,7 @@ class _CommandReader:
     def shell(self, text: str, scope: _Scope) -> None:
         """Read each command of a piece of shell text."""
         outer_scopes: list[_Scope] = []  # Where to return to, after a subshell or at `popd`.
+        self.use.leaves_folder |= bool(_PARENT_FOLDER.search(text))
         try:
             for words in _simple_commands(text):
                 for inner in (found for word in words for found in _SUBSTITUTION.finditer(word)):
@@ -181,6 +193,7 @@ class _CommandReader:
                 elif first not in ("", "("):
                     self._command(words, scope)
         except ValueError:
+            self._note_command("?")
             self._may_run_named_files(text)
         if self._runs_a_variable:  # It may hold any file that a loop or an assignment names.
             self._may_run_named_files(
@@ -190,8 +203,10 @@ class _CommandReader:
     def _follow(self, text: str | None, scope: _Scope, script_folder: str) -> None:
         """Read the commands of a script. A script that cannot be read may run anything."""
         if text is None or scope.depth >= MAX_DEPTH or len(self._followed) >= MAX_FOLLOWED:
+            self._note_command("?")
             self._may_run_anything()
         elif len(text) > MAX_SCRIPT:
+            self._note_command("?")
             self._may_run_named_files(text)
         elif (text, scope.folder) not in self._followed:
             self._followed.add((text, scope.folder))
@@ -201,15 +216,19 @@ class _CommandReader:
         program, arguments = posixpath.basename(words[0]), words[1:]
         if program in _PLAIN and "/" not in words[0]:
             return
+        is_linter = KIND_OF.get(program) == LINT or (program, *arguments[:1]) in LINTING_COMMANDS
+        is_followed = program in _PACKAGE_MANAGERS or (program.startswith("py") and "-m" in arguments[:3])
+        if not (is_linter or is_followed):
+            self._note_command(" ".join([program, *arguments]))
         if program in _SHELLS or _INTERPRETER.fullmatch(program):
             self._interpreter(program, arguments, scope)
             return
         self._named_settings(arguments, scope)
         if program in KIND_OF:
-            self.use.tools.add(LINT if (program, *arguments[:1]) in LINTING_COMMANDS else KIND_OF[program])
+            self.use.tools.add(LINT if is_linter else KIND_OF[program])
             self._note_script(words[0], scope)
             self._named_tests(program, arguments, scope)
-        elif program in ("npm", "pnpm", "yarn"):
+        elif program in _PACKAGE_MANAGERS:
             self._package_script(arguments, scope)
         elif program in ("make", "gmake"):
             self._make(arguments, scope)
@@ -249,7 +268,9 @@ class _CommandReader:
             is_link = text.isprintable() and " " not in text  # Git keeps a link as the path that it leads to.
             readable = is_shell or is_link or path.endswith(".sh") or re.match(r"#!.*\b(?:ba|da|z|k)?sh\b", text)
             if readable:
+                self._open_scripts += 1
                 self._follow(text, scope, posixpath.dirname(path))
+                self._open_scripts -= 1
             else:
                 self._may_run_named_files(text)
         return bool(texts)
@@ -303,6 +324,7 @@ class _CommandReader:
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
             text = None
         if any(re.match(r"-r$|-w|--(?:recursive|workspace|filter)", word) for word in arguments):
+            self._note_command("?")
             self._may_run_anything()  # It runs other packages' scripts.
         elif text is None and "run" in arguments:
             self.use.lacks_target.add(path)
@@ -346,9 +368,10 @@ class _CommandReader:
         self._follow("\n".join(re.findall(pattern, text)), scope, scope.folder)
 
 
-def analyze_command(command: str, read: ReadFile) -> CommandUse:
-    """Return what a gate's command uses. `read` gives the files of the base."""
+def analyze_command(command: str, read: ReadFile, cwd: str | None = None) -> CommandUse:
+    """Return what a gate's command uses if it starts in the folder `cwd`. `read` gives the files of the base."""
     reader = _CommandReader(read)
-    reader.shell(command, _Scope())
+    reader.use.folder = folder = cwd if cwd and cwd != "." else ""
+    reader.shell(command, _Scope(folder, folder))
     reader.use.compares_output = bool(_COMPARES_OUTPUT.search(command))
     return reader.use

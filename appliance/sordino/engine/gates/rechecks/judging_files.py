@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from functools import cached_property
+from pathlib import PurePosixPath
 from typing import Protocol
 
 from sordino._verify.globs import covers
@@ -40,6 +41,8 @@ class GateCommand:
     judged_by: Sequence[str] = ()
     declared: Sequence[str] = ()  # What the task says that it is meant to change.
     owned: Sequence[str] | None = None  # For a task's own check: the task's `owns`, or an empty list.
+    cwd: str | None = None
+    paths: Sequence[str] | None = None
 
 
 @dataclass
@@ -93,7 +96,7 @@ def _is_setting(file: ChangedFile, use: CommandUse) -> bool:
 
 def _hides_a_module(path: str, use: CommandUse) -> bool:
     """Return whether Python could import this new file instead of the test runner, or of a module that it needs."""
-    module, _, rest = path.partition("/")
+    module, _, rest = path.removeprefix(f"{use.folder}/").partition("/")
     if not use.runs_python or not (rest == "__init__.py" if rest else module.endswith((".py", ".so"))):
         return False
     module = module.partition(".")[0]
@@ -103,6 +106,28 @@ def _hides_a_module(path: str, use: CommandUse) -> bool:
 def _hides_a_target(path: str, use: CommandUse) -> bool:
     """Return whether this new file would make `make` treat a target as up to date."""
     return any(f"{path}/".startswith(f"{target}/") for target in use.file_targets)
+
+
+def is_used_by_command(path: str, use: CommandUse) -> bool:
+    """Return whether a command runs or names a file, or finds it as settings in its own folder or one above."""
+    if path in use.scripts or path in use.settings or path in use.named_tests:
+        return True
+    if _hides_a_module(path, use) or _hides_a_target(path, use):
+        return True
+    for folder in PurePosixPath(use.folder, "_").parents:
+        if PurePosixPath(path).is_relative_to(folder):
+            name = str(PurePosixPath(path).relative_to(folder))
+            is_in_folder = "/" not in name or name.startswith((".", "gradle/"))  # As .mvn/maven.config is.
+            if is_in_folder and any(names.is_setting(name, kind) for kind in use.tools):
+                return True
+    return False
+
+
+def _is_of_another_project(file: ChangedFile, gate: GateCommand, use: CommandUse) -> bool:
+    """Return whether a gate has both a folder and `paths`, and neither they nor its command lead to this file."""
+    if not (use.folder and gate.paths) or covers([use.folder, *gate.paths], file.recorded):
+        return False
+    return not (use.leaves_folder or is_used_by_command(file.path, use))
 
 
 def _is_task_output(file: ChangedFile, gate: GateCommand, use: CommandUse) -> bool:
@@ -129,7 +154,7 @@ def _group_of(file: ChangedFile, gate: GateCommand, use: CommandUse, base: Base)
     """Return the group in which a changed file is restored, or None if it does not judge this gate."""
     if covers(gate.judged_by, file.recorded):
         return _TESTS_AND_SETTINGS
-    if _is_task_output(file, gate, use):
+    if _is_task_output(file, gate, use) or _is_of_another_project(file, gate, use):
         return None
     # A task's own check may name a test that the task was to add. In a project with no test, there is none to protect.
     is_first_fixture = file.is_new and file.path.endswith("conftest.py") and use.runs_tests and not base.has_tests()
@@ -148,7 +173,7 @@ def _group_of(file: ChangedFile, gate: GateCommand, use: CommandUse, base: Base)
 
 def find_judging_files(gate: GateCommand, files: Sequence[ChangedPath], base: Base, read: ReadEntry) -> JudgingFiles:
     """Return the changed files that judge one gate, apart from those that the task declares."""
-    use = analyze_command(gate.command, base.text)
+    use = analyze_command(gate.command, base.text, gate.cwd)
     groups: dict[int, list[str]] = {}
     judging = JudgingFiles()
     for file in files:

@@ -43,7 +43,7 @@ class RecheckPlan:
     test_changes: TestChanges = field(default_factory=TestChanges)  # The run's, if this candidate lands.
 
 
-class _Tree:
+class TreeFiles:
     """A tree that changes are compared with. It reads each file once."""
 
     def __init__(self, store: Store, name: str) -> None:
@@ -72,7 +72,7 @@ class RecheckPlanner:
 
     def __init__(self, plan: RunPlan, store: Store) -> None:
         self._plan = plan
-        self._tree = lru_cache(_CACHED_TREES)(lambda name: _Tree(store, name))
+        self._tree = lru_cache(_CACHED_TREES)(lambda name: TreeFiles(store, name))
         self._blob = lru_cache(_CACHED_BLOBS)(lambda name: store.read_within(name, MAX_READ) or b"")
 
     def plan(self, task: Task, change: Change, earlier: TestChanges, base_tree: str) -> RecheckPlan:
@@ -112,7 +112,10 @@ class RecheckPlanner:
 
     def _gate_commands(self, task: Task) -> dict[str, GateCommand]:
         gates = (gate for gate in self._plan.gates.values() if is_command(gate.run))
-        return {gate.name: GateCommand(gate.run, gate.judged_by, task.changes_tests) for gate in gates}
+        return {
+            gate.name: GateCommand(gate.run, gate.judged_by, task.changes_tests, None, gate.cwd, gate.paths)
+            for gate in gates
+        }
 
     def _find(
         self, commands: dict[str, GateCommand], files: Sequence[ChangedPath], base: str

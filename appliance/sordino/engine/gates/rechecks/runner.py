@@ -7,6 +7,7 @@ from dataclasses import replace
 from sordino._verify.records import Recheck
 from sordino._verify.text import decode_path
 from sordino.engine.gates.interface import Change, Gate
+from sordino.engine.gates.results.verdicts import run_gate
 from sordino.repo.store import ABSENT, Entries
 from sordino.repo.worktree import set_entries
 from sordino.sandbox.guest.multiplexer import Cancelled
@@ -53,7 +54,7 @@ class _Recheck:
     def _passes_with_restored(self, paths: list[str]) -> bool:
         tree = self._tree_with_restored(paths)
         if tree not in self._passed:
-            verdict = self._gate.check(replace(self._change, tree=tree, is_recheck=True))
+            verdict = run_gate(self._gate, replace(self._change, tree=tree, is_recheck=True))
             if verdict.result == "cancelled":
                 raise Cancelled
             records = self._gate.tools.records

@@ -44,8 +44,9 @@ def summary(facts: Facts) -> Iterator[Content]:
     tasks = [task for run in runs for task in run["tasks"]]
     states = Counter[str](task["status"] for task in tasks)
     usages = [run["usage"] for run in runs]
+    checks = sum("check" in run for run in runs)
     figures = {
-        "Run{s}": len(runs),
+        "Run{s}": len(runs) - checks,
         "Change{s} landed": states["landed"],
         "Failed task{s}": states["failed"],
         "Refused connection{s}": sum(run["refused_in_all"] for run in runs),
@@ -54,7 +55,8 @@ def summary(facts: Facts) -> Iterator[Content]:
     if facts.seal["scope"] == "range":  # Runs are shown whole, so some of their changes may be another period's.
         figures["Change{s} landed"] = len(facts.changes())
     elsewhere = states["landed"] - figures["Change{s} landed"]
-    outcomes = {name: states.pop(name, 0) for name in ("landed", "failed", "skipped")} | {"unfinished": states.total()}
+    ends = ("landed", "unchanged", "failed", "skipped")
+    outcomes = {name: states.pop(name, 0) for name in ends} | {"unfinished": states.total()}
     times = [time for run in runs for time in (run["started"], run["ended"])]
     models = sorted({endpoint["model"] for run in runs for endpoint in run["endpoints"].values()})
     currency = ", in the operator's currency" if any(usage["cost"] for usage in usages) else ""
@@ -65,6 +67,7 @@ def summary(facts: Facts) -> Iterator[Content]:
         ("Scope", _scope(facts)),
         ("Period", f"{words.moment(min(times))} to {words.moment(max(times))}" if runs else "No runs"),
         ("Tasks", words.listed([f"{count:,} {name}" for name, count in outcomes.items() if count])),
+        ("Checks", f"{checks:,}, which tried the gates and changed nothing" if checks else None),
         ("Models configured", words.listed(models)),
         ("Tokens", words.tokens(*usages)),
         ("Cost", words.cost(*usages) + currency),

@@ -29,6 +29,8 @@ def _runs(runs: list[RunSummary]) -> Iterator[Content]:
         run = runs[number]
         name = el("a", run["run"], href=f"#run-{number}") if number < len(sections) else run["run"]
         landed = f"{sum(bool(task['landed']) for task in run['tasks']):,} of {len(run['tasks']):,}"
+        if "check" in run:
+            landed = "A check"
         state = words.RUN_STATES.get(run["status"], run["status"])
         return name, words.moment(run["started"]), run["user"], state, landed, words.cost(run["usage"])
 

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 from sordino._verify.model import decider
 from sordino._verify.records import Endpoint, FileChange, Gate, Landed
-from sordino._verify.report.describe import caveats
-from sordino._verify.report.summary import RefusalSummary, RunSummary, TaskSummary
+from sordino._verify.report.describe import caveats, gate_result, gate_settings
+from sordino._verify.report.summary import FailingTestsSummary, GateSummary, RefusalSummary, RunSummary, TaskSummary
+from sordino._verify.report.wording import describe_environment
 from sordino._verify.text import money, plural
 from sordino.evidence.task_notes import describe_reuse, kind_of_change
 
@@ -14,11 +15,16 @@ from .graph import graph
 from .markup import Cells, Content, Markup, code, el, left_out, note, table, terms
 from .timeline import timeline
 
-MAX_CHANGES, MAX_FILES, MAX_ROWS = 100, 50, 100
+MAX_CHANGES, MAX_FILES, MAX_ROWS, MAX_TESTS = 100, 50, 100, 10
 
 
 def _file(file: FileChange) -> Cells:
     return file["path"], kind_of_change(file), code(file["sha256"]) if file["sha256"] else "none"
+
+
+def _result(gate: GateSummary) -> str:
+    where = f", in {describe_environment(gate['environment'])}" if "environment" in gate else ""
+    return f"{gate['gate']} {gate_result(gate)}{where}"
 
 
 def _change(task: TaskSummary, landed: Landed) -> Markup:
@@ -42,6 +48,8 @@ def _change(task: TaskSummary, landed: Landed) -> Markup:
                 code(landed["commit"]) if landed["parent"] else "None: it is an artifact, outside the repository",
             ),
             ("Gates passed", words.listed(gates, "None: no gate checked this change")),
+            ("Gates skipped", words.listed(landed.get("skipped_gates", []), "")),
+            ("Gate results", [el("div", _result(gate)) for gate in words.latest_gates(task) if "environment" in gate]),
             ("Approved by", words.listed(approvers, "")),
             ("EMERGENCY OVERRIDE by", words.listed(overriders, "")),
             ("Cautions", [el("div", each) for each in (*caveats(landed), *words.cautions(task))] or None),
@@ -63,11 +71,47 @@ def _change(task: TaskSummary, landed: Landed) -> Markup:
 def _failure(task: TaskSummary) -> Cells:
     name = [code(task["task"]), el("div", task["title"])]
     spent = words.tokens(task["usage"]), el("div", "cost ", words.cost(task["usage"]))
-    return name, words.task_state(task), words.why_not_landed(task), spent
+    results = [el("div", _result(gate)) for gate in words.latest_gates(task) if "environment" in gate]
+    return name, words.task_state(task), [words.why_not_landed(task), *results], spent
 
 
 def _gate(gate: Gate) -> Cells:
-    return gate["name"], code(gate["run"])
+    settings = gate_settings(gate)
+    return gate["name"], [code(gate["run"]), el("div", ", ".join(settings)) if settings else None]
+
+
+def _failing_tests(entry: FailingTestsSummary) -> Cells:
+    tests: Content = el("em", "Withheld from this pack, or erased")
+    if entry["tests"] is not None:
+        lines = entry["tests"].split("\n")
+        tests = [[el("div", line) for line in lines[:MAX_TESTS]], left_out(MAX_TESTS, len(lines), "listed tests")]
+    return str(entry["seq"]), entry["task"] or "None", entry["gate"], tests
+
+
+def _environments(run: RunSummary) -> Iterator[Content]:
+    """Yield the run's set-up steps with their results, and the installed folders that it may use."""
+    steps = run.get("setup", [])
+
+    def row(position: int) -> Cells:
+        step = steps[position]
+        ran = [each for each in run["setups"] if each["position"] == position]
+        results = [f"{each['result'] or 'unfinished'} (record {each['seq']})" for each in ran]
+        return code(step["run"]), words.listed(step["inputs"]), words.listed(results, "Not run in this run")
+
+    if steps or "installed" in run:
+        yield el("h3", "Environments")
+    if steps:
+        yield table("set-up steps", ("Set-up step", "Inputs", "Results"), range(len(steps)), row, MAX_ROWS)
+    if "installed" in run:
+        yield terms(("Installed folders", words.listed(run["installed"])))
+
+
+def _gates(run: RunSummary) -> Iterator[Content]:
+    yield el("h3", "Gates"), table("gates", ("Gate", "Command"), run["gates"], _gate, MAX_ROWS)
+    if failing := run.get("failing_tests"):
+        yield el("h3", "Failing tests")
+        yield table("reports", ("Record", "Task", "Gate", "Tests"), failing, _failing_tests, MAX_ROWS)
+    yield from _environments(run)
 
 
 def _endpoint(named: tuple[str, Endpoint]) -> Cells:
@@ -111,7 +155,31 @@ def _sandbox(run: RunSummary) -> Markup:
     )
 
 
+def _check_section(run: RunSummary, number: int) -> Markup:
+    state = {"done": "Every gate passed", "failed": "A gate did not pass"}.get(run["status"], "Did not finish")
+    return el(
+        "section",
+        el("h2", "Check ", run["run"]),
+        note("A check tries the set-up steps and each gate on one commit. It has no task, and changes nothing."),
+        terms(
+            ("Outcome", state),
+            ("Period", f"{words.moment(run['started'])} to {words.moment(run['ended'])}"),
+            ("Started by", run["user"]),
+            ("Repository", run["repo"]),
+            ("Commit", code(run["base"])),
+            ("Gate results", [el("div", _result(gate)) for gate in run["check"][:MAX_ROWS]]),
+        ),
+        _gates(run),
+        [el("h3", "Refused connections"), _refusals(run)],
+        [el("h3", "Sandbox"), _sandbox(run)],
+        id=f"run-{number}",
+        class_="run",
+    )
+
+
 def section(run: RunSummary, number: int) -> Markup:
+    if "check" in run:
+        return _check_section(run, number)
     landed = [(task, task["landed"]) for task in run["tasks"] if task["landed"]]
     landed.sort(key=lambda pair: pair[1]["seq"])
     # Failures come before the tasks that were skipped for them, so that a cap cuts the less important rows.
@@ -140,7 +208,7 @@ def section(run: RunSummary, number: int) -> Markup:
         left_out(MAX_CHANGES, len(landed), "changes") if landed else el("p", "None."),
         el("h3", "Tasks that did not land"),
         table("tasks", ("Task", "Outcome", "Why", "Tokens and cost"), others, _failure, MAX_ROWS),
-        [el("h3", "Gates"), table("gates", ("Gate", "Command"), run["gates"], _gate, MAX_ROWS)],
+        _gates(run),
         el("h3", "Models and endpoints"),
         table("endpoints", endpoint_heads, list(run["endpoints"].items()), _endpoint, MAX_ROWS),
         [el("h3", "Refused connections"), _refusals(run)],

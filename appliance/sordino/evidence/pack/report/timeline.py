@@ -7,6 +7,7 @@ from math import floor, log10
 from sordino._verify.report.summary import AttemptSummary, RunSummary, TaskSummary
 
 from .markup import WIDTH, Content, Markup, drawing, el, label, left_out, note
+from .words import task_state
 
 MAX_ATTEMPTS = 40
 LEFT, RIGHT, TOP, ROW = 170, 610, 20, 18
@@ -32,7 +33,7 @@ def _rect(kind: str, left: int, right: int, y: int) -> Markup:
 def _row(task: TaskSummary, attempt: AttemptSummary, bars: list[Bar], y: int, x: Callable[[float], int]) -> Markup:
     outcome = "… unfinished"
     if attempt["ended"]:
-        outcome = "✗ failed" if attempt["cause"] else "✓ landed"
+        outcome = "✗ failed" if attempt["cause"] else task_state(task)
     distinct = dict.fromkeys((kind, x(start), x(end)) for kind, start, end in bars)
     return el(
         "g",

@@ -5,8 +5,14 @@ from collections.abc import Sequence
 from sordino._verify.model import ApprovalResult, ShownTaskState
 from sordino._verify.records import DeliveryState, RefusalReason, UsageFields
 from sordino._verify.report.exceptions import Noted
-from sordino._verify.report.summary import SummaryState, TaskSummary
-from sordino._verify.report.wording import DECLARES_TEST_CHANGES, describe_recheck
+from sordino._verify.report.summary import GateSummary, SummaryState, TaskSummary
+from sordino._verify.report.wording import (
+    DECLARES_TEST_CHANGES,
+    describe_problem,
+    describe_recheck,
+    describe_stale,
+    describe_unchanged,
+)
 from sordino._verify.text import money, some
 from sordino.evidence.causes import describe_cause
 
@@ -36,6 +42,7 @@ TASK_STATES: dict[ShownTaskState, str] = {
     "failed": "✗ failed",
     "skipped": "○ skipped",
     "omitted": "○ omitted",
+    "unchanged": "✓ no change",
     "waiting": "… waiting",
 }
 DECISIONS: dict[ApprovalResult, str] = {
@@ -46,14 +53,23 @@ DECISIONS: dict[ApprovalResult, str] = {
 }
 
 
-def cautions(task: TaskSummary) -> list[str]:
-    """Return what is unusual about the task's latest change: altered tests, and earlier rejections."""
-    gates = task["attempts"][-1]["gates"] if task["attempts"] else []
+def latest_gates(task: TaskSummary) -> list[GateSummary]:
+    """Return the gates that ran on the task's latest change, unless that skipped them."""
+    if not task["attempts"]:
+        return []
+    gates, skipped = task["attempts"][-1]["gates"], task["attempts"][-1].get("skipped_gates", ())
     latest = max((gate["candidate"] for gate in gates), default=None)
+    return [gate for gate in gates if gate["candidate"] == latest and gate["gate"] not in skipped]
+
+
+def cautions(task: TaskSummary) -> list[str]:
+    """Return what is unusual about the task's latest change: altered tests, a stale environment, and earlier rejections."""
     found = []
-    for gate in gates:
+    for gate in latest_gates(task):
+        if stale := gate.get("stale"):
+            found.append(describe_stale(gate["gate"], stale))
         recheck = gate.get("recheck")
-        if gate["candidate"] != latest or recheck is None:
+        if recheck is None:
             continue
         if recheck["passed"]:
             found.append(f"the gate {gate['gate']} passes with and without the changes to {some(recheck['files'])}")
@@ -75,6 +91,8 @@ def why_not_landed(task: TaskSummary) -> str:
         return f"Not started, because a task that it needs did not land. It needs: {listed(task['needs'])}."
     if task["status"] == "omitted":
         return "Not needed: its condition did not hold."
+    if "unchanged" in task:
+        return f"Its plan allows that, and it is {describe_unchanged(task['unchanged'])}."
     if task["decision"] == "rejected":
         return "A person rejected the change. See the exceptions."
     if task["decision"]:
@@ -86,12 +104,15 @@ def why_not_landed(task: TaskSummary) -> str:
     if not task["attempts"]:
         return "It failed before any attempt."
     last = task["attempts"][-1]
-    gates = [gate["gate"] for gate in last["gates"] if gate["result"] not in ("passed", "cancelled")]
+    gates = [gate for gate in last["gates"] if gate["result"] not in ("passed", "cancelled")]
     cause = last["cause"]
     if cause is None:
         return "The record of the run ends before this task does."
-    is_a_gates = cause in ("gate_failed", "gate_timeout", "gate_unable", "done_when")
-    which = f" ({gates[-1]})" if gates and is_a_gates else ""
+    is_a_gates = cause in ("gate_failed", "gate_timeout", "gate_unable", "done_when", "setup_failed")
+    which = ""
+    if gates and is_a_gates:
+        problem = f", which {describe_problem(gates[-1]['problem'])}" if "problem" in gates[-1] else ""
+        which = f" ({gates[-1]['gate']}{problem})"
     return f"In attempt {last['attempt']}, its last, {describe_cause(cause)}{which}."
 
 
