@@ -274,6 +274,7 @@ class Policy(TypedDict, total=False):
     anomalies: AnomalyRules
     sign_commits: bool
     require_sinks: bool
+    require_ticket: list[Text]
 
 
 RecordedPolicy = Annotated[Policy, OBJECT]  # The rule `policy` checks the rest of its shape.
@@ -928,6 +929,7 @@ class RunStartedBody(_RulesVersion, Setup):
     config: Content
     setup: NotRequired[list[SetupStep]]
     check: NotRequired[bool]  # The run has no task, and only tries each gate on its base.
+    author: NotRequired[Content]  # `NAME <ADDRESS>`, if its commits name the requester as their author.
     cache: NotRequired[CacheSettings]
     requesters: NotRequired[list[Text]]
     require_independence: NotRequired[bool]
@@ -961,6 +963,8 @@ class TaskPlannedBody(TypedDict):
     exists: list[Text]
     checks: list[Check]
     prompt: Content
+    message: NotRequired[Content]  # The body of its commit.
+    ticket: NotRequired[Text]
     routing: NotRequired[FreeForm]
     changes_tests: NotRequired[list[Text]]
     allow_no_change: NotRequired[bool]
@@ -1089,6 +1093,7 @@ class AgentFinishedBody(OfAttempt, ProcessFields):
     measured: NotRequired[Measured]
     ignored: NotRequired[Content]
     ignored_count: NotRequired[Count]
+    message: NotRequired[Content]  # The agent's own commit message, if the task's commit is to take it.
     environment: NotRequired[Environment]
 
 

@@ -31,7 +31,7 @@ def chosen_digests(records: list[RunRecord], tasks: list[str], digests: list[str
     for name in tasks:
         if name not in run.tasks:
             raise SordinoError(f"run {run.name} has no task `{name}`. See: sordino status {run.name}")
-        chosen.add(run.tasks[name].plan["prompt"])
+        chosen |= _referred_to([run.tasks[name].plan])
         for attempt in run.tasks[name].attempts:
             chosen |= _referred_to(attempt.records)
     return chosen

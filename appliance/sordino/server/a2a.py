@@ -92,9 +92,13 @@ def _start(ctx: RequestContext, sent: wire.SendMessageRequest) -> str:
         raise SordinoError(
             "in the metadata, give `jobs` from 1 to 1024, `keep` as true or false, and `repo` as a name."
         )
+    if not isinstance(ticket := given.get("ticket"), str | None):
+        raise SordinoError("in the metadata, give `ticket` as text.")
     plan = json.dumps(parts[0]["data"], indent=1) if "data" in parts[0] else None
     with ctx.acting():
-        return launch(Order("run", plan, parts[0].get("text"), jobs=jobs, keep=keep), ctx.site.repo(repo))
+        return launch(
+            Order("run", plan, parts[0].get("text"), jobs=jobs, keep=keep, ticket=ticket), ctx.site.repo(repo)
+        )
 
 
 class _Context(DefaultServerCallContextBuilder):

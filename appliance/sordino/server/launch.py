@@ -37,6 +37,7 @@ class Order:
     task: str | None = None
     jobs: int = 4
     keep: bool = False
+    ticket: str | None = None
     forge: ForgeOrigin | None = None  # The event that asks for the run. The forge is told how it ends.
     prompt_author: str | None = None  # Another account that wrote the goal, and so cannot approve its changes.
 

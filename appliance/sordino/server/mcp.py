@@ -90,14 +90,14 @@ def run(
     goal: Annotated[str | None, Field(description="Or else what you want done, for a model to plan.")] = None,
     jobs: Annotated[int, Field(ge=1, le=1024, description="How many agents work at once.")] = 4,
     keep: Annotated[bool, Field(description="Leave the work on the run's own branch.")] = False,
+    ticket: Annotated[str | None, Field(description="The ticket of each task that names none.")] = None,
     wait: Wait = 0,
 ) -> dict[str, Any]:
     """Start a run. It continues by itself, also after this server has ended."""
     text = json.dumps(plan, indent=1) if isinstance(plan, dict) else plan
     with _acting("run") as log:
-        return runs.brief(
-            _watched(log, launch(Order("run", text, goal, jobs=jobs, keep=keep), Path.cwd()), wait).overview()
-        )
+        order = Order("run", text, goal, jobs=jobs, keep=keep, ticket=ticket)
+        return runs.brief(_watched(log, launch(order, Path.cwd()), wait).overview())
 
 
 @server.tool(annotations=_READS)

@@ -47,7 +47,7 @@ def _request_for(order: Order, folder: Path) -> Start | Retry | Resume:
     if order.action == "resume":
         return Resume(str(order.run))
     if order.action == "retry":
-        return Retry(str(order.run), order.task, order.jobs)
+        return Retry(str(order.run), order.task, order.jobs, order.ticket)
     if (order.plan is None) == (order.goal is None):
         raise SordinoError("give either a plan or a goal.")
     if order.plan is not None:
@@ -62,6 +62,7 @@ def _request_for(order: Order, folder: Path) -> Start | Retry | Resume:
         folder,
         order.jobs,
         deliver="never" if order.keep or order.action == "plan" else "always",
+        ticket=f"#{order.forge['issue']}" if order.forge and order.forge["issue"] else order.ticket,
         forge=order.forge,
         requesters=[order.prompt_author] if order.prompt_author else None,
     )

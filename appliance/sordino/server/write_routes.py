@@ -40,10 +40,12 @@ class Submission(Body):
     repo: Text | None = Field(None, description="One of the server's repositories. The default is the first.")
     jobs: Jobs = 4
     keep: bool = Field(False, description="Leave the work on the run's own branch.")
+    ticket: Text | None = Field(None, description="The ticket of each task that names none.")
 
 
 class Retry(Body):
     task: Text | None = Field(None, description="The default is all that did not land.")
+    ticket: Text | None = Field(None, description="The default is each task's earlier ticket.")
     jobs: Jobs = 4
 
 
@@ -80,7 +82,8 @@ def _launched(ctx: RequestContext, order: Order, folder: Path) -> Response:
 def submit_run(ctx: Operator, body: Submission) -> Response:
     """Start a run. The answer comes once it is in the log, and the run continues by itself."""
     plan = json.dumps(body.plan, indent=1) if isinstance(body.plan, dict) else body.plan
-    return _launched(ctx, Order("run", plan, body.goal, jobs=body.jobs, keep=body.keep), ctx.site.repo(body.repo))
+    order = Order("run", plan, body.goal, jobs=body.jobs, keep=body.keep, ticket=body.ticket)
+    return _launched(ctx, order, ctx.site.repo(body.repo))
 
 
 @routes.post("/runs/{run}/resume", status_code=202)
@@ -93,7 +96,8 @@ def resume_run(ctx: Operator, run: Name) -> Response:
 def retry_run(ctx: Operator, run: Name, body: Retry | None = None) -> Response:
     """Start a new run of what this one did not land."""
     body = body or Retry.model_validate({})
-    return _launched(ctx, Order("retry", run=run, task=body.task, jobs=body.jobs), ctx.own_folder(run))
+    order = Order("retry", run=run, task=body.task, jobs=body.jobs, ticket=body.ticket)
+    return _launched(ctx, order, ctx.own_folder(run))
 
 
 @routes.post("/runs/{run}/stop", status_code=202)

@@ -98,7 +98,8 @@ def parse_commit(body: bytes) -> Commit:
     found = _HEAD.match(head)
     if not found:
         raise Failure("lineage", "a git commit is malformed")
-    trailers = _TRAILER.findall("\n" + message.rpartition("\n\n")[2])
+    last_paragraph = message.rpartition("\n\n")[2].replace("\n ", " ")  # As in git, a space continues the line above.
+    trailers = _TRAILER.findall("\n" + last_paragraph)
     return Commit(found[1], found[2].split()[1::2], dict(trailers))
 
 

@@ -39,7 +39,7 @@ CONFIRMABLE: Final = (CHANGED_TESTS, STALE_ENVIRONMENT)  # Where the policy list
 RIGHTS: tuple[Right, ...] = get_args(Right)
 SCOPES: tuple[Scope, ...] = get_args(Scope)  # Of budgets, narrowest first.
 # Each of these can only forbid more, so a repository may add to what its site has.
-ADDITIVE = ("deny_paths", "required_gates", "gates", "approvals")
+ADDITIVE = ("deny_paths", "required_gates", "gates", "approvals", "require_ticket")
 BOUNDS = ("max_change", "budgets", "seats", "breaker", "growth")
 _LINK_MODES = ("120000", "160000")  # Git's modes of a symbolic link and of a submodule.
 # What macOS leaves out of a name, and Windows off its end.

@@ -8,6 +8,7 @@ from ..errors import broken
 from ..records import ControlRecord, Policy, PolicyAdoptedBody, Record, Right, RunStarted, RunStartedBody, UsageFields
 from ..shapes import has_shape
 from . import decisions
+from .tickets import pattern_fault
 
 NO_LIMIT = 1 << 63  # More than any number in a record.
 
@@ -43,6 +44,8 @@ def checked_policy(record: RunStartedBody | PolicyAdoptedBody) -> Policy:
     policy = record["policy"]
     if not has_shape(policy, Policy) or decisions.digest(policy) != record["policy_digest"]:
         raise broken("policy", "the policy is malformed, or has another digest")
+    if any(map(pattern_fault, policy.get("require_ticket", ()))):
+        raise broken("policy", "the policy has a pattern for tickets that is not allowed")
     return policy
 
 

@@ -18,6 +18,7 @@ from .decisions import Decision
 from .gate_paths import GatePaths
 from .ledger import Ledger, checked_policy, month_of
 from .requesters import is_independent, requesters_of
+from .tickets import unmet_pattern
 
 
 class Clearance(r.Caveats):
@@ -79,6 +80,8 @@ class PolicyMonitor:
                     self.meters.feed(record)
             case "task.planned":
                 self._plans[record["task"]] = record
+                if record["kind"] == "code" and (pattern := unmet_pattern(self.policy, record.get("ticket"))):
+                    raise broken("require_ticket", f"task {record['task']} has no ticket that matches {pattern}")
             case "attempt.started":
                 if record["card"] != self.cards.get(record["agent"]):
                     raise broken("cards", "the attempt names another card than its agent's")

@@ -71,7 +71,8 @@ class GateEnvironments:
         self.check_pass(record)
         if stale := record.get("stale"):
             self._stale.setdefault(record["candidate"], {})[record["gate"]] = stale
-        if self._steps and "environment" in record:
+        # The check of a commit's message runs on the run's first tree, so its keys are not the candidate's.
+        if self._steps and "environment" in record and record["gate"] not in self._without_command:
             self.note_environment(record["candidate"], record["environment"])
             self._used.setdefault(record["candidate"], []).append(record["environment"])
 

@@ -16,6 +16,7 @@ from sordino.evidence.policy_rules import explain_rule, rule_progress
 from sordino.evidence.rejections import add_outside_rejections
 from sordino.evidence.task_notes import anomalies, cautions, describe_activity, describe_usage
 from sordino.log.credentials.records import masked_value, refuse_credentials
+from sordino.log.masking import stored_text
 from sordino.log.writer import Log
 from sordino.repo.artifact_store import ArtifactStore
 from sordino.repo.blobs import Blobs
@@ -71,6 +72,16 @@ def _gate_lines(status: RunStatus, task: TaskStatus) -> list[str]:
     return lines or ["  no gate checked this change"]
 
 
+def _message_lines(log: Log, run: str, task: TaskStatus) -> list[str]:
+    """Return the ticket, and the texts that go into the commit's message besides the title."""
+    lines = [f"ticket {task.plan['ticket']}"] if "ticket" in task.plan else []
+    for whose, record in (("the agent's", task.attempt.finished), ("the plan's", task.plan)):
+        if record and "message" in record:
+            text = stored_text(log.home, run, record["message"]).decode(errors="replace")
+            lines += [f"{whose} message for the commit:", *(f"  | {line}" for line in text.split("\n"))]
+    return lines
+
+
 def _notes(log: Log, state: MonitoredRun, task: TaskStatus) -> list[str]:
     """Return the lines that tell an approver who made the change, what checked it, and what it waits for."""
     started, attempt = state.status.started, task.attempt
@@ -82,6 +93,7 @@ def _notes(log: Log, state: MonitoredRun, task: TaskStatus) -> list[str]:
         *(f"also asked for by {account}" for account in others),
         f"attempt {attempt.number} by {task.agent}{model}; {describe_usage(attempt.agent_usage)}",
         f"prompt {task.plan['prompt']}",
+        *_message_lines(log, started["run"], task),
         *_gate_lines(state.status, task),
         *(f"anomaly in {words}" for words in anomalies(task)),
         *cautions(task),

@@ -13,6 +13,7 @@ from sordino.config.plan import Task
 from sordino.engine.context.records import RunRecords
 from sordino.engine.context.repositories import Repositories
 from sordino.engine.environments.manifests import ecosystem_of
+from sordino.engine.gates.exists import ExistsGate
 from sordino.engine.gates.interface import Change, GateTools, Phase, gates_for
 from sordino.engine.gates.rechecks.planner import RecheckPlanner, TestChanges
 from sordino.engine.gates.skipping import skipped_gates
@@ -131,7 +132,7 @@ class BuildJob:
         """Raise Refused unless a task may be done with no change, and the files that it names exist."""
         if not task.allow_no_change or change.tree != change.onto:  # The trees can differ by an empty folder.
             raise Refused("no_change", ["the same change has already landed"])
-        for gate in gates_for(self.gate_tools, task, Phase.BEFORE_POLICY):
+        for gate in ExistsGate.select(self.gate_tools, task):
             verdict = gate.check(change)
             if verdict.result != "passed":
                 raise Refused("no_change", [f"`done_when` is not met by {some(list(verdict.findings))}"])

@@ -15,6 +15,7 @@ from sordino._verify.records import (
     TaskPlannedBody,
 )
 from sordino._verify.rules.lifecycle import ATTEMPT, TASK, TASK_EVENTS, AttemptCount, AttemptState, TaskState
+from sordino.config.commits import message_command
 
 from .commands import AttemptCommand, Command
 
@@ -95,6 +96,7 @@ class State:
     planned: int  # How many tasks the run has.
     gates: list[str]
     reviews: list[str]
+    message_gates: list[str]  # Those of `gates` that check only a commit's message.
     deliver: Deliver
     base_tree: str
     tip: str  # The commit and the tree of the run's branch.
@@ -128,6 +130,7 @@ class State:
             planned=started["tasks"],
             gates=[gate["name"] for gate in started["gates"]],
             reviews=[review["name"] for review in started["reviews"]],
+            message_gates=[gate["name"] for gate in started["gates"] if message_command(gate["run"])],
             deliver=started["deliver"],
             base_tree=started["tree"],
             tip=started["base"],

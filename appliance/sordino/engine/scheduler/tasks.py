@@ -129,7 +129,10 @@ def fail_attempt(state: State, task: Task, cause: KnownCause, candidate: Candida
     )
     _end_attempt(state, task)
     task.tries.fail(cause)
-    if task.tries.left and cause not in FINAL_CAUSES:
+    # A person wrote that message, so another attempt would have the same.
+    has_own_title = task.plan["title"] is not None and not task.plan["from_model"]
+    is_refused_title = has_own_title and candidate is not None and candidate.failed_gate in state.message_gates
+    if task.tries.left and cause not in FINAL_CAUSES and not is_refused_title:
         _make_ready(state, task)
         return
     task.move("task.failed")

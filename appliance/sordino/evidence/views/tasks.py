@@ -16,6 +16,7 @@ from sordino._verify.usage import UsageJson
 from sordino.errors import NotFound, SordinoError
 from sordino.evidence.calls import calls_of
 from sordino.evidence.rejections import add_outside_rejections
+from sordino.log.colours import without_colours
 from sordino.log.writer import Log
 from sordino.repo.run_directory import is_live, output_file
 
@@ -197,7 +198,7 @@ def conversation(log: Log, run: str, task: str, attempt: int | None = None) -> C
     # A request is rebuilt by counts of bytes, and a reply from its pieces, so masking has to come afterwards.
     masker = Texts(log, run).masker
     calls = calls_of(attempts[attempt].records, masker.unmasked) if attempt else []
-    turns = [masked_turn(turn, masker.mask) for turn in turns_of(calls)]
+    turns = [masked_turn(turn, lambda text: masker.mask(without_colours(text))) for turn in turns_of(calls)]
     return {"run": run, "task": task, "attempt": attempt, "attempts": list(attempts), "turns": turns}
 
 
@@ -207,7 +208,7 @@ def live_output(log: Log, run: str, task: str) -> str:
     try:
         if re.fullmatch(NAME_PATTERN, task) and is_live(log, run):
             output = output_file(log.home / "work" / run, task).read_bytes().decode(errors="replace")
-            return Texts(log, run).masker.mask(output)
+            return Texts(log, run).masker.mask(without_colours(output))
     except FileNotFoundError:
         pass  # It has printed nothing yet, or has ended.
     status = RunStatus()

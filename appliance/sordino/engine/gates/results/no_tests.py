@@ -8,6 +8,8 @@ import re
 from collections.abc import Callable, Collection
 from typing import NamedTuple
 
+from sordino.log.colours import without_colours
+
 
 class _Runner(NamedTuple):
     """Patterns for one whole line each."""
@@ -68,7 +70,7 @@ def ran_no_test(output: bytes, commands: Callable[[], Collection[str]]) -> bool:
     """Return whether this whole output shows that no test ran. `commands` gives those that the gate starts."""
     if not any(hint in output for hint in _HINTS):
         return False
-    text = re.sub(r"\x1b\[[0-9;]{0,40}m|\r", "", output.decode(errors="replace"))
+    text = without_colours(output).decode(errors="replace").replace("\r\n", "\n")
     idle = [runner for runner in _RUNNERS if _has_line(runner.ran_none, text)]
     if not idle or any(_has_line(runner.ran_some, text) for runner in idle):
         return False

@@ -11,6 +11,7 @@ from typing import Literal
 from xml.parsers import expat
 
 from sordino._verify.records import ReportCounts
+from sordino.log.colours import without_colours
 
 MAX_LISTED = 50  # Failing tests.
 MAX_NAME, MAX_MESSAGE = 200, 400
@@ -28,7 +29,7 @@ _TRX_STATUS |= dict.fromkeys(("NotExecuted", "NotRunnable", "Inconclusive", "Pen
 _CONTROL = (
     r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]|&#0*(?:[0-8]|1[124-9]|2[0-9]|3[01]);|&#x0*(?:[0-8bcef]|1[0-9a-f]);"
 )
-_NOT_XML = re.compile(rf"(?:{_CONTROL})(?:\[[0-9;]{{0,40}}m)?", re.IGNORECASE)
+_NOT_XML = re.compile(rf"(?:{_CONTROL})(?:\[[0-9;:]{{0,64}}[mK])?", re.IGNORECASE)
 
 
 class Unreadable(Exception):
@@ -191,6 +192,6 @@ def read_into(report: Report, data: bytes) -> None:
     parser.EndElementHandler = reader.end
     parser.CharacterDataHandler = reader.text
     try:
-        parser.Parse(_NOT_XML.sub("", text).lstrip(), True)
+        parser.Parse(_NOT_XML.sub("", without_colours(text)).lstrip(), True)
     except expat.ExpatError as error:
         raise Unreadable(f"it is not well-formed XML: {error}") from None

@@ -25,7 +25,7 @@ def run_gate(gate: Gate, change: Change) -> Verdict:
 
 def final_verdict(verdict: Verdict, gate: project.Gate, store: Store, tree: str) -> Verdict:
     """Return the final verdict of a gate that ran on this tree."""
-    if verdict.setup_failed or verdict.result not in ("passed", "failed") or not is_command(gate.run):
+    if verdict.setup_failed or verdict.result not in ("passed", "failed"):
         return verdict
     if verdict.result == "failed" and gate.cwd not in (None, ".") and not store.has_folder(tree, str(gate.cwd)):
         remedy = "Put the folder back, or correct `cwd` in sordino.yaml"
@@ -37,7 +37,7 @@ def final_verdict(verdict: Verdict, gate: project.Gate, store: Store, tree: str)
         return analyze_command(gate.run, TreeFiles(store, tree).text, gate.cwd).commands
 
     output = verdict.outcome.output
-    if verdict.result == "passed" and not output.cut and ran_no_test(bytes(output), commands):
+    if verdict.result == "passed" and is_command(gate.run) and not output.cut and ran_no_test(bytes(output), commands):
         remedy = "Add a test, or give the gate a command that only builds"
         return _with_problem(verdict, "no_tests", f"the output shows that no test ran. {remedy}")
     return verdict

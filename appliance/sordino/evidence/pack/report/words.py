@@ -63,7 +63,7 @@ def latest_gates(task: TaskSummary) -> list[GateSummary]:
 
 
 def cautions(task: TaskSummary) -> list[str]:
-    """Return what is unusual about the task's latest change: altered tests, a stale environment, and earlier rejections."""
+    """Return what is unusual about the task's latest change, such as altered tests or an earlier rejection."""
     found = []
     for gate in latest_gates(task):
         if stale := gate.get("stale"):
