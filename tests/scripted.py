@@ -19,6 +19,11 @@ def delta(text, finish=None):
 class Exchange(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
 
+    def do_HEAD(self):
+        self.send_response(200 if self.path in self.server.files else 404)
+        self.send_header("Content-Length", len(self.server.files.get(self.path, b"")))
+        self.end_headers()
+
     def do_GET(self):
         self.server.fetched.append(self.path)
         if self.path in self.server.files:

@@ -231,6 +231,13 @@ def test_writes_to_a_layer_count_towards_the_disk_limit(site):
     assert (ran.task("a")["cause"], os.listdir(site.repo / "node_modules")) == ("disk", ["x"]), ran
 
 
+def test_a_link_named_node_modules_shows_no_other_folder(site):
+    (site.home / ".ssh").mkdir()
+    (site.home / ".ssh/key").touch()
+    (site.repo / "node_modules").symlink_to(site.home / ".ssh")
+    assert site.run(task("a", "test ! -e node_modules/key && touch a")).code == 0
+
+
 def test_a_link_in_the_tree_cannot_move_a_layer(site):
     site.commit({"web/package.json": "{}"})
     site.configure(setup=[{"run": "mkdir web/made", "outputs": ["web/made"]}], gates={"g": "true"})
@@ -260,4 +267,4 @@ def test_a_link_in_the_tree_cannot_move_a_layer(site):
 def test_a_bad_step_is_refused_with_its_line(site, step, words):
     site.configure(setup=[step])
     ran = site.run(task("a", "touch a"))
-    assert (ran.code, words in ran.err, "sordino.yaml:" in ran.err) == (2, True, True), ran
+    assert (ran.code, words in ran.err, "sordino.yaml, line" in ran.err) == (2, True, True), ran

@@ -80,7 +80,7 @@ def test_in_python(site, tool):
             assert site.call("uv", "sync").code == 0
             files |= {name: site.read(name) for name in ("pyproject.toml", "uv.lock")}
             step = {"run": "uv sync --locked", "inputs": ["pyproject.toml", "uv.lock"], "outputs": [".venv"]}
-            add, manifest = "uv lock -q && UV_NO_SYNC= uv add second", "pyproject.toml"
+            add, manifest = "uv add second", "pyproject.toml"
         else:
             files["requirements.txt"] = "first\n"
             install = f"{sys._base_executable} -m venv .venv && .venv/bin/pip install -r requirements.txt"
@@ -90,6 +90,7 @@ def test_in_python(site, tool):
             add, manifest = "pip install second && echo second >> requirements.txt", "requirements.txt"
         site.commit(files)
         site.configure(setup=[step], gates={"tests": "python -m unittest"})
+        assert site.sordino("init", "--trust").code == 0
         add += " && echo 'from second import VALUE' > rates.py && python -m unittest"
         adds_a_dependency(site, ".venv", add, f"sed -i s/first/first==999/ {manifest}")
 
@@ -110,4 +111,4 @@ def test_in_node(site):
         step = {"run": "npm ci", "inputs": ["package.json", "package-lock.json"], "outputs": ["node_modules"]}
         site.configure(setup=[step], gates={"tests": "npm test"})
         add = "npm install second && sed -i s/first/second/ rates.js && npm test"
-        adds_a_dependency(site, "node_modules", add, """sed -i 's/"first": "[^"]*"/"first": "999"/' package.json""")
+        adds_a_dependency(site, "node_modules", add, """sed -i 's/"first": *"[^"]*"/"first": "999"/' package.json""")

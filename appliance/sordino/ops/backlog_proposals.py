@@ -5,7 +5,6 @@ import shlex
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack
-from dataclasses import replace
 from hashlib import sha256
 from typing import TypedDict
 
@@ -52,7 +51,7 @@ def failing_gates(project: Project, log: Log) -> Iterator[tuple[str, Proposal]]:
                 continue
             try:
                 with sandboxes.for_gate(None, gate.name, tree, threading.Event()) as (workspace, job):
-                    outcome = workspace.launcher.run(replace(job, caches=None))
+                    outcome = workspace.launcher.run(job)
             except SetupFailed:
                 raise SordinoError("the gates' environment is not built yet. Run: sordino check") from None
             if gate_result(outcome) != "passed":

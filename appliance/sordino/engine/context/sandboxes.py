@@ -66,11 +66,13 @@ class JobWorkspace:
     environment: Environment
     worker: "WorkerLease | None" = None
 
-    def mount_into(self, job: Job, cwd: str | None = None) -> Job:
+    def mount_into(self, job: Job, cwd: str | None = None, may_install: bool = False) -> Job:
         """Return the job with these folders mounted, and in its environment."""
         artifact = None if self.work is self.checkout else self.work.path
         binds = [*self.checkout.binds(), *self.binds]
-        return self.environment.give_to(replace(job, workspace=self.checkout.path, binds=binds, artifact=artifact), cwd)
+        return self.environment.give_to(
+            replace(job, workspace=self.checkout.path, binds=binds, artifact=artifact), cwd, may_install
+        )
 
 
 @dataclass
@@ -118,7 +120,7 @@ class Sandboxes:
         output = output_file(self.directory, task.id)
         argv = workspace.environment.with_installed_program(call.argv, agent.program)
         job = Job(argv, workspace.work.path, task.timeout, env=env, files=call.files, window=output)
-        return workspace.mount_into(job)
+        return workspace.mount_into(job, may_install=bool(started["mirrors"]))
 
     @contextmanager
     def for_gate(

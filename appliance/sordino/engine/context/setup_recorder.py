@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from threading import Lock
 
-from sordino.engine.environments.provider import RunJob
+from sordino.engine.environments.steps import RunJob
 from sordino.sandbox.launcher import Outcome
 
 from .gateway import RunGateway

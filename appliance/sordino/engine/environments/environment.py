@@ -62,8 +62,11 @@ class Environment:
     mounts: MountPlan
     kept_as: str = ""  # Like the record's id, but it also covers this machine's programs and variables.
 
-    def give_to(self, job: Job, cwd: str | None = None) -> Job:
-        """Return the job with this environment's layers and variables. It starts in the repository's folder `cwd`."""
+    def give_to(self, job: Job, cwd: str | None = None, may_install: bool = False) -> Job:
+        """Return the job with this environment's layers and variables. It starts in the repository's folder `cwd`.
+
+        Unless it `may_install`, tools are told to use the environment as it is.
+        """
         cwd = "" if cwd in (None, ".") else cwd
         near = [part for part in self.parts if part.programs and f"{cwd}/".startswith(f"{part.project}/".lstrip("/"))]
         near.sort(key=lambda part: -len(part.project))
@@ -71,7 +74,7 @@ class Environment:
         prelude = []
         if cwd:
             prelude.append(f"cd {shlex.quote(f'./{cwd}')}")
-        env = self._python_variables([part for part in near if part.is_python])
+        env = self._python_variables([part for part in near if part.is_python], may_install)
         if folders and "PATH" in self.mounts.env:  # The config's own list comes first.
             env["PATH"] = ":".join([self.mounts.env["PATH"], *folders])
         elif folders and self.mounts.image:  # Only the image knows its PATH.
@@ -92,11 +95,12 @@ class Environment:
         at = argv.index(program)
         return [*argv[:at], str(found), *argv[at + 1 :]]
 
-    def _python_variables(self, environments: Sequence[Part]) -> dict[str, str]:
+    def _python_variables(self, environments: Sequence[Part], may_install: bool) -> dict[str, str]:
         if not environments:
             return {}
-        # Otherwise `uv run` would install the project again, and need an index for that.
-        defaults = {"VIRTUAL_ENV": environments[0].layer.target, "UV_NO_SYNC": "1"}
+        defaults = {"VIRTUAL_ENV": environments[0].layer.target}
+        if not may_install:  # `uv run` would install the project again, and need an index for that.
+            defaults["UV_NO_SYNC"] = "1"
         if posixpath.basename(environments[0].layer.target) != ".venv":
             defaults["UV_PROJECT_ENVIRONMENT"] = environments[0].layer.target
         configured: Mapping[str, str] = self.mounts.env

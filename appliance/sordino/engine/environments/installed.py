@@ -16,7 +16,7 @@ from sordino.sandbox.programs import mount_interpreter, mount_program
 from sordino.sandbox.toolchains import TOOLCHAINS, Toolchain
 
 from .environment import Part, is_output, part_of
-from .virtual_environments import find_environments, site_packages
+from .virtual_environments import find_environments, is_environment, site_packages
 
 _PYTHON_PROJECTS = {"pyproject.toml", "setup.py", "setup.cfg", "requirements.txt", "Pipfile", "tox.ini"}
 _SESSION_FOLDERS = (".tox", ".nox")  # Each holds several virtual environments.
@@ -63,6 +63,11 @@ def _python_identity(environments: Sequence[Path]) -> str:
     return digest(sorted(ascii(info.name) for folder in folders for info in folder.glob("*-info")))
 
 
+def _is_same_kind(link: Path, real: Path) -> bool:
+    """Return whether a link leads to what its name promises. Otherwise it could show a sandbox any folder."""
+    return real.name == link.name or is_environment(real)
+
+
 class _Finder:
     def __init__(self, mounts: MountPlan, tracked: Sequence[str], may_read: Callable[[Path], bool]) -> None:
         self._mounts = mounts
@@ -83,6 +88,8 @@ class _Finder:
         is_inside = self._repo in real.parents
         if self._repo in folder.parents and folder.parent.resolve() != folder.parent:
             return False  # A link on the way to it could have come with the clone.
+        if self._repo in folder.parents and folder.is_symlink() and not _is_same_kind(folder, real):
+            return False
         if self._mounts.why_not_mountable(folder) or self._repo.is_relative_to(real):
             return False
         if self._mounts.image:  # What was installed for this machine may not work there.

@@ -1,24 +1,19 @@
 """Provides the environment for a tree: what its set-up steps make, or else what the developer has installed."""
 
 import fcntl
-import os
-import re
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from fnmatch import filter as matching
-from functools import cached_property, lru_cache
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Protocol
 
 from sordino._verify import records
-from sordino._verify.content.git_objects import SUBMODULE
-from sordino._verify.globs import matches
 from sordino._verify.policy.decisions import digest
 from sordino._verify.text import printable
 from sordino.config.setup import SetupStep
-from sordino.repo.store import ABSENT, Entries, Entry, Store, entries
+from sordino.repo.store import Store
 from sordino.repo.workspace import Workspaces
 from sordino.sandbox.guest.multiplexer import Cancelled
 from sordino.sandbox.launcher import POLL_SECONDS, Job, Launcher, Outcome
@@ -28,23 +23,17 @@ from sordino.sandbox.mounts import MountPlan
 from sordino.sandbox.programs import program_stamps
 
 from .environment import Environment, Part
-from .installed import Installed, can_replace
-from .manifests import MAX_MANIFEST, changes_dependencies, ecosystem_of
-from .steps import SetupFailed, StepRun, kept_parts
+from .inputs import Inputs
+from .installed import Installed
+from .steps import RunJob, SetupFailed, StepRun, kept_parts
 
 _KEPT_FOR_EACH_STEP = 4
-# The manifests in these folders belong to other programs than the one that the gates test.
-_OTHER_PROGRAMS = {"docs", "doc", "examples", "example", "samples", "fixtures", "__fixtures__", "testdata", "templates"}
-_IGNORES_ITS_MANIFEST = re.compile(r"\buv\b[^;&|\n]*--frozen\b")
 
 
 class StepRecorder(Protocol):
     """Runs a step's job with access to the mirrors, and records that."""
 
-    def __call__(self, position: int, key: str, tree: str, run: Callable[["RunJob"], Outcome]) -> Outcome: ...
-
-
-RunJob = Callable[[Launcher, Job], Outcome]
+    def __call__(self, position: int, key: str, tree: str, run: Callable[[RunJob], Outcome]) -> Outcome: ...
 
 
 @dataclass(frozen=True)
@@ -57,18 +46,7 @@ class Sources:
     mounts: MountPlan
     kept: Path  # The repository's folder of kept results.
     base: Callable[[], tuple[str, str]]  # The commit and the tree that the run began from.
-    landed: Callable[[], list[str]]  # The trees that have landed since, the newest first.
-
-
-def _select(patterns: Sequence[str], files: Entries) -> Entries:
-    """Return the files that match any pattern. A quick test of the last name comes first."""
-    selected = {}
-    for pattern in patterns:
-        last = pattern.rpartition("/")[2]
-        by_name = last != "**" and ("*" in pattern or "?" in pattern)
-        paths = matching(files, "*" + last.replace("[", "[[]")) if by_name else files
-        selected |= {path: files[path] for path in paths if matches(pattern, path)}
-    return selected
+    landed: Callable[[], list[str]]  # The trees that have landed or been delivered since, the newest first.
 
 
 class Environments:
@@ -85,10 +63,9 @@ class Environments:
         self._sources = sources
         self._slots = [Slot(sources.kept / f"step-{at}", _KEPT_FOR_EACH_STEP) for at in range(len(steps))]
         self._onto: dict[str, str] = {}  # For each candidate's tree, the tree that it builds on.
-        self._users_trees: list[str] = []  # Those with commits that the user made during the run.
         self._failures: dict[tuple[str, str], Outcome] = {}  # By key and tree.
-        self._keys = lru_cache(256)(self._compute_keys)
-        self._read = lru_cache(32)(lambda blob: sources.store.read_within(blob, MAX_MANIFEST) or blob.encode())
+        image = sources.layers.launcher.describe().get("digest")
+        self._inputs = Inputs(steps, () if mirrors else installed, image, sources.store, lambda: sources.base()[1])
 
     @property
     def empty(self) -> Environment:
@@ -104,19 +81,19 @@ class Environments:
         if tree != onto:
             self._onto.setdefault(tree, onto)
 
-    def note_merge(self, tree: str, users_tree: str) -> None:
-        """Note a merge of landed work with the user's new commits. Their installation may suit either side."""
-        if tree not in self._users_trees:
-            self._users_trees = [tree, users_tree, *self._users_trees]
+    def note_users_tree(self, tree: str) -> None:
+        """Note a tree with commits that the user made during the run. Their installation may suit it."""
+        if tree not in self._inputs.users_trees:
+            self._inputs.users_trees = [tree, *self._inputs.users_trees]
 
     def trusted_trees(self) -> list[str]:
         """Return the trees whose results may serve any other, the newest first."""
-        return [*self._users_trees, *self._sources.landed(), self._sources.base()[1]]
+        return [*self._inputs.users_trees, *self._sources.landed(), self._sources.base()[1]]
 
     @contextmanager
     def provide(self, tree: str, cancel: threading.Event) -> Iterator[Environment]:
         """Yield the environment for a tree, and run the steps whose results are missing. Raises SetupFailed."""
-        keys = self._keys(tree)
+        keys = self._inputs.keys(tree)
         built_steps = [step for step, key in zip(self._steps, keys, strict=True) if key]
         installed = [each for each in self.installed if not any(each.is_made_by(s.outputs) for s in built_steps)]
         parts = {each.part.name: each.part for each in installed if self._has_folder(tree, each.part.project)}
@@ -132,17 +109,7 @@ class Environments:
 
     def stale_files(self, tree: str) -> list[str]:
         """Return the manifests and lock files whose dependencies differ from those in this tree's environment."""
-        stale = []
-        changed = self._sources.store.differences(self._sources.base()[1], tree)
-        for path, (old, new) in changed.items():
-            if ecosystem_of(path) not in ("python", "javascript") or _OTHER_PROGRAMS.intersection(path.split("/")):
-                continue
-            steps = [step for step in self._steps if any(matches(pattern, path) for pattern in step.inputs)]
-            if path.endswith("pyproject.toml") and not any(each.endswith("uv.lock") for each in changed):
-                steps = [step for step in steps if not _IGNORES_ITS_MANIFEST.search(step.run)]
-            if not steps and self._changes_dependencies(path, old, new):
-                stale.append(path)
-        return sorted(stale)
+        return self._inputs.stale_files(tree)
 
     def close(self) -> None:
         """Keep what landed trees have built, and remove the rest."""
@@ -151,70 +118,9 @@ class Environments:
             slot.close(trusted)
         self._sources.layers.caches.close(trusted)
 
-    # Which steps a tree needs.
-
-    @cached_property
-    def _base_inputs(self) -> list[Entries]:
-        files = entries(self._sources.store.git, self._sources.base()[1])
-        return [_select(step.inputs, files) for step in self._steps]
-
-    def _inputs(self, tree: str) -> list[Entries]:
-        """Return each step's input files in a tree."""
-        updates = self._sources.store.updates(self._sources.base()[1], tree)
-        merged = (
-            base | _select(step.inputs, updates) for step, base in zip(self._steps, self._base_inputs, strict=True)
-        )
-        return [{path: entry for path, entry in files.items() if entry[0] != ABSENT} for files in merged]
-
-    def _compute_keys(self, tree: str) -> list[str | None]:
-        """Return each step's key for a tree, or None where the developer's installation takes its place."""
-        if not self._steps:
-            return []
-        inputs = self._inputs(tree)
-        must_run = [not self._is_installed(position, files) for position, files in enumerate(inputs)]
-        outputs = {name for step, runs in zip(self._steps, must_run, strict=True) if runs for name in step.outputs}
-        image = self._sources.layers.launcher.describe().get("digest")
-        keys: list[str | None] = []
-        for step, files in zip(self._steps, inputs, strict=True):
-            listing = sorted([ascii(path), *entry] for path, entry in files.items())
-            # Steps that share an output make it together.
-            keys.append(digest([step.as_json(), listing, keys, image]) if outputs.intersection(step.outputs) else None)
-        return keys
-
-    def _is_installed(self, position: int, inputs: Entries) -> bool:
-        """Return whether the developer's installation is what a step would make from these inputs."""
-        outputs = self._steps[position].outputs
-        if self._mirrors or not can_replace(self.installed, outputs):
-            return False
-        # The gate's own tool takes what such a manifest names from its cache, and fails if that is missing.
-        is_cache = all(each.kind == "cache" for each in self.installed if each.is_made_by(outputs))
-        changed = self._differing(self._base_inputs[position], inputs)
-        if is_cache and all(ecosystem_of(path) == "built" for path in changed):
-            return True
-        for theirs in (self._base_inputs, *map(self._inputs, self._users_trees[1::2])):
-            known = theirs[position]
-            differing = self._differing(known, inputs)
-            if not any(self._changes_dependencies(path, known.get(path), inputs.get(path)) for path in differing):
-                return True
-        return False
-
-    @staticmethod
-    def _differing(one: Entries, other: Entries) -> set[str]:
-        return {path for path, _ in one.items() ^ other.items()}
-
-    def _changes_dependencies(self, path: str, old: Entry | None, new: Entry | None) -> bool:
-        def read(entry: Entry | None) -> bytes | None:
-            if entry is None or entry[0] == ABSENT:
-                return None
-            return entry[1].encode() if entry[0] == SUBMODULE else self._read(entry[1])
-
-        return changes_dependencies(path, read(old), read(new))
-
     def _has_folder(self, tree: str, folder: str) -> bool:
         """Return whether a tree still has a project's folder. One that a change removed gets no environment."""
         return not folder or self._sources.store.has_folder(tree, folder)
-
-    # Running the steps.
 
     def _environment(self, parts: list[Part], keys: Sequence[str | None], installed: list[Installed]) -> Environment:
         identities = [[ascii(each.part.name), each.identity] for each in installed if each.kind != "download"]
@@ -238,7 +144,7 @@ class Environments:
         """Return this tree and those under it in the merge train that need the same result, the lowest first."""
         line = [tree]
         while line[0] not in trusted and (onto := self._onto.get(line[0])) and onto not in line:
-            if self._keys(onto)[position] != self._keys(tree)[position]:
+            if self._inputs.keys(onto)[position] != self._inputs.keys(tree)[position]:
                 break
             line.insert(0, onto)
         return line
@@ -268,24 +174,12 @@ class Environments:
         assert key
         if (key, tree) in self._failures:
             raise SetupFailed(self._failures[key, tree])
-        with (
-            sources.workspaces.lease(tree, sources.base()[0], as_child=True) as workspace,
-            self._slots[position].create(earlier.kept_as, tree) as draft,
-        ):
-            step_run = StepRun(step, earlier, workspace, draft)
-
-            def run(run_job: RunJob) -> Outcome:
-                if tracked := step_run.tracked_output():
-                    return _refusal(f"the tree has its own {tracked}, which the step's `outputs` would hide")
-                outcome = run_job(sources.layers.launcher_for(workspace), step_run.job(cancel))
-                if outcome.exit == 0 and not step_run.keep_outputs(outcome):
-                    outcome.exit = 1
-                return outcome
-
-            if self.recorder:
-                outcome = self.recorder(position, key, tree, run)
-            else:
-                outcome = run(lambda launcher, job: launcher.run(job))
+        with self._slots[position].create(earlier.kept_as, tree) as draft:
+            with sources.workspaces.lease(tree, sources.base()[0], as_child=True) as workspace:
+                run = partial(
+                    StepRun(step, earlier, workspace, draft).run, sources.layers.launcher_for(workspace), cancel
+                )
+                outcome = self.recorder(position, key, tree, run) if self.recorder else run(_without_network)
             if outcome.ending == "cancelled":
                 raise Cancelled
             if outcome.exit != 0:
@@ -305,10 +199,8 @@ class Environments:
         return text + "\n"
 
 
-def _refusal(message: str) -> Outcome:
-    outcome = Outcome(exit=1)
-    outcome.output.add(os.fsencode(f"{message}\n"))
-    return outcome
+def _without_network(launcher: Launcher, job: Job) -> Outcome:
+    return launcher.run(job)
 
 
 @contextmanager

@@ -4,21 +4,23 @@ import json
 import os
 import subprocess
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from sordino._verify.globs import matches
 from sordino.config.setup import SetupStep
 from sordino.repo.workspace import Workspace
-from sordino.sandbox.launcher import Job, Layer, Outcome, WritableMount
-from sordino.sandbox.layers.copies import copy_tree
+from sordino.sandbox.launcher import Job, Launcher, Layer, Outcome, WritableMount
+from sordino.sandbox.layers.copies import CannotCopy, copy_tree, make_readable
 
 from .environment import Environment, Part, is_output, part_of, target_of
 
 _LISTING = "outputs.json"  # The outputs' names. Each is kept under its position in that list.
-_MAX_DEPTH = 30
-MAX_OUTPUTS = 2000
+_MAX_DEPTH, _MAX_LENGTH = 30, 500  # Of a path that a wildcard is tried on.
+MAX_OUTPUTS = 1000
+
+RunJob = Callable[[Launcher, Job], Outcome]
 
 
 class SetupFailed(Exception):
@@ -26,6 +28,10 @@ class SetupFailed(Exception):
 
     def __init__(self, outcome: Outcome) -> None:
         self.outcome = outcome
+
+
+class _Unusable(Exception):
+    """A step's outputs cannot be kept."""
 
 
 def kept_parts(folder: Path, repo: Path) -> list[Part]:
@@ -55,15 +61,13 @@ def _find_outputs(top: Path, outputs: Sequence[str], skipped: Sequence[str] = ()
     patterns = list(filter(_is_wildcard, outputs))
     pending = [""] if patterns else []
     for prefix in pending:
-        if not os.access(top / prefix, os.R_OK | os.X_OK):
-            continue
         for entry in sorted(os.scandir(top / prefix), key=lambda entry: entry.name):
             path = prefix + entry.name
             if not entry.is_dir(follow_symlinks=False) or entry.name == ".git" or path in (*outputs, *skipped):
                 continue
             if any(matches(pattern, path, below=False) for pattern in patterns):
                 yield path
-            elif path.count("/") < _MAX_DEPTH:
+            elif path.count("/") < _MAX_DEPTH and len(path) < _MAX_LENGTH:
                 pending.append(f"{path}/")
 
 
@@ -90,11 +94,22 @@ class StepRun:
         self._tracked = list(_find_outputs(workspace.path, self._in_workspace))
         self._layered = layered
 
-    def tracked_output(self) -> str | None:
-        """Return an output that the tree has files in, if there is one. A wildcard simply passes over such folders."""
-        return next((name for name in self._tracked if name in self._in_workspace), None)
+    def run(self, launcher: Launcher, cancel: threading.Event, run_job: RunJob) -> Outcome:
+        """Run the step. If its exit status is 0, its outputs are in the draft."""
+        outcome = Outcome()
+        try:
+            # A wildcard simply passes over the folders that the tree has.
+            if tracked := next((name for name in self._tracked if name in self._in_workspace), None):
+                raise _Unusable(f"the tree has its own {tracked}, which the step's `outputs` would hide")
+            outcome = run_job(launcher, self._job(cancel))
+            if outcome.exit == 0:
+                self._keep_outputs(outcome)
+        except (_Unusable, CannotCopy) as error:
+            outcome.exit = 1
+            outcome.output.add(f"\nSordino: {error}\n".encode(errors="replace"))
+        return outcome
 
-    def job(self, cancel: threading.Event) -> Job:
+    def _job(self, cancel: threading.Event) -> Job:
         """Prepare the outputs' folders, and return the job that runs the step."""
         places = {name: self._draft / str(number) for number, name in enumerate(self._mounted)}
         for part in self._continued:
@@ -108,18 +123,17 @@ class StepRun:
         argv = ["/bin/sh", "-c", self._step.run]
         binds = self._workspace.binds()
         job = Job(argv, self._workspace.path, self._step.timeout, cancel, binds=binds, writable=writable)
-        job = self._variables.give_to(job, self._step.cwd)
-        env = {name: value for name, value in job.env.items() if name != "UV_NO_SYNC"}
-        return replace(job, env=env, layers=[part.layer for part in self._earlier.parts])
+        job = self._variables.give_to(job, self._step.cwd, may_install=True)
+        return replace(job, layers=[part.layer for part in self._earlier.parts])
 
-    def keep_outputs(self, outcome: Outcome) -> bool:
-        """Move the outputs into the draft. If they cannot be kept, say why in the outcome and return False."""
+    def _keep_outputs(self, outcome: Outcome) -> None:
         top = self._workspace.path
+        make_readable(top)
+        make_readable(self._draft)
         found = dict.fromkeys(_find_outputs(top, self._in_workspace, [*self._tracked, *self._layered]))
         made = [name for name in found if not any(str(parent) in found for parent in Path(name).parents)]
         if len(made) > MAX_OUTPUTS:
-            outcome.output.add(f"\nIts `outputs` match more than {MAX_OUTPUTS} folders. Name fewer.\n".encode())
-            return False
+            raise _Unusable(f"the step's `outputs` match more than {MAX_OUTPUTS} folders. Name fewer")
         for number, name in enumerate(made, len(self._mounted)):
             os.rename(top / name, self._draft / str(number))
         for output in self._in_workspace:
@@ -127,5 +141,4 @@ class StepRun:
                 outcome.output.add(f"\nSordino: the step did not make its output {output}.\n".encode(errors="replace"))
         (self._draft / _LISTING).write_text(json.dumps([*self._mounted, *made]))
         # After a power cut, a half-written environment must not be found under its key.
-        subprocess.run(["sync", "--file-system", str(self._draft)], check=True)
-        return True
+        subprocess.run(["sync", "-f", str(self._draft)], check=True)

@@ -36,10 +36,10 @@ class CommandGate(Gate):
     def check(self, change: Change) -> Verdict:
         """Run the command. A gate changes nothing, so it simply moves to another worker if one is lost."""
         environments = self.tools.sandboxes.environments
-        if change.task and change.task.kind == "code":
+        if change.onto and not change.task:
+            environments.note_users_tree(change.onto)
+        if change.onto and (not change.task or change.task.kind == "code"):
             environments.note_candidate(change.tree, change.onto)
-        elif change.onto and not change.task:
-            environments.note_merge(change.tree, change.onto)
         first_command, note = None, ""
         if change.task and not change.is_recheck:
             first_command, note = self.tools.code_graph.likeliest_tests(self.name, change.files, change.tree)

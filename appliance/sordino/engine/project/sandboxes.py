@@ -120,7 +120,9 @@ def _mounted_in_repository(project: Project, mounts: MountPlan, installed: Seque
 def _landed_trees(status: RunStatus) -> list[str]:
     """Return the trees of the code that has landed, the newest first."""
     landings = [task.landed for task in list(status.tasks.values()) if task.landed and task.landed["parent"]]
-    return [landed["tree"] for landed in sorted(landings, key=lambda landed: -landed["step"])]
+    trees = [landed["tree"] for landed in sorted(landings, key=lambda landed: -landed["step"])]
+    delivery = status.delivery  # It may be a merge with the user's new commits.
+    return [delivery["tree"], *trees] if delivery and delivery["outcome"] == "forwarded" and delivery["tree"] else trees
 
 
 def require_readable(project: Project, other: Path) -> None:

@@ -165,7 +165,8 @@ class _Replay:
             return finding | {"result": "skipped", "reason": "it runs no command"}
         try:
             with self.sandboxes.for_gate(task, name, landed["tree"], threading.Event()) as (workspace, job):
-                outcome = workspace.launcher.run(replace(job, caches=None))
+                empty_caches = job.caches and job.caches._replace(key="replay")
+                outcome = workspace.launcher.run(replace(job, caches=empty_caches))
         except SetupFailed:
             raise SordinoError(_NO_ENVIRONMENT) from None
         result = gate_result(outcome)

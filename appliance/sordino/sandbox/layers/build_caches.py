@@ -14,12 +14,11 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from sordino.errors import SordinoError
 from sordino.repo.inventory import remove_tree
 from sordino.repo.workspace import FileTimes, Workspace
 from sordino.sandbox.launcher import CacheRequest, WritableMount
 
-from .copies import copy_tree
+from .copies import CannotCopy, copy_tree, make_readable
 from .kept import Slot, tree_of
 
 _KEPT_FOR_EACH_GATE = 2
@@ -70,12 +69,13 @@ class OpenCache:
         if self.slot.has(request.key, request.tree):
             return
         # The gate's result stands even if its folders cannot be read. The next one then starts with the older cache.
-        with suppress(OSError, RecursionError, SordinoError), self.slot.create(request.key, request.tree) as folder:
+        with suppress(OSError, RecursionError, CannotCopy), self.slot.create(request.key, request.tree) as folder:
             for number, mount in enumerate(mounts):
                 if mount.lower:
                     copy_tree(mount.lower, folder / str(number), hard_links=True)
                     _apply_upper(str(mount.folder), str(folder / str(number)))
                 else:
+                    make_readable(mount.folder)
                     mount.folder.rename(folder / str(number))
             (folder / _TIMES).write_text(json.dumps(self.times))
 

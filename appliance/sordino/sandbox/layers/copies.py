@@ -4,6 +4,7 @@ Copying and deleting a large environment takes many seconds. So a copy is used a
 changed has been put back.
 """
 
+import errno
 import os
 import shutil
 import stat
@@ -14,18 +15,29 @@ from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
 
-from sordino.errors import SordinoError
 from sordino.repo.inventory import Inventory, remove_tree
+
+
+class CannotCopy(Exception):
+    """A folder cannot be copied, because of what it holds."""
 
 
 def copy_tree(source: Path | str, target: Path, hard_links: bool = False) -> None:
     """Copy a file or a folder to a path that does not exist yet, with its times. Links inside it stay links."""
     how = "--link" if hard_links else "--reflink=auto"
     command = ["cp", "-RPT", how, "--preserve=mode,timestamps,links", "--", os.path.realpath(source), str(target)]
-    copied = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
+    env = {"PATH": os.defpath, "LC_ALL": "C"}
+    copied = subprocess.run(command, env=env, capture_output=True, text=True, errors="replace", check=False)
+    for number in (errno.ENOSPC, errno.EDQUOT):
+        if f": {os.strerror(number)}\n" in copied.stderr:
+            raise OSError(number, os.strerror(number), str(target))
     if copied.returncode:
-        cause = copied.stderr.partition("\n")[0]
-        raise SordinoError(f"cannot copy {source} for a sandbox: {cause}. Fix that, and run: sordino resume")
+        raise CannotCopy(f"cannot copy {source}: " + copied.stderr.partition("\n")[0][-300:])
+
+
+def make_readable(folder: Path) -> None:
+    """Let the owner read and move all that a sandbox left in a folder. No link is followed."""
+    subprocess.run(["chmod", "-R", "u+rwX", "--", folder], capture_output=True, check=False)
 
 
 def _paths_below(top: Path) -> Iterator[str]:

@@ -17,7 +17,7 @@ from sordino.sandbox.mounts import INSIDE
 
 from .build_caches import BuildCaches
 from .collect import collect
-from .copies import Copies, copy_tree
+from .copies import CannotCopy, Copies, copy_tree
 
 _PROBED = f"{INSIDE}/overlay"
 # Replacing a folder needs extended attributes, which some file systems lack even where the mount succeeds.
@@ -107,16 +107,24 @@ class Layers:
             return stack.enter_context(self._overlay(str(source), target))
         folder = stack.enter_context(self._temporary_folder()) / "cache"
         if source:
-            copy_tree(source, folder)
-        else:
-            folder.mkdir()
+            try:
+                copy_tree(source, folder)
+            except CannotCopy:  # An earlier gate left something odd there. This one then builds from nothing.
+                remove_tree(folder)
+        folder.mkdir(exist_ok=True)
         return WritableMount(folder, target)
 
     def run(self, workspace: Workspace, job: Job) -> Outcome:
         """Run a job. Of what it wrote to its layers, only its caches and the files to collect are kept."""
         with ExitStack() as stack:
-            for layer in job.layers:
-                job = self._add_layer(stack, job, layer)
+            try:
+                for layer in job.layers:
+                    job = self._add_layer(stack, job, layer)
+            except CannotCopy as error:
+                outcome, _ = job.begin()
+                outcome.ending = "not_started"
+                outcome.output.add(f"{error}\n".encode(errors="replace"))
+                return outcome
             cache = None
             cache_mounts = []
             if job.caches:
