@@ -88,5 +88,5 @@ def collect(log: Log, checkout: Checkout | None, dry_run: bool, environments: bo
             path.unlink(missing_ok=True)
     refs = list(_unused_refs(log, checkout))
     if refs and not dry_run:
-        checkout.git("update-ref", "--stdin", feed="".join(f"delete {ref}\n" for ref in refs).encode())
+        checkout.update_refs("--stdin", feed="".join(f"delete {ref}\n" for ref in refs).encode())
     return [*map(str, files), *map(str, unfinished), *refs]

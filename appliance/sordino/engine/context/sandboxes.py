@@ -47,6 +47,7 @@ class Workspace(Protocol):
 
     path: Path
     ignored: Ignored  # What the latest snapshot left out.
+    messages: list[str]  # Those of the commits that were made in it, as of the latest snapshot.
 
     def binds(self) -> list[Bind]: ...
     def snapshot(self) -> str: ...

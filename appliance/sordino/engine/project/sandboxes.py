@@ -45,6 +45,7 @@ def run_plan(project: Project, tasks: Sequence[Task], translations: Mapping[str,
         gates={gate.name: gate for gate in project.config.gates},
         reviews={review.name: review for review in project.config.reviews},
         roles=project.roles,
+        commits=project.config.commits,
     )
 
 

@@ -111,7 +111,8 @@ def _snapshot(link: Link, sandboxes: RunSandboxes, workspace: Workspace, base: s
         return
     with pack:
         ignored = workspace.ignored
-        link.send({"is": "tree", "tree": tree, "ignored": ignored.names, "ignored_count": ignored.count}, pack)
+        answer = {"is": "tree", "tree": tree, "ignored": ignored.names, "ignored_count": ignored.count}
+        link.send({**answer, "messages": workspace.messages}, pack)
 
 
 def _serve_requests(link: Link, cache: WorkerCache, begin: Message, setup: RunSetup) -> None:

@@ -13,6 +13,7 @@ from typing import IO, TypedDict
 from sordino._verify.core.lines import JsonObject
 from sordino._verify.text import printable
 from sordino.errors import SordinoError
+from sordino.repo.agent_commits import MAX_COMMITS
 from sordino.repo.git import GitError
 from sordino.repo.ignored import MAX_NAME, MAX_NAMED, Ignored
 from sordino.repo.refs import Refs
@@ -73,6 +74,13 @@ def _ignored_in(answer: Message) -> Ignored:
     return Ignored(count, tuple(printable(str(name))[:MAX_NAME] for name in names[:MAX_NAMED]))
 
 
+def _messages_in(answer: Message) -> list[str]:
+    messages = answer.get("messages", [])
+    if not (isinstance(messages, list) and len(messages) <= 2 * MAX_COMMITS):  # An agent may be restarted once.
+        raise ConnectionLost("its list of commit messages is malformed")
+    return list(map(str, messages))
+
+
 def _read_results(outcome: Outcome, message: Message, file: IO[bytes]) -> None:
     """Take the files that a worker has collected, and the name of the cache that it used."""
     if message.get("is") != "results":
@@ -96,6 +104,7 @@ class WorkerLease:
         self._cancel = cancel
         self._tree = ""
         self.ignored = Ignored()
+        self.messages: list[str] = []
 
     def _ask(self, request: Message, payload: bytes | IO[bytes] = b"") -> tuple[Message, IO[bytes]]:
         """Send a request, and return the worker's answer with its payload."""
@@ -189,6 +198,7 @@ class WorkerLease:
         answer, pack = self._ask({"is": "snapshot"})
         git = self._store.git
         self.ignored = _ignored_in(answer)
+        self.messages = _messages_in(answer)
         if answer.get("too_large"):
             raise TooLarge(str(answer.get("why"))[:1000])
         tree = answer.get("tree")
