@@ -22,6 +22,8 @@ SETUP = "NEEDS = ['six']\nsetup(version='1', install_requires=NEEDS)\n"
         ("pyproject.toml", PYPROJECT, '"six"', '"six", "idna>=3"', True, True),
         ("pyproject.toml", PYPROJECT, "[tool", '[dependency-groups]\ndev = ["idna"]\n[tool', True, True),
         ("pyproject.toml", PYPROJECT, "[tool", '[tool.poetry.group.a.dependencies]\nidna = "3"\n[tool', True, True),
+        ("pyproject.toml", PYPROJECT, '"six"]', '"six", "idna"]\n[[tool.uv.index]]\nurl = "http://m/"', True, True),
+        ("pyproject.toml", PYPROJECT, '"six"]', '"six", "idna"]\n[[tool.uv.index]]\nurl = "./mine"', True, False),
         ("pyproject.toml", PYPROJECT, '"six"', "", True, False),
         ("pyproject.toml", PYPROJECT, '"six"', '"six", "pytest-skip-all"', True, False),
         ("pyproject.toml", PYPROJECT, '"six"', '"six @ file:///tmp/six"', True, False),

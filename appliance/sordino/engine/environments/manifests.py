@@ -30,6 +30,7 @@ class _Manifest:
     dependencies: dict[str, str]  # Each one's specifier, by its section and name.
     install_settings: object = None  # Whatever else decides what is installed.
     rest: object = None
+    indexes: object = None  # Package indexes on the network. A sandbox reaches none but the site's mirrors.
 
 
 def _take(document: Any, *paths: str) -> dict[str, Any]:
@@ -85,10 +86,14 @@ def _pyproject(text: str) -> _Manifest:
     tables = _take(document, "tool.poetry.dependencies", "tool.poetry.dev-dependencies")
     for group in list(document.get("tool", {}).get("poetry", {}).get("group", ())):
         tables |= _take(document, f"tool.poetry.group.{group}.dependencies")
+    indexes = None  # `uv add` writes the mirror that it used into the file.
+    listed = document.get("tool", {}).get("uv", {}).get("index", ())
+    if all(str(index.get("url")).startswith(("http://", "https://")) for index in listed):
+        indexes = _take(document, "tool.uv.index") or None
     settings = _take(
         document, "build-system", "project.requires-python", "tool.uv", "tool.poetry.source", "tool.hatch.envs"
     )
-    return _Manifest(dict(_requirements("", lists)) | _named(tables), settings, document)
+    return _Manifest(dict(_requirements("", lists)) | _named(tables), settings, document, indexes)
 
 
 def _requirements_file(text: str) -> _Manifest:
@@ -251,7 +256,7 @@ def changes_dependencies(path: str, old: bytes | None, new: bytes | None) -> boo
         return old != new
     before, after = _read(found[1], old), _read(found[1], new)
     settings_differ = (before.install_settings or None) != (after.install_settings or None)
-    return settings_differ or before.dependencies != after.dependencies
+    return settings_differ or (before.dependencies, before.indexes) != (after.dependencies, after.indexes)
 
 
 def only_adds_packages(path: str, old: bytes, new: bytes) -> bool:
