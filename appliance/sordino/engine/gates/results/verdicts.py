@@ -5,6 +5,8 @@ from dataclasses import replace
 from sordino._verify.records import GateProblem
 from sordino._verify.text import printable
 from sordino.config import project
+from sordino.config.plan import Task
+from sordino.engine.context.plan import RunPlan
 from sordino.engine.gates.interface import Change, Gate, Verdict, is_command
 from sordino.engine.gates.rechecks.commands import analyze_command
 from sordino.engine.gates.rechecks.planner import TreeFiles
@@ -14,11 +16,16 @@ from sordino.sandbox.layers.collect import MAX_BYTES, MAX_FILES
 from .no_tests import ran_no_test
 
 
+def settings_of(plan: RunPlan, task: Task | None, name: str) -> project.Gate | None:
+    """Return the settings of a run's gate, or of a task's own check. A review has none."""
+    if task and name in task.checks:
+        return project.Gate.model_construct(name=name, run=task.checks[name])
+    return plan.gates.get(name)
+
+
 def run_gate(gate: Gate, change: Change) -> Verdict:
     """Run a gate on a change, and return its final verdict."""
-    settings = gate.tools.plan.gates.get(gate.name)
-    if change.task and gate.name in change.task.checks:
-        settings = project.Gate.model_construct(name=gate.name, run=change.task.checks[gate.name])
+    settings = settings_of(gate.tools.plan, change.task, gate.name)
     verdict = gate.check(change)
     return final_verdict(verdict, settings, change.store, change.tree) if settings else verdict
 
