@@ -10,7 +10,7 @@ from typer.core import TyperGroup
 
 # The sections of `sordino --help`, and their commands in order.
 SECTIONS = {
-    "Set up": ["init", "doctor", "agents", "plugins", "import", "schema"],
+    "Set up": ["init", "check", "doctor", "agents", "plugins", "import", "schema"],
     "Run": ["run", "plan", "workflow", "backlog", "stop", "resume", "retry"],
     "Watch": ["status", "live", "log", "show", "inspect", "cost"],
     "Approve": ["review", "approve", "confirm", "reject", "policy", "governance", "cards"],

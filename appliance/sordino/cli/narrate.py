@@ -3,12 +3,21 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from sordino._verify.model import Fault, RunStatus, ShownTaskState, TaskStatus, decider
-from sordino._verify.records import AttemptFailed, DoorRefused, Landed, RunRecord, TaskPlannedBody
+from sordino._verify.model import Fault, RunStatus, ShownTaskState, TaskStatus, decider, fault_of_gate
+from sordino._verify.records import (
+    AttemptFailed,
+    DoorRefused,
+    GateFinished,
+    Landed,
+    RunRecord,
+    SetupFinished,
+    TaskPlannedBody,
+)
 from sordino._verify.report.describe import signers
 from sordino._verify.report.wording import describe_anomalies, describe_warning
 from sordino._verify.rules.lifecycle import BASELINE
 from sordino._verify.text import plural, some
+from sordino.config.commits import message_command
 from sordino.evidence import task_notes
 from sordino.evidence.causes import CAUSES, ReadText, describe_fault, fault_output
 from sordino.evidence.task_graph import MAX_DRAWN, graph_rows
@@ -32,6 +41,8 @@ def news(run: RunStatus, record: RunRecord, read: ReadText) -> list[str]:
             allowed = run.tasks[record["task"]].plan["attempts"]
             of = f" of {allowed}" if record["attempt"] <= allowed else ""
             return [f"{record['task']}: attempt {record['attempt']}{of} by {record['agent']}"]
+        case "setup.started":
+            return [f"set-up {record['position'] + 1}: building the environment"]
         case "door.refused":
             return _refusal(run, record, read)
         case "door.warned":
@@ -45,7 +56,7 @@ def news(run: RunStatus, record: RunRecord, read: ReadText) -> list[str]:
             return lines
         case "gate.finished":
             if record["candidate"] == BASELINE and record["gate"] in run.failing_on_base:
-                return [_fails_on_base(record["gate"])]
+                return _fails_on_base(run, record, read)
         case "review.opinion":
             return [f"{record['task']}: the opinion of the model {record['model']}: {record['verdict']}"]
         case "approval.requested":
@@ -55,7 +66,7 @@ def news(run: RunStatus, record: RunRecord, read: ReadText) -> list[str]:
         case "approval.signed":
             return [f"{record['task']}: {decider(record)} signed to {record['decision']}"]
         case "attempt.failed":
-            return _failed_attempt(run.tasks[record["task"]], record, read)
+            return _failed_attempt(run, run.tasks[record["task"]], record, read)
         case "task.failed":
             return [f"{record['task']}: failed"]
         case "task.skipped":
@@ -74,8 +85,31 @@ def _explain(lead: str, fault: Fault, read: ReadText) -> list[str]:
     return [f"{lead}: {describe_fault(fault, read)}", *(f"    | {line}" for line in fault_output(fault, read))]
 
 
-def _fails_on_base(gate: str) -> str:
-    return f"note: gate {gate} also fails on the base commit, so only a change that fixes it can land"
+def _remedies(run: RunStatus, record: GateFinished | SetupFinished, read: ReadText) -> list[str]:
+    from sordino.ops.remedies import remedies  # Only a run with a failure needs it.
+
+    return [f"    remedy: {remedy}" for remedy in remedies(run, record, read)]
+
+
+def _remedies_for(run: RunStatus, fault: Fault, read: ReadText) -> list[str]:
+    """Return the remedies for a failure that the sandbox may have caused, and not the change."""
+    if fault.record["type"] == "gate.finished" and fault.cause in ("gate_unable", "gate_timeout"):
+        return _remedies(run, fault.record, read)
+    if fault.cause != "setup":
+        return []
+    ended = [
+        each.finished for each in run.setups.values() if each.finished and each.started["tree"] == run.started["tree"]
+    ]
+    return _remedies(run, ended[-1], read) if ended else []
+
+
+def _fails_on_base(run: RunStatus, record: GateFinished, read: ReadText) -> list[str]:
+    name = record["gate"]
+    if any(gate["name"] == name and message_command(gate["run"]) for gate in run.started["gates"]):
+        note = f"note: gate {name} refuses the base commit's message too. To try it alone, run: sordino check"
+    else:
+        note = f"note: gate {name} also fails on the base commit, so only a change that fixes it can land"
+    return [note, *_remedies(run, record, read)]
 
 
 def _refusal(run: RunStatus, record: DoorRefused, read: ReadText) -> list[str]:
@@ -93,11 +127,11 @@ def _wait(run: RunStatus, task: TaskStatus) -> list[str]:
     return [f"{task.name}: {passed}waits for {what}", *(f"    {words}" for words in task_notes.cautions(task))]
 
 
-def _failed_attempt(task: TaskStatus, record: AttemptFailed, read: ReadText) -> list[str]:
+def _failed_attempt(run: RunStatus, task: TaskStatus, record: AttemptFailed, read: ReadText) -> list[str]:
     lead = f"{task.name}: attempt {record['attempt']}"
     if task.attempt.fault is None:
         return [f"{lead} was cut off, and does not count"]
-    return _explain(f"{lead} failed", task.attempt.fault, read)
+    return [*_explain(f"{lead} failed", task.attempt.fault, read), *_remedies_for(run, task.attempt.fault, read)]
 
 
 def _landing(run: RunStatus, landed: Landed) -> list[str]:
@@ -120,6 +154,9 @@ def tally(run: RunStatus, live: bool) -> str:
 
 def closing(run: RunStatus, read: ReadText, live: bool = False) -> Iterator[str]:
     """Yield the run's state, where its work is, and what to do next."""
+    if run.is_check:
+        yield f"check {run.name} {run.state(live)}, on commit {run.started['base'][:10]}"
+        return
     yield f"run {run.name} {run.state(live)}: {tally(run, live)}; {task_notes.describe_usage(run.usage)}"
     yield from _where_the_work_is(run, read, live)
     yield from _after_a_failure(run)
@@ -191,7 +228,14 @@ def details(run: RunStatus, read: ReadText, live: bool, shown_as: ShownTaskState
             yield f"{task.name}: skipped, because {task.skipped_for} did not land"
         else:
             yield from _task_details(run, task, shown_as or run.task_state(task, live), read)
-    yield from map(_fails_on_base, run.failing_on_base)
+    for result in run.candidates[BASELINE].results:
+        fault = fault_of_gate(result)
+        if run.is_check and fault:
+            yield from (*_explain(result["gate"], fault, read), *_remedies(run, result, read))
+        elif run.is_check:
+            yield f"{result['gate']}: {result['result']}"
+        elif fault:
+            yield from _fails_on_base(run, result, read)
 
 
 def _task_details(run: RunStatus, task: TaskStatus, state: ShownTaskState, read: ReadText) -> Iterator[str]:

@@ -60,7 +60,7 @@ from .project import Project, credentials, remotes
 from .project.protocols import translations
 from .project.run_cache import RunCache
 from .project.sandboxes import mount_plan, mount_siblings, open_sandboxes, run_plan
-from .requests import Request, Resume, Retry, Session, Start, StartGroup
+from .requests import Check, Request, Resume, Retry, Session, Start, StartGroup
 
 
 @dataclass(frozen=True)
@@ -104,13 +104,15 @@ def open_run(request: Request, session: Session) -> Iterator[OpenRun]:
             yield _begin(stack, _check(stack, request, session), session)
 
 
-def _check(stack: ExitStack, request: Start | Retry | Resume, session: Session) -> _Checked:
+def _check(stack: ExitStack, request: Start | Check | Retry | Resume, session: Session) -> _Checked:
     """Do all that can be done before the run has a record."""
     # 1. Preflight.
     run: NewRun | ResumedRun
     match request:
         case Start():
             run = start.check(stack, request, session.home)
+        case Check():
+            run = start.check(stack, start.without_tasks(request), session.home)
         case Retry():
             run = start.check(stack, retry.as_start(request, session.home), session.home)
         case Resume():
@@ -130,7 +132,7 @@ def _check(stack: ExitStack, request: Start | Retry | Resume, session: Session) 
     plan = run_plan(project, run.tasks, translations(project, agents, upstreams, mounts))
     sandboxes = open_sandboxes(stack, project, plan, mounts, run.directory, run.name)
     isolation = require_isolation(sandboxes.launcher, run.directory)
-    cache = RunCache(log, project, run.name)
+    cache = RunCache(log, project, run.name, is_used=bool(run.tasks))
     sinks = stack.enter_context(closing(Streams(project.profile, log.home, log.signer)))
     cluster = remotes.cluster(project.profile, run.earlier_cluster, session.cluster)
     if cluster:

@@ -41,6 +41,14 @@ class Start:
     retries: RetriedRun | None = None
     from_model: list[str] = field(default_factory=list)  # In a retry: the tasks that a model planned.
     ticket: str | None = None  # For each task that has none of its own.
+    is_check: bool = False
+
+
+@dataclass(frozen=True)
+class Check:
+    """Try the set-up steps and each gate on the current commit. That is a run with no task."""
+
+    folder: Path
 
 
 @dataclass(frozen=True)
@@ -71,4 +79,4 @@ class StartGroup:
     ticket: str | None = None
 
 
-Request = Start | Retry | Resume | StartGroup
+Request = Start | Check | Retry | Resume | StartGroup

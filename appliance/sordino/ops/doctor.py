@@ -9,14 +9,18 @@ from contextlib import closing
 from datetime import UTC, datetime
 from pathlib import Path
 
+from sordino._verify.model import RunStatus
+from sordino._verify.rules.lifecycle import BASELINE
 from sordino._verify.text import plural, some
 from sordino.config import release
+from sordino.config.commits import message_command
 from sordino.config.profile import Profile, read_profile
-from sordino.config.project import Config
+from sordino.config.project import Config, Gate
 from sordino.config.project import Limits as LimitSettings
 from sordino.config.yamlfile import Document
+from sordino.engine.environments.installed import find_installed
 from sordino.engine.gates.interface import is_command
-from sordino.engine.project import Project, backend, remotes
+from sordino.engine.project import NO_REPOSITORY, Project, backend, remotes
 from sordino.engine.project.protocols import translations
 from sordino.errors import SordinoError
 from sordino.evidence.damage import find_damage
@@ -25,9 +29,11 @@ from sordino.evidence.sinks.sink import Entry
 from sordino.gateway.connection import Upstream
 from sordino.home import state_folder
 from sordino.log.writer import Log
+from sordino.repo.run_directory import locked_run_directory, new_run_name
+from sordino.repo.store import names
 from sordino.sandbox.mounts import MountPlan
 from sordino.sandbox.probe import require_isolation
-from sordino.sandbox.programs import PYTHON, locate, mount_program, programs_in
+from sordino.sandbox.programs import PYTHON, locate, mount_program, programs_from
 
 MAX_SKEW = 120  # Seconds.
 LEAST_MIB, LOW_MIB = 100, 2048
@@ -59,6 +65,18 @@ def isolation() -> str:
     if facts["limits"] != "cgroup":
         found += "\nFor limits on a whole sandbox, start with: systemd-run --user --scope -p Delegate=yes sordino ..."
     return found
+
+
+def overlays() -> str:
+    """Check whether sandboxes can have overlays, on the file system of the state folder."""
+    choice = backend.chosen(read_profile(state_folder(), Config(), Document("")))
+    with Log(state_folder()) as state_log, locked_run_directory(state_log, new_run_name()) as directory:
+        mounts = MountPlan(NO_REPOSITORY, state_log.home, lambda _: False, choice.image)
+        mount_program(mounts, PYTHON)
+        if backend.layers(choice, mounts, LimitSettings(), directory, directory).has_overlays():
+            return "they work, so each sandbox gets its environment at once"
+    needs = "bubblewrap 0.11 or later, and a state folder on a file system that allows them"
+    return Caution(f"none here, so each run copies its environment, which is slower. They need {needs}")
 
 
 def install() -> str:
@@ -198,12 +216,31 @@ def agent(project: Project, name: str) -> str:
     return f"{found}\n{translation.note}" if translation.library else Caution(f"{found}\n{translation.note}")
 
 
-def gate(project: Project, script: str) -> str:
-    """Check that the program of a gate's command is installed."""
-    if not is_command(script):
-        return script
-    project.plan_mounts([], [script])
-    first = next(iter(programs_in(script)), ":")
-    if first not in _SHELL_WORDS and not project.sandbox.image and "$" not in first and not locate(first, project.root):
-        raise SordinoError(f"`{first}` is not installed or not on PATH. Install it, or change the gate.")
-    return script
+def gate(project: Project, checked: Gate, last: RunStatus | None) -> str:
+    """Say how a gate did in the last check. With no such check, only test that its program is installed."""
+    tried = last.candidates[BASELINE].gate(checked.name) if last else None
+    if last and tried and tried.finished:
+        when = f"in the check {last.name}, on this commit and with this config"
+        if tried.finished["result"] == "passed":
+            return f"it passed {when}"
+        raise SordinoError(f"it did not pass {when}. To see why, run: sordino check")
+    script = message_command(checked.run) or checked.run
+    if is_command(script):
+        _require_program(project, checked.cwd, script)
+    return Caution(f"`{script}` has not been tried on this commit. To try it, run: sordino check")
+
+
+def _require_program(project: Project, cwd: str | None, script: str) -> None:
+    """Raise if the first program of a script is sure to be missing from a sandbox."""
+    words = programs_from(cwd, script)
+    mounts = project.plan_mounts([], [], words)
+    first = words[0] if words else ":"
+    may_be_provided = project.config.setup or project.sandbox.image or "PATH" in project.config.env
+    if first in _SHELL_WORDS or "$" in first or may_be_provided or locate(first, project.root):
+        return
+    tracked = names(project.checkout.git.run("ls-files", "-z")[1])
+    for each in find_installed(mounts, tracked, [], False, lambda _: True):
+        layer, programs = each.part.layer, each.part.programs
+        if programs and Path(layer.source, os.path.relpath(programs, layer.target), first).exists():
+            return
+    raise SordinoError(f"`{first}` is not installed or not on PATH. Install it, or change the gate.")

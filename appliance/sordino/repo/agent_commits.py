@@ -13,11 +13,12 @@ from pathlib import Path
 
 MAX_COMMITS = 50
 MAX_COMMIT_BYTES = 64 << 10
+_MAX_FIRST, _MAX_LATER = 16_000, 200  # Characters.
 _ID = rb"[0-9a-f]{40}(?:[0-9a-f]{24})?"
 
 
 def agent_messages(workspace: Path, base: str) -> list[str]:
-    """Return the message of each commit that HEAD has gained since `base`, the oldest first."""
+    """Return the message of the first commit that HEAD has gained since `base`, and the subject of each later one."""
     messages: list[str] = []
     commit = _head(workspace)
     while commit and commit != base and len(messages) < MAX_COMMITS:
@@ -32,7 +33,10 @@ def agent_messages(workspace: Path, base: str) -> list[str]:
         messages.append(message.decode(errors="replace"))
         parent = re.search(rb"\nparent (%s)\n" % _ID, headers)
         commit = parent[1].decode() if parent else None
-    return messages[::-1]
+    if not messages:
+        return []
+    first, *later = reversed(messages)
+    return [first[:_MAX_FIRST], *(message.strip().partition("\n")[0][:_MAX_LATER] for message in later)]
 
 
 def _head(workspace: Path) -> str | None:

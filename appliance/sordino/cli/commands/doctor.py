@@ -15,8 +15,10 @@ from sordino.errors import SordinoError
 from sordino.evidence.sinks.sink import entries
 from sordino.log.writer import Log
 from sordino.ops import doctor as checks
+from sordino.ops.check import last_check
 from sordino.ops.doctor import Caution
 from sordino.repo.checkout import find_git, in_a_repository
+from sordino.repo.partial_clone import require_files
 
 app = command_set()
 
@@ -43,13 +45,14 @@ class _Checklist:
 
     def machine(self) -> None:
         self.check("git", lambda: find_git(Path("/"))("version"))
-        self.check("isolation", checks.isolation)
+        has_sandbox = self.check("isolation", checks.isolation)
         self.check("install", checks.install)
         if self.check("log", checks.log):
             self.check("content", checks.content)
             self.check("keys", checks.keys)
             self.check("clock", checks.clock)
-            self.check("disk", checks.disk)
+            if self.check("disk", checks.disk) and has_sandbox:
+                self.check("overlays", checks.overlays)
 
     def site(self) -> Profile | None:
         """Check the site's profile and the servers that it names. Return it if it can be read."""
@@ -87,7 +90,10 @@ class _Checklist:
 
         def load() -> str:
             projects.append(project := Project(Path.cwd()))
-            return f"{project.root}, on {project.checkout.head()[0] or 'a detached HEAD'}"
+            branch = project.checkout.head()[0]
+            require_files(project.checkout)
+            project.add_gates(project.policy().rules)
+            return f"{project.root}, on {branch or 'a detached HEAD'}"
 
         if not self.check("repository", load) or not self.check("trust", partial(_trust, projects[0])):
             return
@@ -97,8 +103,10 @@ class _Checklist:
             self.check(f"endpoint {name}", partial(_endpoint, project, name))
         for name in project.config.agents:
             self.check(f"agent {name}", partial(checks.agent, project, name))
+        with Log(project.home) as log:
+            last = last_check(log, project)
         for gate in project.config.gates:
-            self.check(f"gate {gate.name}", partial(checks.gate, project, gate.run))
+            self.check(f"gate {gate.name}", partial(checks.gate, project, gate, last))
 
 
 def _trust(project: Project) -> str:

@@ -74,6 +74,8 @@ def _require_resumable(log: Log, status: RunStatus) -> None:
     name = status.name
     if status.result:
         raise SordinoError(f"run {name} has just finished. See: sordino status {name}")
+    if status.is_check:
+        raise SordinoError(f"run {name} is a check, which is not resumed. Run: sordino check")
     if len(status.tasks) < status.started["tasks"]:
         raise SordinoError(f"run {name} was interrupted before its plan was recorded, so nothing ran. Start a new run.")
     group = GroupStatus.of(log.view(), name)

@@ -11,11 +11,12 @@ from sordino._verify.records import CacheSettings, ForgeOrigin, Group, RunStarte
 from sordino._verify.rules.versions import RULES
 from sordino._verify.text import encode_path
 from sordino.agents.roles import PLANNER
-from sordino.config.plan import Task
+from sordino.config.plan import Plan, Task
 from sordino.config.policy import Policy
+from sordino.config.yamlfile import Document
 from sordino.engine.project import Project, assignment, credentials
 from sordino.engine.project.assignment import Assignment
-from sordino.engine.requests import Start
+from sordino.engine.requests import Check, Start
 from sordino.errors import SordinoError
 from sordino.log.writer import Log
 from sordino.repo.checkout import Checkout, in_a_repository
@@ -53,6 +54,7 @@ class _OptionalFields(TypedDict, total=False):
     """The fields that only some `run.started` records have."""
 
     setup: list[SetupStep]
+    check: bool
     cache: CacheSettings
     requesters: list[str]
     require_independence: bool
@@ -60,15 +62,23 @@ class _OptionalFields(TypedDict, total=False):
     forge: ForgeOrigin
 
 
+def without_tasks(request: Check) -> Start:
+    """Return the request for a check's run."""
+    plan = Plan.model_construct(tasks=[])
+    return Start(plan, Document("the check"), request.folder, jobs=1, deliver="never", is_check=True)
+
+
 def check(stack: ExitStack, request: Start, home: Path) -> NewRun:
     """Read the project and its policy, give each task its agents, and create the run's directory."""
     plan = commits.with_ticket(request.plan, request.ticket)
     tasks = plan.tasks
-    needs_repository = any(task.kind != "artifact" or task.agent == PLANNER for task in tasks)
+    needs_repository = request.is_check or any(task.kind != "artifact" or task.agent == PLANNER for task in tasks)
     project = Project(request.folder, plain=not (needs_repository or in_a_repository(request.folder)), home=home)
     policy = project.policy()
     policy = replace(policy, rules=tighten(policy.rules, request.stricter))
     project.add_gates(policy.rules)
+    if request.is_check:
+        project.add_setup_gate()
     assignments = assignment.assign_agents(project, policy.rules, plan, request.document)
     commits.require_tickets(project, policy, tasks, request.document)
     author = commits.author_of(project, policy, tasks)
@@ -76,7 +86,7 @@ def check(stack: ExitStack, request: Start, home: Path) -> NewRun:
         record["from_model"] = task.id in request.from_model
     if project.repository:
         project.repository.head()  # It raises if the repository has no commit.
-        if project.repository.has_branch("sordino"):
+        if not request.is_check and project.repository.has_branch("sordino"):
             raise SordinoError("a branch named sordino blocks the branches sordino/RUN. Run: git branch -m sordino NEW")
     log = stack.enter_context(Log(home))
     name = new_run_name()
@@ -87,7 +97,7 @@ def check(stack: ExitStack, request: Start, home: Path) -> NewRun:
         directory=stack.enter_context(locked_run_directory(log, name)),
         tasks=tasks,
         from_model=request.from_model,
-        agents=assignment.agents_for(project, policy.rules, assignments),
+        agents=[] if request.is_check else assignment.agents_for(project, policy.rules, assignments),
         jobs=request.jobs,
         earlier_cluster=None,
         request=request,
@@ -104,6 +114,8 @@ def opening_record(run: NewRun, setup: Setup, checkout: Checkout, cache: CacheSe
     optional: _OptionalFields = {}
     if project.config.setup and project.repository:
         optional["setup"] = [step.as_json() for step in project.config.setup]
+    if request.is_check:
+        optional["check"] = True
     if cache:
         optional["cache"] = cache
     if request.retries:

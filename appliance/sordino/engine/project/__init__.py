@@ -43,6 +43,7 @@ from sordino.sandbox.programs import (
 from . import backend, remotes, trust
 
 NO_REPOSITORY = Path(INSIDE, "repository")
+SETUP_GATE = "sordino.setup"
 
 
 def _require_apart(home: Path, root: Path) -> None:
@@ -188,6 +189,14 @@ class Project:
             if name not in known:
                 remedy = suggest(name, known) if known else "Add it under `gates`."
                 raise self.document.error(("impact", "first", name), f"unknown gate `{name}`. {remedy}")
+
+    def add_setup_gate(self) -> None:
+        """Add a gate that does nothing, if there are set-up steps and no gate that would have them run."""
+        from sordino.engine.gates.interface import is_command
+
+        if self.config.setup and not any(is_command(gate.run) for gate in self.config.gates):
+            gates = [*self.config.gates, Gate(name=SETUP_GATE, run="true")]
+            self.config = self.config.model_copy(update={"gates": gates})
 
     def own_files(self, policy: Policy) -> list[str]:
         """Return the paths in the repository that configure Sordino, with each symbolic link that leads to them."""

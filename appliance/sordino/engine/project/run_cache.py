@@ -26,12 +26,12 @@ def previous_runs_of(log: Log, project: Project) -> list[PreviousRun]:
 class RunCache:
     """Finds cached model replies, and earlier tasks that resemble a new one. With the cache off, it reads nothing."""
 
-    def __init__(self, log: Log, project: Project, run: str) -> None:
+    def __init__(self, log: Log, project: Project, run: str, is_used: bool = True) -> None:
         self._config = project.config.cache
         self.settings: CacheSettings | None = None  # For `run.started`.
         self._replies: ReplyCache | None = None
         self._similar: index.SimilarWorkIndex | None = None
-        if not (self._config.replies or self._config.model):
+        if not (is_used and (self._config.replies or self._config.model)):
             return
         self.settings = {"replies": self._config.replies}
         runs = [earlier for earlier in previous_runs_of(log, project) if earlier.run != run]
