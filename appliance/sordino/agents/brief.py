@@ -58,7 +58,8 @@ def _condition(gate: Gate) -> str:
         return f"you commit it with git, and `{command}` accepts the message of your first commit"
     where = f" in the folder {gate.cwd}" if gate.cwd and gate.cwd != "." else ""
     when = f", if you change {', '.join(gate.paths[:10])}" if gate.paths else ""
-    return f"`{gate.run}` succeeds{where}{when}"
+    report = " with at least one test run" if gate.junit else ""
+    return f"`{gate.run}` succeeds{where}{report}{when}"
 
 
 def brief(task: Task, gates: Sequence[Gate], failure: str | None, setting: BriefContext) -> str:
@@ -88,6 +89,8 @@ def brief(task: Task, gates: Sequence[Gate], failure: str | None, setting: Brief
         conditions += [_condition(gate) for gate in gates if setting.writes_message or not message_command(gate.run)]
     if conditions:
         parts.append("The change is accepted only if:\n" + "\n".join(f"- {condition}" for condition in conditions))
+    if task.allow_no_change:
+        parts.append("If the task is already done, change nothing.")
     if failure:
         kept = failure.encode()[:MAX_FAILURE].decode(errors="ignore")
         parts.append(f"Your last attempt failed, and its changes were discarded: {kept}")

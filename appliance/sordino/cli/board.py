@@ -32,7 +32,7 @@ class Board:
         if record["type"] in ("attempt.started", "approval.settled"):
             self._since[record["task"]] = time.monotonic()
             self._live.start()
-        elif record["type"] in ("attempt.failed", "landed", "approval.requested"):
+        elif record["type"] in ("attempt.failed", "landed", "task.unchanged", "approval.requested"):
             self._since.pop(record["task"], None)
         for number, line in enumerate(lines):
             style = "dim" if number else _STYLES.get(record["type"], "")

@@ -14,7 +14,7 @@ from sordino._verify.records import (
     TaskPlannedBody,
 )
 from sordino._verify.report.describe import signers
-from sordino._verify.report.wording import describe_anomalies, describe_warning
+from sordino._verify.report.wording import describe_anomalies, describe_unchanged, describe_warning
 from sordino._verify.rules.lifecycle import BASELINE
 from sordino._verify.text import plural, some
 from sordino.config.commits import message_command
@@ -26,7 +26,17 @@ from sordino.evidence.views.status import artifact_folder
 from sordino.home import state_folder
 
 _MAX_REFUSALS = 5  # That are printed for each task, and for the gates together.
-_TALLY: Sequence[ShownTaskState] = ("landed", "omitted", "failed", "skipped", "waiting", "running", "queued", "stopped")
+_TALLY: Sequence[ShownTaskState] = (
+    "landed",
+    "unchanged",
+    "omitted",
+    "failed",
+    "skipped",
+    "waiting",
+    "running",
+    "queued",
+    "stopped",
+)
 
 
 def news(run: RunStatus, record: RunRecord, read: ReadText) -> list[str]:
@@ -73,6 +83,8 @@ def news(run: RunStatus, record: RunRecord, read: ReadText) -> list[str]:
             return [f"{record['task']}: skipped, because {record['because']} did not land"]
         case "task.omitted":
             return [f"{record['task']}: omitted, since its condition does not hold"]
+        case "task.unchanged":
+            return [f"{record['task']}: {describe_unchanged(record['gates'])}"]
         case "landed":
             return _landing(run, record)
         case "delivery.finished":
@@ -121,7 +133,7 @@ def _refusal(run: RunStatus, record: DoorRefused, read: ReadText) -> list[str]:
 
 
 def _wait(run: RunStatus, task: TaskStatus) -> list[str]:
-    has_gates = task.plan["checks"] or (task.plan["kind"] == "code" and run.gate_names)
+    has_gates = task.candidate and task.candidate.results
     passed = "passed its gates, and " if has_gates and not (task.changed_tests or task.stale_files) else ""
     what = "confirmation" if task.activity == "needs_confirmation" else "approval"
     return [f"{task.name}: {passed}waits for {what}", *(f"    {words}" for words in task_notes.cautions(task))]
@@ -255,6 +267,8 @@ def _task_details(run: RunStatus, task: TaskStatus, state: ShownTaskState, read:
         yield f"  {made} by {by}, prompt {landed['prompt'][:12]}{signers(landed)}"
         yield from (f"  {words}" for words in describe_reuse(landed))
         yield from (f"  {(file['sha256'] or 'removed')[:12]:<12}  {file['path']}" for file in landed["files"])
+    elif task.unchanged:
+        yield f"  {describe_unchanged(task.unchanged['gates'])}"
     elif task.fault:
         yield from _explain("  last failure", task.fault, read)
 

@@ -82,6 +82,12 @@ class Task(Model):
     changes_tests: ChangesTests = []
     allow_no_change: bool = False
 
+    @model_validator(mode="after")
+    def _only_code_may_be_unchanged(self) -> Self:
+        if self.allow_no_change and self.kind != "code":
+            raise ValueError("`allow_no_change` is for a task that changes code. Remove it, or remove `kind`")
+        return self
+
     @property
     def after(self) -> list[str]:
         """The tasks that must end first: those in `needs`, and those that `when` names."""

@@ -15,7 +15,7 @@ STEP_ID = r"[A-Za-z0-9][A-Za-z0-9_-]{0,49}"
 INPUT_NAME = r"[a-z][a-z0-9_]{0,49}"
 TEST = rf"({STEP_ID}) +(?:(passed|failed)|(has|lacks) +(\S.*))"
 _TASK_KEYS = {"title", "attempts", "timeout", "approval"}
-_CHANGE_KEYS = {"changes_tests", "message"}
+_CHANGE_KEYS = {"changes_tests", "message", "allow_no_change"}
 # Each kind of step is named by one key, and takes these as well as `id`, `needs` and `when`.
 KINDS = {
     "prompt": _TASK_KEYS | {"agent", "role", "skills", "owns", "done_when", "kind", "result", *_CHANGE_KEYS},
@@ -76,6 +76,7 @@ class Step(Model):
     owns: list[Pattern] | None = None
     done_when: list[Signal] = []
     changes_tests: ChangesTests = []
+    allow_no_change: bool = False
     allow_failure: bool = False
     lands: bool = False
     approval: SignOff | None = None
@@ -100,6 +101,8 @@ class Step(Model):
             raise ValueError("a command whose changes land must succeed. Remove `allow_failure`")
         if self.is_check and self.owns:
             raise ValueError("`owns` limits a change, but this command's changes are discarded. Add `lands: true`")
+        if self.allow_no_change and self.makes_files:
+            raise ValueError("`allow_no_change` is for a step that changes code. Remove it")
         if self.result and not self.makes_files:
             raise ValueError("`result` names a file outside the repository. Use `kind: artifact`, and no `lands`")
         if self.result and re.search(r"[*?]", self.result):

@@ -22,7 +22,7 @@ with needing_extra("similar", "finding similar work"):
 MAX_WORKS = 1000
 MAX_QUOTED = 400
 MAX_LISTED = 10
-_END_STATES = ("landed", "failed", "skipped", "omitted")
+_END_STATES = ("landed", "failed", "skipped", "omitted", "unchanged")
 
 
 class _Summary(TypedDict):

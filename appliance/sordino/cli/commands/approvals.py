@@ -113,7 +113,7 @@ def confirm(
     change: Change = None,
     as_json: Json = False,
 ) -> None:
-    """Accept a task's changes to the tests, with no key. Only where the policy lists no people."""
+    """Accept a task's changed tests or dependencies, with no key. Only where the policy lists no people."""
     _confirm("confirm", run, task, change, as_json)
 
 
@@ -178,7 +178,9 @@ def _decide(
             _confirm("decline", subject, task, change, as_json)
             return
         if task is not None or reason or change or output or decision == "override":
-            other = "Where the policy lists no people, `sordino confirm` accepts changed tests with no key."
+            other = (
+                "Where the policy lists no people, `sordino confirm` accepts changed tests or dependencies with no key."
+            )
             raise SordinoError(f"give --key with your SSH key, to sign the decision and its reason. {other}")
         signed = read_answer(Path(subject))
         if (signed["decision"] == "reject") != (decision == "reject"):

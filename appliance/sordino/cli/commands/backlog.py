@@ -20,7 +20,7 @@ from sordino.engine.project import Project
 from sordino.engine.requests import Start
 from sordino.errors import SordinoError
 from sordino.evidence.views import runs
-from sordino.evidence.views.run_list import list_runs
+from sordino.evidence.views.run_list import list_runs, unchanged_tasks
 from sordino.log.ledger_reader import require
 from sordino.log.writer import Log
 from sordino.ops import backlog_proposals
@@ -56,6 +56,13 @@ def _states(project: Project, items: list[Item]) -> dict[str, str]:
             if run["repo"] == encode_path(bytes(project.root)) and (run["live"] or run["state"] == "waiting"):
                 tasks = runs.overview(log, run["run"])["tasks"]
                 found |= {t["task"]: "under way" for t in tasks if t["state"] in ("queued", "running", "waiting")}
+        for record in unchanged_tasks(log, encode_path(bytes(project.root))):  # These have no commit of their own.
+            # Git exits with 128 for a commit that is gone.
+            if (
+                project.checkout.git.run("merge-base", "--is-ancestor", record["commit"], "HEAD", ok=(0, 1, 128))[0]
+                == 0
+            ):
+                found[record["task"]] = "done"
     found |= dict.fromkeys(landed("HEAD"), "done")
     return {item.task.id: found.get(item.task.id, "open") for item in items}
 

@@ -45,6 +45,9 @@ def _run(run: RunOverview) -> Iterator[str]:
     yield f"by {run['user']} in {run['repo']}, from {run['started']}{until}"
     yield lines.usage_text(run["usage"])
     yield from map(lines.budget_text, run["budgets"])
+    yield from (line for _, line in lines.run_lines(run))
+    if "check" in run:
+        return
     rows = [["task", "state", "attempts", "agent", "model", "cost", "needs"]]
     for task in run["tasks"]:
         cost = money(task["usage"]["cost"]) if task["usage"]["calls"] else ""

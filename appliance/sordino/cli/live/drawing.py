@@ -14,7 +14,15 @@ from sordino.log.writer import now
 
 _GREEN, _RED, _AMBER, _BLUE, _GREY = "#7ec98f", "#f27a7a", "#e8c268", "#6cb6f5", "#939aa6"
 _TONES = {"head": f"bold {_BLUE}", "good": _GREEN, "bad": _RED, "note": _GREY, "": ""}
-_STATES = {"landed": _GREEN, "done": _GREEN, "failed": _RED, "waiting": _AMBER, "stopped": _AMBER, "running": _BLUE}
+_STATES = {
+    "landed": _GREEN,
+    "unchanged": _GREEN,
+    "done": _GREEN,
+    "failed": _RED,
+    "waiting": _AMBER,
+    "stopped": _AMBER,
+    "running": _BLUE,
+}
 _BAR, _MAX_GRAPH, _MAX_WAITS = 10, 24, 3
 COLUMNS = ("task", "state", "try", "agent", "time", "cost", "latest")
 

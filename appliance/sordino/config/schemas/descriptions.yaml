@@ -181,6 +181,7 @@ workflow.Input:
   default: With no default and no gate, the input is required.
 workflow.Step:
   id: Unique in the workflow, ignoring letter case.
+  allow_no_change: It counts as done if it changes nothing and its `done_when` holds.
   changes_tests: The tests, test settings and scripts that it is meant to change, or true for all. It is listed as an exception.
   needs: The steps to wait for. The default is the one above.
   when: "`STEP passed`, `STEP failed`, `STEP has FILE` or `STEP lacks FILE`, or a list that must all hold."

@@ -54,6 +54,9 @@ class CodeGraph:
         except NoImportGraph as error:
             return None, f"No tests were tried first: {error}\n"
         tests = [path for path in graph.impact(changed).tests if language_of(path) == settings.language]
+        if cwd := next((each.cwd for each in self.config.gates if each.name == gate and each.cwd != "."), None):
+            # The command starts in the gate's folder, and runs only the tests there.
+            tests = [path.removeprefix(f"{cwd}/") for path in tests if path.startswith(f"{cwd}/")]
         if settings.language == "go":  # Go tests a folder at a time.
             tests = [os.path.dirname(path) for path in tests]
         # The dot keeps a name from being taken for an option.

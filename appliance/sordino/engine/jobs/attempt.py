@@ -87,6 +87,8 @@ class AttemptJob:
                 else:
                     outcome = self._run_agent(started, workspace, connection, stop)
                     result = _collect_result(outcome, connection, workspace)
+                if result.cause == "no_change" and task.allow_no_change:
+                    result = _Result(result.tree)  # The merge train tries its `done_when` on the newest tree.
                 ignored = workspace.work.ignored
         except SetupFailed as failure:
             outcome = failure.outcome

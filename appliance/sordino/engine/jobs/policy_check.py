@@ -59,8 +59,11 @@ def _earlier_rejections(records: RunRecords, change: Change, may_wait: bool) -> 
     return records.rejections.bearing_on(change.task.id, change.files)
 
 
-def check_policy(tools: GateTools, change: Change, has_rechecks: bool) -> bool:
-    """Record the policy's decision, and return whether the change must wait for approval. Raises Refused."""
+def check_policy(tools: GateTools, change: Change, lists_files: bool) -> bool:
+    """Record the policy's decision, and return whether the change must wait for approval. Raises Refused.
+
+    With `lists_files`, even a decision that allows the change lists its files.
+    """
     records = tools.records
     monitor = records.monitor
     add_digests(change.store, change.files)
@@ -70,7 +73,7 @@ def check_policy(tools: GateTools, change: Change, has_rechecks: bool) -> bool:
         lines = 0  # A delivery adds no line that a task did not add.
 
     decision, rules = monitor.decide(change.candidate, change.files, aliases, lines)
-    rejections = _earlier_rejections(records, change, may_wait=decision == "approval" or has_rechecks)
+    rejections = _earlier_rejections(records, change, may_wait=decision == "approval" or lists_files)
     if rejections:
         decision, rules = monitor.decide(change.candidate, change.files, aliases, lines, rejections)
     scans = [(gate, gate.check(change)) for gate in gates_for(tools, change.task, Phase.WITH_POLICY)]
@@ -87,7 +90,7 @@ def check_policy(tools: GateTools, change: Change, has_rechecks: bool) -> bool:
         "change": None,
         "files": None,
     }
-    if decision != "allow" or has_rechecks or rejections:  # Otherwise the files are listed only once, in `landed`.
+    if decision != "allow" or lists_files or rejections:  # Otherwise the files are listed only once, in `landed`.
         decided["change"] = change_digest(change.files)
         decided["files"] = change.files
     if rejections:

@@ -180,7 +180,10 @@ class Project:
         for required in (Gate(**gate) for gate in policy.get("gates", ())):
             gate = gates.get(required.name, required)
             judged_by = list(dict.fromkeys([*gate.judged_by, *required.judged_by]))
-            gates[gate.name] = gate.model_copy(update={"judged_by": judged_by})
+            # The project's `paths` can only add to the policy's. Another `cwd` is refused when the run is admitted.
+            paths = list(dict.fromkeys([*gate.paths, *required.paths])) if gate.paths and required.paths else None
+            kept = {"cwd": gate.cwd or required.cwd, "junit": required.junit or gate.junit}
+            gates[gate.name] = gate.model_copy(update={"judged_by": judged_by, "paths": paths, **kept})
         self.config = self.config.model_copy(update={"gates": list(gates.values())})
         if self.config.impact is None:
             return

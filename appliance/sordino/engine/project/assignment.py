@@ -82,6 +82,8 @@ def _check_added_task(task: Task, among: list[str], document: Document, place: P
         raise document.error((*place, "agent"), f"this run has no agent `{task.agent}`. Leave `agent` out.")
     if task.changes_tests:
         raise document.error((*place, "changes_tests"), "only a person can declare that. Leave `changes_tests` out.")
+    if task.allow_no_change:
+        raise document.error((*place, "allow_no_change"), "only a person can allow that. Leave `allow_no_change` out.")
     if task.ticket:
         raise document.error((*place, "ticket"), "only a person can name the ticket. Leave `ticket` out.")
 
@@ -106,6 +108,8 @@ def assign_agents(
         record = project.roles.assign(task, document, place)
         if task.changes_tests:
             record["changes_tests"] = task.changes_tests
+        if task.allow_no_change:
+            record["allow_no_change"] = True
         if task.ticket:
             record["ticket"] = task.ticket
         if task.agent is None and task.kind != "plan" and (router := project.roles.router(task.role)):

@@ -93,5 +93,6 @@ def task_of(planned: TaskPlannedBody, text: Texts) -> Task:
         timeout=planned["timeout"],
         approval=SignOff(**planned["approval"]) if planned["approval"] else None,
         done_when=_done_when(planned),
+        allow_no_change=planned.get("allow_no_change", False),
         changes_tests=planned.get("changes_tests", []),
     )

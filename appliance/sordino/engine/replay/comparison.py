@@ -24,6 +24,7 @@ _PLAN_FIELDS = (
     "attempts",
     "exists",
     "checks",
+    "allow_no_change",
     "skills",
 )
 

@@ -48,9 +48,12 @@ def find(source: Source, wanted: str | None) -> str:
         raise SordinoError("there is no run to replay.")
     if wanted in runs:
         return wanted
+    others = runs_in(source, with_checks=False)
+    if not others:
+        raise SordinoError(f"there are only checks. To replay one, name it: sordino replay {runs[-1]}")
     if wanted in (None, "latest"):
-        return runs[-1]
-    raise SordinoError(f"there is no run `{wanted}`. The latest is {runs[-1]}.")
+        return others[-1]
+    raise SordinoError(f"there is no run `{wanted}`. The latest is {others[-1]}.")
 
 
 def replay(source: Source, run: str, kept: list[RunRecord] | None = None) -> Replayed:

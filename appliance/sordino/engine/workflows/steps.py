@@ -9,7 +9,7 @@ from sordino.config.yamlfile import Place, Written
 from . import scripts
 from .inputs import Inputs
 
-_AS_WRITTEN = {"agent", "role", "skills", "kind", "approval", "attempts", "timeout", "changes_tests"}
+_AS_WRITTEN = {"agent", "role", "skills", "kind", "approval", "attempts", "timeout", "changes_tests", "allow_no_change"}
 
 
 def _signals(step: Step, place: Place, inputs: Inputs) -> list[JsonObject]:
