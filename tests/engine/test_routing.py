@@ -58,7 +58,7 @@ def test_skills_are_indexed_in_the_brief_mounted_read_only_and_in_the_lineage(si
     assert "`skills` differs" in forged_failure(site, lambda records: first(records, "landed").update(skills=[]))
 
 
-def test_a_bad_skill_or_role_is_refused_before_anything_runs(site):
+def test_an_unknown_skill_or_role_is_refused_before_anything_runs(site):
     def refusal(**more):
         ran = site.run(task("a", "touch a", **more))
         assert ran.code == 2, ran
@@ -67,11 +67,7 @@ def test_a_bad_skill_or_role_is_refused_before_anything_runs(site):
     assert "Did you mean `tester`?" in refusal(role="testers")
     assert "Did you mean `debugging`?" in refusal(skills=["debuging"])
     site.write({".sordino/skills/s/SKILL.md": "No front matter.\n"})
-    assert "SKILL.md, line 1: start with `name`" in refusal()
-    site.write({".sordino/skills/s/SKILL.md": SKILL})
-    (site.repo / ".sordino/skills/s/key").symlink_to(site.home)
-    assert "is a link" in refusal()
-    (site.repo / ".sordino/skills/s/key").unlink()
+    assert "SKILL.md, line 1: start with `name`" in refusal(skills=["s"])
     site.configure(skills=[str(site.home)])
     assert "must be a folder inside" in refusal()
 

@@ -11,6 +11,7 @@ from sordino._verify.records import AgentCause, AgentFinishedBody, AttemptStarte
 from sordino._verify.rules.lifecycle import EMPTY_TREE
 from sordino.agents.brief import restart_note
 from sordino.engine.context.gateway import RunGateway
+from sordino.engine.context.messages import squashed, uses_agents_message
 from sordino.engine.context.outcomes import process_fields
 from sordino.engine.context.records import RunRecords
 from sordino.engine.context.sandboxes import JobWorkspace, Sandboxes
@@ -76,6 +77,7 @@ class AttemptJob:
         connection = None
         worker = None
         environment = None
+        message = ""
         try:
             with self.sandboxes.for_agent(task, agent, base, started["base"], stop) as workspace:
                 worker = workspace.worker.name if workspace.worker else None
@@ -90,6 +92,9 @@ class AttemptJob:
                 if result.cause == "no_change" and task.allow_no_change:
                     result = _Result(result.tree)  # The merge train tries its `done_when` on the newest tree.
                 ignored = workspace.work.ignored
+                planned = self.records.status.tasks[task.id].plan
+                if result.cause is None and uses_agents_message(planned, self.sandboxes.plan.commits):
+                    message = squashed(workspace.work.messages)
         except SetupFailed as failure:
             outcome = failure.outcome
             result = _Result(None, "setup", _last_line(outcome))
@@ -121,6 +126,8 @@ class AttemptJob:
             finished["worker"] = worker
         if environment:
             finished["environment"] = environment
+        if message:
+            finished["message"] = self.records.content.put(message)
         if ignored.names:
             finished["ignored"] = self.records.content.put("\n".join(ignored.names))
             finished["ignored_count"] = ignored.count
