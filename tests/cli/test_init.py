@@ -1,77 +1,11 @@
-"""`init`, `keys` and `doctor`. The gates that `init` proposes are run with each language's real tools."""
+"""`init`, `keys` and `doctor`. What `init` proposes for each stack is tested in tests/stacks."""
 
-import os
-import shutil
-from pathlib import Path
-
-import pytest
-import yaml
-
-from harness import BIN, SHELL, task
-
-PROJECTS = {
-    "python": (
-        {
-            "pyproject.toml": "[tool.ruff]\n[tool.mypy]\n",
-            "lib.py": "VALUE = 1\n",
-            "test_lib.py": "import lib\n\n\ndef test_it():\n    assert lib.VALUE == 1\n",
-        },
-        {"tests": "python3 -m pytest -q", "lint": "ruff check .", "types": "mypy ."},
-        "lib.py",
-    ),
-    "node": (
-        {
-            "package.json": '\ufeff{"scripts": {"test": "node test.js", "lint": "node --check lib.js"}}',
-            ".gitignore": "node_modules\n",
-            "lib.js": "exports.VALUE = 1\n",
-            "test.js": "require('assert').equal(require('./lib').VALUE, require('dependency'))\n",
-            "node_modules/dependency/index.js": "module.exports = 1\n",
-        },
-        {"tests": "CI=true npm test", "lint": "npm run lint"},
-        "lib.js",
-    ),
-    "go": (
-        {
-            "go.mod": "module lib\n\ngo 1.18\n",
-            "lib.go": "package lib\n\nconst VALUE = 1\n",
-            "lib_test.go": 'package lib\nimport "testing"\nfunc TestIt(t *testing.T) { if VALUE != 1 { t.Fail() } }\n',
-        },
-        {"tests": "go test ./...", "lint": "go vet ./..."},
-        "lib.go",
-    ),
-    "rust": (
-        {
-            "Cargo.toml": '[package]\nname = "lib"\nversion = "0.1.0"\nedition = "2021"\n',
-            "src/lib.rs": "pub const VALUE: i32 = 1;\n#[test]\nfn it() { assert_eq!(VALUE, 1); }\n",
-        },
-        {"tests": "cargo test --offline"},
-        "src/lib.rs",
-    ),
-}
-
-
-@pytest.mark.parametrize("language", PROJECTS)
-@pytest.mark.slow
-def test_the_proposed_gates_pass_a_good_change_and_stop_a_bad_one(site, language):
-    files, expected, source = PROJECTS[language]
-    site.env["PATH"] = f"{BIN}:{os.environ['PATH']}"
-    site.env["RUSTUP_HOME"] = os.environ.get("RUSTUP_HOME", str(Path.home() / ".rustup"))
-    (site.repo / "sordino.yaml").unlink()
-    site.write(files)
-    site.git("add", ".")
-    site.git("commit", "-qm", "a project")
-    proposed = site.sordino("init", "--json").json["gates"]
-    clippy = {"lint": "cargo clippy --offline"} if language == "rust" and shutil.which("cargo-clippy") else {}
-    assert proposed == expected | clippy
-    site.configure(**yaml.safe_load(site.read("sordino.yaml")), agents={"shell": SHELL}, trust=False)
-    ran = site.run(task("good", "touch NOTES"), task("bad", f"sed -i 's/= 1/= 2/' {source}", needs=["good"]))
-    assert (ran.states, ran.json["failing_on_base"]) == ({"good": "landed", "bad": "failed"}, []), ran
-    assert ran.task("bad")["reason"].startswith("gate tests failed")
+from harness import SHELL, task
 
 
 def test_init_writes_a_config_that_runs_and_never_overwrites_one(site, endpoint):
     (site.repo / "sordino.yaml").unlink()
-    site.write({"package.json": "{broken"})
+    site.commit({"package.json": "{broken"})
     first = site.sordino("init", "--endpoint", endpoint.url, "--model", "scripted")
     assert "package.json is not a JSON object" in first.out
     endpoint.script = lambda x: x.say("```sh\ntouch a\n```" if len(x.body["messages"]) == 2 else "Done.")
@@ -133,4 +67,4 @@ def test_a_proposed_gate_whose_tool_is_missing_is_pointed_out(site):
     site.write({".venv/pyvenv.cfg": "", ".venv/lib/python3.11/site-packages/mypy/__init__.py": ""})
     (site.repo / "sordino.yaml").unlink()
     said = site.sordino("init").out
-    assert (".venv/bin/python does not seem to have pytest" in said, "have mypy" in said) == (True, False)
+    assert ("environment does not seem to have pytest" in said, "have mypy" in said) == (True, False)

@@ -7,6 +7,7 @@ from .checkers import card_checkers, openid_provider, python_checkers
 from .llama import llama_program, model_file
 from .ollama import ollama_program
 from .source import source_archive
+from .toolchains import pnpm, python_tools
 from .trestle import trestle
 
 for build in (
@@ -20,6 +21,8 @@ for build in (
     python_checkers,
     card_checkers,
     openid_provider,
+    python_tools,
+    pnpm,
 ):
     started = time.monotonic()
     path = build()

@@ -27,6 +27,8 @@ _CREDENTIAL_FILES = {
     "conf/settings.xml": b"<settings/>\n",
     "opt/maven/conf/settings.xml": b"<settings/>\n",
     "share/maven/conf/settings.xml": b"<settings/>\n",
+    "conf/management/jmxremote.password": b"",
+    "lib/jvm/default-java/conf/management/jmxremote.password": b"",
     "etc/npmrc": b"",
     "etc/yarnrc": b"",
     "pip.conf": b"",
@@ -71,6 +73,7 @@ class MountDescription(TypedDict):
     mounts: list[str]
     named: list[str]
     links: dict[str, str]
+    files: dict[str, str]
     env: dict[str, str]
 
 
@@ -92,6 +95,7 @@ class MountPlan:
         self.named: set[Path] = set()  # The mounts that the config or the profile lists. Nothing in them is hidden.
         self.programs: set[str] = set()  # The names of the programs that agents, gates and steps are known to run.
         self.path_folders: set[str] = set()  # The folders of the host's PATH that the sandbox's PATH keeps.
+        self.files: dict[str, str] = {}  # Tools' settings that are written for sandboxes, by their paths there.
         self.env: dict[str, str] = {}
 
     def why_not_mountable(self, path: Path) -> str | None:
@@ -142,7 +146,7 @@ class MountPlan:
     def describe(self) -> MountDescription:
         links = {str(link): str(target) for link, target in self._links.items()}
         mounts, named = sorted(map(str, self._mounts)), sorted(map(str, self.named))
-        return {"mounts": mounts, "named": named, "links": links, "env": self.environment()}
+        return {"mounts": mounts, "named": named, "links": links, "files": self.files, "env": self.environment()}
 
     def load(self, described: MountDescription) -> None:
         """Take the coordinator's plan, on a worker. Each mount is checked again here."""
@@ -150,6 +154,7 @@ class MountPlan:
             self.mount(Path(path))
         self._links = {Path(link): Path(target) for link, target in described["links"].items()}
         self.named = set(map(Path, described["named"]))
+        self.files = described["files"]
         self.env = described["env"]
 
     def exposes(self, path: Path) -> bool:
@@ -207,7 +212,8 @@ class MountPlan:
         for link, target in self._links.items():
             if not within(link, outside):
                 arguments += ["--symlink", str(target), str(link)]
-        for number, (path, text) in enumerate(self._credential_files(outside).items()):
+        settings = {Path(path): text.encode() for path, text in self.files.items()}
+        for number, (path, text) in enumerate((self._credential_files(outside) | settings).items()):
             (scratch / f"hidden-{number}").write_bytes(text)
             arguments += ["--ro-bind", str(scratch / f"hidden-{number}"), str(path)]
         return arguments

@@ -53,6 +53,9 @@ def environment_of(program: Path) -> Path | None:
     for parent in reversed(program.parents):
         if parent.name == "node_modules":
             return parent
+    if (program.parent / "host/fxr").is_dir():  # .NET keeps its program at the top of its folder.
+        conda = program.parent.parent.parent
+        return conda if (conda / "conda-meta").is_dir() else program.parent
     prefix = program.parent.parent
     marked = program.parent.name in ("bin", "shims") and any((prefix / mark).exists() for mark in _ENVIRONMENT_MARKERS)
     return prefix if marked else None
@@ -103,6 +106,11 @@ def mount_program(plan: MountPlan, word: str) -> bool:
     if "/" not in word:
         plan.path_folders.add(str(program.parent))
     _provide_file(plan, program, set())
+    if program.name == "cargo":
+        from .cargo_sources import TARGET, source_settings
+
+        if settings := source_settings():
+            plan.files[TARGET] = settings
     return True
 
 

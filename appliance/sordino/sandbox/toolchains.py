@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from fnmatch import filter as matching
 from pathlib import Path
 
-from .launcher import WithoutOverlay
+from .launcher import GATEWAY_PORT, PROXIES, WithoutOverlay
 
 
 @dataclass(frozen=True)
@@ -53,6 +53,24 @@ def _downloads(folder: str, moved_by: Mapping[str, str]) -> ToolCache:
     return ToolCache(folder, moved_by, without_overlay="omit", only_for_setup=True)
 
 
+PRE_COMMIT_CACHE = ToolCache(
+    ".cache/pre-commit",
+    {"PRE_COMMIT_HOME": "", "XDG_CACHE_HOME": "pre-commit"},
+    without_overlay="copy",
+    named_by="PRE_COMMIT_HOME",
+)
+# Corepack keeps the release of pnpm or Yarn that a project's `packageManager` names.
+_COREPACK_CACHE = ToolCache(".cache/node/corepack", {"COREPACK_HOME": "", "XDG_CACHE_HOME": "node/corepack"}, "copy")
+# Java ignores the proxy variables that other tools read. JAVA_TOOL_OPTIONS would add a line to every program's output.
+_JAVA_PROXY = " ".join(f"-D{s}.proxyHost=127.0.0.1 -D{s}.proxyPort={GATEWAY_PORT}" for s in ("http", "https"))
+_MAVEN_OPTIONS = (
+    _JAVA_PROXY,
+    "-Daether.connector.http.useSystemProperties=true",
+    # Maven notes which repository each file came from, and refuses the file unless that one is configured. The
+    # developer's are in settings.xml, so it is told to look for notes of another name.
+    "-Daether.enhancedLocalRepository.trackingFilename=_sordino.repositories",
+)
+
 TOOLCHAINS = (
     Toolchain(
         ("uv.lock",),
@@ -62,18 +80,8 @@ TOOLCHAINS = (
         offline_env={"UV_OFFLINE": "1"},
     ),
     Toolchain(("poetry.lock",), ("poetry",), env={"POETRY_KEYRING_ENABLED": "false"}),
-    Toolchain(
-        (),
-        ("pre-commit",),
-        (
-            ToolCache(
-                ".cache/pre-commit",
-                {"PRE_COMMIT_HOME": "", "XDG_CACHE_HOME": "pre-commit"},
-                without_overlay="copy",
-                named_by="PRE_COMMIT_HOME",
-            ),
-        ),
-    ),
+    Toolchain(("tox.ini", "tox.toml"), ("tox",)),
+    Toolchain((), ("pre-commit",), (PRE_COMMIT_CACHE,)),
     Toolchain(
         ("package.json",),
         ("npm", "node"),
@@ -81,24 +89,55 @@ TOOLCHAINS = (
         env={"npm_config_update_notifier": "false", "npm_config_audit": "false", "npm_config_fund": "false"},
         offline_env={"npm_config_offline": "true"},
     ),
-    Toolchain(("pnpm-lock.yaml",), ("pnpm", "node")),
-    Toolchain(("yarn.lock",), ("yarn", "node")),
-    Toolchain(("pom.xml",), ("mvn", "java"), (ToolCache(".m2/repository"),), homes=("JAVA_HOME",)),
+    Toolchain(
+        ("pnpm-lock.yaml", "yarn.lock"),
+        ("corepack",),
+        (_COREPACK_CACHE,),
+        env={"COREPACK_ENABLE_DOWNLOAD_PROMPT": "0", "COREPACK_ENABLE_AUTO_PIN": "0"},
+        offline_env={"COREPACK_ENABLE_NETWORK": "0"},
+    ),
+    Toolchain(
+        ("pnpm-lock.yaml",),
+        ("pnpm", "node"),
+        # pnpm fetches the release that `packageManager` names by itself too.
+        (ToolCache(".local/share/pnpm/.tools", {"PNPM_HOME": ".tools", "XDG_DATA_HOME": "pnpm/.tools"}),),
+    ),
+    Toolchain(
+        ("yarn.lock",),
+        ("yarn", "node"),
+        (ToolCache(".yarn/berry/cache", {"YARN_GLOBAL_FOLDER": "cache", "XDG_DATA_HOME": "yarn/berry/cache"}),),
+        env={
+            "YARN_ENABLE_TELEMETRY": "0",
+            "YARN_HTTP_PROXY": PROXIES["http_proxy"],
+            "YARN_HTTPS_PROXY": PROXIES["https_proxy"],
+        },
+        offline_env={"YARN_ENABLE_NETWORK": "0"},
+    ),
+    Toolchain(
+        ("pom.xml",),
+        ("mvn", "java"),
+        (ToolCache(".m2/repository"), ToolCache(".m2/wrapper", {"MAVEN_USER_HOME": "wrapper"})),
+        homes=("JAVA_HOME",),
+        env={"MAVEN_OPTS": " ".join(_MAVEN_OPTIONS)},
+    ),
     Toolchain(
         ("*.gradle", "*.gradle.kts"),
         ("gradle", "java"),
         (
             ToolCache(".gradle/caches", {"GRADLE_USER_HOME": "caches"}, without_overlay="copy"),
             ToolCache(".gradle/wrapper", {"GRADLE_USER_HOME": "wrapper"}, without_overlay="copy"),
+            ToolCache(".gradle/jdks", {"GRADLE_USER_HOME": "jdks"}),
         ),
         homes=("JAVA_HOME",),
+        env={"GRADLE_OPTS": _JAVA_PROXY},
     ),
     Toolchain(
         ("*.csproj", "*.fsproj", "*.vbproj"),
         ("dotnet",),
         (ToolCache(".nuget/packages", {"NUGET_PACKAGES": ""}),),
         homes=("DOTNET_ROOT",),
-        env={"DOTNET_CLI_TELEMETRY_OPTOUT": "1", "DOTNET_NOLOGO": "1"},
+        env={"DOTNET_CLI_TELEMETRY_OPTOUT": "1", "DOTNET_NOLOGO": "1", "DOTNET_GENERATE_ASPNET_CERTIFICATE": "false"},
+        offline_env={"NuGetAudit": "false"},  # It asks the feed on every restore.
     ),
     Toolchain(("CMakeLists.txt",), ("cmake", "ctest")),
     Toolchain(
@@ -114,5 +153,7 @@ TOOLCHAINS = (
         ("go.mod",),
         ("go",),
         (ToolCache("go/pkg/mod", {"GOMODCACHE": "", "GOPATH": "pkg/mod"}, hidden=("cache/vcs",)),),
+        homes=("GOROOT",),
+        offline_env={"GOPROXY": "off"},
     ),
 )

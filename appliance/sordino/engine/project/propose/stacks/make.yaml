@@ -1,0 +1,19 @@
+# A Makefile beside another stack's manifest usually calls that stack's tool, so it counts only where there is no other gate.
+title: Make
+family: make
+rank: 70
+markers: [Makefile, GNUmakefile, makefile]
+place: outermost
+
+variables:
+  target:
+    - when: {file: &makefiles [GNUmakefile, makefile, Makefile], text: '^(?:[\w-]+ +)*(test)(?: +[\w-]+)* *:(?!=)'}
+    - when: &has_tests {file: *makefiles, text: '^(?:[\w-]+ +)*(test|tests|check)(?: +[\w-]+)* *:(?!=)'}
+
+gates:
+  - name: tests
+    when: {all: [*has_tests], unless: {gate: [tests]}}
+    run: "make %{target}"
+  - name: build
+    when: {file: ["*.c", "*.cc", "*.cpp", "src/*.c", "src/*.cc", "src/*.cpp"], unless: {any: [*has_tests, {gate: ["*"]}]}}
+    run: make
