@@ -4,6 +4,7 @@ import json
 import tarfile
 from functools import cache
 
+import forger
 from caller import PRELUDE, PYTHON
 from harness import ROOT, Site, task
 from office import AS_NOBODY, govern, people, sign
@@ -96,3 +97,47 @@ def regulated(folder):
     must(sign(site, "chief", "urgent", "--override", "--reason", "An outage <b>"))
     must(site.sordino("resume"))
     return exported(site)
+
+
+PAY_TESTS = """
+if grep -q 5 rate; then result=''; else result='<failure message="&lt;b&gt; is not 5"/>'; fi
+echo "<testsuite><testcase name='rates'>$result</testcase></testsuite>" > out.xml
+mkdir -p build && touch build/made && test -z "$result"
+"""
+
+
+@cache
+def monorepo(folder):
+    """Set-up steps, gates with paths, a report and caches, a stale environment, a task with no change, and a check.
+
+    Its `site` is the real one.
+    """
+    site = Site(folder / "monorepo-history")
+    site.commit({"lock": "1\n", "pay/rate": "5\n", "pay/tests.sh": PAY_TESTS, "web/requirements.txt": "a==1\n"})
+    build = "mkdir env; grep -q 999 lock && echo no such version && exit 1; cp lock env"
+    pay = {"name": "pay", "run": "sh tests.sh", "cwd": "pay", "paths": ["pay/**"], "junit": "out.xml"}
+    web = {"name": "web", "run": "test -e env/lock || pytest", "paths": ["web"]}
+    config = {"setup": [{"run": build, "inputs": ["lock"], "outputs": ["env"]}]}
+    govern(site, config | {"gates": [pay | {"caches": ["pay/build"]}, web]}, require_ticket=["PAY-[0-9]+"])
+    tasks = [
+        task("already", "true", allow_no_change=True, done_when=[{"run": "grep -q 5 pay/rate"}]),
+        task("pay", "echo 5.0 > pay/rate", needs=["already"], message="Why."),
+        task("wrong", "echo 6 > pay/rate", needs=["pay"], attempts=2),
+        task("web", "touch web/page", needs=["pay"]),
+        task("input", "echo 2 > lock", needs=["web"]),
+        task("unbuildable", "echo 999 > lock", needs=["input"]),
+        task("stale", "echo a==2 > web/requirements.txt", needs=["input"], changes_tests=True),
+    ]
+    must(site.run(*(each | {"ticket": "PAY-1"} for each in tasks), jobs=1), 3)
+    must(site.sordino("confirm", "latest", "stale"))
+    must(site.sordino("resume"), 1)
+    site.commit({"pay/rate": "7\n"})
+    must(site.sordino("check"), 1)
+    evidence = exported(site)
+    evidence.site = site
+    return evidence
+
+
+def report_of(site):
+    """Return the report in a history's pack."""
+    return forger.members_of(site.folder / "pack.zip")["report.html"].decode()

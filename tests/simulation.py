@@ -78,12 +78,20 @@ class World:
         self.trees, self.objects = {}, {}
         self.tree([])
         self.cheats = {name for name in names if chance.random() < 0.15}  # These pass only with changed tests.
+        self.stale = {name for name in names if chance.random() < 0.1}  # These are gated in a stale environment.
+        # The gate `part` has `paths` for only some of the tasks.
+        self.part = [name for name in names if chance.random() < 0.5] if chance.random() < 0.4 else []
+        # These may be done with no change, and their agents sometimes make none.
+        self.idle = {plan["task"] for plan in self.plans if plan["kind"] == "code" and chance.random() < 0.15}
+        for plan in self.plans:
+            plan["allow_no_change"] = plan["task"] in self.idle
         self.rejected, self.seen = {}, Counter()  # Who rejected each task in the first run.
         self._begin(FIRST_RUN, "author", rules=1 if chance.random() < 0.2 else RULES)
 
     def _begin(self, run, user, rules):
         self.run, self.user, self.rules = run, user, rules
         self.branch, self.gated, self.worked, self.looked_at, self.approved = [], set(), set(), set(), set()
+        self.gated_by_part = set()
         self.served, self.faults = 0, self.chance.randint(0, 3)
 
     def retry(self):
@@ -96,7 +104,13 @@ class World:
             if person != "author":
                 self.looked_at.add(task)
 
-    def check_landing(self, task):
+    def gates(self):
+        part = [{"name": "part", "run": "x", "paths": self.part}] if self.part else []
+        return [{"name": "tests", "run": "x"}, *part]
+
+    def check_landing(self, task, tree):
+        assert task not in self.part or tree in self.gated_by_part, "a change lands past a gate that it concerns"
+        assert self.rules == 1 or task not in self.stale - self.looked_at, "a change lands from a stale environment"
         assert task not in self.guarded - self.looked_at, "a change lands unapproved, or by its author's approval"
         assert self.rules == 1 or task not in self.cheats - self.looked_at, "a change lands by its own tests alone"
         if self.run == RETRY and task in self.rejected:
@@ -186,7 +200,7 @@ class Process:
                 "tree": EMPTY_TREE,
                 "own_files": [],
             }
-            started |= {"tasks": len(self.world.plans), "gates": [{"name": "tests", "run": "x"}], "reviews": []}
+            started |= {"tasks": len(self.world.plans), "gates": self.world.gates(), "reviews": []}
             started |= {"deliver": self.chance.choice(["always", "always", "done"]), "policy": policy}
             started["policy_digest"] = digest(policy)
             started["retries"] = {"run": FIRST_RUN, "base": BASE} if run == RETRY else None
@@ -256,13 +270,17 @@ class Process:
             connection.reply(call, meter)
             yield
         cause = cause or ("agent_exit" if self.chance.random() < 0.1 else None)
-        result = {"refused": 0, "tree": world.tree([job["task"]]), "cause": cause, **self.process(int(bool(cause)))}
+        is_idle = job["task"] in world.idle and world.rules > 1 and self.chance.random() < 0.7
+        tree = world.tree([] if is_idle else [job["task"]])
+        result = {"refused": 0, "tree": tree, "cause": cause, **self.process(int(bool(cause)))}
         yield {"type": "agent.finished", **holder, **result}
 
     def candidate_proposed(self, job):
         world, number, task = self.world, job["candidate"], job["task"]
         built = {"type": "candidate.built", "candidate": number, "tree": None, "waits": False, "cause": "conflict"}
-        if number in self.monitor.decided or self.chance.random() > 0.1:
+        if task and self.status.candidates[number].attempt.finished["tree"] == EMPTY_TREE:
+            built |= {"tree": job["onto"], "cause": None}
+        elif number in self.monitor.decided or self.chance.random() > 0.1:
             tree = world.tree(world.trees[job["onto"]] | ({task} if task else world.trees[self.status.tip["tree"]]))
             files = self.files(job["onto"], tree, world.objects.get) if task else []
             rejections = self.rejections.bearing_on(task, files) if task and world.run == RETRY else []
@@ -281,6 +299,10 @@ class Process:
                 self.recorder.submit(decided | {"change": change_digest(files)})
             yield
             built |= {"tree": tree, "cause": None, "waits": self.monitor.valid_approvals(number) is None}
+            is_code = not task or self.status.tasks[task].plan["kind"] == "code"
+            if is_code and world.rules > 1 and (skipped := self.monitor.gate_paths.skippable(files, [], not task)):
+                built["skipped"] = skipped
+                world.seen["skipped gate"] += 1
         yield built
 
     def gate_started(self, job):
@@ -288,6 +310,8 @@ class Process:
         failed = self.world.poisoned(job["tree"]) if job["gate"] == "tests" else self.chance.random() < 0.1
         if job["gate"] == "tests" and not failed:
             self.world.gated.add(job["tree"])
+        if job["gate"] == "part" and not failed:
+            self.world.gated_by_part.add(job["tree"])
         result = {"result": "failed" if failed else "passed", **self.process(int(failed))}
         named, task = {"candidate": job["candidate"], "gate": job["gate"]}, self.proposed.get(job["candidate"], {})
         touches_tests = task.get("task") and (task["task"] in self.world.cheats or self.chance.random() < 0.2)
@@ -298,6 +322,10 @@ class Process:
             yield
             result["recheck"] = {"files": files, "passed": passed, "decisive": []}
             result["waits"] = not passed and self.monitor.valid_approvals(job["candidate"], recheck_failed=True) is None
+        if task.get("task") in self.world.stale and job["gate"] == "tests" and not failed and self.world.rules > 1:
+            is_cleared = self.monitor.valid_approvals(job["candidate"], stale=True) is not None
+            result |= {"stale": [task["task"]], "waits": result.get("waits", False) or not is_cleared}
+            self.world.seen["stale"] += 1
         yield {"type": "gate.finished", **named, **result}
 
     def landing(self, job):
@@ -318,7 +346,7 @@ class Process:
             assert job["parent"] == [("", BASE), *world.branch][-1][1], "a landing does not build on the branch"
             assert job["task"] not in dict(world.branch), "a task lands twice"
             assert job["tree"] in world.gated, "a tree lands ungated"
-            world.check_landing(job["task"])
+            world.check_landing(job["task"], job["tree"])
             world.branch.append((job["task"], commit))
         yield
         lineage = {"agent": task.agent, "model": "simulated" if task.attempt.agent_usage.calls else None, "skills": []}

@@ -3,8 +3,10 @@
 import pytest
 
 from simulation import sweep
+from sordino._verify.policy import gate_paths
 from sordino._verify.policy.budgets import Meters
 from sordino._verify.policy.monitor import PolicyMonitor
+from sordino._verify.rules.environments import GateEnvironments
 from sordino._verify.rules.rechecks import Rechecks
 from sordino.engine import journal_writer
 from sordino.engine.journal_writer import JournalWriter
@@ -19,7 +21,14 @@ def test_seeded_runs_keep_every_invariant_through_every_kind_of_fault():
     seen = sweep(0, 200)
     faults = {"crash", "torn log", "torn content", "signal", "drained", "stopped", "conflict", "gate_failed", "budget"}
     assert seen.keys() >= faults | {"rejected", "task.omitted", "task.skipped", "candidate.dropped", "log.recovered"}
-    assert seen.keys() >= {"gate.rechecked", "confirmation.given", "rejected before"}
+    assert seen.keys() >= {
+        "gate.rechecked",
+        "confirmation.given",
+        "rejected before",
+        "stale",
+        "skipped gate",
+        "task.unchanged",
+    }
 
 
 def jobs_before_the_sync(writer):
@@ -42,9 +51,16 @@ def ignoring_waits(state, event, decide=journal.decide):
 
 PLANTED = {
     "gates are skipped": (Candidate, "ready", property(lambda self: self.tree is not None), "lands ungated"),
-    "no approval is needed": (PolicyMonitor, "valid_approvals", lambda *_: [], "lands unapproved|by its own tests"),
+    "no approval is needed": (
+        PolicyMonitor,
+        "valid_approvals",
+        lambda *_, **__: [],
+        "lands unapproved|by its own tests|stale env",
+    ),
     "a failed recheck is ignored": (Rechecks, "failed", lambda *_: {}, "denies, or allows"),
     "the train ignores a failed recheck": (journal, "decide", ignoring_waits, "lacks the approvals of changed_tests"),
+    "a stale environment is ignored": (GateEnvironments, "stale_files", lambda *_: [], "denies, or allows"),
+    "any gate may be skipped": (gate_paths, "touches", lambda *_: False, "a gate that it concerns"),
     "a retry forgets its requesters": (
         earlier_runs,
         "all_requesters",

@@ -74,7 +74,7 @@ def both(tmp_path_factory):
         yield Both(person, tmp_path_factory.mktemp("both"))
 
 
-@pytest.fixture(params=["frozen", "informal", "regulated"])
+@pytest.fixture(params=["frozen", "informal", "regulated", "monorepo"])
 def evidence(request, tmp_path_factory):
     if request.param == "frozen":
         return histories.frozen()
@@ -328,6 +328,21 @@ def approve_with_no_role(records):
     first(records, "approval.signed", person="first").update(person="chief", key=chief["key"])
 
 
+def set_up_outside_any_job(records):
+    records.insert(records.index(first(records, "attempt.started")), dict(first(records, "setup.started")))
+
+
+def refuse_a_step_that_has_ended(records):
+    finished = first(records, "setup.finished")
+    refused = {"type": "door.refused", "run": finished["run"], "setup": 1, "reason": "outside_host"}
+    refused |= dict.fromkeys(("task", "attempt", "candidate", "gate")) | {"target": finished["output"]}
+    records.insert(records.index(finished) + 1, refused)
+
+
+def end_a_check_early(records):
+    records.remove(first(reversed(records), "gate.finished"))
+
+
 def leave_its_own_group(records):
     started = next(record for record in records if "group" in record)
     started["group"]["runs"] = {repo: run for repo, run in started["group"]["runs"].items() if run != started["run"]}
@@ -350,6 +365,21 @@ def leave_its_own_group(records):
         ("informal", recheck_a_file_that_no_task_changed, "files that did not change"),
         ("regulated", insert("approval.signed", "approval.signed"), "already rejected"),
         ("regulated", approve_with_no_role, "no role that may decide"),
+        ("monorepo", setting("setup.started", setup=2), "not numbered in order"),
+        ("monorepo", setting("setup.started", position=1), "no such step"),
+        ("monorepo", insert("setup.finished", "setup.finished"), "set-up step is not running"),
+        ("monorepo", set_up_outside_any_job, "no attempt or gate is under way"),
+        ("monorepo", refuse_a_step_that_has_ended, "set-up step is not running"),
+        ("monorepo", setting("gate.finished", problem="no_tests"), "names a problem"),
+        ("monorepo", setting("gate.finished", setup_failed=True), "without the run's set-up steps"),
+        ("monorepo", setting("policy.decided", files=None, change=None), "no decision lists"),
+        ("monorepo", setting("task.planned", from_model=True), "no person's plan"),
+        ("monorepo", setting("task.unchanged", commit="1" * 40), "not checked on the last change"),
+        ("monorepo", setting("task.unchanged", gates=[]), "lists other checks"),
+        ("monorepo", setting("run.started", check=True), "a check has tasks"),
+        ("monorepo", end_a_check_early, "before each gate has ended"),
+        ("monorepo", setting("run.started", rules=1), "has no such record"),
+        ("monorepo", in_the_policy(require_ticket=["(a+)+"]), "not allowed"),
     ],
     indirect=["evidence"],
 )

@@ -207,6 +207,125 @@ def forge_a_signature(records):
     signed["signature"] = first(records, "approval.signed", person="second")["signature"].strip()
 
 
+def gate_of(records, task, gate):
+    candidate = last(records, "candidate.proposed", task=task)["candidate"]
+    return first(records, "gate.finished", candidate=candidate, gate=gate)
+
+
+def on_the_gate(task, gate, **fields):
+    return lambda records: gate_of(records, task, gate).update(fields)
+
+
+def skip_a_gate_that_the_change_concerns(records):
+    last(records, "candidate.built", skipped=["pay"], candidate=gate_of(records, "web", "web")["candidate"]).update(
+        skipped=["pay", "web"]
+    )
+
+
+def skip_on_a_false_list_of_files(records):
+    """The decision lists another file than the one that lands, and so the skip seems right."""
+    candidate = gate_of(records, "input", "pay")["candidate"]
+    decided, other = (first(records, "policy.decided", candidate=each) for each in (candidate, candidate - 1))
+    decided.update(files=other["files"], change=other["change"])
+    first(records, "candidate.built", candidate=candidate)["skipped"] = ["pay"]
+    for kind in ("gate.started", "gate.finished"):
+        records.remove(first(records, kind, candidate=candidate, gate="pay"))
+    for kind in ("setup.started", "setup.finished"):
+        records.remove(first(records, kind, setup=2))
+    for kind in ("landing", "landed"):
+        first(records, kind, task="input").update(gates=["web"], skipped_gates=["pay"])
+
+
+def list_a_skipped_gate_as_passed(records):
+    first(records, "landing", task="web")["gates"].insert(0, "pay")
+
+
+def narrow_a_gate_of_the_policy(records):
+    started = first(records, "run.started")
+    started["policy"]["gates"] = [{name: value for name, value in started["gates"][0].items() if name != "paths"}]
+
+
+def gate_in_the_old_environment(records):
+    gate_of(records, "input", "web")["environment"] = gate_of(records, "web", "web")["environment"]
+
+
+def use_a_failed_changes_caches(records):
+    failed = first(records, "candidate.built", candidate=gate_of(records, "wrong", "pay")["candidate"])
+    gate_of(records, "stale", "web")["environment"]["cache"] = failed["tree"]
+
+
+def pass_in_an_environment_that_failed(records):
+    failed = first(records, "setup.started", setup=first(records, "setup.finished", result="failed")["setup"])
+    finished = first(records, "gate.finished", setup_failed=True)
+    del finished["setup_failed"]
+    environment = {"id": failed["key"], "steps": [failed["key"]], "installed": 0}
+    finished.update(result="passed", exit=0, environment=environment, tests={"passed": 1, "failed": 0, "skipped": 0})
+
+
+def hide_the_stale_files(records):
+    for kind in ("landing", "landed"):
+        del first(records, kind, task="stale")["stale_files"]
+
+
+def setting(kind, where=(), **fields):
+    return lambda records: last(records, kind, **dict(where)).update(fields)
+
+
+def counts(passed, failed):
+    return on_the_gate("pay", "pay", tests={"passed": passed, "failed": failed, "skipped": 1})
+
+
+MONOREPO_ROWS = [
+    ("A gate skipped for a change in its `paths`", skip_a_gate_that_the_change_concerns, "paths", "candidate.built"),
+    ("A gate skipped on a false list of files", skip_on_a_false_list_of_files, "approvals", "landed"),
+    ("A gate skipped that the policy requires", in_the_policy(required_gates=["pay"]), "paths", "candidate.built"),
+    ("A skipped gate listed as passed", list_a_skipped_gate_as_passed, "gates", "landing"),
+    ("A policy's gate given `paths` that it lacks", narrow_a_gate_of_the_policy, "required_gates", "run.started"),
+    (
+        "A pass with no test report",
+        lambda records: gate_of(records, "pay", "pay").pop("tests"),
+        "tests",
+        "gate.finished",
+    ),
+    ("A pass whose report has no test that ran", counts(0, 0), "tests", "gate.finished"),
+    ("A pass whose report has a failing test", counts(9, 1), "tests", "gate.finished"),
+    (
+        "A pass without the run's set-up steps",
+        lambda records: gate_of(records, "web", "web").pop("environment"),
+        "environment",
+        "gate.finished",
+    ),
+    (
+        "A pass in an environment whose set-up failed",
+        pass_in_an_environment_that_failed,
+        "environment",
+        "gate.finished",
+    ),
+    ("A change to a step's inputs gated in the old environment", gate_in_the_old_environment, "environment", "landed"),
+    ("A gate given the build caches of a failed change", use_a_failed_changes_caches, "environment", "gate.finished"),
+    ("A failed set-up step recorded as passed", setting("setup.finished", result="passed"), "setup", "setup.finished"),
+    ("A stale environment that nobody confirmed", without("confirmation.given"), "approvals", "landing"),
+    ("A stale environment left out of the receipt", hide_the_stale_files, "approvals", "landing"),
+    (
+        "A task done with no change, which its plan does not allow",
+        setting("task.planned", {"task": "already"}, allow_no_change=False),
+        "change",
+        "task.unchanged",
+    ),
+    (
+        "A task done with no change, whose `done_when` failed",
+        on_the_gate("already", "done_when.1", result="failed", exit=1),
+        "gates",
+        "task.unchanged",
+    ),
+    ("A check recorded as done, with a failed gate", setting("run.finished", status="done"), "check", "run.finished"),
+    (
+        "A task without the ticket that the policy requires",
+        setting("task.planned", ticket="none"),
+        "require_ticket",
+        "task.planned",
+    ),
+]
 # Each is signed again with every key, so only a rule can give it away: the history, the edit, the rule and its record.
 SIGNED_ROWS = [
     ("A denied path landed", "informal", where_a_model_ran(deny_paths=["got"]), "deny_paths", "landed"),
@@ -269,6 +388,7 @@ SIGNED_ROWS = [
         "model.request",
     ),
     ("An unsigned commit under `sign_commits`", "informal", in_the_policy(sign_commits=True), "sign_commits", "landed"),
+    *((name, "monorepo", *rest) for name, *rest in MONOREPO_ROWS),
 ]
 
 
