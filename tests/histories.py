@@ -118,7 +118,7 @@ def monorepo(folder):
     pay = {"name": "pay", "run": "sh tests.sh", "cwd": "pay", "paths": ["pay/**"], "junit": "out.xml"}
     web = {"name": "web", "run": "test -e env/lock || pytest", "paths": ["web"]}
     config = {"setup": [{"run": build, "inputs": ["lock"], "outputs": ["env"]}]}
-    govern(site, config | {"gates": [pay | {"caches": ["pay/build"]}, web]}, require_ticket=["PAY-[0-9]+"])
+    govern(site, config | {"gates": [pay | {"caches": ["pay/build"]}, web]}, require_ticket="PAY-[0-9]+")
     tasks = [
         task("already", "true", allow_no_change=True, done_when=[{"run": "grep -q 5 pay/rate"}]),
         task("pay", "echo 5.0 > pay/rate", needs=["already"], message="Why."),

@@ -140,8 +140,8 @@ def test_a_change_that_has_already_landed_counts_and_a_retry_keeps_the_key(site)
 @pytest.mark.slow
 def test_a_backlogs_task_and_a_workflows_step_can_need_no_change(site):
     site.commit({"backlog/a.yaml": json.dumps({"prompt": "true", "allow_no_change": True})})
-    assert site.sordino("backlog", "run", "--json").states == {"backlog.a": "unchanged"}
-    assert "nothing in the backlog is ready" in site.sordino("backlog", "run").out
+    assert site.sordino("backlog", "run", "--tokens", "1000", "--json").states == {"backlog.a": "unchanged"}
+    assert "nothing in the backlog is ready" in site.sordino("backlog", "run", "--tokens", "1000").out
     steps = [{"id": "format", "run": "true", "lands": True, "allow_no_change": True}, {"id": "b", "prompt": "touch b"}]
     site.write({"flow.yaml": json.dumps({"steps": steps})})
     assert site.sordino("workflow", "run", "./flow.yaml", "--json").states == {"format": "unchanged", "b": "landed"}

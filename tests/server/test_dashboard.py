@@ -1,13 +1,15 @@
 """The dashboard, in Chromium. SORDINO_TEST_PICTURES=FOLDER keeps a picture of each page."""
 
 import os
+import shutil
 import subprocess
 
 import pytest
 from playwright.sync_api import expect
 
+import histories
 from browser import chromium
-from harness import task
+from harness import Site, task
 from served import served, token
 from watched import watched
 
@@ -120,3 +122,24 @@ def test_a_run_is_followed_live_and_markup_stays_text(opened):
     for place, words in [(f"runs/{run}/m", name), (f"lineage?path={name}", "1 of 1 line"), ("runs", "of 5 landed")]:
         assert MARKUP in go(page, place, words)
         assert page.locator("main img, main script").count() == 0
+
+
+@pytest.mark.slow
+def test_the_pages_show_set_up_steps_skipped_gates_test_counts_and_checks(tmp_path_factory):
+    site = histories.monorepo(tmp_path_factory.getbasetemp()).site
+    run, check = (each["run"] for each in site.records("run.started"))
+    copy = Site(tmp_path_factory.mktemp("served"))  # A token would add a record to the history's own log.
+    shutil.copytree(site.state, copy.state, ignore=shutil.ignore_patterns("work"))
+    with served(copy) as server, chromium() as browser:
+        page, complaints = browser.new_page(viewport={"width": 1280, "height": 800}), []
+        page.on("pageerror", complaints.append)
+        page.goto(f"{server.url}/#/runs")
+        page.get_by_label("Token").fill(token(copy))
+        page.keyboard.press("Enter")
+        page.get_by_text("A check of the set-up").wait_for()
+        assert "no such version" in go(page, f"runs/{run}", "done with no change")
+        assert "ran in environment" in go(page, f"runs/{run}/web/attempts", "gate pay: the change does not touch")
+        assert "rates: <b> is not 5" in go(page, f"runs/{run}/wrong", "0 tests passed, 1 failed")
+        go(page, f"runs/{run}/stale/attempts", "passed in a stale environment")
+        assert "Retry" not in go(page, f"runs/{check}", "Gates on commit")
+        assert complaints == []

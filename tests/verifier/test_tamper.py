@@ -225,7 +225,8 @@ def skip_a_gate_that_the_change_concerns(records):
 def skip_on_a_false_list_of_files(records):
     """The decision lists another file than the one that lands, and so the skip seems right."""
     candidate = gate_of(records, "input", "pay")["candidate"]
-    decided, other = (first(records, "policy.decided", candidate=each) for each in (candidate, candidate - 1))
+    decided = first(records, "policy.decided", candidate=candidate)
+    other = first(records, "policy.decided", candidate=gate_of(records, "web", "web")["candidate"])
     decided.update(files=other["files"], change=other["change"])
     first(records, "candidate.built", candidate=candidate)["skipped"] = ["pay"]
     for kind in ("gate.started", "gate.finished"):
