@@ -37,6 +37,7 @@ def test_a_check_needs_no_model_lands_nothing_and_warms_the_environment(site, en
     site.configure(gates=[gate], setup=[STEP])
     assert site.run(task("a", "touch a")).code == 0
     assert len(site.records("setup.started")) == 1
+    assert b"Your changes to deps are discarded" in site.content(site.records("attempt.started")[0], "brief")
 
 
 def test_each_usual_failure_gets_its_remedy_and_a_failing_test_gets_none(site):

@@ -5,9 +5,11 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
+from sordino._verify.text import some
 from sordino.config.commits import message_command
 from sordino.config.plan import Task
 from sordino.config.project import Gate
+from sordino.config.setup import SetupStep
 from sordino.log.colours import without_colours
 from sordino.sandbox.mounts import INSIDE
 
@@ -32,6 +34,7 @@ class BriefContext:
     similar: str = ""
     ignored: str = ""  # A sentence on the last attempt's files that an ignore rule left out.
     writes_message: bool = False  # The commit takes the agent's own message.
+    setup: Sequence[SetupStep] = ()
 
 
 def describe_inputs(files: Iterable[tuple[str, Path]]) -> str:
@@ -62,6 +65,16 @@ def _condition(gate: Gate) -> str:
     return f"`{gate.run}` succeeds{where}{report}{when}"
 
 
+def _describe_setup(steps: Sequence[SetupStep]) -> str:
+    lines = ["The dependencies are already installed. These commands install them, from these files:"]
+    for step in steps[:MAX_LISTED]:
+        where = f" in the folder {step.cwd}" if step.cwd and step.cwd != "." else ""
+        lines.append(f"- `{step.run.strip()[:200]}`{where}: {some(step.inputs, 5) or 'no file'}")
+    outputs = some(list(dict.fromkeys(name for step in steps for name in step.outputs)), 5)
+    lines.append(f"Your changes to {outputs} are discarded. Put a new dependency in its manifest and its lock file.")
+    return "\n".join(lines)
+
+
 def brief(task: Task, gates: Sequence[Gate], failure: str | None, setting: BriefContext) -> str:
     # It opens with fixed words, so that no agent takes a leading -, / or ! for an option or a command.
     parts = [f"Your task:\n\n{task.prompt}"]
@@ -73,6 +86,8 @@ def brief(task: Task, gates: Sequence[Gate], failure: str | None, setting: Brief
             parts.append(f"The repository is at {setting.repository}. Changes there are discarded.")
     if task.owns:
         parts.append(f"Change only these paths: {', '.join(task.owns)}")
+    if setting.setup and task.kind == "code":
+        parts.append(_describe_setup(setting.setup))
     if setting.sibling_repositories:
         siblings = ", ".join(setting.sibling_repositories)
         parts.append(f"You can read the repositories that this one needs, as they now are: {siblings}")

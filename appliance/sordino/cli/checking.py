@@ -18,6 +18,7 @@ from sordino.home import state_folder
 from sordino.log.masking import masker_of
 from sordino.ops.check import CheckJson, GateJson, StepJson, check_json, gate_json, step_json
 
+from .narrate import news, quoted_command
 from .output import Progress, complain, confirm, say
 from .running import EXIT_STATUS
 
@@ -64,19 +65,13 @@ def _news(run: RunStatus, record: RunRecord, read: ReadText) -> Iterator[str]:
         case "run.stopping":
             yield "stopping after this gate. A second Ctrl-C stops it at once"
         case "setup.started":
-            command = run.started["setup"][record["position"]]["run"]
-            yield f"set-up {record['position'] + 1}: running {_first_line(command)}"
+            yield from news(run, record, read)
         case "setup.finished":
             step = step_json(run, record, read)
             yield f"set-up {run.setups[record['setup']].started['position'] + 1}: {_ending(step)}"
             yield from _explanation(step)
         case "gate.finished" if record["gate"] != SETUP_GATE:
             yield from _gate_lines(run, gate_json(run, record["gate"], record, read))
-
-
-def _first_line(command: str) -> str:
-    first, _, rest = command.strip().partition("\n")
-    return f"`{first[:150]}{' …' if rest or first[150:] else ''}`"
 
 
 def _ending(job: StepJson | GateJson) -> str:
@@ -92,7 +87,7 @@ def _explanation(job: StepJson | GateJson) -> Iterator[str]:
 
 
 def _gate_lines(run: RunStatus, gate: GateJson) -> Iterator[str]:
-    yield f"gate {gate['name']}: {_ending(gate)}: {_first_line(gate['run'])}"
+    yield f"gate {gate['name']}: {_ending(gate)}: {quoted_command(gate['run'])}"
     if tests := gate.get("tests"):
         yield f"    tests: {tests['passed']:,} passed, {tests['failed']:,} failed, {tests['skipped']:,} skipped"
     if gate["result"] == "failed" and not gate["exit"]:  # Its status does not say why.
@@ -119,7 +114,7 @@ def _describe_environment(run: RunStatus, environment: Environment) -> str:
 def _closing(found: CheckJson, run: RunStatus) -> Iterator[str]:
     for number, step in enumerate(found["setup"], 1):
         if step["ms"] is None:
-            yield f"set-up {number}: {_ending(step)}: {_first_line(step['run'])}"
+            yield f"set-up {number}: {_ending(step)}: {quoted_command(step['run'])}"
     if reviews := [review["name"] for review in run.started["reviews"]]:
         yield f"not tried, since they ask a model: {some(reviews)}"
     gates = [gate for gate in found["gates"] if gate["name"] != SETUP_GATE]

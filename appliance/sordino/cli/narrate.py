@@ -52,7 +52,11 @@ def news(run: RunStatus, record: RunRecord, read: ReadText) -> list[str]:
             of = f" of {allowed}" if record["attempt"] <= allowed else ""
             return [f"{record['task']}: attempt {record['attempt']}{of} by {record['agent']}"]
         case "setup.started":
-            return [f"set-up {record['position'] + 1}: building the environment"]
+            command = run.started["setup"][record["position"]]["run"]
+            return [f"set-up {record['position'] + 1}: running {quoted_command(command)}"]
+        case "setup.finished":
+            position = run.setups[record["setup"]].started["position"]
+            return [f"set-up {position + 1}: {record['result']}, {record['ms'] / 1000:.1f} s"]
         case "door.refused":
             return _refusal(run, record, read)
         case "door.warned":
@@ -91,6 +95,12 @@ def news(run: RunStatus, record: RunRecord, read: ReadText) -> list[str]:
             if record["outcome"] == "moved":
                 return ["your branch has moved: merging, and gating the result"]
     return []
+
+
+def quoted_command(command: str) -> str:
+    """Return the start of a command's first line."""
+    first, _, rest = command.strip().partition("\n")
+    return f"`{first[:150]}{' …' if rest or first[150:] else ''}`"
 
 
 def _explain(lead: str, fault: Fault, read: ReadText) -> list[str]:

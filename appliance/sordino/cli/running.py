@@ -108,9 +108,10 @@ def drive(
         return Driven(code, status)
 
 
-def start_group(request: StartGroup, cluster: str | None) -> str:
+def start_group(request: StartGroup, as_json: bool, cluster: str | None) -> str:
     """Record a run for each repository of a plan, and return the first one's name. None of them has begun."""
     with open_run(request, Session(state_folder(), confirm, cluster=cluster)) as first:
+        say([f"note: {note}" for note in first.notes], Progress(sys.stderr if as_json else sys.stdout))
         return first.records.name
 
 

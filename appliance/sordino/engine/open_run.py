@@ -12,7 +12,7 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import assert_never
 
 from sordino import __version__
@@ -168,7 +168,6 @@ def _check(stack: ExitStack, request: Start | Check | Retry | Resume, session: S
         setup["plugins"] = hooks.plugins()
     checkout = sandboxes.repositories.checkout
     remarks = [*uncommitted(), *notes.skipped_skills(project)]
-    remarks += [translation.note for translation in plan.translations.values() if translation.note]
     if isinstance(run, NewRun):
         started = start.opening_record(run, setup, checkout, cache.settings)
         return _Checked(run, started, None, sandboxes, upstreams, mirrors, cache, sinks, remarks)
@@ -212,7 +211,8 @@ def _begin(stack: ExitStack, checked: _Checked, session: Session) -> OpenRun:
             credentials.remember_site_env(project, records.content)
             jobs.build.restore(loop.writer.journal.state)
             loop.writer.resume(records.status, checked.resumed)
-    return OpenRun(records, checked.sinks, checked.notes, loop)
+    translated = [translation.note for translation in sandboxes.plan.translations.values() if translation.note]
+    return OpenRun(records, checked.sinks, [*checked.notes, *translated], loop)
 
 
 def _open_group(stack: ExitStack, request: StartGroup, session: Session) -> OpenRun:
@@ -232,7 +232,8 @@ def _open_group(stack: ExitStack, request: StartGroup, session: Session) -> Open
         run = _begin(stack, member, Session(session.home))  # Nobody watches a run that is only held.
         run.loop.writer.stop((), "held", None)
         opened.append(run)
-    return opened[0]
+    remarks = [f"in `{repo}`, {note}" for repo, member in members.items() for note in member.notes]
+    return replace(opened[0], notes=remarks)
 
 
 def _describe_agents(run: NewRun | ResumedRun, sandboxes: Sandboxes) -> dict[str, AgentSetup]:

@@ -43,7 +43,7 @@ def run(
         document = read_yaml(plan)
         if is_group(document):
             shares, deliver = split(document, plan.absolute().parent)
-            name = start_group(StartGroup(shares, jobs, "never" if keep else deliver, ticket), cluster)
+            name = start_group(StartGroup(shares, jobs, "never" if keep else deliver, ticket), as_json, cluster)
             return drive_group(name, as_json, cluster)
         tasks = parse_plan(document)
     elif goal is not None and plan is None:

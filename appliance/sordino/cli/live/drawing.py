@@ -93,6 +93,14 @@ def graph(run: RunOverview) -> dict[str, str]:
     return {name: row.ljust(width) for row, name in rows}
 
 
+def _running_setup(run: RunOverview) -> str | None:
+    """Say which set-up step is under way, if one is. Tasks print nothing while they wait for it."""
+    for number, step in enumerate(run.get("setup", ()), 1):
+        if step["runs"] and step["runs"][-1]["result"] is None:
+            return f"set-up {number} has run for {view_lines.elapsed(step['runs'][-1]['time'], now())}: {step['run']}"
+    return None
+
+
 def row(run: RunOverview, task: TaskOverview, drawn: str, printing: str, activity: Activity | None) -> list[Text]:
     """Return the cells of a task's row. `printing` is what its agent or gate is printing now."""
     colour, spans = _STATES.get(task["state"], _GREY), task["spans"]
@@ -109,6 +117,8 @@ def row(run: RunOverview, task: TaskOverview, drawn: str, printing: str, activit
         state = "merge train"
     said = [line for _, line in view_lines.quoted(printing[-500:].rstrip().rpartition("\r")[2], "")]
     news = task["failure"]["reason"] if task["failure"] else None
+    if run["live"] and task["state"] == "running":
+        news = _running_setup(run) or news
     return [
         name,
         _text(state, colour),

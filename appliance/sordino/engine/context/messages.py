@@ -108,7 +108,7 @@ def task_draft(records: RunRecords, commits: Commits, attempt: AttemptStatus) ->
         return Draft(title or f"Task {planned['task']}")
     body = records.content.get(planned["message"]).decode() if "message" in planned else ""
     if planned["from_model"]:
-        body = _safe_text(body)
+        title, body = _safe_text(title or "").strip(), _safe_text(body)
     if own := agents_message(records, attempt):
         title, _, own_body = own.partition("\n\n")
         body = body or own_body

@@ -71,7 +71,10 @@ class Briefs:
         ignored = ignored_files(status.last_finished, self.records.content.get)
         ignored_note = describe_ignored(ignored) if ignored else ""
         writes_message = uses_agents_message(status.plan, plan.commits)
-        setting = BriefContext(role, skills, inputs, repository, siblings, suggestions, ignored_note, writes_message)
+        steps = self.project.config.setup
+        setting = BriefContext(
+            role, skills, inputs, repository, siblings, suggestions, ignored_note, writes_message, steps
+        )
         return brief(task, list(plan.gates.values()), failure, setting)
 
     def _planning_question(self, task: Task, agent: str, tree: str, inputs: str, suggestions: str) -> str:

@@ -13,6 +13,7 @@ from sordino.repo.uncommitted import searching_uncommitted
 from .start import CheckedRun, NewRun
 
 _MAX_SKIPPED = 10
+_LEFT_OUT = "this run starts from your last commit, so your uncommitted changes are not in it"
 
 
 def begin_search(stack: ExitStack, run: CheckedRun) -> Callable[[], list[str]]:
@@ -26,10 +27,11 @@ def begin_search(stack: ExitStack, run: CheckedRun) -> Callable[[], list[str]]:
         # The run does read these from the working tree.
         used = {root / CONFIG_NAME, root / ".sordino", Path(os.path.abspath(run.request.document.name))}
         used.update(run.policy.files)
-        paths = [path for path in found() if root / path not in used]
-        if not paths:
-            return []
-        return [f"this run starts from your last commit, so your uncommitted changes are not in it: {some(paths, 3)}"]
+        paths = found()
+        if paths is None:
+            return [f"{_LEFT_OUT}, if you have any"]
+        paths = [path for path in paths if root / path not in used]
+        return [f"{_LEFT_OUT}: {some(paths, 3)}"] if paths else []
 
     return notes
 

@@ -55,7 +55,8 @@ def _check_agent(project: Project, task: Task, name: str, document: Document, pl
     agent = project.agent(name)
     if agent.adapter == REVIEWER or (agent.adapter == PLANNER and task.kind == "code"):
         raise document.error((*place, "agent"), f"the agent `{name}` changes no code. Choose another.")
-    longest_brief = brief(task, project.config.gates, "x" * MAX_FAILURE, BriefContext(writes_message=True))
+    setting = BriefContext(writes_message=True, setup=project.config.setup)
+    longest_brief = brief(task, project.config.gates, "x" * MAX_FAILURE, setting)
     if not invocation(agent, task, longest_brief, "", "").fits:
         remedy = f"Give the agent `{name}` {{prompt_file}} or {{brief_file}} instead."
         raise document.error((*place, "prompt"), f"Linux allows 128 KiB in one argument. {remedy}")
