@@ -8,6 +8,7 @@ import os
 import shutil
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import count
@@ -49,6 +50,16 @@ def _ignored_by(git: Git, paths: list[str]) -> set[str]:
 
 def _is_ignore_file(path: str) -> bool:
     return os.path.basename(path) == ".gitignore"
+
+
+def _wait_for_a_later_second(times_ns: list[int]) -> None:
+    """Wait until a file that is written now gets a later whole second than these times have.
+
+    Python and mypy take a file for unchanged if its size and the second of its time are the same.
+    """
+    if times_ns:
+        coarse_clock = 0.02  # By this much, a file's time may be behind the clock's.
+        time.sleep(min(max(max(times_ns) // 10**9 + 1 + coarse_clock - time.time(), 0), 1 + coarse_clock))
 
 
 def _note(text: str) -> None:
@@ -161,6 +172,8 @@ class Workspace:
 
     def set_times(self, earlier: FileTimes) -> FileTimes:
         """Give each file its earlier time if it is the same, and otherwise the present. Return all the times."""
+        blobs = {path: blob for path, (_, blob) in self._entries.items()}
+        _wait_for_a_later_second([modified for path, (blob, modified) in earlier.items() if blobs.get(path) != blob])
         times: FileTimes = {}
         touched = []
         for path, (mode, blob) in self._entries.items():
