@@ -17,11 +17,11 @@ from sordino.repo.agent_commits import agent_messages
 
 DEV = "Test Developer <dev@sordino.invalid>"
 TOKEN = "ghp_" + "aB3dE5fG7hJ9kL1mN2pQ4rS6tU8vW0xY1zA2"
-CONVENTIONAL = "head -1 | grep -q '^fix: ' || { echo 'start with fix:'; exit 1; }"
+CONVENTIONAL = "read first rest; [ $first = fix: ] || { echo 'start with fix:'; exit 1; }"
 
 
 def committing(name, *messages, **more):
-    steps = (f"date +%N >> {name}; git add {name}; git commit -qm \"$(printf '{message}')\"" for message in messages)
+    steps = (f"echo more >> {name}; git add {name}; git commit -qm \"$(printf '{message}')\"" for message in messages)
     return task(name, "; ".join(steps), **more)
 
 

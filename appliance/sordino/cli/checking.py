@@ -8,6 +8,7 @@ from pathlib import Path
 from sordino._verify.model import RunStatus
 from sordino._verify.records import Environment, RunRecord
 from sordino._verify.text import plural, some
+from sordino.config.commits import MESSAGE_GATE
 from sordino.engine.context.records import RunRecords
 from sordino.engine.open_run import open_run
 from sordino.engine.project import SETUP_GATE
@@ -123,6 +124,8 @@ def _closing(found: CheckJson, run: RunStatus) -> Iterator[str]:
         yield "the check was stopped"
     elif any(gate["result"] == "setup_failed" for gate in found["gates"]):
         yield "the check failed in its set-up, so no task could start"
+    elif failed == [MESSAGE_GATE]:
+        yield f"the check failed only at {MESSAGE_GATE}, which was given the message of your current commit"
     elif not found["ok"]:
         yield f"the check failed at {some(failed or [SETUP_GATE])}. Only a change that fixes that can land"
     elif gates:
