@@ -83,6 +83,8 @@ def _python(name, install, files):
 
 
 _LOCK = "git add -A && git -c user.name=Test -c user.email=test@sordino.invalid commit -qm Lock"
+# Maven notes this of a file that came through a mirror in settings.xml, which no sandbox gets.
+_FROM_THE_SITES_MIRROR = "echo 'junit-4.x.jar>site=' > ~/.m2/repository/junit/junit/4.x/_remote.repositories"
 _NPM_REGISTRY = "YARN_NPM_REGISTRY_SERVER=$(npm config get registry)"
 _ALL = [
     _python(
@@ -148,7 +150,7 @@ _ALL = [
     Project(
         "maven",
         "maven",
-        f"{MAVEN_REPOSITORY} && mvn -B -o test",
+        f"{MAVEN_REPOSITORY} && mvn -B -o test && {_FROM_THE_SITES_MIRROR}",
         _breaks("src/main/java/Lib.java"),
         files=_JAVA | {"pom.xml": _POM},
     ),

@@ -1,16 +1,15 @@
 """The recipes of docs/stacks.md that `init` does not write: a mirror for Maven, and a database in the gate."""
 
 import re
-from pathlib import Path
+import threading
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 import yaml
 
 from harness import ROOT, task
 from parts.small_projects import SMALL
-from scripted import Scripted
-
-MAVEN_REPOSITORY = Path("/usr/share/maven-repo")
 
 
 def block_with(word):
@@ -35,7 +34,8 @@ def test_in_a_monorepo_a_change_to_shared_code_runs_every_gate(site):
     ]
     ran = site.run(*tasks)
     assert ran.states == {"own": "landed", "shared": "failed"}, ran
-    assert "b-tests" in str(site.records("task.landed")[0]["caveats"]["skipped_gates"])
+    own = site.records("candidate.proposed", task="own")[0]["candidate"]
+    assert [record["gate"] for record in site.records("gate.started", candidate=own)] == ["a-tests"]
 
 
 def test_cached_bytecode_never_stands_for_a_file_of_the_same_size(site):
@@ -55,41 +55,34 @@ def test_a_gate_can_start_its_own_postgresql(site):
     gate["run"] = gate["run"].replace("python3 -m pytest -q", "psql -v ON_ERROR_STOP=1 -f schema.sql")
     site.commit({"schema.sql": "CREATE TABLE a (n int CHECK (n > 0));\n"})
     site.configure(gates=[gate])
-    ran = site.run(
-        *(
-            task(name, f"echo 'INSERT INTO a VALUES ({n});' > {name}; cat {name} >> schema.sql")
-            for name, n in [("good", 1), ("bad", 0)]
-        ),
-        jobs=1,
-    )
+    insert = "echo 'INSERT INTO a VALUES ({});' >> schema.sql"
+    ran = site.run(task("good", insert.format(1)), task("bad", insert.format(0), needs=["good"]))
     assert ran.states == {"good": "landed", "bad": "failed"}, ran
     assert "violates check constraint" in site.sordino("inspect", "latest", "bad").out
 
 
-class MavenFiles(dict):
-    """Debian's Maven repository, as the files of a mirror."""
-
-    def __init__(self):
-        files = (path for path in MAVEN_REPOSITORY.rglob("*") if path.is_file())
-        super().__init__({f"/m/{path.relative_to(MAVEN_REPOSITORY)}": path.read_bytes() for path in files})
+@pytest.fixture
+def maven_mirror():
+    """The port of a server that has Debian's Maven repository as /maven-repo."""
+    handler = partial(SimpleHTTPRequestHandler, directory="/usr/share")
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield server.server_port
+        server.shutdown()
 
 
 @pytest.mark.slow
-def test_mavens_step_fetches_from_a_mirror_and_a_task_adds_a_dependency(site):
+def test_mavens_step_fetches_from_a_mirror_and_a_task_adds_a_dependency(site, maven_mirror):
+    # By a name that is not the loopback's, so that Maven must find the sandbox's proxy.
+    url = f"http://mirror.test:{maven_mirror}/maven-repo"
+    site.profile(mirrors={"maven": {"url": url, "address": "127.0.0.1"}})
+    settings = block_with("mirrorOf").replace("https://mirror.corp.example/maven", url)
+    init(site, SMALL["maven"].files | {".mvn/settings.xml": settings, ".mvn/maven.config": block_with("--settings")})
     added = "<groupId>net.jcip</groupId><artifactId>jcip-annotations</artifactId><version>1.0</version>"
-    with Scripted() as mirror:
-        mirror.files = MavenFiles()
-        # By a name that is not the loopback's, so that Maven must find the sandbox's proxy.
-        url = mirror.url.replace("127.0.0.1", "mirror.test") + "/m"
-        site.profile(mirrors={"maven": {"url": url, "address": "127.0.0.1"}})
-        settings = block_with("mirrorOf").replace("https://mirror.corp.example/maven", url)
-        init(
-            site, SMALL["maven"].files | {".mvn/settings.xml": settings, ".mvn/maven.config": block_with("--settings")}
-        )
-        add = f"sed -i 's|</dependencies>|<dependency>{added}</dependency>&|' pom.xml"
-        use = "sed -i 's/^/@net.jcip.annotations.Immutable /' src/main/java/Lib.java"
-        pin = "sed -i 's|>1.0<|>999<|' pom.xml"
-        ran = site.run(task("add", f"{add} && {use}", agent="sh"), task("pin", pin, agent="sh", needs=["add"]))
+    add = f"sed -i 's|</dependencies>|<dependency>{added}</dependency>&|' pom.xml"
+    use = "sed -i 's/^/@net.jcip.annotations.Immutable /' src/main/java/Lib.java"
+    pin = "sed -i 's|>1.0<|>999<|' pom.xml"
+    ran = site.run(task("add", f"{add} && {use}", agent="sh"), task("pin", pin, agent="sh", needs=["add"]))
     assert ran.states == {"add": "landed", "pin": "failed"}, ran
     assert [record["result"] for record in site.records("setup.finished")] == ["passed", "passed", "failed"]
     assert not (site.home / ".m2").exists()
