@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from sordino.engine.gates.rechecks.commands import analyze_command
+from sordino.engine.gates.rechecks.judging_files import is_used_by_command
 from sordino.engine.gates.results.no_tests import ran_no_test
 from sordino.engine.gates.results.reports import Report, Unreadable, read_into
 
@@ -137,3 +138,21 @@ def test_dotnet_is_recognised_only_if_no_assembly_ran_a_test():
 )
 def test_doubt_raises_no_alarm(command, output):
     assert not is_idle(command, output)
+
+
+@pytest.mark.parametrize(
+    ("path", "is_used"),
+    [
+        ("ci/lint.sh", True),
+        ("services/conftest.py", True),
+        ("requirements.txt", True),
+        ("requirements/test.txt", True),
+        ("package.json", False),
+        ("services/web/conftest.py", False),
+        ("services/web/requirements.txt", False),
+        ("lint.sh", False),
+    ],
+)
+def test_a_command_uses_its_scripts_and_its_tools_files_in_the_folders_above_it(path, is_used):
+    use = analyze_command("sh ../../ci/lint.sh && pytest", {"ci/lint.sh": "grep -q a b\n"}.get, "services/pay")
+    assert is_used_by_command(path, use) == is_used

@@ -6,7 +6,8 @@ import pytest
 
 import histories
 from harness import task, wait_for
-from office import govern, people, sign
+from office import govern, people, resume, sign
+from sordino.agents.planning import PLAN_FILE
 
 
 @pytest.fixture
@@ -245,3 +246,31 @@ def test_a_run_that_is_killed_in_a_set_up_step_resumes_and_verifies(site):
         [1, 2],
         [2],
     ]
+
+
+@pytest.mark.slow
+def test_the_likeliest_tests_are_those_in_the_gates_folder(site):
+    site.commit({"rates.py": "", "pay/test_pay.py": "import rates\n", "web/test_web.py": "import rates\n"})
+    first = {"pay": {"run": 'ls "$@"', "language": "python"}}
+    site.configure(gates=[{"name": "pay", "run": "true", "cwd": "pay"}], impact={"first": first})
+    assert site.run(task("a", "echo 'RATE = 5' > rates.py")).code == 0
+    assert site.content(gates_of(site, "a")[0], "output").startswith(b"The likeliest tests first: ./test_pay.py\n")
+
+
+@pytest.mark.slow
+def test_a_plan_that_was_written_in_the_run_cannot_allow_no_change(site):
+    plan = json.dumps({"tasks": [{"id": "a", "prompt": "true", "allow_no_change": True}]})
+    shown = site.run(task("planner", f"echo '{plan}' > {PLAN_FILE}", kind="plan", agent="shell")).task("planner")
+    assert (shown["cause"], "allow_no_change" in shown["reason"]) == ("invalid_plan", True)
+
+
+@pytest.mark.slow
+def test_a_confirmation_of_changed_tests_does_not_cover_an_environment_that_is_stale_only_later(site):
+    site.commit(histories.FILES | {"requirements.txt": "a==1\n"})
+    site.configure(gates=[histories.GATE | {"run": f"{histories.GATE['run']} || pytest"}])
+    running = site.launch(task("pin", "echo a==2 > requirements.txt"), task("cheat", histories.cheat("bad")), jobs=1)
+    assert site.checked(running).code == 3
+    assert [site.sordino("confirm", "latest", name).code for name in ("pin", "cheat")] == [0, 0]
+    assert resume(site).states == {"pin": "landed", "cheat": "waiting"}
+    assert (site.sordino("confirm", "latest", "cheat").code, resume(site).code) == (0, 0)
+    assert {"changed_tests", "stale_files", "confirmed_by"} <= landed(site, "cheat").keys()

@@ -6,7 +6,6 @@ from simulation import sweep
 from sordino._verify.policy import gate_paths
 from sordino._verify.policy.budgets import Meters
 from sordino._verify.policy.monitor import PolicyMonitor
-from sordino._verify.rules.environments import GateEnvironments
 from sordino._verify.rules.rechecks import Rechecks
 from sordino.engine import journal_writer
 from sordino.engine.journal_writer import JournalWriter
@@ -49,6 +48,10 @@ def ignoring_waits(state, event, decide=journal.decide):
     return decide(state, event | {"waits": False} if "recheck" in event else event)
 
 
+def ignoring_staleness(state, event, decide=journal.decide):
+    return decide(state, event | {"waits": False} if "stale" in event else event)
+
+
 PLANTED = {
     "gates are skipped": (Candidate, "ready", property(lambda self: self.tree is not None), "lands ungated"),
     "no approval is needed": (
@@ -59,7 +62,12 @@ PLANTED = {
     ),
     "a failed recheck is ignored": (Rechecks, "failed", lambda *_: {}, "denies, or allows"),
     "the train ignores a failed recheck": (journal, "decide", ignoring_waits, "lacks the approvals of changed_tests"),
-    "a stale environment is ignored": (GateEnvironments, "stale_files", lambda *_: [], "denies, or allows"),
+    "the train ignores a stale environment": (
+        journal,
+        "decide",
+        ignoring_staleness,
+        "lacks the approvals of.*stale_env",
+    ),
     "any gate may be skipped": (gate_paths, "touches", lambda *_: False, "a gate that it concerns"),
     "a retry forgets its requesters": (
         earlier_runs,

@@ -36,7 +36,8 @@ class GateJob:
         optional: _OptionalFields = {}
         if verdict.result == "passed" and gate.name in candidate.rechecks.by_gate:
             try:
-                optional["recheck"] = recheck(gate, change, candidate.rechecks.by_gate[gate.name], verdict.outcome.ms)
+                needed = candidate.rechecks.by_gate[gate.name]
+                optional["recheck"] = recheck(gate, change, needed, verdict.outcome.ms, run_gate)
             except Cancelled:
                 verdict = replace(verdict, result="cancelled")
         if verdict.setup_failed:

@@ -14,13 +14,14 @@ from sordino._verify.records import (
     RunStartedBody,
     TaskPlannedBody,
 )
+from sordino._verify.rules.environments import BUILT_IN
 from sordino._verify.rules.lifecycle import ATTEMPT, TASK, TASK_EVENTS, AttemptCount, AttemptState, TaskState
-from sordino.config.commits import message_command
 
 from .commands import AttemptCommand, Command
 
 # The commands that start a job. Each is answered by exactly one event.
 JOBS = frozenset({"attempt.started", "candidate.proposed", "gate.started", "landing", "delivery.started"})
+_MESSAGE_GATE = f"{BUILT_IN} commit-message "  # How the `run` of a gate that checks a commit's message starts.
 _OUTSIDE_AN_ATTEMPT = frozenset({"task.failed", "task.skipped", "task.omitted"})
 
 FailedTrees = dict[str | None, tuple[KnownCause, str]]  # An attempt's trees that failed, with the cause and the gate.
@@ -130,7 +131,7 @@ class State:
             planned=started["tasks"],
             gates=[gate["name"] for gate in started["gates"]],
             reviews=[review["name"] for review in started["reviews"]],
-            message_gates=[gate["name"] for gate in started["gates"] if message_command(gate["run"])],
+            message_gates=[gate["name"] for gate in started["gates"] if gate["run"].startswith(_MESSAGE_GATE)],
             deliver=started["deliver"],
             base_tree=started["tree"],
             tip=started["base"],

@@ -13,7 +13,7 @@ from typing import Protocol
 from sordino._verify.globs import covers
 from sordino._verify.records import ChangedPath, TreeEntry
 from sordino._verify.text import decode_path
-from sordino.engine.environments.manifests import only_adds_packages
+from sordino.engine.environments.manifests import ecosystem_of, only_adds_packages
 
 from . import file_names as names
 from .additions import only_adds_tests, only_changes_version, with_old_rust_tests
@@ -109,7 +109,7 @@ def _hides_a_target(path: str, use: CommandUse) -> bool:
 
 
 def is_used_by_command(path: str, use: CommandUse) -> bool:
-    """Return whether a command runs or names a file, or finds it as settings in its own folder or one above."""
+    """Return whether a command runs or names a file, or has it as settings or a manifest, in its folder or above."""
     if path in use.scripts or path in use.settings or path in use.named_tests:
         return True
     if _hides_a_module(path, use) or _hides_a_target(path, use):
@@ -117,8 +117,9 @@ def is_used_by_command(path: str, use: CommandUse) -> bool:
     for folder in PurePosixPath(use.folder, "_").parents:
         if PurePosixPath(path).is_relative_to(folder):
             name = str(PurePosixPath(path).relative_to(folder))
-            is_in_folder = "/" not in name or name.startswith((".", "gradle/"))  # As .mvn/maven.config is.
-            if is_in_folder and any(names.is_setting(name, kind) for kind in use.tools):
+            if "/" in name and not name.startswith((".", "gradle/", "requirements/")):  # Such as .mvn/maven.config.
+                continue
+            if ecosystem_of(name) in use.tools or any(names.is_setting(name, kind) for kind in use.tools):
                 return True
     return False
 

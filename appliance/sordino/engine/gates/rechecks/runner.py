@@ -2,12 +2,12 @@
 
 import os
 import tempfile
+from collections.abc import Callable
 from dataclasses import replace
 
 from sordino._verify.records import Recheck
 from sordino._verify.text import decode_path
-from sordino.engine.gates.interface import Change, Gate
-from sordino.engine.gates.results.verdicts import run_gate
+from sordino.engine.gates.interface import Change, Gate, Verdict
 from sordino.repo.store import ABSENT, Entries
 from sordino.repo.worktree import set_entries
 from sordino.sandbox.guest.multiplexer import Cancelled
@@ -17,11 +17,14 @@ from .judging_files import JudgingFiles
 # Finding the files that made the difference takes one run of the gate for each. Past these limits, all are named.
 MAX_NARROWED, NARROWING_MS = 8, 120_000
 
+RunGate = Callable[[Gate, Change], Verdict]
+
 
 class _Recheck:
     """The recheck of one gate on one candidate, against one base. Each run of the gate is recorded."""
 
-    def __init__(self, gate: Gate, change: Change, judging: JudgingFiles) -> None:
+    def __init__(self, gate: Gate, change: Change, judging: JudgingFiles, run: RunGate) -> None:
+        self._run = run
         self._gate = gate
         self._change = change
         self._judging = judging
@@ -54,7 +57,7 @@ class _Recheck:
     def _passes_with_restored(self, paths: list[str]) -> bool:
         tree = self._tree_with_restored(paths)
         if tree not in self._passed:
-            verdict = run_gate(self._gate, replace(self._change, tree=tree, is_recheck=True))
+            verdict = self._run(self._gate, replace(self._change, tree=tree, is_recheck=True))
             if verdict.result == "cancelled":
                 raise Cancelled
             records = self._gate.tools.records
@@ -89,10 +92,10 @@ class _Recheck:
             return git("write-tree")
 
 
-def recheck(gate: Gate, change: Change, needed: list[JudgingFiles], gate_ms: int) -> Recheck:
+def recheck(gate: Gate, change: Change, needed: list[JudgingFiles], gate_ms: int, run: RunGate) -> Recheck:
     """Recheck a gate that passed in `gate_ms`, and return the `recheck` of its `gate.finished`. Raises Cancelled."""
     for judging in needed:
-        if decisive := _Recheck(gate, change, judging).needed_files(gate_ms):
+        if decisive := _Recheck(gate, change, judging, run).needed_files(gate_ms):
             files = list(dict.fromkeys([*needed[0].files, *judging.files]))
             return {"files": files, "passed": False, "decisive": [] if decisive == files else decisive}
     return {"files": needed[0].files, "passed": True, "decisive": []}
