@@ -19,6 +19,7 @@ from sordino.engine.project.propose.proposal import propose
 from sordino.engine.project.propose.stack import stacks
 from sordino.repo.checkout import Checkout
 from sordino_verify.globs import matches
+from sordino_verify.policy.decisions import touches
 
 TESTED = json.dumps({"scripts": {"test": "node test.js"}})
 PYTEST = "[tool.pytest.ini_options]\n"
@@ -205,19 +206,26 @@ def test_pre_commit_is_a_gate_once_its_hooks_are_fetched(folder, tmp_path):
 def test_a_gate_is_skipped_only_for_the_projects_that_its_own_does_not_use(folder):
     projects = ("web", "services/api", "services/jobs", "lib", "linked")
     files = {f"{name}/package.json": TESTED for name in projects}
-    files |= {"shared/schema.json": "", "services/common/a.js": "", "web/README.md": "See ../lib"}
+    files |= {"LICENSE": "", "shared/schema.json": "", "services/common/a.js": "", "web/README.md": "See ../lib"}
     files |= {"services/api/a.js": "require('../../lib')", "services/jobs/a.js": "join(here, '..', 'api')"}
     folder.write(files)
     (folder.path / "linked/a").symlink_to("../web/package.json")
     gates = folder.config(files).gates
 
     def concerned_by(path):
-        return {gate.cwd for gate in gates if any(matches(pattern, path) for pattern in gate.paths)}
+        return {gate.cwd for gate in gates if touches(gate.paths, [], [path])}
 
     assert concerned_by("web/a.js") == {"web", "linked"}
     assert concerned_by("lib/a.js") == {"lib", "services/api", "services/jobs"}
     assert concerned_by("services/jobs/a.js") == {"services/jobs"}
-    for shared in ("shared/new.json", "services/common/a.js", "services/settings.json", "new-file"):
+    for shared in (
+        "shared/new.json",
+        "services/common/a.js",
+        "services/settings.json",
+        "new.json",
+        ".ci/run",
+        "LICENSE",
+    ):
         assert concerned_by(shared) == set(projects)
 
 

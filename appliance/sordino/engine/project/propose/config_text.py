@@ -19,7 +19,7 @@ setup:"""
 _GATES = "# A change lands only if every gate exits 0 on it, in a sandbox with no network. Try them: sordino check"
 _PATHS = """\
 # A gate with `paths` is skipped for a change to none of them. Each list leaves out only the projects that the
-# gate's own does not seem to refer to. Check the lists, and add any new top-level folder to them."""
+# gate's own does not seem to refer to. Check the lists, and add to them any new top-level name that has no dot."""
 _NEEDS_NO_QUOTES = re.compile(r"(?!(?:null|true|false|yes|no|on|off)$)[A-Za-z_.][\w./*-]*", re.ASCII | re.IGNORECASE)
 _NEEDS_NONE_ON_ITS_LINE = re.compile(r"[A-Za-z.][\w./*=~&$()'\"\[\] -]* [\w./*=~'\"-]+", re.ASCII)
 

@@ -59,15 +59,17 @@ def _all_but(repository: Repository, excluded: Sequence[str]) -> list[str] | Non
     """Return patterns for all that is tracked outside these folders, or None if they would be too many or odd."""
     above = {folder.rsplit("/", up)[0] for folder in excluded for up in range(1, folder.count("/") + 1)}
     kept = set()
-    for path, mode in repository.modes.items():
-        steps = path.split("/") if mode == "160000" else path.split("/")[:-1]
+    for path in repository.modes:
+        steps = path.split("/")
         leading = ("/".join(steps[: depth + 1]) for depth in range(len(steps)))
-        top = next((folder for folder in leading if folder not in above), None)
-        if top and top not in excluded:
+        top = next(step for step in leading if step not in above)
+        if top not in excluded and "." not in posixpath.basename(top):
             kept.add(top)
     if len(kept) + len(above) > _MAX_PATTERNS or not all(map(is_plain, kept)):
         return None
-    return ["*", *(f"{folder}/*" for folder in sorted(above)), *(f"{folder}/**" for folder in sorted(kept))]
+    # A pattern also covers all that is below what it matches, so `*` would be every file. `*.*` has most new files.
+    named = (f"{top}/**" if top not in repository.modes else top for top in sorted(kept))
+    return [*named, "*.*", *(f"{folder}/*.*" for folder in sorted(above))]
 
 
 def concerning_paths(repository: Repository, folders: Sequence[str]) -> dict[str, list[str] | None]:
