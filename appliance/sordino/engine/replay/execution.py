@@ -18,7 +18,8 @@ from sordino.engine.context.outcomes import gate_result
 from sordino.engine.context.plan import Translation
 from sordino.engine.context.sandboxes import Sandboxes
 from sordino.engine.environments.steps import SetupFailed
-from sordino.engine.gates.interface import is_command
+from sordino.engine.gates.interface import Verdict, is_command
+from sordino.engine.gates.results.verdicts import final_verdict, settings_of
 from sordino.engine.project import Project, recorded
 from sordino.engine.project.sandboxes import mount_plan, mount_siblings, open_sandboxes, run_plan
 from sordino.engine.requests import Ask
@@ -169,7 +170,10 @@ class _Replay:
                 outcome = workspace.launcher.run(replace(job, caches=empty_caches))
         except SetupFailed:
             raise SordinoError(_NO_ENVIRONMENT) from None
-        result = gate_result(outcome)
+        settings = settings_of(plan, task, name)
+        assert settings
+        store = self.sandboxes.repositories.store_of(task)
+        result = final_verdict(Verdict(gate_result(outcome), outcome), settings, store, landed["tree"]).result
         if result == "passed":
             return finding
         return finding | {"result": "differs", "recorded": "passed", "replayed": result, "output": self._tail(outcome)}
