@@ -64,6 +64,7 @@ class Environments:
         self._slots = [Slot(sources.kept / f"step-{at}", _KEPT_FOR_EACH_STEP) for at in range(len(steps))]
         self._onto: dict[str, str] = {}  # For each candidate's tree, the tree that it builds on.
         self._failures: dict[tuple[str, str], Outcome] = {}  # By key and tree.
+        self._has_failed: dict[str, bool] = {}  # By kept key: whether each of its runs here has failed.
         image = sources.layers.launcher.describe().get("digest")
         self._inputs = Inputs(steps, () if mirrors else installed, image, sources.store, lambda: sources.base()[1])
 
@@ -157,12 +158,19 @@ class Environments:
         trusted = set(self.trusted_trees())
         line = self._origin(position, tree, trusted)
         own = [*line, *trusted]
-        if folder := stack.enter_context(slot.find(earlier.kept_as, own)):
+
+        def find() -> Path | None:
+            # The log must show how a step that failed here came to pass, so another run's result will not do.
+            if self._has_failed.get(earlier.kept_as):
+                return None
+            return stack.enter_context(slot.find(earlier.kept_as, own))
+
+        if folder := find():
             return folder
         with _one_at_a_time(slot, cancel):
-            if not (folder := stack.enter_context(slot.find(earlier.kept_as, own))):
+            if not (folder := find()):
                 self._build(position, earlier, line[0], cancel)
-                folder = stack.enter_context(slot.find(earlier.kept_as, own))
+                folder = find()
                 if self.recorder:
                     slot.mark_landed(trusted)
         assert folder
@@ -185,7 +193,9 @@ class Environments:
             if outcome.exit != 0:
                 outcome.output.add(self._explain(position, outcome).encode(errors="replace"))
                 self._failures[key, tree] = outcome
+                self._has_failed.setdefault(earlier.kept_as, True)
                 raise SetupFailed(outcome)
+        self._has_failed[earlier.kept_as] = False
 
     def _explain(self, position: int, outcome: Outcome) -> str:
         step = self._steps[position]
