@@ -47,7 +47,7 @@ class World:
             "firewall": False,
             "reviews": [],
             "deliver": "always",
-            "gates": [{"name": "tests"}, {"name": "lint"}],
+            "gates": [{"name": "tests", "run": "x"}, {"name": "lint", "run": "x"}],
         }
 
     def _plan(self, name, earlier):
@@ -58,6 +58,7 @@ class World:
             "agent": "a",
             "prompt": "p",
             "kind": "code",
+            "title": None,
             "by": None,
             "escalation": [],
             "skills": [],
@@ -191,3 +192,15 @@ def test_patterns_that_cover_one_path_overlap(left, right, samples):
 )
 def test_patterns_that_share_no_path_do_not_overlap(pair):
     assert not globs.overlap(pair[:1], pair[1:])
+
+
+def test_a_check_goes_on_after_a_failed_gate_and_after_a_stop():
+    started = World(0).started | {"check": True, "tasks": 0, "deliver": "never"}
+    state, [first] = decide(None, started)
+    assert decide(state, {"type": "run.stopping"})[1] == []
+    _, commands = decide(state, first | {"type": "gate.finished", "result": "failed"})
+    assert commands == [{"type": "run.stopped", "cause": "drained"}]
+    _, [second] = decide(state, started | {"type": "run.resumed"})
+    assert [(each["candidate"], each["gate"]) for each in (first, second)] == [(0, "tests"), (0, "lint")]
+    _, commands = decide(state, second | {"type": "gate.finished", "result": "passed"})
+    assert commands == [{"type": "run.finished", "status": "failed", "delivery": "nothing"}]

@@ -72,6 +72,13 @@ class Placement(TypedDict, total=False):
     lost: list[str]
 
 
+class _OptionalOutcome(TypedDict, total=False):
+    environment: Environment
+    tests: ReportCounts
+    failing_tests: str
+    problem: GateProblem
+
+
 @dataclass(frozen=True)
 class Verdict:
     """A gate's answer."""
@@ -104,7 +111,7 @@ class Verdict:
 
     def store(self, content: Content) -> GateOutcome:
         """Store the verdict's texts, and return the fields that `gate.finished` and `gate.rechecked` share."""
-        fields: GateOutcome = {"result": self.result, **process_fields(self.outcome, content)}
+        fields: _OptionalOutcome = {}
         if self.environment:
             fields["environment"] = self.environment
         if self.tests:
@@ -113,7 +120,7 @@ class Verdict:
             fields["failing_tests"] = content.put("\n".join(self.failing_tests).encode(errors="replace"))
         if self.problem:
             fields["problem"] = self.problem
-        return fields
+        return {"result": self.result, **process_fields(self.outcome, content), **fields}
 
 
 @dataclass(frozen=True)

@@ -40,7 +40,7 @@ class Unreadable(Exception):
 class Report:
     """What one or more report files say."""
 
-    counts: ReportCounts = field(default_factory=lambda: {"passed": 0, "failed": 0, "skipped": 0})
+    counts: ReportCounts = field(default_factory=lambda: ReportCounts(passed=0, failed=0, skipped=0))
     failing: list[str] = field(default_factory=list)  # The first failing tests, each with its message on one line.
 
     def add_failure(self, name: str, message: str, count: int = 1) -> None:
