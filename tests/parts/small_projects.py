@@ -86,6 +86,16 @@ _LOCK = "git add -A && git -c user.name=Test -c user.email=test@sordino.invalid 
 # Maven notes this of a file that came through a mirror in settings.xml, which no sandbox gets.
 _FROM_THE_SITES_MIRROR = "echo 'junit-4.x.jar>site=' > ~/.m2/repository/junit/junit/4.x/_remote.repositories"
 _NPM_REGISTRY = "YARN_NPM_REGISTRY_SERVER=$(npm config get registry)"
+# Other packages import what `core` builds. The developer's own `dist` would not show the change.
+_BUILT_CORE = {
+    ".gitignore": "node_modules\ndist\n",
+    "packages/core/package.json": _package(
+        "core",
+        main="dist/index.js",
+        scripts={"test": "node test.js", "build": "mkdir -p dist && cp index.js dist"},
+        dependencies={"is-number": "7.0.0"},
+    ),
+}
 _ALL = [
     _python(
         "uv",
@@ -131,8 +141,8 @@ _ALL = [
     _node("npm", f"npm install && npm test --workspaces && {_LOCK}", _node_workspace("*", workspaces=["packages/*"])),
     _node(
         "pnpm",
-        f"pnpm install && pnpm --recursive test && {_LOCK}",
-        _node_workspace("workspace:*") | {"pnpm-workspace.yaml": "packages: [packages/*]\n"},
+        f"pnpm install && pnpm --recursive build && pnpm --recursive test && {_LOCK}",
+        _node_workspace("workspace:*") | _BUILT_CORE | {"pnpm-workspace.yaml": "packages: [packages/*]\n"},
         tools.pnpm,
     ),
     _node(

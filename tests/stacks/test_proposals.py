@@ -91,6 +91,11 @@ CASES = {
         {"tests": "yarn test"},
         ["yarn install --frozen-lockfile"],
     ),
+    "tests of what the build makes": (
+        {"package.json": '{"scripts": {"test": "x", "build": "y"}}', "test/a.js": "require('../dist')"},
+        {"tests": "npm run build && CI=true npm test"},
+        [],
+    ),
     "a uv workspace": (
         {
             "pyproject.toml": f"{PYTEST}[tool.uv.workspace]\nmembers = ['*']\n"
@@ -173,6 +178,11 @@ def test_pip_gets_a_step_where_there_is_a_mirror_to_run_it_against(folder):
     (step,) = folder.config(files, has_mirror=True).setup
     assert step.run == "python3 -m venv .venv && .venv/bin/pip install -e . -r requirements-dev.txt pytest"
     assert (step.inputs, step.outputs) == (["pyproject.toml", "*requirements*.txt"], [".venv"])
+
+
+def test_a_project_that_uses_the_roots_environment_gets_no_step_that_would_need_an_index(folder):
+    config = folder.config({"api/pyproject.toml": PYTEST}, VENV)
+    assert ([gate.cwd for gate in config.gates], config.setup, folder.notes) == (["api"], [], "")
 
 
 def test_a_linter_that_the_environment_lacks_is_only_a_comment(folder):

@@ -15,7 +15,7 @@ EXPECTED = {
     "tox": ("tox run -e py -x testenv.package=wheel", None),
     "vitest": ("CI=true npm test -- --reporter=default --reporter=junit", 1),
     "npm": ("CI=true npm test --workspaces --if-present", None),
-    "pnpm": ("CI=true pnpm --recursive test", None),
+    "pnpm": ("pnpm --recursive --if-present run build && CI=true pnpm --recursive test", None),
     "yarn-classic": ("CI=true npm test --workspaces --if-present", None),
     "yarn": ("CI=true yarn workspaces foreach --all run test", None),
     "maven": ("mvn -B test", 1),

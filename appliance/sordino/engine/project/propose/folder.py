@@ -8,6 +8,7 @@ import re
 import shutil
 import subprocess
 import tomllib
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -38,9 +39,16 @@ class Repository:
         lines = names(checkout.git.run("ls-files", "--stage", "-z")[1])
         self.modes = {line.partition("\t")[2]: line.partition(" ")[0] for line in lines}
         # A link could lead to any file of the host, so none is ever read.
-        self.files = [path for path, mode in self.modes.items() if mode.startswith("100")]
+        self.files = sorted(path for path, mode in self.modes.items() if mode.startswith("100"))
         self._texts: dict[str, str] = {}
         self._documents: dict[str, object] = {}
+
+    def files_in(self, folder: str) -> list[str]:
+        """Return the files below a folder, with paths from that folder."""
+        if not folder:
+            return self.files
+        start, end = (bisect_left(self.files, folder + mark) for mark in "/0")  # 0 is the character after /.
+        return [path[len(folder) + 1 :] for path in self.files[start:end]]
 
     def text(self, path: str) -> str:
         """Return the start of a file, or nothing if it is missing or is not text."""
@@ -140,7 +148,7 @@ class Folder:
         if condition.gate:
             yield "" if any(fnmatch.filter(self.gates, pattern) for pattern in condition.gate) else None
         if condition.fact:
-            yield "" if self.fact(condition.fact) else None
+            yield "" if self._is_so(condition.fact) else None
         if condition.any:
             yield next((found for found in map(self.match, condition.any) if found is not None), None)
         yield from map(self.match, condition.all)
@@ -168,12 +176,13 @@ class Folder:
             top = Path.home() if pattern.startswith("~/") else self.path
             yield from sorted((path.name for path in top.glob(pattern.removeprefix("~/"))), reverse=True)
 
-    def fact(self, name: str) -> bool:
-        """Return whether the site has a mirror, the project a virtual environment, or pre-commit all its hooks."""
+    def _is_so(self, name: str) -> bool:
         if name == "mirror":
             return self.repository.has_mirror
         if name == "environment":
             return self.environment is not None
+        if name == "own environment":
+            return bool(find_environments(self.path, is_root=not self.name))
         return has_installed_hooks(self.repository.text(self.from_root(".pre-commit-config.yaml")))
 
     @property

@@ -31,6 +31,10 @@ def is_inside(path: str, folder: str) -> bool:
     return path != folder and (not folder or path.startswith(f"{folder}/"))
 
 
+def _fill(text: str, values: dict[str, str]) -> str:
+    return re.sub(r"%\{(\w+)\}", lambda found: values[found[1]], text)
+
+
 @dataclass
 class FoundProject:
     stack: Stack
@@ -38,20 +42,24 @@ class FoundProject:
 
     @cached_property
     def _variables(self) -> dict[str, str]:
-        values = {}
+        values: dict[str, str] = {}
         for name, options in self.stack.variables.items():
             values[name] = ""
             for option in options:
                 if (match := self.folder.match(option.when)) is not None:
                     # It comes from the repository, and must stay one word that is no option.
                     word = shlex.quote(f"./{match}" if match.startswith("-") else match)
-                    values[name] = option.value.replace("%{match}", word)
+                    values[name] = _fill(option.value, values | {"match": word})
                     break
         return values
 
     def expand(self, text: str) -> str:
-        """Return a text of the stack with its variables filled in, on one line."""
-        return re.sub(r"%\{(\w+)\}", lambda found: self._variables[found[1]], text).strip()
+        """Return a text of the stack with its variables filled in."""
+        return _fill(text, self._variables).strip()
+
+    @cached_property
+    def covers_inner(self) -> bool:
+        return self.folder.holds(self.stack.covers)
 
     @cached_property
     def step(self) -> Step | None:
@@ -84,7 +92,7 @@ def _may_be_in(stack: Stack, folder: Folder, outer: list[FoundProject]) -> bool:
     if not (any(folder.matching(stack.markers)) and folder.holds(stack.when)):
         return False
     relatives = [project for project in outer if project.stack.family == stack.family]
-    return folder.holds(stack.standalone) or not any(each.folder.holds(each.stack.covers) for each in relatives)
+    return folder.holds(stack.standalone) or not any(each.covers_inner for each in relatives)
 
 
 def _candidates(repository: Repository) -> list[FoundProject]:
@@ -92,8 +100,7 @@ def _candidates(repository: Repository) -> list[FoundProject]:
     found: list[FoundProject] = []
     folders = set()
     for name in _marked_folders(repository):
-        prefix = f"{name}/".lstrip("/")
-        folder = Folder(repository, name, [path[len(prefix) :] for path in repository.files if path.startswith(prefix)])
+        folder = Folder(repository, name, repository.files_in(name))
         outer = [project for project in found if is_inside(name, project.folder.name)]
         by_family: dict[str, Stack] = {}
         for stack in stacks():

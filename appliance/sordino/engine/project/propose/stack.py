@@ -23,7 +23,9 @@ class Condition(Model):
     module: str | None = None  # A module of the Python that the project's gates would run.
     program: str | None = None  # A program on PATH, in the project's virtual environment or in its node_modules.
     gate: list[str] = []  # Patterns of the gates that earlier stacks have proposed for this folder.
-    fact: Literal["mirror", "environment", "hooks"] | None = None  # See `Folder.fact`.
+    # The site has a mirror. The gates get a virtual environment, or one that is this folder's own. pre-commit has
+    # fetched its hooks.
+    fact: Literal["mirror", "environment", "own environment", "hooks"] | None = None
     any: list["Condition"] = []
     all: list["Condition"] = []
     unless: "Condition | None" = None
@@ -36,7 +38,7 @@ class Option(Model):
 
 
 class Value(Option):
-    """The value of a variable. Other texts use it as %{name}."""
+    """The value of a variable. Other texts, and the values of later variables, use it as %{name}."""
 
     value: str = "%{match}"
 

@@ -4,7 +4,7 @@ rank: 40
 markers: ["*.sln", "*.slnx", "*.csproj", "*.fsproj", "*.vbproj"]
 place: anywhere
 # The older format of project needs Visual Studio. A solution may also be one of C++.
-when: {file: ["**/*.csproj", "**/*.fsproj", "**/*.vbproj"], text: &of_the_sdk '<Project\s[^>]*\bSdk='}
+when: {file: ["**/*.csproj", "**/*.fsproj", "**/*.vbproj"], text: &of_the_sdk '<Project\s[^>]{0,500}\bSdk='}
 covers: {file: ["*.sln", "*.slnx"]}
 
 variables:

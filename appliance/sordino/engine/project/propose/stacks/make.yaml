@@ -7,8 +7,8 @@ place: outermost
 
 variables:
   target:
-    - when: {file: &makefiles [GNUmakefile, makefile, Makefile], text: '^(?:[\w-]+ +)*(test)(?: +[\w-]+)* *:(?!=)'}
-    - when: &has_tests {file: *makefiles, text: '^(?:[\w-]+ +)*(test|tests|check)(?: +[\w-]+)* *:(?!=)'}
+    - when: {file: &makefiles [GNUmakefile, makefile, Makefile], text: '^(?:[\w-]+ +){0,20}(test)(?: +[\w-]+){0,20} *:(?!=)'}
+    - when: &has_tests {file: *makefiles, text: '^(?:[\w-]+ +){0,20}(test|tests|check)(?: +[\w-]+){0,20} *:(?!=)'}
 
 gates:
   - name: tests

@@ -12,6 +12,23 @@ variables:
   each_test: [{value: "npm test --workspaces --if-present"}]
   arguments: [{value: " --"}]  # What goes between a script's name and its arguments.
   below: [{when: *workspace, value: "**/"}]
+  each_build: [{value: "npm run build --workspaces --if-present"}]
+  # A workspace has no untracked `dist`. It is needed where one package imports another, or a test imports it.
+  build_first:
+    - when:
+        file: [package.json]
+        key: [scripts.build]
+        any:
+          - &imports_built_packages
+            file: ["*/**/package.json"]
+            key: [main, exports]
+            text: '\b(?:dist|build|out)/'
+            all: [*workspace]
+            unless: {file: ["**/dist/**/*.js"]}
+          - {file: ["test*/**/*.*s", "*test.*s"], text: '\.\.?/dist\b', unless: {file: ["dist/**/*.js"]}}
+        unless: &builds_itself {file: [package.json], key: [scripts.test, scripts.pretest], text: '\b(?:build|turbo|nx)\b'}
+      value: "%{tool} run build && "
+    - {when: {all: [*imports_built_packages], unless: *builds_itself}, value: "%{each_build} && "}
   types: [{when: &has_types {file: [package.json], key: [scripts.typecheck, scripts.type-check, scripts.check-types]}}]
 
 setup:
@@ -28,7 +45,7 @@ setup:
 gates:
   - name: tests
     when: {file: [package.json], key: [scripts.test], text: '\Avitest(?: run| --run| --coverage)*\Z', installed: [node_modules]}
-    run: "CI=true %{tool} test%{arguments} --reporter=default --reporter=junit --outputFile.junit=node_modules/.cache/junit.xml"
+    run: "%{build_first}CI=true %{tool} test%{arguments} --reporter=default --reporter=junit --outputFile.junit=node_modules/.cache/junit.xml"
     junit: node_modules/.cache/junit.xml
   # An audit after the tests asks the internet. This leaves out `pretest` too.
   - name: tests
@@ -36,10 +53,10 @@ gates:
     run: CI=true npm test --ignore-scripts
   - name: tests
     when: {file: [package.json], key: [scripts.test], text: &real_test '\A(?!.*no test specified)'}
-    run: "CI=true %{tool} test"
+    run: "%{build_first}CI=true %{tool} test"
   - name: tests
     when: {all: [*workspace, {file: ["*/**/package.json"], key: [scripts.test], text: *real_test}]}
-    run: "CI=true %{each_test}"
+    run: "%{build_first}CI=true %{each_test}"
 
   - name: lint
     when:

@@ -40,11 +40,11 @@ generated: "%{version_module}"
 
 setup:
   # With neither, the packages of the host's own Python are used.
-  - when: {any: [{fact: environment}, {fact: mirror}], unless: {file: [Pipfile]}}
+  - when: {any: [{fact: own environment}, {fact: mirror}], unless: {file: [Pipfile]}}
     run: "python3 -m venv .venv%{newer_pip} && .venv/bin/pip install%{project}%{requirements}%{for_tests} pytest%{ruff}%{flake8}%{mypy}"
     inputs: [pyproject.toml, setup.py, setup.cfg, "*requirements*.txt", "requirements/*.txt", "test*/requirements.txt", "constraints*.txt"]
     outputs: [.venv]
-  - when: {file: [Pipfile.lock], any: [{fact: environment}, {fact: mirror}]}
+  - when: {file: [Pipfile.lock], any: [{fact: own environment}, {fact: mirror}]}
     run: PIPENV_VENV_IN_PROJECT=1 pipenv install --dev --deploy
     inputs: [Pipfile, Pipfile.lock]
     outputs: [.venv]

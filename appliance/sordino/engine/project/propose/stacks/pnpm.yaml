@@ -11,6 +11,7 @@ variables:
   tool: [{value: pnpm}]
   exec: [{value: pnpm exec}]
   each_test: [{value: pnpm --recursive test}]
+  each_build: [{value: pnpm --recursive --if-present run build}]
   arguments: []
   locked: [{when: {file: [pnpm-lock.yaml]}, value: " --frozen-lockfile"}]
 

@@ -12,7 +12,7 @@ variables:
 
 setup:
   # Poetry refuses a lock file that does not match pyproject.toml.
-  - when: {any: [{fact: environment}, {fact: mirror}]}
+  - when: {any: [{fact: own environment}, {fact: mirror}]}
     run: "POETRY_VIRTUALENVS_IN_PROJECT=true poetry install --no-interaction%{group}"
     inputs: [pyproject.toml, poetry.lock, poetry.toml]
     outputs: [.venv]

@@ -21,3 +21,7 @@ setup:
   - run: "uv sync --locked%{members}%{extra}%{group}"
     inputs: ["%{manifests}", uv.lock, uv.toml, .python-version]
     outputs: [.venv]
+
+notes:
+  - when: {unless: {any: [{fact: own environment}, {fact: mirror}]}}
+    text: it has no virtual environment, and the site has no mirror. Run `uv sync` first.

@@ -11,6 +11,7 @@ variables:
   tool: [{value: yarn}]
   exec: [{value: yarn run}]
   each_test: [{value: yarn workspaces foreach --all run test}]
+  each_build: [{value: yarn workspaces foreach --all --topological-dev run build}]
   arguments: []
 
 setup:
