@@ -232,7 +232,7 @@ def test_commitlint_accepts_what_landed_with_its_usual_rules(site):
         ("Sordino-Run: x", ""),
         ("a\n\n signed-OFF-by : x\nReviewed-by: y\nS\u200bordino-Task: z\n\uff33igned-off-by: w\nb", "a\n\nb"),
         ("a\rSigned-off-by: x\u2028Sordino-Task: y", "a"),
-        ("\x1b[1ma\x1b[0m\x07\u202e\0\ud800 é", "a é"),
+        ("\x1b[1ma\x1b[0m\x07\u202e\0\ud800\xa0é", "a é"),
         ("a [skip ci] [CI Skip]\n\nskip-checks: true", "a [not: skip ci] [not: CI Skip]"),
         ("a\n\n---\ndiff --git a b\n# ---- >8 ----", "a\n\n  ---\n  diff --git a b\n  # ---- >8 ----"),
         ("x" * 300 + "\n\n" + "y" * 50_000, "x" * 200 + "\n\n" + "y" * 15_798),

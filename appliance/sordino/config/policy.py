@@ -38,7 +38,7 @@ def _key(line: str) -> str:
 def _full_name(value: str) -> str:
     if "<" in value or ">" in value:
         raise ValueError("write only the name here, and the address in `email`")
-    return value
+    return " ".join(value.split())
 
 
 def _address(value: str) -> str:

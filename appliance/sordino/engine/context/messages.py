@@ -26,7 +26,7 @@ def _safe_lines(message: str) -> list[str]:
     """Return a model's message without what could be taken for a person's claim, a command or a patch."""
     lines = []
     for raw in without_colours(message[: 2 * MAX_MESSAGE]).expandtabs(4).splitlines():
-        line = "".join(filter(str.isprintable, raw)).rstrip()
+        line = "".join(filter(str.isprintable, re.sub(r"\s", " ", raw))).rstrip()
         if re.match(_CLAIM, unicodedata.normalize("NFKC", line)[:200]):
             continue
         line = re.sub(_SKIPS_CI, "[not: ", line)

@@ -56,7 +56,9 @@ def author_of(project: Project, policy: Policy, tasks: Sequence[Task]) -> str | 
     if not (name and address):
         raise SordinoError(f"{problem}. Set user.name and user.email with `git config`.")
     if re.search("[<>]", name + address) or not (name + address).isprintable() or len(name + address) > 400:
-        raise SordinoError("your git name or address is too long, or holds < > or a control character. Correct it.")
+        raise SordinoError(
+            "your git name or address is not plain UTF-8 text, is too long, or holds < or >. Correct it."
+        )
     return f"{name} <{address}>"
 
 
@@ -79,4 +81,5 @@ def _git_identity(project: Project, key: str) -> str:
     given = [os.environ.get(f"GIT_AUTHOR_{key.upper()}"), settings.get(f"author.{key}"), settings.get(f"user.{key}")]
     if key == "email":
         given.append(os.environ.get("EMAIL"))
-    return next((value.strip() for value in given if value), "")
+    found = next((value for value in given if value), "")
+    return " ".join(os.fsencode(found).decode(errors="surrogateescape").split())  # A commit is UTF-8 in any locale.

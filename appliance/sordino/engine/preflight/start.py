@@ -55,6 +55,7 @@ class _OptionalFields(TypedDict, total=False):
 
     setup: list[SetupStep]
     check: bool
+    author: str  # It is added when the record is written, with the config.
     cache: CacheSettings
     requesters: list[str]
     require_independence: bool
