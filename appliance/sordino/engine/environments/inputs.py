@@ -24,7 +24,7 @@ _Changes = dict[str, tuple[Entry, Entry]]  # By path: the base's entry, and a tr
 
 def _select(patterns: Sequence[str], files: Entries) -> Entries:
     """Return the files that match any pattern. A quick test of the last name comes first."""
-    selected = {}
+    selected: Entries = {}
     for pattern in patterns:
         last = pattern.rpartition("/")[2]
         by_name = last != "**" and ("*" in pattern or "?" in pattern)

@@ -41,7 +41,7 @@ def collect(patterns: Sequence[str], folders: Mapping[str, Path], since_ns: int)
     `folders` has the folders that took the job's writes, each by its prefix in the repository. A file that was already
     there does not count, so neither a committed report nor a cached one can stand for a new one.
     """
-    found = {}
+    found: dict[str, bytes] = {}
     size = 0
     for prefix, top in folders.items():
         for path, entry in _matching(patterns, prefix, top):
