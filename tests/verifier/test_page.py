@@ -322,7 +322,7 @@ def test_no_gate_a_confirmation_and_unproven_independence_are_shown(person, tmp_
     found = cautions(person, evidence)
     assert list(found) == ["No gate", "Changed tests only", "Confirmation", "Independence unproven", "Changes tests"]
     assert found["No gate"] == "Task talk: it landed, and no gate checked it."
-    assert found["Confirmation"].startswith(f"Task cheat: {office.ME} confirmed its changed tests, with no key")
+    assert found["Confirmation"].startswith(f"Task cheat: {office.ME} confirmed it, with no key")
     assert found["Independence unproven"].startswith("Task asked: SHA256:")
     assert "independence" not in person.shown().proven
     assert "That is not an approval" in person.drop(receipt_of(evidence, "cheat")).cautions

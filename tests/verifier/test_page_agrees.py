@@ -30,6 +30,7 @@ from sordino_verify.rules.isolation import is_inside
 from sordino_verify.trust import Trust
 from sordino_verify.verify import verify
 from verifier.test_rules import BROKEN, drop, insert
+from verifier.test_tamper import use_a_failed_changes_caches
 
 SWEEP, SEED = int(os.environ.get("SWEEP", "30")), os.environ.get("SEED", "")
 REASONS = "unknown type|does not know|cannot compute with|cannot fold|cannot read|under version|a number for a name"
@@ -386,3 +387,19 @@ def leave_its_own_group(records):
 def test_they_agree_on_breaches_that_random_edits_seldom_make(both, evidence, edit, words):
     assert both.agree(evidence.key, evidence.pack(evidence.edited(edit))) not in ("verified", "unproven")
     assert words in both.person.shown().reason
+
+
+def test_the_page_shows_a_stale_environment_and_a_skipped_gate(both, tmp_path_factory):
+    evidence = histories.monorepo(tmp_path_factory.getbasetemp())
+    shown = both.judge(evidence.key, evidence.pack())[1]
+    assert "not built from web/requirements.txt" in shown.cautions
+    assert "web; skipped: pay" in shown.landed
+
+
+def test_caches_of_a_change_that_did_not_land_are_in_doubt_where_another_run_may_be_hidden(both, tmp_path_factory):
+    evidence = histories.monorepo(tmp_path_factory.getbasetemp())
+    records = evidence.edited(use_a_failed_changes_caches)
+    records.insert(1, first(records, "run.started") | {"run": "other"})
+    result, shown = both.judge(evidence.key, evidence.pack(records, hidden=["other"]))
+    assert (result.verdict, result.checks["build_caches"][0]) == ("verified", "not checkable")
+    assert (shown.verdict, "build caches" in shown.left) == ("verified", True)
