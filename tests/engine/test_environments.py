@@ -185,6 +185,12 @@ def test_a_change_of_dependencies_waits_where_nothing_builds_them_and_a_new_vers
     described = [(each["environment"]["steps"][0] is None, each["environment"]["installed"]) for each in passed]
     assert described == [(True, 1), (False, 0)]
 
+    # The installation is now older than the branch. It serves again once the developer has installed something.
+    for name, installed in (("before", 0), ("after", 1)):
+        assert site.run(task(name, f"touch {name}")).code == 0
+        assert site.records("gate.finished")[-1]["environment"]["installed"] == installed
+        site.write({"node_modules/.package-lock.json": "{}"})
+
 
 def test_an_install_script_cannot_replace_the_test_runner(site):
     site.commit({"package.json": '{"scripts": {"test": "runner", "postinstall": "true"}}', "value": "good\n"})

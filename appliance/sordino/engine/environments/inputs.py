@@ -49,6 +49,7 @@ class Inputs:
         base_tree: Callable[[], str],
     ) -> None:
         self.users_trees: list[str] = []  # Those with commits that the user made during the run, the newest first.
+        self.installed_for: str | None = None  # The tree that the installation is known to be for, if not the base.
         self.keys = lru_cache(256)(self._keys)
         self._steps = steps
         self._replacements = replacements
@@ -128,7 +129,8 @@ class Inputs:
         is_cache = all(each.kind == "cache" for each in self._replacements if each.is_made_by(outputs))
         if is_cache and all(ecosystem_of(path) == "built" for path in _differing(self._in_base[position], inputs)):
             return True
-        for theirs in (self._in_base, *map(self._in_tree, self.users_trees)):
+        installed = self._in_tree(self.installed_for) if self.installed_for else self._in_base
+        for theirs in (installed, *map(self._in_tree, self.users_trees)):
             known = theirs[position]
             changed = _differing(known, inputs)
             if not any(self._changes_dependencies(path, known.get(path), inputs.get(path)) for path in changed):
