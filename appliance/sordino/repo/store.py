@@ -88,12 +88,16 @@ class Store:
         self.objects = checkout.common / "objects"
         self.alternates = _read_alternates(self.objects)
         settings = checkout.settings
-        config = "[core]\nrepositoryformatversion = 1\nfilemode = true\n"
+        object_format = settings.get("extensions.objectformat", "sha1")
+        # Libraries that read git, such as that of .NET's builds, refuse the extension even where it says SHA-1.
+        is_extended = object_format != "sha1"
+        config = f"[core]\nrepositoryformatversion = {int(is_extended)}\nfilemode = true\n"
         for key in _INHERITED:
             value = settings.get(f"core.{key}", "")
             if value.isalnum():
                 config += f"{key} = {value}\n"
-        config += f"[extensions]\nobjectformat = {settings.get('extensions.objectformat', 'sha1')}\n"
+        if is_extended:
+            config += f"[extensions]\nobjectformat = {object_format}\n"
         # The files that every git directory needs in order to use these objects.
         self.skeleton = {"config": config.encode()}
         if (checkout.common / "shallow").exists():
