@@ -37,3 +37,4 @@ def test_colour_codes_are_dropped_everywhere_and_cannot_hide_a_credential(site):
 
 def test_only_colour_codes_are_dropped():
     assert without_colours("\x1b[38;5;196ma\x1b[38:2::1:2:3mb\x1b[0m [0m \x1b[2Jc") == "ab [0m \x1b[2Jc"
+    assert without_colours("\u2009\x1b[41mERR_PNPM\x1b[49m\u2009 1\u2009kg".encode()) == " ERR_PNPM  1\u2009kg".encode()

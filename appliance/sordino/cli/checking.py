@@ -63,6 +63,8 @@ def _news(run: RunStatus, record: RunRecord, read: ReadText) -> Iterator[str]:
     match record["type"]:
         case "run.started":
             yield f"check {run.name}: commit {record['base'][:10]}, in a {record['sandbox']['backend']} sandbox"
+            if installed := record.get("installed"):
+                yield f"found on this machine, for the set-up and the gates: {some(installed)}"
         case "run.stopping":
             yield "stopping after this gate. A second Ctrl-C stops it at once"
         case "setup.started":
@@ -72,7 +74,7 @@ def _news(run: RunStatus, record: RunRecord, read: ReadText) -> Iterator[str]:
             yield f"set-up {run.setups[record['setup']].started['position'] + 1}: {_ending(step)}"
             yield from _explanation(step)
         case "gate.finished" if record["gate"] != SETUP_GATE:
-            yield from _gate_lines(run, gate_json(run, record["gate"], record, read))
+            yield from _gate_lines(gate_json(run, record["gate"], record, read))
 
 
 def _ending(job: StepJson | GateJson) -> str:
@@ -87,26 +89,23 @@ def _explanation(job: StepJson | GateJson) -> Iterator[str]:
     yield from (f"    remedy: {remedy}" for remedy in job["remedies"])
 
 
-def _gate_lines(run: RunStatus, gate: GateJson) -> Iterator[str]:
+def _gate_lines(gate: GateJson) -> Iterator[str]:
     yield f"gate {gate['name']}: {_ending(gate)}: {quoted_command(gate['run'])}"
     if tests := gate.get("tests"):
         yield f"    tests: {tests['passed']:,} passed, {tests['failed']:,} failed, {tests['skipped']:,} skipped"
     if gate["result"] == "failed" and not gate["exit"]:  # Its status does not say why.
         yield f"    {gate['reason']}"
     if gate["environment"]:
-        yield f"    environment: {_describe_environment(run, gate['environment'])}"
+        yield f"    environment: {_describe_environment(gate['environment'])}"
     yield from _explanation(gate)
 
 
-def _describe_environment(run: RunStatus, environment: Environment) -> str:
+def _describe_environment(environment: Environment) -> str:
     parts = []
     if built := sum(1 for key in environment["steps"] if key):
         parts.append(f"built by {plural(built, 'set-up step')}")
-    installed = run.started.get("installed", [])
-    if environment["installed"] == len(installed) > 0:
-        parts.append(f"your installed {some(installed, 4)}")
-    elif environment["installed"]:
-        parts.append(f"{environment['installed']} of your installed folders ({some(installed, 4)})")
+    if environment["installed"]:
+        parts.append(f"{environment['installed']:,} of the folders that were found on this machine")
     if "cache" in environment:
         parts.append("a warm build cache")
     return f"{environment['id'][:10]}, {'; '.join(parts) or 'only the programs of the sandbox'}"
