@@ -133,7 +133,7 @@ def test_history_is_not_taken_from_the_agent(site):
     )
     ran = site.run(task("a", f"set -e; git switch -qc mine; echo 1 > a; git add a; git commit -m own; {nested}"))
     assert (ran.code, site.tracked()) == (0, {"README", "a", "vendor/v"})
-    assert site.git("log", "--all", "--format=%s").split("\n") == ["Task a", "by the user"]
+    assert site.git("log", "--all", "--format=%s").split("\n") == ["own", "by the user"]  # Only its message is.
 
 
 def test_ignored_files_do_not_land(site):
