@@ -170,8 +170,10 @@ def test_failure_is_explained_in_words_and_drawn_without_colour(facts):
     graph, timeline = run.all("svg")
     tops = [float(box.all("rect")[0].attributes["y"]) for box in graph.all("g")]
 
+    environment = facts.summary["runs"][1]["tasks"][2]["attempts"][1]["gates"][0]["environment"]["id"][:12]
+    result = f"tests failed, in environment {environment} (no set-up step or installed folder)"
     assert [row[:3] for row in run.rows("tasks")] == [
-        ["bad", "✗ failed", "In attempt 2, its last, the change did not pass a gate (tests)."],
+        ["bad", "✗ failed", f"In attempt 2, its last, the change did not pass a gate (tests). {result}"],
         ["never", "○ skipped", "Not started, because a task that it needs did not land. It needs: bad."],
     ]
     assert [box.text for box in graph.all("g")] == ["a✓ landed", "b✓ landed", "bad✗ failed", "never○ skipped"]
@@ -187,7 +189,8 @@ def test_failure_is_explained_in_words_and_drawn_without_colour(facts):
 def test_timeline_is_to_scale(facts):
     run = facts.summary["runs"][0]
     times = {"started": "2026-01-01T23:59:50Z", "submitted": "2026-01-02T00:00:10Z", "ended": "2026-01-02T00:00:30Z"}
-    run["tasks"][0]["attempts"][0] |= times | {"gates": [{"time": times["ended"], "ms": 10_000, "candidate": 1}]}
+    gate = {"gate": "tests", "time": times["ended"], "ms": 10_000, "candidate": 1}
+    run["tasks"][0]["attempts"][0] |= times | {"gates": [gate]}
     agent, wait, gate = (bar.attributes for bar in parsed(facts).all("svg")[1].all("g")[0].all("rect"))
     zero, second = int(agent["x"]), int(agent["width"]) / 20
 

@@ -95,7 +95,9 @@ def test_runs_are_paged_followed_and_summed_by_day(seen, log):
     ]
     [row] = run_list.list_runs(log, 2, before="long")
     assert (row["run"], row["state"], row["tasks"]["waiting"], row["usage"]["unpriced"]) == (run, "waiting", 1, 2)
-    assert row.keys() - {"tasks"} <= {key for key, value in runs.overview(log, run).items() if row.get(key) == value}
+    assert row.keys() - {"tasks", "check"} <= {
+        key for key, value in runs.overview(log, run).items() if row.get(key) == value
+    }
     for after in (-1, 0, 255, 1023, 2400, 2501, 2502, 9999):
         assert [record["step"] for record in runs.records(log, "long", after)] == list(range(after + 1, 2503))
     days = cost_report(log, "day", "2031-01-31", "2031-02-01").as_json()["rows"]

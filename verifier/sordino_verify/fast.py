@@ -35,8 +35,9 @@ _new_node = sha256(b"\x01").copy
 def _type_pattern(kind: str) -> str:
     layout = layout_of(kind)
     fields = members_pattern({"run": shape_of(Name), "step": shape_of(Count)} | layout.required)
-    if "named_model" in layout.occasional:  # Nearly every reply has it.
-        fields += f"(?:,{members_pattern({'named_model': layout.occasional['named_model']})}|)"
+    for name in ("named_model", "environment"):  # Nearly every record that may have one of these does.
+        if name in layout.occasional:
+            fields += f"(?:,{members_pattern({name: layout.occasional[name]})}|)"
     return f'{re.escape(kind)}",{fields}'
 
 

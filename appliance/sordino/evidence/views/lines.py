@@ -115,8 +115,8 @@ def _gate(gate: GateDetail) -> Lines:
     tones: dict[str, Tone] = {"passed": "bad" if "stale" in gate else "good", "cancelled": "note"}
     result = f"{gate['result']}, in {gate['ms'] / 1000:.1f} s"
     yield _own(tones.get(gate["result"], "bad"), f"gate {gate['gate']}{_on(gate['worker'])}: {result}")
-    yield from _gate_notes(gate)
     yield from quoted(gate["output"])
+    yield from _gate_notes(gate)
 
 
 def run_lines(run: RunOverview) -> Lines:
@@ -131,7 +131,7 @@ def run_lines(run: RunOverview) -> Lines:
             tone: Tone = "good" if ran["result"] == "passed" else "bad"
             yield _own(tone, f"  {ran['result'] or 'not ended'}{took}, for the key {ran['key'][:12]}")
             yield from quoted(ran["output"] or "")
-    for gate in run.get("check", ()):
+    for gate in run.get("results", ()):
         yield from _gate(gate)
 
 
@@ -146,8 +146,8 @@ def gate_lines(attempt: AttemptDetail) -> Lines:
             yield _own("good", line)
         else:
             yield _own("bad", line)
-            yield from _gate_notes(recheck)
             yield from quoted(recheck["output"])
+            yield from _gate_notes(recheck)
 
 
 def attempt_lines(attempt: AttemptDetail) -> Lines:

@@ -157,7 +157,8 @@ class RunOverview(TypedDict):
     spans: list[Span]
     tasks: list[TaskOverview]
     setup: NotRequired[list[SetupDetail]]
-    check: NotRequired[list[GateDetail]]  # If the run is a check: its results.
+    check: NotRequired[bool]
+    results: NotRequired[list[GateDetail]]  # Of a check's gates.
 
 
 def records(log: Log, run: str, after_step: int = -1, limit: int | None = None) -> list[RunRecord]:
@@ -249,7 +250,8 @@ class Watch:
             found["setup"] = setup_details(run, self.texts)
         if run.is_check:
             found["title"] = CHECK_TITLE
-            found["check"] = [gate_detail(result, self.texts) for result in run.candidates[BASELINE].results]
+            found["check"] = True
+            found["results"] = [gate_detail(result, self.texts) for result in run.candidates[BASELINE].results]
         return found
 
     def task(self, task: TaskStatus) -> TaskOverview:

@@ -77,7 +77,7 @@ function draw(view, run) {
       ),
       h("p.soft", `${lastName(run.repo)}${run.branch ? ` on ${run.branch}` : ""} · started by ${run.user} · ${when(run.started)} · ${run.profile} profile`),
     ),
-    run.check ? card(`Gates on commit ${run.base.slice(0, 10)}`, run.check.map((each, at) => gateRun(each, `gate ${at}`))) : [
+    run.check ? card(`Gates on commit ${run.base.slice(0, 10)}`, run.results.map((each, at) => gateRun(each, `gate ${at}`))) : [
       callouts(run),
       tiles(run),
       card("Task graph", graph(drawn, href), first(MAX_DRAWN)),

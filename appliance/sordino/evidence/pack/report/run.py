@@ -71,7 +71,7 @@ def _change(task: TaskSummary, landed: Landed) -> Markup:
 def _failure(task: TaskSummary) -> Cells:
     name = [code(task["task"]), el("div", task["title"])]
     spent = words.tokens(task["usage"]), el("div", "cost ", words.cost(task["usage"]))
-    results = [el("div", _result(gate)) for gate in words.latest_gates(task) if "environment" in gate]
+    results = [el("div", " ", _result(gate)) for gate in words.latest_gates(task) if "environment" in gate]
     return name, words.task_state(task), [words.why_not_landed(task), *results], spent
 
 
