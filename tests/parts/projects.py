@@ -28,6 +28,7 @@ class Project:
     tools: Sequence[Callable[[], Path]] = ()  # Each returns a folder for PATH.
     prepare: str = ""  # A script that runs before the first commit.
     departure: str = ""  # How that differs from what the project's README says.
+    failing_gate: str = ""  # A gate that `init` proposes, and that is known to fail on the project as it is.
 
     def variables(self, directory):
         """Return the developer's environment."""

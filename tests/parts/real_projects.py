@@ -197,6 +197,7 @@ PROJECTS = [
         "cmake -B build && cmake --build build && ctest --test-dir build",
         'sed -i \'s/{ "amp", 3,/{ "and", 3,/\' tinyxml2.cpp',
         Archive("Debian", "tinyxml2", "11.0.0", "1346241d0891464c44ce6838527bdc616f96da308d128d6e9a6ec6987db2ac8a"),
+        prepare="git add -f resources/out/readme.txt",  # The project tracks it, though its .gitignore covers it.
     ),
     Project(
         "jsmn",
@@ -256,7 +257,7 @@ PROJECTS = [
         "qr-code-generator",
         "Make, Maven and Cargo in sub-folders",
         "make -C c && make -C cpp && mvn -B -o -f java test\n"
-        "for crate in rust rust-no-heap; do cargo test --manifest-path $crate/Cargo.toml; done",
+        "for crate in rust rust-no-heap; do cargo build --manifest-path $crate/Cargo.toml; done",
         "sed -i 's/pub fn encode_text/pub fn encode_words/' rust/src/lib.rs",
         Archive(
             "Debian", "qr-code-generator", "1.8.0", "2ec0a4d33d6f521c942eeaf473d42d5fe139abcfa57d2beffe10c5cf7d34ae60"
@@ -264,6 +265,7 @@ PROJECTS = [
         tools=[tools.cargo],
         prepare=f"{_DEBIAN_POM} java/pom.xml",
         departure=_FROM_DEBIAN,
+        failing_gate="rust-tests",
     ),
 ]
 

@@ -68,3 +68,8 @@ def test_tools_find_their_system_config_and_no_credential(site):
     site.configure(gates={"maven": "mvn -v", "found": found, "hidden": f"! grep -rs SECRET ~ /.cargo {site.home}"})
     ran = site.run(task("a", HARMLESS))
     assert ran.states == {"a": "landed"}, ran
+
+
+def test_a_workspaces_git_config_has_no_extension_that_dotnet_would_refuse(site):
+    site.configure(gates={"plain": "! grep extensions .git/config"})
+    assert site.run(task("a", HARMLESS)).states == {"a": "landed"}
