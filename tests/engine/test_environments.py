@@ -109,13 +109,15 @@ def test_a_step_reaches_only_the_mirror_and_is_on_the_record(site, endpoint):
         mirror.files = {"/m/package": b"fetched"}
         site.profile(mirrors={"m": {"url": mirror.url + "/m"}})
         fetch = "python3 -c 'import sys, urllib.request as u; sys.stdout.buffer.write(u.urlopen(sys.argv[1]).read())'"
-        other = mirror.url.replace("127.0.0.2", "127.0.0.3")
-        run = f"mkdir node_modules && {fetch} {mirror.url}/m/package > node_modules/p && ! {fetch} {other}/m/package"
+        endpoint.files = mirror.files
+        # Without the variable, Python would try the sandbox's own loopback, and the gateway would see no request.
+        other = f"no_proxy= NO_PROXY= {fetch} {endpoint.url}/m/package"
+        run = f"mkdir node_modules && {fetch} {mirror.url}/m/package > node_modules/p && ! {other}"
         site.write({"node_modules/p": "installed"})
         site.configure(setup=[{"run": run, "outputs": ["node_modules"]}])
         assert (site.run(task("a", "cp node_modules/p got")).code, site.read("got")) == (0, "fetched")
     assert [len(site.records(kind, setup=1)) for kind in ("mirror.reached", "door.refused")] == [1, 1]
-    assert site.read("node_modules/p") == "installed"
+    assert (endpoint.fetched, endpoint.seen, site.read("node_modules/p")) == ([], [], "installed")
 
 
 def test_the_installed_environments_of_a_monorepo_serve_and_no_credential_does(site):
@@ -267,7 +269,7 @@ def test_a_link_in_the_tree_cannot_move_a_layer(site):
         ({"run": "x", "outputs": [".git/hooks"]}, "a folder that git does not track"),
         ({"run": "x", "outputs": ["~/"]}, "inside the home folder"),
         ({"run": "x", "outputs": ["env"], "cwd": "a/*"}, "no wildcard"),
-        ({"run": "pip install -i https://me:Xy7kQ2pL9zR4@mirror.test/ x", "outputs": ["env"]}, "set-up step's `run`"),
+        ({"run": "echo https://me:Xy7kQ2pL9zR4@mirror.test/ x", "outputs": ["env"]}, "set-up step's `run`"),
     ],
 )
 def test_a_bad_step_is_refused_with_its_line(site, step, words):
