@@ -12,6 +12,7 @@ import threading
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 from sordino.repo.inventory import remove_tree
@@ -23,6 +24,22 @@ from .kept import Slot, tree_of
 
 _KEPT_FOR_EACH_GATE = 2
 _TIMES = "times.json"
+# Files that say how to build. After a change to one, a tool may keep old results: make compares no recipes, and CMake
+# keeps each option's first value. Cargo and Go notice such changes themselves.
+_BUILD_FILES = (
+    *("Makefile*", "makefile", "GNUmakefile", "*.mk", "*.mak", "*.make", "configure", "configure.ac", "*.m4", "*.sh"),
+    *("CMakeLists.txt", "CMakePresets.json", "*.cmake", "meson.build", "meson.options", "meson_options.txt", "*.ninja"),
+    *("pom.xml", "maven.config", "build.xml", "*.gradle", "*.gradle.kts", "gradle.properties"),
+    *("*.csproj", "*.fsproj", "*.vbproj", "*.props", "*.targets", "setup.py", "package.json", "tsconfig*.json"),
+)
+
+
+def _needs_clean_build(earlier: FileTimes, now: FileTimes) -> bool:
+    """Return whether old results could hide a change: a file is gone, or a build file is new or different."""
+    if not earlier.keys() <= now.keys():
+        return True
+    changed = (path for path, (blob, _) in now.items() if path not in earlier or earlier[path][0] != blob)
+    return any(fnmatchcase(os.path.basename(path), pattern) for path in changed for pattern in _BUILD_FILES)
 
 
 def _remove(path: str) -> None:
@@ -100,12 +117,11 @@ class BuildCaches:
         with slot.find(request.key, request.landed) as found:
             earlier: FileTimes = json.loads((found / _TIMES).read_bytes()) if found else {}
             times = workspace.set_times(earlier)
-            # What was built from a file that is now gone could hide that it is missing. Tools keep the caches in
-            # the home folder by content, so those are safe.
-            has_lost_files = not earlier.keys() <= times.keys()
+            needs_clean_build = found is not None and _needs_clean_build(earlier, times)
             sources: list[Path | None] = []
             for number, target in enumerate(request.folders):
-                is_unsafe = has_lost_files and Path(target).is_relative_to(self._repo)
+                # Tools keep the caches in the home folder by content, so those are safe.
+                is_unsafe = needs_clean_build and Path(target).is_relative_to(self._repo)
                 sources.append(found / str(number) if found and not is_unsafe else None)
             yield OpenCache(request, slot, sources, tree_of(found) if found and any(sources) else None, times)
 
