@@ -46,7 +46,7 @@ def part_of(name: str, layer: Layer, repo: Path, project: str | None = None) -> 
         project = "" if name.startswith("~/") else posixpath.dirname(name)
     source = Path(layer.source)
     if is_environment(source):
-        sources = list(map(str, shadowed_sources(source, repo)))
+        sources = list(map(str, shadowed_sources(source, repo, project)))
         return Part(name, layer, project, f"{layer.target}/bin", True, sources)
     if posixpath.basename(name) == "node_modules":
         return Part(name, layer, project, f"{layer.target}/.bin")

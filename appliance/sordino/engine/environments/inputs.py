@@ -14,9 +14,8 @@ from sordino.repo.store import ABSENT, Entries, Entry, Store, entries
 
 from .installed import Installed, can_replace
 from .manifests import MAX_MANIFEST, changes_dependencies, ecosystem_of
+from .outdated import InstallationNotes
 
-# The manifests in these folders belong to other programs than the one that the gates test.
-_OTHER_PROGRAMS = {"docs", "doc", "examples", "example", "samples", "fixtures", "__fixtures__", "testdata", "templates"}
 _IGNORES_ITS_MANIFEST = re.compile(r"\buv\b[^;&|\n]*--frozen\b")
 
 _Changes = dict[str, tuple[Entry, Entry]]  # By path: the base's entry, and a tree's.
@@ -47,15 +46,16 @@ class Inputs:
         image: str | None,
         store: Store,
         base_tree: Callable[[], str],
+        notes: InstallationNotes,
     ) -> None:
         self.users_trees: list[str] = []  # Those with commits that the user made during the run, the newest first.
-        self.installed_for: str | None = None  # The tree that the installation is known to be for, if not the base.
         self.keys = lru_cache(256)(self._keys)
         self._steps = steps
         self._replacements = replacements
         self._image = image
         self._store = store
         self._base_tree = base_tree
+        self._notes = notes
         self._latest: tuple[str, _Changes] | None = None
         self._lock = threading.Lock()
         self._read = lru_cache(32)(lambda blob: store.read_within(blob, MAX_MANIFEST) or blob.encode())
@@ -64,12 +64,13 @@ class Inputs:
         """Return the manifests and lock files whose dependencies differ from those in this tree's environment."""
         stale = []
         changed = self._changes(tree)
+        relocked = [step for path in changed if path.endswith("uv.lock") for step in self._steps_reading(path)]
         for path, (old, new) in changed.items():
-            if ecosystem_of(path) not in ("python", "javascript") or _OTHER_PROGRAMS.intersection(path.split("/")):
+            if ecosystem_of(path) not in ("python", "javascript"):
                 continue
             steps = self._steps_reading(path)
-            if path.endswith("pyproject.toml") and not any(each.endswith("uv.lock") for each in changed):
-                steps = [step for step in steps if not _IGNORES_ITS_MANIFEST.search(step.run)]
+            if path.endswith("pyproject.toml"):
+                steps = [step for step in steps if step in relocked or not _IGNORES_ITS_MANIFEST.search(step.run)]
             if not steps and self._changes_dependencies(path, old, new):
                 stale.append(path)
         return sorted(stale)
@@ -129,8 +130,11 @@ class Inputs:
         is_cache = all(each.kind == "cache" for each in self._replacements if each.is_made_by(outputs))
         if is_cache and all(ecosystem_of(path) == "built" for path in _differing(self._in_base[position], inputs)):
             return True
-        installed = self._in_tree(self.installed_for) if self.installed_for else self._in_base
-        for theirs in (installed, *map(self._in_tree, self.users_trees)):
+        if noted := self._notes.tree_of(self._steps[position]):
+            installed_for = [self._in_tree(noted)]
+        else:
+            installed_for = [self._in_base, *map(self._in_tree, self.users_trees)]
+        for theirs in installed_for:
             known = theirs[position]
             changed = _differing(known, inputs)
             if not any(self._changes_dependencies(path, known.get(path), inputs.get(path)) for path in changed):

@@ -13,7 +13,6 @@ from sordino._verify import records
 from sordino._verify.policy.decisions import digest
 from sordino._verify.text import printable
 from sordino.config.setup import SetupStep
-from sordino.home import write_file
 from sordino.repo.store import Store
 from sordino.repo.workspace import Workspaces
 from sordino.sandbox.guest.multiplexer import Cancelled
@@ -26,10 +25,10 @@ from sordino.sandbox.programs import program_stamps
 from .environment import Environment, Part
 from .inputs import Inputs
 from .installed import Installed
+from .outdated import InstallationNotes
 from .steps import RunJob, SetupFailed, StepRun, kept_parts
 
 _KEPT_FOR_EACH_STEP = 4
-_OUTDATED = "outdated"
 
 
 class StepRecorder(Protocol):
@@ -68,8 +67,9 @@ class Environments:
         self._failures: dict[tuple[str, str], Outcome] = {}  # By key and tree.
         self._has_failed: dict[str, bool] = {}  # By kept key: whether each of its runs here has failed.
         image = sources.layers.launcher.describe().get("digest")
-        self._inputs = Inputs(steps, () if mirrors else installed, image, sources.store, lambda: sources.base()[1])
-        self._inputs.installed_for = self._outdated_since() if steps and not mirrors else None
+        replacements = () if mirrors else installed
+        self._notes = InstallationNotes(sources.kept, replacements, sources.store)
+        self._inputs = Inputs(steps, replacements, image, sources.store, lambda: sources.base()[1], self._notes)
 
     @property
     def empty(self) -> Environment:
@@ -107,6 +107,9 @@ class Environments:
                     earlier = self._environment(list(parts.values()), keys[: position + 1], installed)
                     folder = self._result(stack, position, earlier, tree, cancel)
                     parts |= {part.name: part for part in kept_parts(folder, self._sources.mounts.repo)}
+                    # This is noted before the tree can land, since another run may begin from it at once.
+                    if self.recorder and self._inputs.keys(self.base()[1])[position] is None:
+                        self._notes.note(self._steps[position], self.base()[1])
             downloads = [each.part for each in installed if each.kind == "download"]
             for_jobs = [each for each in installed if each.kind != "download"]
             yield self._environment([part for part in parts.values() if part not in downloads], keys, for_jobs)
@@ -121,29 +124,6 @@ class Environments:
         for slot in self._slots:
             slot.close(trusted)
         self._sources.layers.caches.close(trusted)
-        if trusted and self._steps and self.installed and not self._mirrors:
-            self._note_if_outdated()
-
-    # An installation that a landed change has outdated.
-
-    def _installation(self) -> str:
-        return digest([[ascii(each.part.name), each.identity] for each in self.installed if each.identity])
-
-    def _note_if_outdated(self) -> None:
-        """If a change of dependencies has landed, remember which tree the developer's installation was for."""
-        landed, base = self._sources.landed(), self.base()[1]
-        if landed and not self._inputs.installed_for:
-            pairs = zip(self._inputs.keys(base), self._inputs.keys(landed[0]), strict=True)
-            if any(before is None and after for before, after in pairs):
-                write_file(self._sources.kept / _OUTDATED, f"{self._installation()} {base}".encode())
-
-    def _outdated_since(self) -> str | None:
-        """Return that tree, unless the developer has installed something since."""
-        note = self._sources.kept / _OUTDATED
-        installation, _, tree = note.read_text().partition(" ") if note.exists() else ("", "", "")
-        return tree if installation == self._installation() and self._sources.store.has(tree) else None
-
-    # Building.
 
     def _has_folder(self, tree: str, folder: str) -> bool:
         """Return whether a tree still has a project's folder. One that a change removed gets no environment."""

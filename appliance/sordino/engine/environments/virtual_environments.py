@@ -9,6 +9,9 @@ from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 _MAX_READ = 1 << 22
+_SOURCE_ROOTS = ("src", "lib", "python", ".")
+# Careless wheels install these, so having one in common with an environment says nothing.
+_COMMON_NAMES = {"test", "tests", "doc", "docs", "examples", "scripts", "setup.py", "conftest.py", "__init__.py"}
 
 
 def _from_variable(variable: str, default: Path) -> Path:
@@ -69,19 +72,35 @@ def _copied_from(info: Path) -> Path | None:
         return None
 
 
-def shadowed_sources(environment: Path, repo: Path) -> list[Path]:
+def _has_copy(packages: Path, root: Path) -> bool:
+    """Return whether a module of a source folder is also among the installed packages, under the same name."""
+    for name in set(os.listdir(root)) - _COMMON_NAMES:
+        if not os.path.lexists(packages / name):
+            continue
+        modules = [root / name] if name.endswith(".py") else (root / name).glob("**/*.py")
+        if any(os.path.isfile(packages / module.relative_to(root)) for module in modules):
+            return True
+    return False
+
+
+def shadowed_sources(environment: Path, repo: Path, own_project: str) -> list[Path]:
     """Return the repository's source folders of which the environment holds a copy, as after `pip install .`.
 
     Unless these come first on Python's path, a gate would test that copy and not the change.
     """
     found = []
+    # A wheel does not say where it came from, so the modules of the environment's own project are compared by name.
+    for root in (repo / own_project / name for name in _SOURCE_ROOTS):
+        is_source = os.path.isdir(root) and os.access(root, os.R_OK) and not os.path.exists(root / "__init__.py")
+        if is_source and any(_has_copy(packages, root) for packages in site_packages(environment)):
+            found.append(root)
     for info in (info for folder in site_packages(environment) for info in sorted(folder.glob("*.dist-info"))):
         project = _copied_from(info)
         if project is None or not project.is_relative_to(repo):
             continue
         listed = (line.partition(",")[0] for line in _read(info / "RECORD").decode(errors="replace").splitlines())
         modules = [path for path in listed if path.endswith(".py") and not path.startswith((".", "/"))][:20]
-        roots = (project / name for name in ("src", "lib", "python", "."))
+        roots = (project / name for name in _SOURCE_ROOTS)
         if root := next((root for root in roots if any(os.path.isfile(root / path) for path in modules)), None):
             found.append(root)
-    return found
+    return list(dict.fromkeys(found))

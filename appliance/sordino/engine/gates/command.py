@@ -4,10 +4,13 @@ This covers the `gates` of sordino.yaml and of the policy, a plugin's gates, and
 """
 
 import os
+import re
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import PurePosixPath
 from typing import Self
 
+from sordino._verify.globs import matches
 from sordino._verify.rules.lifecycle import FREE_LOSSES
 from sordino._verify.text import encode_path
 from sordino.config.plan import Task
@@ -21,6 +24,21 @@ from sordino.sandbox.launcher import Outcome
 from .interface import Change, Gate, GateTools, Verdict, is_command
 from .rechecks.commands import analyze_command
 from .rechecks.file_names import LINT
+
+# The manifests in these folders belong to other programs than the one that a gate tests, unless the gate names them.
+_OTHER_PROGRAMS = {"docs", "doc", "examples", "example", "samples", "fixtures", "__fixtures__", "testdata", "templates"}
+
+
+def _concerns(manifest: str, command: str, cwd: str, patterns: Sequence[str]) -> bool:
+    """Return whether a manifest is in a gate's folder, above it or below it, or among the paths that the gate lists."""
+    named = re.findall(r"[\w.-]+", " ".join([command, cwd, *patterns]))
+    if _OTHER_PROGRAMS.intersection(manifest.split("/")).difference(named):
+        return False
+    folder, project = PurePosixPath(cwd), PurePosixPath(manifest).parent
+    if project.name == "requirements":
+        project = project.parent
+    is_listed = any(matches(pattern, manifest) for pattern in patterns)
+    return is_listed or project.is_relative_to(folder) or folder.is_relative_to(project)
 
 
 class CommandGate(Gate):
@@ -86,17 +104,16 @@ class CommandGate(Gate):
         if not (task and task.kind == "code" and self.tools.records.monitor.version.rechecks) or change.is_recheck:
             return []
         gate = self.tools.plan.gates.get(self.name)
-        folder = PurePosixPath(gate.cwd if gate and gate.cwd else ".")
+        command = gate.run if gate else task.checks[self.name]
+        cwd = gate.cwd if gate and gate.cwd else "."
+        patterns = [*(gate.paths or ()), *gate.judged_by] if gate else []
         stale = []
         for path in environments.stale_files(change.tree):
-            project = PurePosixPath(path).parent
-            if project.name == "requirements":
-                project = project.parent
-            if not (project.is_relative_to(folder) or folder.is_relative_to(project)):
+            if not _concerns(path, command, cwd, patterns):
                 continue
             ecosystem = ecosystem_of(path)
             is_installed = any(each.kind == ecosystem for each in environments.installed)
-            tools = analyze_command(gate.run if gate else task.checks[self.name], lambda _: None).tools
+            tools = analyze_command(command, lambda _: None).tools
             if is_installed or ecosystem in tools or LINT in tools:
                 stale.append(encode_path(os.fsencode(path)))
         return stale
