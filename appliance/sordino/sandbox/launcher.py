@@ -45,8 +45,14 @@ class Layer(NamedTuple):
     source: str
     target: str
     without_overlay: WithoutOverlay = "copy"
-    hidden: Sequence[str] = ()  # Paths inside it that the job sees as empty.
+    hidden: Sequence[str] = ()  # Glob patterns of the paths inside it that the job sees as empty.
     is_sent: bool = True  # Whether a worker gets a copy. If not, it uses its own `source`, if it has one.
+
+    def hidden_paths(self) -> list[Path]:
+        """Return the paths that `hidden` matches, from the layer's top. None has a link on the way or at its end."""
+        top = Path(self.source).resolve()
+        found = (path for pattern in self.hidden for path in top.glob(pattern))
+        return [path.relative_to(top) for path in found if path.resolve() == path]
 
 
 class CacheRequest(NamedTuple):

@@ -11,8 +11,9 @@ from pathlib import Path
 from .mounts import SYSTEM, MountPlan, host_path, within
 
 # The interpreter behind the runner's virtual environment. Inside a sandbox, it opens the gateway's port and runs the
-# built-in agent.
-PYTHON = os.path.realpath(sys.executable)
+# built-in agent. It is never the environment's own copy of that, since a sandbox may get another folder in its place.
+_BASE_PYTHON = getattr(sys, "_base_executable", "")
+PYTHON = os.path.realpath(_BASE_PYTHON if os.path.isfile(_BASE_PYTHON) else sys.executable)
 _ENVIRONMENT_MARKERS = ("pyvenv.cfg", "conda-meta", "shims", "pkg/tool", "lib/jvm.cfg", "bin/m2.conf")
 _KEYWORDS = {"if", "then", "else", "elif", "while", "until", "do", "!", "{", "env", "exec", "time", "command"}
 _KEYWORDS |= {"timeout", "nice", "nohup", "xargs", "stdbuf"}  # These run the next word that is not an option or number.

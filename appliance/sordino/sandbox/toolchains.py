@@ -22,7 +22,7 @@ class ToolCache:
     moved_by: Mapping[str, str] = field(default_factory=dict)
     without_overlay: WithoutOverlay = "read-only"
     only_for_setup: bool = False  # Packages are installed from it, and gates use the installed ones.
-    hidden: tuple[str, ...] = ()  # Paths inside it that may hold a credential.
+    hidden: tuple[str, ...] = ()  # Glob patterns of the paths inside it that may hold a secret.
     # For a cache that holds its own absolute path: sandboxes find it where the host has it, through this variable.
     named_by: str | None = None
 
@@ -41,7 +41,8 @@ class Toolchain:
     markers: tuple[str, ...]
     programs: tuple[str, ...]
     caches: tuple[ToolCache, ...] = ()
-    homes: tuple[str, ...] = ()  # Variables of the host that name the tool's installation.
+    # Variables of the host that name the tool's installation, each with a path that such an installation has.
+    homes: Mapping[str, str] = field(default_factory=dict)
     env: Mapping[str, str] = field(default_factory=dict)
     offline_env: Mapping[str, str] = field(default_factory=dict)  # Set where there is no mirror.
 
@@ -57,6 +58,7 @@ PRE_COMMIT_CACHE = ToolCache(
     ".cache/pre-commit",
     {"PRE_COMMIT_HOME": "", "XDG_CACHE_HOME": "pre-commit"},
     without_overlay="copy",
+    hidden=("patch*", "pre-commit.log"),  # It saves there the unstaged edits of every repository that it runs in.
     named_by="PRE_COMMIT_HOME",
 )
 # Corepack keeps the release of pnpm or Yarn that a project's `packageManager` names.
@@ -117,7 +119,7 @@ TOOLCHAINS = (
         ("pom.xml",),
         ("mvn", "java"),
         (ToolCache(".m2/repository"), ToolCache(".m2/wrapper", {"MAVEN_USER_HOME": "wrapper"})),
-        homes=("JAVA_HOME",),
+        homes={"JAVA_HOME": "release"},
         env={"MAVEN_OPTS": " ".join(_MAVEN_OPTIONS)},
     ),
     Toolchain(
@@ -128,14 +130,14 @@ TOOLCHAINS = (
             ToolCache(".gradle/wrapper", {"GRADLE_USER_HOME": "wrapper"}, without_overlay="copy"),
             ToolCache(".gradle/jdks", {"GRADLE_USER_HOME": "jdks"}),
         ),
-        homes=("JAVA_HOME",),
+        homes={"JAVA_HOME": "release"},
         env={"GRADLE_OPTS": _JAVA_PROXY},
     ),
     Toolchain(
         ("*.csproj", "*.fsproj", "*.vbproj"),
         ("dotnet",),
         (ToolCache(".nuget/packages", {"NUGET_PACKAGES": ""}),),
-        homes=("DOTNET_ROOT",),
+        homes={"DOTNET_ROOT": "host/fxr"},
         env={"DOTNET_CLI_TELEMETRY_OPTOUT": "1", "DOTNET_NOLOGO": "1", "DOTNET_GENERATE_ASPNET_CERTIFICATE": "false"},
         offline_env={"NuGetAudit": "false"},  # It asks the feed on every restore.
     ),
@@ -153,7 +155,7 @@ TOOLCHAINS = (
         ("go.mod",),
         ("go",),
         (ToolCache("go/pkg/mod", {"GOMODCACHE": "", "GOPATH": "pkg/mod"}, hidden=("cache/vcs",)),),
-        homes=("GOROOT",),
+        homes={"GOROOT": "pkg/tool"},
         offline_env={"GOPROXY": "off"},
     ),
 )

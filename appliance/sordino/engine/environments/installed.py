@@ -11,7 +11,7 @@ from typing import Literal
 from sordino._verify.policy.decisions import digest
 from sordino.errors import SordinoError
 from sordino.sandbox.launcher import Layer
-from sordino.sandbox.mounts import HOME, MountPlan
+from sordino.sandbox.mounts import HOME, SYSTEM, MountPlan, within
 from sordino.sandbox.programs import mount_interpreter, mount_program
 from sordino.sandbox.toolchains import TOOLCHAINS, Toolchain
 
@@ -20,6 +20,9 @@ from .virtual_environments import find_environments, is_environment, site_packag
 
 _PYTHON_PROJECTS = {"pyproject.toml", "setup.py", "setup.cfg", "requirements.txt", "Pipfile", "tox.ini"}
 _SESSION_FOLDERS = (".tox", ".nox")  # Each holds several virtual environments.
+# These can hold passwords. virtualenvwrapper's hooks export variables, and tox logs every variable of each command.
+_PRIVATE = ("pip.conf", ".npmrc", ".env", "bin/pre*activate", "bin/post*activate")
+_PRIVATE_IN_SESSIONS = ("log", "*/log", *(f"*/{pattern}" for pattern in _PRIVATE))
 _NODE_LISTINGS = (".package-lock.json", ".pnpm/lock.yaml", ".yarn-integrity", ".yarn-state.yml")
 # The outputs that an installation can take the place of. Any other needs its step to run.
 _INSTALLED_NAMES = {"node_modules", ".venv", "venv", "env", ".env", *_SESSION_FOLDERS}
@@ -101,8 +104,13 @@ class _Finder:
             return str(folder.relative_to(self._repo))
         return f"~/{folder.relative_to(Path.home())}" if Path.home() in folder.parents else str(folder)
 
+    def _unless_named(self, folder: Path, patterns: Sequence[str]) -> list[str]:
+        """Return the patterns of a folder's private paths, without those that `mounts` asks for."""
+        return [pattern for pattern in patterns if not within(folder / pattern, self._mounts.named)]
+
     def _environment(self, folder: Path, project: str, kind: Kind, identity: str) -> Installed:
-        layer = Layer(str(folder), str(folder), hidden=("pip.conf", ".npmrc"))
+        private = _PRIVATE_IN_SESSIONS if folder.name in _SESSION_FOLDERS else _PRIVATE
+        layer = Layer(str(folder), str(folder), hidden=self._unless_named(folder, private))
         return Installed(part_of(self._name(folder), layer, self._repo, project), kind, identity)
 
     def node_modules(self) -> Iterator[Installed]:
@@ -128,6 +136,10 @@ class _Finder:
     def caches(self, toolchain: Toolchain) -> Iterator[Installed]:
         for cache in toolchain.caches:
             folder = cache.on_host()
+            if cache.named_by and cache.named_by in self._mounts.env:  # The config has chosen another folder.
+                folder = Path(self._mounts.env[cache.named_by])
+                if not within(folder, self._mounts.named):
+                    continue
             if not self._is_usable(folder) or self._repo in folder.parents:
                 continue
             target = f"{HOME}/{cache.folder}"
@@ -146,9 +158,10 @@ def _provide_tools(mounts: MountPlan, toolchain: Toolchain, has_mirror: bool) ->
     with suppress(SordinoError):
         for program in toolchain.programs:
             mount_program(mounts, program)
-        for name in toolchain.homes:
+        for name, marker in toolchain.homes.items():
             folder = Path(os.environ.get(name, ""))
-            if folder.is_absolute() and not mounts.image:
+            is_installation = within(folder, SYSTEM) or os.path.exists(folder / marker)
+            if folder.is_absolute() and is_installation and not mounts.image:
                 mounts.mount_installation(folder)
                 variables[name] = str(folder)
     mounts.env = variables | mounts.env

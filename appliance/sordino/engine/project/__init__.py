@@ -29,6 +29,7 @@ from sordino.log.ledger_reader import site_policy
 from sordino.log.writer import Log
 from sordino.repo.checkout import Checkout
 from sordino.repo.imports.reader import Reader
+from sordino.sandbox.launcher import Layer
 from sordino.sandbox.mounts import INSIDE, MountPlan, within
 from sordino.sandbox.programs import (
     PYTHON,
@@ -268,12 +269,17 @@ class Project:
                 raise SordinoError(
                     f"a gate runs {word}, and a sandbox has no {missing}. Write {locate(word, self.root)}"
                 )
-        for endpoint in [*self.config.endpoints.values(), *(self.profile.settings.endpoints or {}).values()]:
-            key = endpoint.client_key or endpoint.client_cert
-            if key and mounts.exposes(Path(key)):
-                raise SordinoError(f"sandboxes can read a folder that would expose the key {key}. Move the key.")
+        self.require_keys_hidden(mounts)
         mounts.env |= self.config.env | {"SORDINO_REPO": str(self.root)}
         return mounts
+
+    def require_keys_hidden(self, mounts: MountPlan, layers: Iterable[Layer] = ()) -> None:
+        """Raise if sandboxes could read an endpoint's client key, in a mount or in one of these layers."""
+        folders = [Path(layer.source).resolve() for layer in layers]
+        for endpoint in [*self.config.endpoints.values(), *(self.profile.settings.endpoints or {}).values()]:
+            key = endpoint.client_key or endpoint.client_cert
+            if key and (mounts.exposes(Path(key)) or within(Path(key).resolve(), folders)):
+                raise SordinoError(f"sandboxes can read a folder that would expose the key {key}. Move the key.")
 
     def _provide(self, mounts: MountPlan, word: str) -> bool:
         """Mount a program's installation, and return whether the program was found."""

@@ -105,7 +105,9 @@ def _find_installed(project: Project, mounts: MountPlan) -> list[Installed]:
     def may_read(folder: Path) -> bool:
         return profile.settings.mounts is None or profile.pins(folder)
 
-    return find_installed(mounts, tracked, project.outputs, has_mirror, may_read)
+    installed = find_installed(mounts, tracked, project.outputs, has_mirror, may_read)
+    project.require_keys_hidden(mounts, [each.part.layer for each in installed])
+    return installed
 
 
 def _mounted_in_repository(project: Project, mounts: MountPlan, installed: Sequence[Installed]) -> list[str]:

@@ -47,8 +47,10 @@ class Offer:
             return layer, self._stamps[layer.source]
 
 
-def pack_layer(source: str) -> IO[bytes]:
-    return archive.pack([(os.path.realpath(source), _INSIDE)])
+def pack_layer(layer: Layer) -> IO[bytes]:
+    """Return an archive of a layer. What it hides does not leave this machine."""
+    hidden = [f"{_INSIDE}/{path}" for path in layer.hidden_paths()]
+    return archive.pack([(os.path.realpath(layer.source), _INSIDE)], hidden)
 
 
 class ReceivedLayers:

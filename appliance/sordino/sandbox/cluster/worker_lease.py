@@ -184,13 +184,13 @@ class WorkerLease:
 
     def _send_layers(self, layers: Sequence[Layer]) -> None:
         """Tell the worker of a job's layers, and send it those that it lacks."""
-        sources = {layer.source for layer in layers if layer.is_sent}
+        sources = {layer.source: layer for layer in layers if layer.is_sent}
         answer, _ = self._ask({"is": "layers"}, json.dumps(list(map(self._offer, layers))).encode())
         while answer.get("is") == "wants":
             source = answer.get("source")
             if not (isinstance(source, str) and source in sources):
                 raise ConnectionLost("it asked for a folder that it was not offered")
-            with pack_layer(source) as packed:
+            with pack_layer(sources[source]) as packed:
                 answer, _ = self._ask({"is": "layer"}, packed)
 
     def snapshot(self) -> str:

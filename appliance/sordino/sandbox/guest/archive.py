@@ -13,12 +13,13 @@ from collections.abc import Iterable, Iterator
 from typing import IO
 
 
-def pack(mounts: Iterable[tuple[str, str]]) -> IO[bytes]:
-    """Return an archive that holds each source under its absolute target path."""
+def pack(mounts: Iterable[tuple[str, str]], left_out: Iterable[str] = ()) -> IO[bytes]:
+    """Return an archive that holds each source under its absolute target path, without the members `left_out`."""
+    unwanted = set(left_out)
     file = tempfile.TemporaryFile()  # noqa: SIM115
     with tarfile.open(fileobj=file, mode="w") as archive:
         for source, target in mounts:
-            archive.add(source, target)
+            archive.add(source, target, filter=lambda member: None if member.name in unwanted else member)
     file.seek(0)
     return file
 

@@ -24,6 +24,13 @@ _PROBED = f"{INSIDE}/overlay"
 _PROBE = f"cd {_PROBED} && rm -r folder && mkdir folder && test ! -e folder/file"
 
 
+def _write_empty(path: Path) -> None:
+    """Put an empty file in a copy, or in an overlay's upper folder, where it covers the original."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.unlink(missing_ok=True)
+    path.touch()
+
+
 class Layers:
     """A run's launcher, with all that it needs in order to give jobs their layers and caches."""
 
@@ -78,22 +85,33 @@ class Layers:
 
     def _add_layer(self, stack: ExitStack, job: Job, layer: Layer) -> Job:
         """Return the job with the mounts that make one layer."""
-        read_only = (os.path.realpath(layer.source), layer.target)
         can_write = isinstance(self._backend, MountsWritable) and os.path.isdir(layer.source)
+        has_read_only = self._backend.describe()["backend"] != "none"
         if can_write and self.has_overlays():
-            job = replace(job, writable=[*job.writable, stack.enter_context(self._overlay(layer.source, layer.target))])
+            mount = stack.enter_context(self._overlay(layer.source, layer.target))
         elif layer.without_overlay == "omit":
             return job
-        elif can_write and layer.without_overlay == "copy":
-            copy = stack.enter_context(self._copies.lease(layer.source))
-            job = replace(job, writable=[*job.writable, WritableMount(copy, layer.target)])
+        elif can_write and (layer.without_overlay == "copy" or not has_read_only):
+            mount = WritableMount(stack.enter_context(self._copies.lease(layer.source)), layer.target)
         else:
-            job = replace(job, binds=[*job.binds, read_only])
-        for name in layer.hidden:
-            hidden = Path(layer.source, name)
-            if hidden.exists() and not hidden.is_symlink():
-                job = replace(job, binds=[*job.binds, (self._empty(hidden.is_dir()), f"{layer.target}/{name}")])
-        return job
+            source = Path(layer.source).resolve()
+            if not has_read_only:  # A single file.
+                source = stack.enter_context(self._temporary_folder()) / "file"
+                copy_tree(layer.source, source)
+            binds = [(str(source), layer.target)]
+            binds += [
+                (self._empty((source / path).is_dir()), f"{layer.target}/{path}") for path in layer.hidden_paths()
+            ]
+            return replace(job, binds=[*job.binds, *binds])
+        mounts = [mount]
+        for path in layer.hidden_paths():
+            if Path(layer.source, path).is_dir():
+                empty = stack.enter_context(self._temporary_folder()) / "empty"
+                empty.mkdir()
+                mounts.append(WritableMount(empty, f"{layer.target}/{path}"))
+            else:  # There can be thousands, which is too many for a mount each.
+                _write_empty(mount.folder / path)
+        return replace(job, writable=[*job.writable, *mounts])
 
     def _empty(self, is_folder: bool) -> str:
         if is_folder:
