@@ -193,3 +193,19 @@ def test_a_fault_in_any_repository_is_named_before_anything_is_on_the_record(gro
     refused("init --trust", LIB, APP)
     group.profile(mounts=[str(group.signals)])
     refused("lists no mount that lets", LIB, APP)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("deliver", ["together", "each"])
+def test_a_task_that_needs_no_change_lets_another_repository_go_on(group, deliver):
+    group.commit({"api": "v2\n"})
+    idle = {"allow_no_change": True, "done_when": [{"run": "grep v2 /sordino/repos/lib/api || grep v2 api"}]}
+    ran = group.go(LIB | idle, APP, task("page", "true", repo="docs", needs=["use"], **idle), deliver=deliver)
+    assert ran.states == {"api": "unchanged", "use": "landed", "page": "unchanged"}, ran
+    assert (ran.code, group.moved(), group.sites["app"].read("seen")) == (0, {"app"}, "v2\n")
+    assert group.sordino("status", "--json").json == ran.json == group.again().json
+    assert group.sordino("status").code == 0
+    run = ran.json["repos"]["app"]["run"]
+    assert group.sordino("export", run, "-o", pack := group.folder / "pack.zip").code == 0
+    assert group.verify(pack, "--require", "groups").code == 0
+    assert group.sordino("replay", run, "--gates").code == 0
