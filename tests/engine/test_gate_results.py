@@ -70,6 +70,13 @@ def test_colour_codes_and_stray_bytes_do_not_make_a_report_unreadable():
     assert read(xml).failing == ["a: red \ufffd next"]
 
 
+@pytest.mark.parametrize("escape", ["#x1B", "[NON-XML-CHAR-0x1B]", "\ufffd"], ids=["pytest", "ctest", "go"])
+def test_a_colour_code_that_the_runner_spelt_out_is_dropped(escape):
+    message = f"{escape}[91m- 5th{escape}[39;49;00m in a[0m]"
+    xml = f"<testsuite><testcase name='a'><failure message='{message}'/></testcase></testsuite>"
+    assert read(xml.encode()).failing == ["a: - 5th in a[0m]"]
+
+
 @pytest.mark.parametrize(
     ("xml", "words"),
     [

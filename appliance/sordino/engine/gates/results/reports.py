@@ -30,6 +30,8 @@ _CONTROL = (
     r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]|&#0*(?:[0-8]|1[124-9]|2[0-9]|3[01]);|&#x0*(?:[0-8bcef]|1[0-9a-f]);"
 )
 _NOT_XML = re.compile(rf"(?:{_CONTROL})(?:\[[0-9;:]{{0,64}}[mK])?", re.IGNORECASE)
+# Other runners put something in the place of a colour code's first character: pytest, CTest, and Go's XML writer.
+_SPELT_COLOUR = re.compile(r"(?:#x1B|\[NON-XML-CHAR-0x1B\]|\ufffd)\[[0-9;:]{0,64}[mK]")
 
 
 class Unreadable(Exception):
@@ -52,7 +54,8 @@ class Report:
 
 def _shorten(text: str, width: int) -> str:
     """Return a text on one line. Only whole words are dropped, since a part of a credential would not be masked."""
-    return textwrap.shorten(text[:_MAX_TEXT], width, placeholder=" …", break_long_words=False, break_on_hyphens=False)
+    plain = _SPELT_COLOUR.sub("", text[:_MAX_TEXT])
+    return textwrap.shorten(plain, width, placeholder=" …", break_long_words=False, break_on_hyphens=False)
 
 
 def _number(attributes: dict[str, str], *names: str) -> int:
