@@ -162,6 +162,27 @@ def test_every_variable_of_a_stack_has_values():
         assert used <= {"match", *stack.variables}, stack.title
 
 
+def test_a_project_that_gets_no_gate_is_named(folder):
+    files = {"client/package.json": TESTED, "client/e/package.json": "{}", "server/requirements.txt": "flask"}
+    assert [gate.name for gate in folder.config(files).gates] == ["client-tests"]
+    assert folder.notes == "Python, in server: no tests were found, so it has no gate. Add one that checks it."
+
+
+def test_a_makefiles_tests_come_with_a_warning_about_their_exit_status(folder):
+    folder.config({"Makefile": "check:\n"})
+    assert "exit status of `make check` alone" in folder.notes
+    folder.config({"go.mod": ""})
+    assert "exit status" not in folder.notes
+
+
+@pytest.mark.parametrize("runner", [{}, {"conftest.py": "", "test_a.py": ""}], ids=["django", "pytest"])
+def test_djangos_static_files_are_collected_if_the_developer_has_collected_them(folder, runner):
+    files = {"manage.py": "DJANGO_SETTINGS_MODULE", "requirements.txt": "", **runner}
+    assert "collectstatic" not in folder.config(files).gates[0].run
+    [gate] = folder.config(files, {"static/staticfiles.json": "{}"}).gates
+    assert gate.run.startswith("python3 manage.py collectstatic --noinput && ")
+
+
 def test_untracked_files_propose_nothing(folder):
     assert folder.config({"README": ""}, {"package.json": TESTED, "test_a.py": ""}).gates == []
     assert "Only the files that git tracks" in folder.notes

@@ -139,7 +139,24 @@ def find_projects(repository: Repository) -> list[FoundProject]:
         project = FoundProject(stack, Folder(repository, name, files, earlier))
         if project.gates or project.step:
             projects.append(project)
+    for candidate in candidates:
+        if _is_unchecked(candidate, projects):
+            where = f"{candidate.stack.title}, in {candidate.folder.name}"
+            repository.notes.append(f"{where}: no tests were found, so it has no gate. Add one that checks it.")
     return [each for each in projects if each.gates or _serves_another(each, projects)]
+
+
+def _is_unchecked(candidate: FoundProject, projects: list[FoundProject]) -> bool:
+    """Return whether a project in a sub-folder has no gate: of its own, below it, or of its family above it."""
+    name = candidate.folder.name
+    if not name or candidate.stack.place == "outermost":
+        return False
+    for other in projects:
+        is_within = other.folder.name == name or is_inside(other.folder.name, name)
+        is_above = is_inside(name, other.folder.name) and other.stack.family in (candidate.stack.family, "make")
+        if other.gates and (is_within or is_above):
+            return False
+    return True
 
 
 def _serves_another(project: FoundProject, projects: list[FoundProject]) -> bool:

@@ -12,8 +12,12 @@ variables:
 
 gates:
   - name: tests
-    when: {all: [*has_tests], unless: {gate: [tests]}}
+    when: &runs_tests {all: [*has_tests], unless: {gate: [tests]}}
     run: "make %{target}"
   - name: build
     when: {file: ["*.c", "*.cc", "*.cpp", "src/*.c", "src/*.cc", "src/*.cpp"], unless: {any: [*has_tests, {gate: ["*"]}]}}
     run: make
+
+notes:
+  - when: *runs_tests
+    text: the gate goes by the exit status of `make %{target}` alone. Check that a failing test makes it fail.

@@ -32,6 +32,10 @@ variables:
     - {when: {file: ["src/**/*.py"]}, value: " src"}
     - {value: " ."}
   start: [{when: {file: ["tests/test*.py"], unless: {file: [tests/__init__.py]}}, value: " -s tests"}]
+  # Django's hashed storage renders no page without the list of files that `collectstatic` writes, which git ignores.
+  static:
+    - when: {file: [manage.py], installed: ["*/staticfiles.json", "*/*/staticfiles.json"], unless: {file: ["**/staticfiles.json"]}}
+      value: "python3 manage.py collectstatic --noinput && "
   version_module:
     - when: {file: [pyproject.toml], text: '^(.+)$', key: [tool.setuptools_scm.version_file, tool.setuptools_scm.write_to,
         tool.hatch.build.hooks.vcs.version-file]}
@@ -62,14 +66,14 @@ gates:
             - file: [pytest.ini, conftest.py, "*/conftest.py"]
             - {file: ["*.toml", "*.cfg", "*.ini", setup.py, Pipfile, "*requirements*.txt", "requirements/*.txt"], text: pytest}
     # A workspace has no __pycache__, so the bytecode is kept as a cache. Git ignores the report's folder.
-    run: &pytest PYTHONPYCACHEPREFIX=~/.cache/bytecode python3 -m pytest -q --junitxml=.pytest_cache/junit.xml
+    run: &pytest "%{static}PYTHONPYCACHEPREFIX=~/.cache/bytecode python3 -m pytest -q --junitxml=.pytest_cache/junit.xml"
     junit: .pytest_cache/junit.xml
     caches: ["~/.cache/bytecode"]
     needs: &has_pytest {any: [{module: pytest}, {fact: mirror}]}
     lacking: &no_pytest "%{python} does not seem to have pytest. Install the project as its README says."
   - name: tests
     when: {file: [manage.py], text: DJANGO_SETTINGS_MODULE}
-    run: python3 manage.py test
+    run: "%{static}python3 manage.py test"
   - name: tests
     when: {file: [Makefile], text: '^test *:(?!=)', all: [*has_tests]}
     run: make test
