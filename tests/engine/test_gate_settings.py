@@ -36,6 +36,21 @@ def test_a_gate_that_a_change_does_not_concern_is_skipped_and_never_listed_as_pa
     assert "gate pay: skipped" in monorepo.sordino("show", "latest", "web").out
 
 
+def test_a_tasks_ticket_is_shown_wherever_the_task_is(monorepo):
+    assert "\nticket PAY-1\n" in monorepo.sordino("show", "latest", "web").out
+    summary = monorepo.call(monorepo.bin / "sordino-verify", monorepo.state, "--key", monorepo.key, "--summary")
+    assert "task web, for ticket PAY-1" in summary.out
+    report = histories.report_of(monorepo)
+    assert (report.count("<dt>Ticket</dt><dd>PAY-1</dd>"), report.count("ticket PAY-1")) == (4, 3)
+
+
+def test_a_landing_whose_gates_were_all_skipped_is_an_exception(site):
+    site.configure(gates=[{"name": name, "run": "true", "paths": [name]} for name in ("pay", "web")])
+    assert site.run(task("a", "touch pay"), task("b", "touch notes")).code == 0
+    [noted] = site.verify(site.state, "--summary").json["summary"]["exceptions"]
+    assert (noted["type"], noted["text"]) == ("no_gate", "task b landed with no gate: it touches no path of pay, web")
+
+
 def test_a_change_to_a_steps_inputs_runs_every_gate_in_a_new_environment(monorepo):
     before, after = gates_of(monorepo, "web")[0], gates_of(monorepo, "input")
     assert landed(monorepo, "input")["gates"] == ["pay", "web"]

@@ -95,7 +95,8 @@ def _task(task: "TaskSummary") -> Iterator[str]:
     needs = f", after {', '.join(task['needs'])}" if task["needs"] else ""
     # A paused run acts on a decision only when it is resumed.
     state = f"{task['decision']}, and waits to be resumed" if task["decision"] else task["status"]
-    yield f"  task {task['task']}{needs}: {state}; agent {task['agent']}; {spend(task['usage'])}"
+    ticket = f", for ticket {task['ticket']}" if "ticket" in task else ""
+    yield f"  task {task['task']}{ticket}{needs}: {state}; agent {task['agent']}; {spend(task['usage'])}"
     for attempt in task["attempts"]:
         yield _attempt(attempt, task)
         yield from (f"      {line}" for line in _environments(attempt["gates"]))

@@ -38,6 +38,7 @@ FinerType = Literal[
     "confirm",
     "decline",
     "independence",
+    "no_gate",
     "other_model",
     "override",
     "reject",
@@ -158,6 +159,10 @@ class Exceptions:
                     self._note(record, f"set-up step {position + 1} did not pass, so an environment could not be built")
             case "approval.requested" | "landing" | "task.unchanged":
                 self._doubtful_passes(run, record["task"], record["candidate"])
+            case "landed":
+                if not record["gates"] and (skipped := record.get("skipped_gates")):
+                    words = f"task {record['task']} landed with no gate: it touches no path of {some(skipped)}"
+                    self._note(record, words, "no_gate")
             case "approval.signed" | "confirmation.given":
                 self._decision(run.tasks[record["task"]], record)
             case "attempt.failed":

@@ -105,6 +105,7 @@ class TaskSummary(TypedDict):
     attempts: list[AttemptSummary]
     landed: Landed | None
     unchanged: NotRequired[list[str]]  # If it is done with no change: the checks that it passed.
+    ticket: NotRequired[str]
 
 
 class RefusalSummary(TypedDict):
@@ -322,6 +323,8 @@ def _task_summary(task: TaskStatus, doubted: bool) -> TaskSummary:
     }
     if task.unchanged:
         summary["unchanged"] = task.unchanged["gates"]
+    if "ticket" in plan:
+        summary["ticket"] = plan["ticket"]
     return summary
 
 

@@ -67,6 +67,8 @@ def _section(heading: str) -> lines.Lines:
 def _task(task: tasks.TaskDetail, conversation: tasks.Conversation, live_output: str) -> lines.Lines:
     state = task["doing"] or task["state"]
     yield "", f"task {task['task']} of run {task['run']}: {state}; {lines.usage_text(task['usage'])}"
+    if "ticket" in task:
+        yield "", f"ticket {task['ticket']}"
     yield from lines.task_lines(task["run"], task)
     yield from _section(f"prompt: {task['title']}" if task["title"] else "prompt:")
     yield from lines.quoted(task["prompt"])

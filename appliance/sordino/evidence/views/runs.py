@@ -127,6 +127,7 @@ class TaskOverview(TypedDict):
     approval: PendingApproval | None
     landed: LandedChange | None
     unchanged: NotRequired[str]  # If it is done with no change: how that was checked, in words.
+    ticket: NotRequired[str]
     spans: list[Span]
 
 
@@ -286,6 +287,8 @@ class Watch:
         }
         if task.unchanged:
             found["unchanged"] = describe_unchanged(task.unchanged["gates"])
+        if "ticket" in task.plan:
+            found["ticket"] = task.plan["ticket"]
         return found
 
     def _model(self, task: TaskStatus) -> str | None:

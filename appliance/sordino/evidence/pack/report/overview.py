@@ -11,7 +11,7 @@ from . import words
 from .markup import Cells, Content, code, el, note, table, terms
 
 MAX_EXCEPTIONS = 200
-_RANKS = {"override": 0, "attempt.failed": 2, "task.skipped": 2, "other_model": 2}
+_RANKS = {"override": 0, "no_gate": 2, "attempt.failed": 3, "task.skipped": 3, "other_model": 3}
 
 
 def _scope(facts: Facts) -> str:

@@ -47,6 +47,7 @@ def _change(task: TaskSummary, landed: Landed) -> Markup:
                 "Commit",
                 code(landed["commit"]) if landed["parent"] else "None: it is an artifact, outside the repository",
             ),
+            ("Ticket", task.get("ticket")),
             ("Gates passed", words.listed(gates, "None: no gate checked this change")),
             ("Gates skipped", words.listed(landed.get("skipped_gates", []), "")),
             ("Gate results", [el("div", _result(gate)) for gate in words.latest_gates(task) if "environment" in gate]),
@@ -69,7 +70,8 @@ def _change(task: TaskSummary, landed: Landed) -> Markup:
 
 
 def _failure(task: TaskSummary) -> Cells:
-    name = [code(task["task"]), el("div", task["title"])]
+    ticket = el("div", "ticket ", task["ticket"]) if "ticket" in task else None
+    name = [code(task["task"]), el("div", task["title"]), ticket]
     spent = words.tokens(task["usage"]), el("div", "cost ", words.cost(task["usage"]))
     results = [el("div", " ", _result(gate)) for gate in words.latest_gates(task) if "environment" in gate]
     return name, words.task_state(task), [words.why_not_landed(task), *results], spent
