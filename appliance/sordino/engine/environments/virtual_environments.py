@@ -101,6 +101,5 @@ def shadowed_sources(environment: Path, repo: Path, own_project: str) -> list[Pa
         listed = (line.partition(",")[0] for line in _read(info / "RECORD").decode(errors="replace").splitlines())
         modules = [path for path in listed if path.endswith(".py") and not path.startswith((".", "/"))][:20]
         roots = (project / name for name in _SOURCE_ROOTS)
-        if root := next((root for root in roots if any(os.path.isfile(root / path) for path in modules)), None):
-            found.append(root)
+        found += [root for root in roots if any(os.path.isfile(root / path) for path in modules)][:1]
     return list(dict.fromkeys(found))
