@@ -73,6 +73,7 @@ def test_each_usual_failure_gets_its_remedy_and_a_failing_test_gets_none(site):
         assert [wanted in remedy for remedy in gate["remedies"]] == ([True] if wanted else []), gate
     assert ran.json["gates"][-1]["output"] == r"1 failed\x1b[2J"
     assert "uncommitted changes are not in it: local.ini" in ran.err
+    assert "if a gate asks for more than your project does, correct it" in ran.err
 
     site.configure(gates=gates[-1:])
     assert site.sordino("check").code == 0

@@ -162,6 +162,26 @@ def test_every_variable_of_a_stack_has_values():
         assert used <= {"match", *stack.variables}, stack.title
 
 
+@pytest.mark.parametrize(
+    ("files", "command"),
+    [
+        ({"Makefile": "types:\n\tpoetry run mypy --version\n\tpoetry run mypy pay\n"}, "mypy pay"),
+        ({"tox.ini": "commands =\n    mypy --strict pay/ tool.py {posargs}\n"}, "mypy pay/ tool.py"),
+        ({".github/workflows/ci.yml": "  - run: uv run ruff check pay --fix\n"}, "ruff check --no-fix pay"),
+        ({"tox.ini": "[flake8]\n[testenv]\ncommands = flake8 pay\n"}, "flake8 --extend-exclude=.venv,venv,env pay"),
+        ({"Makefile": "all: mypy pay\n\tpip install mypy pay\n"}, "mypy ."),
+        ({"Makefile": "types:\n\tmypy pay ../other\n"}, "mypy ."),
+        ({"Makefile": "types:\n\tmypy pay; reboot\n"}, "mypy ."),
+    ],
+)
+def test_a_linter_gets_the_paths_of_the_projects_own_command(folder, files, command):
+    tool = command.split()[0]
+    settings = "" if tool == "flake8" else f"[tool.{tool}]\n"
+    installed = VENV | {f".venv/lib/python3.11/site-packages/{tool}/__init__.py": ""}
+    config = folder.config({"pyproject.toml": settings, "pay/a.py": "", "tool.py": "", **files}, installed)
+    assert [gate.run for gate in config.gates] == [command]
+
+
 def test_a_project_that_gets_no_gate_is_named(folder):
     files = {"client/package.json": TESTED, "client/e/package.json": "{}", "server/requirements.txt": "flask"}
     assert [gate.name for gate in folder.config(files).gates] == ["client-tests"]

@@ -127,6 +127,7 @@ def _closing(found: CheckJson, run: RunStatus) -> Iterator[str]:
         yield f"the check failed only at {MESSAGE_GATE}, which was given the message of your current commit"
     elif not found["ok"]:
         yield f"the check failed at {some(failed or [SETUP_GATE])}. Only a change that fixes that can land"
+        yield "if a gate asks for more than your project does, correct it in sordino.yaml"
     elif gates:
         yield f"the check passed: {plural(len(gates), 'gate')}"
     else:

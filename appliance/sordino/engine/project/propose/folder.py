@@ -123,6 +123,11 @@ class Folder:
             likely = fnmatch.filter(self.files, f"*{last}")  # Much quicker than the exact test.
             yield from (path for path in likely if matches(pattern, path, below=False))
 
+    def tracks(self, name: str) -> bool:
+        """Return whether git tracks this file of the folder, or a file below it."""
+        path = posixpath.normpath(name)
+        return path == "." or any(each == path or each.startswith(f"{path}/") for each in self.files)
+
     def match(self, condition: Condition) -> str | None:
         """Return a condition's match, which may be empty, or None if it does not hold."""
         first = ""

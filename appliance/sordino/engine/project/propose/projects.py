@@ -46,11 +46,16 @@ class FoundProject:
         for name, options in self.stack.variables.items():
             values[name] = ""
             for option in options:
-                if (match := self.folder.match(option.when)) is not None:
-                    # It comes from the repository, and must stay one word that is no option.
-                    word = shlex.quote(f"./{match}" if match.startswith("-") else match)
-                    values[name] = _fill(option.value, values | {"match": word})
-                    break
+                match = self.folder.match(option.when)
+                if match is None:
+                    continue
+                words = match.split() if option.paths else [match]
+                if option.paths and not all(map(self.folder.tracks, words)):
+                    continue
+                # They come from the repository, and each must stay one word that is no option.
+                quoted = shlex.join(f"./{word}" if word.startswith("-") else word for word in words)
+                values[name] = _fill(option.value, values | {"match": quoted})
+                break
         return values
 
     def expand(self, text: str) -> str:

@@ -41,6 +41,7 @@ class Value(Option):
     """The value of a variable. Other texts, and the values of later variables, use it as %{name}."""
 
     value: str = "%{match}"
+    paths: bool = False  # The match is a list of paths. The value holds only if git tracks each of them.
 
 
 class Step(Option):

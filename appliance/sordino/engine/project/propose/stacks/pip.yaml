@@ -27,8 +27,27 @@ variables:
   mypy:
     - when: &uses_mypy {any: [{file: [mypy.ini, .mypy.ini]}, {file: [pyproject.toml, setup.cfg], text: '^\[(?:tool\.)?mypy\]'}]}
       value: " mypy"
-  checked:
+  # A linter gets the paths that the project's own command gives it. Its other files may never have passed.
+  for_ruff:
+    - when:
+        file: &commands [Makefile, tox.ini, pyproject.toml, ".github/workflows/*.y*ml", .gitlab-ci.yml]
+        text: '(?:^\t@?|^ {1,16}|run: |= "?)(?:\w+ run |python3? -m )?ruff check((?: [\w.][\w./-]*){1,20})(?: --?\w.*| \{posargs\})?"?$'
+      value: " %{match}"
+      paths: true
+    - {value: " ."}
+  for_flake8:
+    - when:
+        file: *commands
+        text: '(?:^\t@?|^ {1,16}|run: |= "?)(?:\w+ run |python3? -m )?flake8((?: [\w.][\w./-]*){1,20})(?: --?\w.*| \{posargs\})?"?$'
+      value: " %{match}"
+      paths: true
+  for_mypy:
     - {when: {file: [pyproject.toml, setup.cfg, mypy.ini, .mypy.ini], text: '^\[(?:tool\.)?mypy\]\n(?:[^[\n].*\n|\n)*?(?:files|packages|modules) *='}, value: ""}
+    - when:
+        file: *commands
+        text: '(?:^\t@?|^ {1,16}|run: |= "?)(?:\w+ run |python3? -m )?mypy(?: --strict)?((?: [\w.][\w./-]*){1,20})(?: --?\w.*| \{posargs\})?"?$'
+      value: " %{match}"
+      paths: true
     - {when: {file: ["src/**/*.py"]}, value: " src"}
     - {value: " ."}
   start: [{when: {file: ["tests/test*.py"], unless: {file: [tests/__init__.py]}}, value: " -s tests"}]
@@ -91,19 +110,19 @@ gates:
   # A linter from outside the project's environment may be of another version, and fail code that the project accepts.
   - name: lint
     when: *uses_ruff
-    run: ruff check --no-fix .
+    run: "ruff check --no-fix%{for_ruff}"
     needs: {any: [{module: ruff}, {program: ruff, unless: {fact: environment}}]}
     lacking: "%{python} does not seem to have ruff."
     optional: true
   - name: lint
     when: *uses_flake8
-    run: flake8 --extend-exclude=.venv,venv,env
+    run: "flake8 --extend-exclude=.venv,venv,env%{for_flake8}"
     needs: {any: [{module: flake8}, {program: flake8, unless: {fact: environment}}]}
     lacking: "%{python} does not seem to have flake8."
     optional: true
   - name: types
     when: *uses_mypy
-    run: "mypy%{checked}"
+    run: "mypy%{for_mypy}"
     caches: [.mypy_cache]
     needs: {any: [{module: mypy}, {program: mypy, unless: {fact: environment}}]}
     lacking: "%{python} does not seem to have mypy."
