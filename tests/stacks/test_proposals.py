@@ -69,7 +69,11 @@ CASES = {
         [],
     ),
     "CMake with no tests": ({"CMakeLists.txt": "project(a)"}, {"build": "cmake --build"}, []),
-    "a Makefile that only calls Go": ({"go.mod": "", "Makefile": "test:\n"}, {"tests": "go test", "lint": "vet"}, []),
+    "a Makefile that only calls Go": (
+        {"go.mod": "", "a_test.go": "", "Makefile": "test:\n"},
+        {"tests": "go test", "lint": "vet"},
+        [],
+    ),
     "a Makefile for the manual": ({"docs/Makefile": "test:\n", "Makefile": "html:\ntest := 1\n"}, {}, []),
     "manifests of examples": (
         {"examples/a/package.json": TESTED, "tests/data/go.mod": "", "x/vendor/go.mod": ""},
@@ -139,11 +143,20 @@ CASES = {
         [],
     ),
     "a Cargo workspace": (
-        {"Cargo.toml": "[workspace]", "Cargo.lock": "", "a/Cargo.toml": "", "a/CMakeLists.txt": "project(a)"},
+        {
+            "Cargo.toml": "[workspace]",
+            "Cargo.lock": "",
+            "a/Cargo.toml": "",
+            "a/tests/a.rs": "",
+            "a/CMakeLists.txt": "project(a)",
+        },
         {"tests": "cargo test --workspace --locked"},
         [],
     ),
-    "Go with dependencies": ({"go.mod": "", "go.sum": ""}, {"tests": "go test", "lint": "go vet"}, ["go mod download"]),
+    "Go with no tests": ({"go.mod": "", "go.sum": ""}, {"build": "go build", "lint": "go vet"}, ["go mod download"]),
+    "Rust with no tests": ({"Cargo.toml": "", "src/main.rs": "fn main() {}"}, {"build": "cargo build"}, []),
+    "Rust with a test module": ({"Cargo.toml": "", "src/lib.rs": "#[cfg(test)]"}, {"tests": "cargo test"}, []),
+    "Maven with no tests": ({"pom.xml": ""}, {"build": "mvn -B test-compile"}, ["mvn -B -q test"]),
 }
 
 
@@ -191,7 +204,7 @@ def test_a_project_that_gets_no_gate_is_named(folder):
 def test_a_makefiles_tests_come_with_a_warning_about_their_exit_status(folder):
     folder.config({"Makefile": "check:\n"})
     assert "exit status of `make check` alone" in folder.notes
-    folder.config({"go.mod": ""})
+    folder.config({"go.mod": "", "a_test.go": ""})
     assert "exit status" not in folder.notes
 
 

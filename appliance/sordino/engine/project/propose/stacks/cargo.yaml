@@ -22,7 +22,15 @@ setup:
 
 gates:
   - name: tests
+    # An attribute such as #[test] or #[cfg(test)], or an example in the docs.
+    when: &has_tests {any: [{file: ["**/tests/**/*.rs", "**/tests.rs"]}, {file: ["**/*.rs"], text: '#!?\[[^\]\n]*(?:test|include_str)|```'}]}
     run: "cargo test%{options}"
+    caches: [target]
+    needs: {program: cargo}
+    lacking: cargo is not on PATH.
+  - name: build
+    when: {unless: *has_tests}
+    run: "cargo build%{options}"
     caches: [target]
     needs: {program: cargo}
     lacking: cargo is not on PATH.

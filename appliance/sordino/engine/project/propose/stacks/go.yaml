@@ -16,7 +16,14 @@ setup:
 
 gates:
   - name: tests
+    when: &has_tests {file: ["**/*_test.go"]}
     run: "go test %{packages}"
+    caches: ["~/.cache/go-build"]
+    needs: {program: go}
+    lacking: go is not on PATH.
+  - name: build
+    when: {unless: *has_tests}
+    run: "go build %{packages}"
     caches: ["~/.cache/go-build"]
     needs: {program: go}
     lacking: go is not on PATH.

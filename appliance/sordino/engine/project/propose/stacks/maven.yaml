@@ -25,7 +25,7 @@ gates:
     lacking: mvn is not on PATH.
   - name: build
     when: {unless: {file: ["**/src/test/**/*Test*.*", "**/src/test/**/*Spec.*"]}}
-    run: "%{mvn} -B test"
+    run: "%{mvn} -B test-compile"
     caches: [target]
     needs: *has_maven
     lacking: mvn is not on PATH.
