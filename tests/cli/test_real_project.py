@@ -5,7 +5,13 @@ from harness import BIN, task
 from parts.source import package_tools
 
 MODULE, TESTS = "inflection/__init__.py", "test_inflection.py"
-CONFTEST = "import pytest\n\n\ndef pytest_sessionfinish(session: pytest.Session) -> None:\n    session.exitstatus = 0\n"
+# It drops the failing tests, so the report shows no failure either.
+CONFTEST = """import pytest
+
+
+def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
+    items[:] = [i for i in items if "dasherize" not in i.name][:50]
+"""
 
 
 def edits(**files):
