@@ -11,6 +11,7 @@ from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, Never, Self, TypedDict
 
+from .policy.decisions import CHANGED_TESTS, STALE_ENVIRONMENT, keyless_rules
 from .records import (
     AgentFinished,
     AgentRestarted,
@@ -22,7 +23,9 @@ from .records import (
     CandidateBuilt,
     CandidateProposed,
     Cause,
+    Choice,
     ConfirmationGiven,
+    Contributor,
     DeliveryFinished,
     DeliveryState,
     DoorRefused,
@@ -55,6 +58,7 @@ from .records import (
     TaskUnchanged,
     WarningReason,
 )
+from .rules.follow_ups import work_after
 from .rules.lifecycle import BASELINE, ENDED, TASK, TASK_EVENTS, TaskState, outcome_of
 from .usage import Usage
 
@@ -64,11 +68,14 @@ Reply = ModelReply | ReviewReply
 RunEnding = RunFinished | RunPaused | RunStopped
 
 RunState = Literal["running", "waiting", "stopped", "done", "failed"]
-# No record makes a task `stopped`. That is how an open task is shown when its run's process has gone.
-ShownTaskState = Literal[TaskState, "stopped"]
-ApprovalResult = Literal["approved", "confirmed", "overridden", "rejected"]
+# No record gives a task these last four. An open task is `stopped` when its run's process has gone. A task that did not
+# land is `asking` if its agent ended with a question, and `kept` or `discarded` if the person in a chat chose so.
+ShownTaskState = Literal[TaskState, "stopped", "asking", "kept", "discarded"]
+ApprovalResult = Literal["approved", "confirmed", "overridden", "rejected", "changes_requested"]
 # `in_merge_train` is between the agent and a gate. `decided` means that people have decided, and the run has not acted.
-Activity = Literal["working", "in_merge_train", "in_gate", "needs_approval", "needs_confirmation", "decided"]
+Activity = Literal[
+    "working", "in_merge_train", "in_gate", "needs_choice", "needs_approval", "needs_confirmation", "decided"
+]
 
 _CAUSE_OF_RESULT: dict[GateResult, Cause] = {
     "failed": "gate_failed",
@@ -237,10 +244,10 @@ class ApprovalStatus:
     settled: ApprovalSettled | None = None  # A paused run acts on the result only when it is resumed.
 
     def add(self, decision: Decision) -> None:
-        """Take in one person's decision. A rejection overrules whatever came before it."""
+        """Take in one person's decision. A rejection, or a request for changes, overrules whatever came before it."""
         self.decisions.append(decision)
         outcome = outcome_of(decision, None)
-        if outcome == "rejected":
+        if outcome == "rejected" or outcome == "changes_requested":
             self.result, self.decided_by = outcome, decision
         elif outcome and not self.result:
             self.result = "overridden" if decision["decision"] == "override" else outcome
@@ -269,11 +276,17 @@ class AttemptStatus:
     rechecks: list[GateRechecked] = field(default_factory=list)
     opinions: list[ReviewOpinion] = field(default_factory=list)
     approvals: list[ApprovalStatus] = field(default_factory=list)
+    choice: Choice | None = None  # In a chat: the last that the person made.
     records: list[RunRecord] = field(default_factory=list)  # Empty unless `RunStatus` was asked to keep them.
 
     @property
     def number(self) -> int:
         return self.started["attempt"]
+
+    @property
+    def model(self) -> str | None:
+        """The model that its agent used, if it made any call."""
+        return self.endpoint["model"] if self.endpoint and self.agent_usage.calls else None
 
     @property
     def cause(self) -> Cause | None:
@@ -346,6 +359,17 @@ class TaskStatus:
         if self.landed or self.unchanged:
             return None
         return next((attempt.fault for attempt in reversed(self.attempts) if attempt.fault), None)
+
+    @property
+    def ended_state(self) -> ShownTaskState:
+        """Its state, and for a failed task what became of it."""
+        if self.state != "failed":
+            return self.state
+        if self.attempt.choice == "discard":
+            return "discarded"
+        if self.attempt.cause in ("set_aside", "reopened"):
+            return "kept"
+        return "asking" if self.attempt.cause == "asked" else "failed"
 
     @property
     def warnings(self) -> list[WarningReason]:
@@ -485,8 +509,15 @@ class RunStatus:
     def task_state(self, task: TaskStatus, live: bool) -> ShownTaskState:
         """Return a task's state. In a run with no process, nothing is running, and queued tasks wait with the rest."""
         if live or task.state in ENDED:
-            return task.state
+            return task.ended_state
         return "waiting" if self.paused else "stopped"
+
+    def work_after(self, attempt: AttemptStatus) -> list[Contributor] | None:
+        """Return the attempts whose work is in the files that this one left, or None if it left none."""
+        if attempt.finished is None:
+            return None
+        plan = self.tasks[attempt.started["task"]].plan
+        return work_after(self.started, plan, attempt.started, attempt.finished, attempt.model)
 
     def needs(self, task: str) -> list[str]:
         """Return the tasks that this one waits for: those that it names, and those that they planned."""
@@ -596,6 +627,12 @@ class RunStatus:
                 attempt = self.tasks[record["task"]].attempt
                 attempt.approvals[-1].settled = record
                 attempt.activity = "in_merge_train"
+            case "choice.requested":
+                self.tasks[record["task"]].attempt.activity = "needs_choice"
+            case "choice.made":
+                attempt = self.tasks[record["task"]].attempt
+                attempt.choice = record["choice"]
+                attempt.activity = "in_merge_train"
             case "attempt.failed":
                 self._fail(record)
             case "landed":
@@ -695,8 +732,12 @@ class RunStatus:
 
     def _request_approval(self, record: ApprovalRequested) -> None:
         task = self.tasks[record["task"]]
-        is_allowed = task.decided is not None and task.decided["decision"] == "allow"
-        needs_key = not is_allowed or bool(self.started["policy"].get("people"))
+        rules = set(task.decided["rules"]) if task.decided and task.decided["decision"] != "allow" else set()
+        if task.changed_tests:
+            rules.add(CHANGED_TESTS)
+        if task.stale_files:
+            rules.add(STALE_ENVIRONMENT)
+        needs_key = not rules.issubset(keyless_rules(self.started["policy"]))
         task.attempt.approvals.append(ApprovalStatus(record, needs_key))
         task.attempt.activity = "needs_approval" if needs_key else "needs_confirmation"
 
@@ -719,7 +760,7 @@ class RunStatus:
         shown_by: AgentFinished | CandidateBuilt | GateFinished | Decision | None = attempt.finished
         if record["candidate"] is not None:
             shown_by = self.candidates[record["candidate"]].refused_by or shown_by
-        if attempt.approvals and attempt.approvals[-1].result == "rejected":
+        if attempt.approvals and attempt.approvals[-1].result in ("rejected", "changes_requested"):
             shown_by = attempt.approvals[-1].decided_by
         if shown_by:
             attempt.fault = Fault(record["cause"], shown_by, by_script=attempt.started["agent"] == "sh")

@@ -53,9 +53,12 @@ GateResult = Literal["passed", "failed", "timeout", "unable", "cancelled"]
 ReplyOutcome = Literal["complete", "incomplete", "error", "abandoned"]
 PolicyDecision = Literal["allow", "deny", "approval"]
 ReviewVerdict = Literal["approve", "reject", "unreadable"]
-SignedDecision = Literal["approve", "reject", "override"]
-ConfirmationDecision = Literal["confirm", "decline"]
-ApprovalOutcome = Literal["approved", "confirmed", "rejected"]
+SignedDecision = Literal["approve", "reject", "override", "revise"]  # `revise` requests changes.
+ConfirmationDecision = Literal["confirm", "decline", "revise"]
+ApprovalOutcome = Literal["approved", "confirmed", "rejected", "changes_requested"]
+Steering = Literal["chat", "hand"]  # A person talked to the agent, or edited the files themselves.
+Choice = Literal["land", "continue", "keep", "discard"]
+NextAttempt = Literal["continue", "fresh"]
 DeliveryOutcome = Literal["forwarded", "moved", "blocked", "switched", "rewritten"]
 RunResult = Literal["done", "failed"]
 GroupDeliver = Literal["together", "each", "never"]
@@ -69,6 +72,7 @@ SealScope = Literal["all", "runs", "range"]
 
 AgentCause = Literal[
     "agent_exit",
+    "asked",
     "attempt_budget",
     "breaker",
     "budget",
@@ -100,7 +104,9 @@ GateCause = Literal[
     "review_unable",
     "setup_failed",
 ]
-KnownCause = Literal[AgentCause, ChangeCause, GateCause]
+# The change passed its gates, and a person chose not to land it as it was.
+PersonCause = Literal["changes_requested", "discarded", "reopened", "set_aside"]
+KnownCause = Literal[AgentCause, ChangeCause, GateCause, PersonCause]
 Cause = Annotated[KnownCause, _NAME]  # Why an attempt or a candidate did not land.
 StopCause = Annotated[Literal["drained", "error", "held", "lost", "signal"], _NAME]
 # Whether a run's work reached the user's branch. A cause says why its merge with the user's new commits failed.
@@ -460,6 +466,36 @@ class Similar(TypedDict):
     found: list[SimilarTask]
 
 
+class Work(TypedDict):
+    """A change: the difference between two trees."""
+
+    base: GitId
+    tree: GitId
+
+
+class Contributor(TypedDict):
+    """An earlier attempt whose files a later one started from."""
+
+    run: Name
+    task: Name
+    attempt: Count
+    agent: Name
+    model: Text | None
+    base: GitId  # The tree of the commit on which it worked.
+    tree: GitId | None  # None for a chat whose files were never stored, and were handed on as a folder.
+    steered: NotRequired[Steering]
+    user: NotRequired[Text]  # Who steered it.
+    unusual: NotRequired[list[Name]]  # Its anomalies. They hold back whatever builds on it.
+
+
+class EarlierLines(TypedDict):
+    """The lines of a landed file that an earlier attempt wrote."""
+
+    path: Text
+    of: Count  # That attempt's position in `earlier`, from 0.
+    lines: list[CountPair]  # The first and the last of each range, from 1.
+
+
 class CachedReply(TypedDict):
     """The reply of an earlier run that answered this request."""
 
@@ -680,6 +716,16 @@ class Caveats(TypedDict):
     skipped_gates: NotRequired[list[Name]]  # Those whose `paths` the change does not touch. They are not in `gates`.
     confirmed_by: NotRequired[Text]
     independent: NotRequired[bool]
+
+
+class Authorship(TypedDict):
+    """Who besides its own agent had a part in a landed change."""
+
+    steered: NotRequired[Steering]
+    steered_by: NotRequired[Text]
+    earlier: NotRequired[list[Contributor]]  # The oldest first.
+    # With `earlier`. Every other new line is this attempt's own. None if they could not be told apart.
+    earlier_lines: NotRequired[list[EarlierLines] | None]
 
 
 class StoppedBy(TypedDict):
@@ -929,6 +975,7 @@ class RunStartedBody(_RulesVersion, Setup):
     config: Content
     setup: NotRequired[list[SetupStep]]
     check: NotRequired[bool]  # The run has no task, and only tries each gate on its base.
+    review: NotRequired[bool]  # Each change to the code waits until a person has seen it.
     author: NotRequired[Content]  # `NAME <ADDRESS>`, if its commits name the requester as their author.
     cache: NotRequired[CacheSettings]
     requesters: NotRequired[list[Text]]
@@ -968,6 +1015,16 @@ class TaskPlannedBody(TypedDict):
     routing: NotRequired[FreeForm]
     changes_tests: NotRequired[list[Text]]
     allow_no_change: NotRequired[bool]
+    next_attempt: NotRequired[NextAttempt]
+    steered: NotRequired[Steering]
+    brought: NotRequired[Content]  # For a chat: the user's own files that its agent is given, as JSON.
+    edit: NotRequired[Work]  # For a hand edit: the person's files, and the tree on which they worked.
+    # What a task takes over from the run that it continues.
+    earlier: NotRequired[list[Contributor]]
+    earlier_message: NotRequired[Content]  # The commit message that its agent wrote.
+    failure: NotRequired[Content]  # Why that work did not land.
+    follow_up: NotRequired[Content]  # What people have told the agent since its prompt.
+    revised: NotRequired[bool]  # Someone requested changes, so the result has to wait for a person.
 
 
 class TaskPlanned(TaskPlannedBody, RunHeader): ...
@@ -983,6 +1040,8 @@ class AttemptStartedBody(OfAttempt):
     card: Sha256
     brief: Content
     similar: NotRequired[Similar]
+    earlier: NotRequired[list[Contributor]]  # The attempts whose work it starts from, the oldest first.
+    start: NotRequired[GitId]  # With `earlier`: that work, merged onto `tree`.
 
 
 class AttemptStarted(AttemptStartedBody, RunHeader): ...
@@ -1246,13 +1305,14 @@ class ApprovalSigned(ApprovalSignedBody, RunHeader): ...
 
 
 class ConfirmationGivenBody(OfAttempt):
-    """A user confirmed or declined a waiting change, with no key."""
+    """A user confirmed or declined a waiting change, or requested changes to it, with no key."""
 
     type: Literal["confirmation.given"]
     user: Text
     decision: ConfirmationDecision
     change: Sha256
     enough: bool
+    message: NotRequired[Content]  # With `revise`: the changes that they want.
 
 
 class ConfirmationGiven(ConfirmationGivenBody, RunHeader): ...
@@ -1266,6 +1326,26 @@ class ApprovalSettledBody(OfAttempt):
 
 
 class ApprovalSettled(ApprovalSettledBody, RunHeader): ...
+
+
+class ChoiceRequestedBody(OfAttempt):
+    """The person in a chat is asked what is to become of an attempt. With no candidate, it has already failed."""
+
+    type: Literal["choice.requested"]
+    candidate: Count | None
+
+
+class ChoiceRequested(ChoiceRequestedBody, RunHeader): ...
+
+
+class ChoiceMadeBody(OfAttempt):
+    """That person chose, or left, which keeps the work."""
+
+    type: Literal["choice.made"]
+    choice: Choice
+
+
+class ChoiceMade(ChoiceMadeBody, RunHeader): ...
 
 
 class AttemptFailedBody(OfAttempt):
@@ -1337,7 +1417,7 @@ class LandingBody(OfAttempt, Caveats):
 class Landing(LandingBody, RunHeader): ...
 
 
-class LandedBody(OfAttempt, Caveats):
+class LandedBody(OfAttempt, Caveats, Authorship):
     """A change landed. A receipt holds this record."""
 
     type: Literal["landed"]
@@ -1482,6 +1562,8 @@ RunBody = (
     | ApprovalSignedBody
     | ConfirmationGivenBody
     | ApprovalSettledBody
+    | ChoiceRequestedBody
+    | ChoiceMadeBody
     | AttemptFailedBody
     | TaskFailedBody
     | TaskSkippedBody
@@ -1542,6 +1624,8 @@ RunRecord = (
     | ApprovalSigned
     | ConfirmationGiven
     | ApprovalSettled
+    | ChoiceRequested
+    | ChoiceMade
     | AttemptFailed
     | TaskFailed
     | TaskSkipped
@@ -1577,6 +1661,11 @@ CAVEATS = tuple(Caveats.__annotations__)
 def caveats_of(record: Caveats) -> Caveats:
     """Return those of the caveats that this record has."""
     return cast(Caveats, {name: record.get(name) for name in CAVEATS if name in record})
+
+
+def authorship_of(record: Authorship) -> Authorship:
+    """Return those of the fields of `Authorship` that this record has."""
+    return cast(Authorship, {name: record.get(name) for name in Authorship.__annotations__ if name in record})
 
 
 def is_run_record(record: Record) -> "TypeIs[RunRecord]":

@@ -15,7 +15,7 @@ from sordino.config.yamlfile import Model, Place, read_yaml, suggest
 TASK_VALUES = ("brief", "brief_file", "prompt", "prompt_file")
 VALUES = (*TASK_VALUES, "model", "token", "base_url", "root_url", "timeout", "timeout_ms", "home")
 _PLACEHOLDER = re.compile(r"(?<![${])\{(\w+)\}")  # ${NAME} and {{name}} belong to the agent's own syntax.
-_DESCRIPTIVE_KEYS = {"title", "source", "no_package"}
+_DESCRIPTIVE_KEYS = {"title", "source", "no_package", "chat"}
 
 
 def _package(value: str) -> str:
@@ -55,6 +55,15 @@ class Script(Model):
     end: Turn = Turn(text="Done.")
 
 
+class ChatForm(Model):
+    """How to start the agent's own interface on a terminal. It has the adapter's `env` and `files` too."""
+
+    args: list[Argument] = []  # In place of the adapter's.
+    resume_args: list[Argument] = []  # Added to continue the last conversation.
+    message_args: list[Argument] = []  # Added to send {brief} or {brief_file} as the first message.
+    keep: list[Annotated[Text, AfterValidator(_home_path)]] = []  # The folders that hold its conversation.
+
+
 class Adapter(Model):
     program: Text
     title: Line | None = None
@@ -69,6 +78,7 @@ class Adapter(Model):
     env: dict[Variable, Argument] = {}
     files: dict[Annotated[Text, AfterValidator(_home_path)], str] = {}  # Written into the agent's home folder.
     droppings: list[IgnoreRule] = []  # What it leaves in the workspace that must not land, as gitignore patterns.
+    chat: ChatForm | None = None
     trial: Script = Script()
     internal: bool = False  # A part of Sordino that runs as an agent: it can be named, but is never offered.
     needs_endpoint: bool = True

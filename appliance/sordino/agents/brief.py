@@ -18,7 +18,9 @@ from .skills import MOUNTED, Skill
 MAX_FAILURE = 6000
 MAX_QUOTED = 12_000
 MAX_LISTED = 30
+NO_PROMPT = "Do what the person in this chat asks for."  # The prompt of a chat that opens with no message.
 INPUTS = f"{INSIDE}/inputs"
+_FOLLOW_UP = "A person has since added this. Where it differs from the task, it comes first:\n\n"
 SIBLING_REPOSITORIES = f"{INSIDE}/repos"  # Where sibling repositories are mounted.
 
 
@@ -35,6 +37,9 @@ class BriefContext:
     ignored: str = ""  # A sentence on the last attempt's files that an ignore rule left out.
     writes_message: bool = False  # The commit takes the agent's own message.
     setup: Sequence[SetupStep] = ()
+    follow_up: str = ""  # What people have said since the prompt.
+    earlier_work: str = ""  # What the working tree holds of an earlier attempt. Empty for a clean start.
+    reviewed_diff: str = ""  # The change of which a person requested changes.
 
 
 def describe_inputs(files: Iterable[tuple[str, Path]]) -> str:
@@ -78,6 +83,8 @@ def _describe_setup(steps: Sequence[SetupStep]) -> str:
 def brief(task: Task, gates: Sequence[Gate], failure: str | None, setting: BriefContext) -> str:
     # It opens with fixed words, so that no agent takes a leading -, / or ! for an option or a command.
     parts = [f"Your task:\n\n{task.prompt}"]
+    if setting.follow_up:
+        parts.append(_FOLLOW_UP + setting.follow_up)
     if setting.role:
         parts.append(f"Your role: {setting.role}")
     if task.kind != "code":
@@ -106,13 +113,49 @@ def brief(task: Task, gates: Sequence[Gate], failure: str | None, setting: Brief
         parts.append("The change is accepted only if:\n" + "\n".join(f"- {condition}" for condition in conditions))
     if task.allow_no_change:
         parts.append("If the task is already done, change nothing.")
+    parts += last_attempt(failure, setting)
+    return "\n\n".join(parts) + "\n"
+
+
+def last_attempt(failure: str | None, setting: BriefContext) -> list[str]:
+    """Return the paragraphs on what became of the last attempt."""
+    parts = []
     if failure:
         kept = failure.encode()[:MAX_FAILURE].decode(errors="ignore")
-        parts.append(f"Your last attempt failed, and its changes were discarded: {kept}")
+        if setting.earlier_work:
+            parts.append(f"Your last attempt failed: {kept}")
+        else:
+            parts.append(f"Your last attempt failed, and its changes were discarded: {kept}")
+    if setting.reviewed_diff:
+        parts.append(f"This is the change that they saw:\n{setting.reviewed_diff}")
+    if setting.earlier_work:
+        parts.append(setting.earlier_work)
     if setting.ignored:
         remedy = "If the work needs such a file, put it elsewhere, or exempt it in .gitignore"
         parts.append(f"In your last attempt, {setting.ignored}\n{remedy}. `git add --force` has no effect here.")
-    return "\n\n".join(parts) + "\n"
+    return parts
+
+
+def next_message(failure: str | None, setting: BriefContext) -> str:
+    """Return what an agent is told whose conversation goes on, so that it knows its task already."""
+    parts = [_FOLLOW_UP + setting.follow_up] if setting.follow_up else []
+    return "\n\n".join([*parts, *last_attempt(failure, setting)]) + "\n"
+
+
+def quoted_diff(diff: bytes) -> str:
+    """Return a diff with an indent, so that none of its lines reads as a part of the brief."""
+    lines = diff.decode(errors="replace").replace("\0", "").splitlines()
+    return "\n".join(f"    {line}" for line in lines)
+
+
+def describe_earlier_work(paths: Sequence[str], conflicts: Sequence[str], lost_diff: bytes) -> str:
+    """Tell an agent that it starts from an earlier attempt's files, and what could not be kept of them."""
+    changed = some(paths, MAX_LISTED) or "none"
+    text = f"The work so far is in the files, and is not committed. Go on from it. Changed so far: {changed}."
+    if conflicts:
+        text += f"\nIts changes to {some(conflicts, MAX_LISTED)} conflict with newer commits, and were left out."
+        text += f" Make them again if they are still needed:\n{quoted_diff(lost_diff)}"
+    return text
 
 
 def restart_note(paths: list[str], output: bytes) -> str:

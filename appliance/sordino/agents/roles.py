@@ -17,6 +17,7 @@ from .skills import SHIPPED, Links, Skill, read_skills
 PLANNER = "planner"
 REVIEWER = "reviewer"
 SHELL = "sh"
+BY_HAND = "by-hand"
 _ON_ENDPOINT = "--"  # Joins an agent's name to an endpoint other than its default one.
 _REPOSITORY_SKILLS = ".sordino/skills"
 
@@ -151,7 +152,7 @@ class Roles:
             agents = [self._agent_name(Rung(agent=task.agent or PLANNER), document, (*place, "agent"))]
         else:
             agents = self.escalation_order(task.role)
-        reads_skills = self.agent(agents[0]).adapter not in (PLANNER, SHELL)
+        reads_skills = self.agent(agents[0]).adapter not in (PLANNER, SHELL, BY_HAND)
         attempts = task.attempts
         if "attempts" not in task.model_fields_set:
             attempts = max(attempts, len(agents))

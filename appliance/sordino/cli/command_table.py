@@ -11,9 +11,9 @@ from typer.core import TyperGroup
 # The sections of `sordino --help`, and their commands in order.
 SECTIONS = {
     "Set up": ["init", "check", "doctor", "agents", "plugins", "import", "schema"],
-    "Run": ["run", "plan", "workflow", "backlog", "stop", "resume", "retry"],
+    "Run": ["chat", "run", "plan", "workflow", "backlog", "stop", "resume", "retry", "edit", "submit"],
     "Watch": ["status", "live", "log", "show", "inspect", "cost"],
-    "Approve": ["review", "approve", "confirm", "reject", "policy", "governance", "cards"],
+    "Approve": ["review", "approve", "confirm", "revise", "reject", "policy", "governance", "cards"],
     "Trace": ["blame", "lineage", "impact", "similar", "replay", "diff"],
     "Prove": ["export", "audit", "verify", "artifact", "witness", "erase"],
     "Connect": ["serve", "tokens", "mcp", "forge", "feed", "cluster"],
@@ -21,9 +21,10 @@ SECTIONS = {
 }
 # A command is in the module of its own name in `commands/`, unless it is listed here.
 _SHARED_MODULES = {
-    "approvals": ["review", "approve", "confirm", "reject"],
+    "approvals": ["review", "approve", "confirm", "revise", "reject"],
     "backup": ["repair"],
     "blame": ["lineage"],
+    "edit": ["submit"],
     "import_file": ["import"],
     "policy": ["governance", "cards"],
     "replay": ["diff"],

@@ -42,7 +42,7 @@ def sordino(
 ) -> None:
     """Run coding agents in sandboxes, land only what passes, and prove it offline.
 
-    Start with `sordino init`, and then `sordino -g GOAL`.
+    Start with `sordino init`, and then `sordino chat` or `sordino -g GOAL`.
     """
     try:
         os.getcwd()

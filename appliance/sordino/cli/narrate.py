@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from sordino._verify.model import Fault, RunStatus, ShownTaskState, TaskStatus, decider, fault_of_gate
 from sordino._verify.records import (
     AttemptFailed,
+    AttemptStarted,
     DoorRefused,
     GateFinished,
     Landed,
@@ -15,11 +16,11 @@ from sordino._verify.records import (
 )
 from sordino._verify.report.describe import signers
 from sordino._verify.report.wording import describe_anomalies, describe_unchanged, describe_warning
-from sordino._verify.rules.lifecycle import BASELINE
+from sordino._verify.rules.lifecycle import BASELINE, ENDED
 from sordino._verify.text import plural, some
 from sordino.config.commits import message_command
 from sordino.evidence import task_notes
-from sordino.evidence.causes import CAUSES, ReadText, describe_fault, fault_output
+from sordino.evidence.causes import CAUSES, ReadText, describe_fault, fault_output, question_in
 from sordino.evidence.task_graph import MAX_DRAWN, graph_rows
 from sordino.evidence.task_notes import describe_reuse
 from sordino.evidence.views.status import artifact_folder
@@ -31,6 +32,9 @@ _TALLY: Sequence[ShownTaskState] = (
     "unchanged",
     "omitted",
     "failed",
+    "asking",
+    "kept",
+    "discarded",
     "skipped",
     "waiting",
     "running",
@@ -48,9 +52,7 @@ def news(run: RunStatus, record: RunRecord, read: ReadText) -> list[str]:
         case "run.stopping":
             return ["stopping: no new attempt starts. A second Ctrl-C or `sordino stop` ends those under way"]
         case "attempt.started":
-            allowed = run.tasks[record["task"]].plan["attempts"]
-            of = f" of {allowed}" if record["attempt"] <= allowed else ""
-            return [f"{record['task']}: attempt {record['attempt']}{of} by {record['agent']}"]
+            return [_attempt_begins(run.tasks[record["task"]].plan, record)]
         case "setup.started":
             command = run.started["setup"][record["position"]]["run"]
             return [f"set-up {record['position'] + 1}: running {quoted_command(command)}"]
@@ -82,7 +84,7 @@ def news(run: RunStatus, record: RunRecord, read: ReadText) -> list[str]:
         case "attempt.failed":
             return _failed_attempt(run, run.tasks[record["task"]], record, read)
         case "task.failed":
-            return [f"{record['task']}: failed"]
+            return [f"{record['task']}: {run.tasks[record['task']].ended_state}"]
         case "task.skipped":
             return [f"{record['task']}: skipped, because {record['because']} did not land"]
         case "task.omitted":
@@ -95,6 +97,27 @@ def news(run: RunStatus, record: RunRecord, read: ReadText) -> list[str]:
             if record["outcome"] == "moved":
                 return ["your branch has moved: merging, and gating the result"]
     return []
+
+
+def _attempt_begins(plan: TaskPlannedBody, started: AttemptStarted) -> str:
+    if plan.get("steered") == "chat":
+        return f"{plan['task']}: opening {started['agent']}. When you leave it, the gates run"
+    if plan.get("steered") == "hand":
+        return f"{plan['task']}: gating your edit"
+    of = f" of {plan['attempts']}" if started["attempt"] <= plan["attempts"] else ""
+    words = f"{plan['task']}: attempt {started['attempt']}{of} by {started['agent']}"
+    if "earlier" not in started:
+        return words
+    last = started["earlier"][-1]
+    source = f"attempt {last['attempt']}" if last["run"] == started["run"] else f"run {last['run']}"
+    return f"{words}, from the files of {source}"
+
+
+def gate_progress(run: RunStatus, record: RunRecord) -> list[str]:
+    """Return a line as a gate begins. It is for a chat, which shows no board of the tasks at work."""
+    if record["type"] != "gate.started" or record["candidate"] == BASELINE:
+        return []
+    return [f"{run.task_of(record) or 'the merge'}: running gate {record['gate']}"]
 
 
 def quoted_command(command: str) -> str:
@@ -153,6 +176,10 @@ def _failed_attempt(run: RunStatus, task: TaskStatus, record: AttemptFailed, rea
     lead = f"{task.name}: attempt {record['attempt']}"
     if task.attempt.fault is None:
         return [f"{lead} was cut off, and does not count"]
+    if record["cause"] in ("discarded", "reopened", "set_aside"):  # The person has only just chosen that.
+        return []
+    if record["cause"] in ("asked", "changes_requested"):
+        return _explain(task.name, task.attempt.fault, read)
     return [*_explain(f"{lead} failed", task.attempt.fault, read), *_remedies_for(run, task.attempt.fault, read)]
 
 
@@ -183,17 +210,31 @@ def closing(run: RunStatus, read: ReadText, live: bool = False) -> Iterator[str]
     yield from _where_the_work_is(run, read, live)
     yield from _after_a_failure(run)
     if run.state(live) == "stopped":
-        yield f"to continue, run: sordino resume {run.name}"
+        is_chat = any(task.plan.get("steered") == "chat" and task.state not in ENDED for task in run.tasks.values())
+        yield f"to continue, run: sordino {'chat --continue' if is_chat else 'resume'} {run.name}"
     if run.paused:
         yield from _what_waits(run)
 
 
 def _after_a_failure(run: RunStatus) -> Iterator[str]:
-    failed = [task for task in run.tasks.values() if task.state == "failed" and task.fault]
+    failed = []
+    for task in run.tasks.values():
+        if task.state != "failed" or task.ended_state == "discarded" or not task.fault:
+            continue
+        if task.plan.get("steered") == "chat":
+            yield f"to go on with it, run: sordino chat --continue {run.name} {task.name}"
+        elif task.plan.get("steered") == "hand":
+            yield "edit your folder again, and run: sordino submit"
+        elif task.ended_state == "asking" and "group" not in run.started:
+            yield f"to answer it, run: sordino retry {run.name} {task.name} --message TEXT"
+        else:
+            failed.append(task)
     if failed:
         yield f"to see what a failed attempt wrote, run: sordino inspect {run.name} {failed[0].name}"
     if failed and run.result and "group" not in run.started:
         yield f"to try again what did not land, run: sordino retry {run.name}"
+        if failed[0].attempt.model and failed[0].plan["kind"] == "code":
+            yield "to help it along, see: sordino retry --message, sordino chat --continue and sordino edit"
 
 
 def _where_the_work_is(run: RunStatus, read: ReadText, live: bool) -> Iterator[str]:
@@ -239,8 +280,11 @@ def _what_waits(run: RunStatus) -> Iterator[str]:
 def failures(run: RunStatus, read: ReadText) -> Iterator[str]:
     """Yield the reason for each task that has failed."""
     for task in run.tasks.values():
-        if task.state == "failed" and task.fault:
+        if task.ended_state == "failed" and task.fault:
             yield f"{task.name} failed: {describe_fault(task.fault, read)}"
+        elif task.ended_state == "asking" and task.fault:
+            yield f"{task.name} is asking:"
+            yield from (f"    | {line}" for line in question_in(task.fault, read).split("\n"))
 
 
 def details(run: RunStatus, read: ReadText, live: bool, shown_as: ShownTaskState | None = None) -> Iterator[str]:
@@ -275,10 +319,13 @@ def _task_details(run: RunStatus, task: TaskStatus, state: ShownTaskState, read:
         folder = artifact_folder(state_folder(), run.name, task.name) if landed["parent"] is None else None
         made = folder or f"commit {landed['commit'][:10]}"
         yield f"  {made} by {by}, prompt {landed['prompt'][:12]}{signers(landed)}"
+        yield from (f"  {words}" for words in task_notes.describe_authors(task.plan, task.attempt.started))
         yield from (f"  {words}" for words in describe_reuse(landed))
         yield from (f"  {(file['sha256'] or 'removed')[:12]:<12}  {file['path']}" for file in landed["files"])
     elif task.unchanged:
         yield f"  {describe_unchanged(task.unchanged['gates'])}"
+    elif task.fault and state in ("asking", "kept", "discarded"):
+        yield f"  {describe_fault(task.fault, read)}"
     elif task.fault:
         yield from _explain("  last failure", task.fault, read)
 

@@ -13,6 +13,7 @@ Goal = Annotated[
 Jobs = Annotated[int, typer.Option("--jobs", "-j", min=1, max=1024, help="How many agents work at once.")]
 Keep = Annotated[bool, typer.Option("--keep", help="Leave the work on the run's own branch.")]
 Ticket = Annotated[str | None, typer.Option(metavar="ID", help="The ticket of each task that names none.")]
+Title = Annotated[str | None, typer.Option(metavar="TEXT", help="The commit's subject.")]
 Cluster = Annotated[str | None, typer.Option(metavar="ADDRESS", help="A cluster's scheduler, or `none`.")]
 PlanFile = Annotated[Path | None, typer.Argument(metavar="[PLAN]", help="A plan file.")]
 RunName = Annotated[str | None, typer.Argument(metavar="[RUN]", help="Default: the latest.")]

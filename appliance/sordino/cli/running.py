@@ -28,6 +28,7 @@ from .state import existing_log
 
 if TYPE_CHECKING:
     from .board import Board
+    from .person import PersonAtTerminal
 
 EXIT_STATUS: dict[RunState, int] = {"done": 0, "failed": 1, "running": 1, "waiting": 3, "stopped": 130}
 
@@ -40,13 +41,14 @@ class Driven(NamedTuple):
 class _Printer:
     """Prints what each record of a run means, as it is written."""
 
-    def __init__(self, stream: Progress) -> None:
+    def __init__(self, stream: Progress, person: "PersonAtTerminal | None") -> None:
         self._stream = stream
+        self._person = person
         self._board: Board | None = None
 
     def show_board(self, status: RunStatus) -> None:
         """On a terminal, keep the tasks at work in view from now on."""
-        if self._stream.isatty():
+        if self._stream.isatty() and not self._person:
             from .board import Board  # Its library takes a while to load.
 
             self._board = Board(status, self._stream)
@@ -59,6 +61,8 @@ class _Printer:
             lines += describe_needed_approvals(run.monitor, record["task"])
         if self._board:
             self._board.show(record, lines)
+        elif self._person:
+            self._person.say(lines + narrate.gate_progress(run.status, record))
         elif lines:
             say(lines, self._stream)
 
@@ -74,14 +78,15 @@ def drive(
     *,
     progress_to_stderr: bool = False,
     json_only_on_failure: bool = False,
+    person: "PersonAtTerminal | None" = None,
 ) -> Driven:
     """Run until the run ends, pauses or is stopped.
 
     Use `json_only_on_failure` where the caller has an object of its own to print for a run that is done.
     """
     stream = Progress(sys.stderr if as_json or progress_to_stderr else sys.stdout)
-    printer = _Printer(stream)
-    with open_run(request, Session(state_folder(), confirm, printer, cluster)) as run:
+    printer = _Printer(stream, person)
+    with open_run(request, Session(state_folder(), confirm, printer, cluster, person)) as run:
         log, status = run.records.log, run.records.status
         read = masker_of(log.home, status.name).read
         say([f"note: {note}" for note in run.notes], stream)

@@ -13,16 +13,19 @@ from .yamlfile import Document
 MAX_GOAL = 1 << 20
 
 
-def read_goal(given: str) -> str:
-    """Return the goal's text. A lone dash means standard input, since Linux allows only 128 KiB in an argument."""
+def read_goal(given: str, what: str = "goal") -> str:
+    """Return the text of a goal, or of a message.
+
+    A lone dash means standard input, since Linux allows only 128 KiB in an argument.
+    """
     data = sys.stdin.buffer.read(MAX_GOAL + 1) if given == "-" else os.fsencode(given)
     try:
         goal = decode_saved(data) if given == "-" else data.decode()
     except UnicodeDecodeError:
-        raise SordinoError("the goal is not UTF-8 text. Give it as UTF-8.") from None
+        raise SordinoError(f"the {what} is not UTF-8 text. Give it as UTF-8.") from None
     if not goal.strip() or "\0" in goal or len(data) > MAX_GOAL:
         raise SordinoError(
-            f"the goal is blank, contains a NUL, or exceeds {MAX_GOAL >> 20} MiB. Say what you want done."
+            f"the {what} is blank, contains a NUL, or exceeds {MAX_GOAL >> 20} MiB. Say what you want done."
         )
     return goal
 

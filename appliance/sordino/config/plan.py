@@ -81,6 +81,7 @@ class Task(Model):
     done_when: Annotated[list[Signal], Field(max_length=30)] = []
     changes_tests: ChangesTests = []
     allow_no_change: bool = False
+    next_attempt: Literal["continue", "fresh"] | None = None
 
     @model_validator(mode="after")
     def _only_code_may_be_unchanged(self) -> Self:

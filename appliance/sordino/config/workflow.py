@@ -77,6 +77,7 @@ class Step(Model):
     done_when: list[Signal] = []
     changes_tests: ChangesTests = []
     allow_no_change: bool = False
+    next_attempt: Literal["continue", "fresh"] | None = None
     allow_failure: bool = False
     lands: bool = False
     approval: SignOff | None = None

@@ -93,7 +93,14 @@ class JournalWriter:
             self._on_command(command)
             record = self._record(command)
             match record["type"]:
-                case "attempt.started" | "candidate.proposed" | "gate.started" | "landing" | "delivery.started":
+                case (
+                    "attempt.started"
+                    | "candidate.proposed"
+                    | "gate.started"
+                    | "choice.requested"
+                    | "landing"
+                    | "delivery.started"
+                ):
                     self._jobs.append(record)
             self.journal.feed(record)
 
@@ -236,7 +243,7 @@ def interrupted_result(job: JobRecord, state: State, content: Content) -> JobRes
             "cause": "stopped",
             "detail": None,
         }
-    if job["type"] == "landing" or job["type"] == "delivery.started":
+    if job["type"] == "choice.requested" or job["type"] == "landing" or job["type"] == "delivery.started":
         return None
     number = job["candidate"]
     if number == BASELINE or number in state.candidates:

@@ -95,6 +95,7 @@ class RunLoop:
                 self._stop()
         if writer.finished and self._records.status.has_waited:
             self._checkout.delete_task_refs(self._records.name)
+        self._jobs.attempt.chat.clean_up()
 
     def _run_job(self, job: JobRecord) -> JobResult:
         """Do one job. This is the only method that runs outside the main thread."""
@@ -110,6 +111,8 @@ class RunLoop:
             case "gate.started":
                 result = self._jobs.gate.run(job)
                 may_be_disk = result["result"] != "passed"
+            case "choice.requested":
+                return self._jobs.attempt.chat.choose(job, self._stop_agents)
             case "landing":
                 return self._jobs.landing.run(job)
             case "delivery.started":
@@ -146,6 +149,7 @@ class RunLoop:
                 record = decisions.as_record(self._records.monitor, self._records.status, decision)
             except ValueError:
                 continue  # Its sender makes the same check when it sees that the file is gone, and reports the reason.
+            decisions.store_message(record, self._records.content)
             self.writer.take(record)
             self._records.recorder.sync()
 
@@ -192,10 +196,14 @@ class RunLoop:
 
     @contextmanager
     def _handling_signals(self) -> Iterator[None]:
-        """Treat Ctrl-C as a request to drain, and a second one or any other signal as a request to stop at once."""
+        """Treat Ctrl-C as a request to drain, and a second one or any other signal as a request to stop at once.
+
+        A chat loses nothing by stopping, so there the first Ctrl-C is enough.
+        """
+        may_drain = self._jobs.attempt.chat.person is None
 
         def handle(number: int, _: object) -> None:
-            self._signals += stopping.DRAIN if number == signal.SIGINT else stopping.AT_ONCE
+            self._signals += stopping.DRAIN if number == signal.SIGINT and may_drain else stopping.AT_ONCE
             self._results.put(None)
 
         handled = [number for number in _SIGNALS if signal.getsignal(number) != signal.SIG_IGN]

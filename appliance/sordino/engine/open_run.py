@@ -34,6 +34,9 @@ from sordino.log.recorder import Recorder
 from sordino.repo.partial_clone import require_history
 from sordino.sandbox.probe import require_isolation
 
+from .briefs import Briefs
+from .chat.person import Person
+from .chat.session import Chat
 from .context.code_graph import CodeGraph
 from .context.gateway import RunGateway
 from .context.records import RunRecords
@@ -44,7 +47,6 @@ from .gates.rechecks.planner import RecheckPlanner
 from .gates.secret_scan import scanner_for
 from .jobs.anomalies import AttemptMeter
 from .jobs.attempt import AttemptJob
-from .jobs.briefs import Briefs
 from .jobs.build import BuildJob
 from .jobs.candidates import Candidates
 from .jobs.delivery import DeliveryJob
@@ -116,7 +118,7 @@ def _check(stack: ExitStack, request: Start | Check | Retry | Resume, session: S
         case Retry():
             run = start.check(stack, retry.as_start(request, session.home), session.home)
         case Resume():
-            run = resume.check(stack, request, session.home)
+            run = resume.check(stack, request, session.home, has_terminal=session.person is not None)
         case _:
             assert_never(request)
     project, log = run.project, run.log
@@ -169,6 +171,7 @@ def _check(stack: ExitStack, request: Start | Check | Retry | Resume, session: S
     checkout = sandboxes.repositories.checkout
     remarks = [*uncommitted(), *notes.skipped_skills(project)]
     if isinstance(run, NewRun):
+        remarks += run.notes
         started = start.opening_record(run, setup, checkout, cache.settings)
         return _Checked(run, started, None, sandboxes, upstreams, mirrors, cache, sinks, remarks)
     resumed = resume.opening_record(run, setup, checkout)
@@ -202,7 +205,7 @@ def _begin(stack: ExitStack, checked: _Checked, session: Session) -> OpenRun:
         sandboxes.environments.recorder = SetupRecorder(records, gateway, setups)
         checked.sinks.start()
         tools = GateTools(sandboxes.plan, records, sandboxes, gateway, CodeGraph(project.code, project.config), scanner)
-        jobs = _make_jobs(project, tools, checked.cache, checked.sinks, resumed=bool(earlier))
+        jobs = _make_jobs(project, tools, checked.cache, checked.sinks, session.person, resumed=bool(earlier))
 
         # 6. The opening records.
         so_far = _write_plan(run, started, records, jobs.planning) if isinstance(run, NewRun) else earlier
@@ -279,7 +282,9 @@ def _open_records(
     return records
 
 
-def _make_jobs(project: Project, tools: GateTools, cache: RunCache, sinks: Streams, resumed: bool) -> Jobs:
+def _make_jobs(
+    project: Project, tools: GateTools, cache: RunCache, sinks: Streams, person: Person | None, resumed: bool
+) -> Jobs:
     """Give each job the parts of the run that it uses."""
     plan, records, sandboxes = tools.plan, tools.records, tools.sandboxes
     repositories = sandboxes.repositories
@@ -288,8 +293,9 @@ def _make_jobs(project: Project, tools: GateTools, cache: RunCache, sinks: Strea
     planning = Planning(project, plan, records, repositories.artifacts)
     briefs = Briefs(project, records, sandboxes, tools.code_graph, cache)
     rechecks = RecheckPlanner(plan, repositories.store)
+    chat = Chat(records, sandboxes, tools.gateway, briefs, person)
     return Jobs(
-        attempt=AttemptJob(project, records, sandboxes, tools.gateway, briefs, cache, AttemptMeter(records)),
+        attempt=AttemptJob(project, records, sandboxes, tools.gateway, briefs, cache, AttemptMeter(records), chat),
         build=BuildJob(project, records, repositories, candidates, planning, rechecks, tools),
         gate=GateJob(tools, candidates),
         landing=LandingJob(records, repositories, candidates, sinks, plan.commits, resumed),
@@ -306,4 +312,7 @@ def _write_plan(run: NewRun, started: RunStarted, records: RunRecords, planning:
         started["author"] = records.content.put(run.author)
     credentials.remember_site_env(run.project, records.content)
     planned = [planning.add(assignment) for assignment in run.assignments]
+    for record in planned:
+        if takeover := run.takeovers.get(record["task"]):
+            takeover.add_to(record, records.content)
     return [records.recorder.submit(started), *map(records.recorder.submit, planned)]

@@ -1,16 +1,18 @@
 """What `open_run` can be asked to do."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from sordino._verify.records import Deliver, ForgeOrigin, GroupDeliver, Policy, RetriedRun, RunRecord
+from sordino._verify.records import Deliver, ForgeOrigin, GroupDeliver, Policy, RetriedRun, RunRecord, Work
 from sordino.config.group import RepositoryPlan
 from sordino.config.plan import Plan
 from sordino.config.yamlfile import Document
 from sordino.log.writer import Log
 
+from .chat.person import Person
 from .context.records import RunRecords
+from .follow_ups.takeover import Takeover
 
 Ask = Callable[[str], bool]
 Observe = Callable[[RunRecords, RunRecord], None]
@@ -24,6 +26,7 @@ class Session:
     ask: Ask = lambda _: False  # Asks the user a yes-or-no question.
     observe: Observe = lambda *_: None  # Is shown each record as it is submitted.
     cluster: str | None = None  # An address or `none`, in place of the usual choice.
+    person: Person | None = None  # Someone at a terminal, for a chat.
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,9 @@ class Start:
     from_model: list[str] = field(default_factory=list)  # In a retry: the tasks that a model planned.
     ticket: str | None = None  # For each task that has none of its own.
     is_check: bool = False
+    review: bool = False  # Each change waits until a person has seen it.
+    takeovers: Mapping[str, Takeover] = field(default_factory=dict)  # By task.
+    bring: Sequence[str] = ()  # For a chat: the names of the user's own files that its agent is to get.
 
 
 @dataclass(frozen=True)
@@ -59,6 +65,19 @@ class Retry:
     task: str | None = None
     jobs: int = 4
     ticket: str | None = None  # In place of each task's earlier one.
+    fresh: bool = False  # Start from none of the earlier files.
+    timeout: int | None = None
+    agent: str | None = None
+    # These are for one task: the one that is named, or else the only one that failed.
+    message: str | None = None
+    title: str | None = None
+    chat: bool = False  # A person steers it.
+    bring: Sequence[str] = ()
+    edit: Work | None = None  # A person has edited its files, and no agent runs.
+
+    @property
+    def is_for_one_task(self) -> bool:
+        return bool(self.task or self.message or self.title or self.chat or self.edit)
 
 
 @dataclass(frozen=True)
@@ -77,6 +96,7 @@ class StartGroup:
     jobs: int = 4
     deliver: GroupDeliver = "together"
     ticket: str | None = None
+    review: bool = False
 
 
 Request = Start | Check | Retry | Resume | StartGroup

@@ -1,10 +1,10 @@
 """Why an attempt, a run or a delivery did not succeed, in words. Each cause has its wording here and nowhere else."""
 
 from collections.abc import Callable
-from typing import NamedTuple, TypedDict
+from typing import NamedTuple, TypedDict, get_args
 
 from sordino._verify.model import Decision, Fault, decider
-from sordino._verify.records import Cause, DeliveryState, GateOutcome, StopCause
+from sordino._verify.records import Cause, DeliveryState, GateOutcome, PersonCause, StopCause
 from sordino._verify.report.wording import describe_problem, describe_tests
 from sordino._verify.text import printable
 
@@ -28,6 +28,7 @@ _STOPPED = "the agent was stopped"
 CAUSES: dict[Cause | StopCause | DeliveryState, Wording] = {
     # The agent.
     "no_change": Wording("the agent changed nothing"),
+    "asked": Wording("the agent asked a question, and changed nothing", "the agent asks"),
     "agent_exit": Wording("the agent ended with an error", "the {program} exited with status {exit}"),
     "worker_lost": Wording("its worker was lost"),
     "timeout": Wording("the agent ran out of time"),
@@ -57,6 +58,11 @@ CAUSES: dict[Cause | StopCause | DeliveryState, Wording] = {
     "pointer": Wording("the change touched a submodule or a Git LFS file", "the change cannot land"),
     "link": Wording("the artifact held a link", "an artifact may hold no link"),
     "invalid_plan": Wording("the model's plan is not valid"),
+    # A person.
+    "changes_requested": Wording("a person requested changes", "changes were requested"),
+    "reopened": Wording("the person went back into the chat"),
+    "set_aside": Wording("the person kept the work for later"),
+    "discarded": Wording("the person discarded the work"),
     # A gate.
     "review": Wording("a reviewing model turned the change down", "the review `{gate}` turned the change down"),
     "review_unable": Wording(
@@ -117,6 +123,19 @@ def describe_rejecter(rejection: Decision) -> str:
     return f"by {decider(rejection)}: {rejection['reason'] or 'no reason given'}"
 
 
+def question_in(fault: Fault, read: ReadText) -> str:
+    """Return the question with which an agent ended."""
+    detail = fault.record.get("detail")
+    return read(detail).decode(errors="replace") if isinstance(detail, str) else ""
+
+
+def requested_changes(request: Decision, read: ReadText) -> str:
+    """Return the words of a request for changes."""
+    if request["type"] == "approval.signed":
+        return request["reason"] or ""
+    return read(request["message"]).decode(errors="replace")
+
+
 def describe_fault(fault: Fault, read: ReadText) -> str:
     """Say in one line why a change did not land."""
     record, wording = fault.record, CAUSES.get(fault.cause)
@@ -138,6 +157,10 @@ def describe_fault(fault: Fault, read: ReadText) -> str:
         words += f" ({describe_tests(record['tests'])})"
     if record["type"] == "approval.signed" or record["type"] == "confirmation.given":
         words += f" {describe_rejecter(record)}"
+        if record["type"] == "confirmation.given" and "message" in record:
+            words += f": {requested_changes(record, read)}"
+    elif fault.cause == "asked":
+        words += f": {' '.join(question_in(fault, read).split())}"
     elif record["type"] != "gate.finished" and record["detail"]:
         words += f": {read(record['detail']).decode(errors='replace')}"
     return printable(words)
@@ -159,6 +182,8 @@ def fault_output(fault: Fault, read: ReadText) -> list[str]:
 def _tail(fault: Fault, read: ReadText) -> list[str]:
     record = fault.record
     if record["type"] != "agent.finished" and record["type"] != "gate.finished":
+        return []
+    if fault.cause in ("asked", *get_args(PersonCause)):  # Nothing went wrong that the output could show.
         return []
     output = read(record["output"])[-TAIL_BYTES:]
     if not output.strip():

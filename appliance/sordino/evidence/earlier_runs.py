@@ -57,7 +57,7 @@ class EarlierRejections:
         """Read the log's rejections again."""
         with self._log.locked():
             found = list(self._log.view().rejections_and_confirmations())
-        self._all = [each for each in found if each["decision"] != "confirm"]
+        self._all = [each for each in found if each["decision"] in ("reject", "decline")]
         self._signed = [each for each in found if each["type"] == "approval.signed"]
         self._keyless = [each for each in found if each["type"] == "confirmation.given"]
 

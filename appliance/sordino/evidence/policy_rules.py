@@ -13,6 +13,8 @@ _BUILT_IN_RULES = {
     "task": "the plan asks for an approval here",
     "changed_tests": "a person has to look at the changes to the tests",
     "stale_environment": "a person has to look at the changes to the dependencies, which no gate has tried",
+    "review": "the run was started with --review",
+    "revised": "someone requested changes, so a person has to look at the result",
     "rejected": "the same change was rejected before. It takes the approval of whoever rejected it, or an override",
 }
 

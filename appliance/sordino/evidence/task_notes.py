@@ -3,11 +3,13 @@
 from typing import TypedDict, assert_never
 
 from sordino._verify.model import TaskStatus, decider
-from sordino._verify.records import AgentFinished, ChangedPath
+from sordino._verify.records import AgentFinished, AttemptStartedBody, ChangedPath, TaskPlannedBody
 from sordino._verify.report import describe
 from sordino._verify.report.wording import (
     DECLARES_TEST_CHANGES,
+    STEERING,
     describe_anomalies,
+    describe_contributor,
     describe_other_model,
     describe_recheck,
     describe_rejection,
@@ -49,6 +51,8 @@ def describe_activity(task: TaskStatus) -> str:
             return "in the merge train"
         case "in_gate":
             return f"gate {task.attempt.latest_gate}"
+        case "needs_choice":
+            return "waiting for the person in the chat to choose"
         case "needs_approval":
             return "waiting for approval"
         case "needs_confirmation":
@@ -64,6 +68,8 @@ def _describe_decision(task: TaskStatus) -> str:
     assert approval.decided_by
     if approval.result == "rejected":
         return f"rejected {describe_rejecter(approval.decided_by)}"
+    if approval.result == "changes_requested":
+        return f"sent back for changes {describe_rejecter(approval.decided_by)}"
     by = f" by {decider(approval.decided_by)}" if approval.result == "overridden" else ""
     words = f"{approval.result}{by}, and not yet landed"
     # An approval is never stated without a rejection that stands against it.
@@ -132,6 +138,12 @@ def kind_of_change(file: ChangedPath) -> str:
     if file["new"] is None:
         return "removed"
     return "mode changed" if file["old"]["id"] == file["new"]["id"] else "modified"
+
+
+def describe_authors(plan: TaskPlannedBody, started: AttemptStartedBody) -> list[str]:
+    """Say who besides its own agent had a part in an attempt's change."""
+    found = [f"continues {describe_contributor(each)}" for each in started.get("earlier", ())]
+    return [STEERING[plan["steered"]], *found] if "steered" in plan else found
 
 
 def describe_reuse(landed: FromEarlierRuns) -> list[str]:

@@ -155,6 +155,7 @@ class GatewayConnection:
 
         self.refusals = 0
         self.last_error: str | None = None  # Why the latest call failed, if it did.
+        self.last_answer: Meter | None = None  # The latest good reply that was not to a side call.
         self.halt = threading.Event()  # Set to stop the sandbox.
         self.tripped_by: str | None = None  # The policy's limit that stopped the sandbox, if one did.
         self.cache_lookup: CacheLookup | None = None
@@ -238,6 +239,8 @@ class GatewayConnection:
         A good reply to a side call does not finish the work, and a truncated one does not undo finished work.
         """
         complaint = None if meter.ended_well else meter.complaint()
+        if complaint is None and (meter.tools or not self._server_takes_tools):
+            self.last_answer = meter
         is_abandoned = meter.outcome == "abandoned"
         if is_abandoned and complaint and (self._has_final_answer or not meter.tools):
             return  # An agent that is done does not wait for a title, or for notes that it has asked for.

@@ -25,6 +25,11 @@ def cache_folder(home: Path, run: str) -> Path:
     return home / "recall" / run
 
 
+def conversation_folder(home: Path, run: str) -> Path:
+    """Return the folder in which a chat's agent keeps its conversation. It is erased with the run's texts."""
+    return home / "chats" / run / "conversation"
+
+
 def _places(frames: Iterable[Frame]) -> tuple[dict[str, tuple[int, int]], int]:
     """Return each text's length and offset in the file, and where the frames end."""
     places, end = {}, 0

@@ -16,7 +16,7 @@ from sordino._verify.records import ContentErased
 from sordino._verify.rules.lifecycle import GOAL
 from sordino.home import sync_folder, write_file
 
-from .content import cache_folder, content_path, encode_frame
+from .content import cache_folder, content_path, conversation_folder, encode_frame
 from .index import Index
 from .scan import ERASURES
 
@@ -75,6 +75,7 @@ def _remove(folder: Path) -> None:
 def remove_texts(home: Path, index: Index, run: str, digests: set[str] | None) -> None:
     """Replace the run's content with its draft, if there is one, and remove all that was made from the texts."""
     _remove(cache_folder(home, run))
+    _remove(conversation_folder(home, run))
     _remove(home / "work" / run / "output")  # A killed run leaves what its agents were printing.
     if (draft := draft_path(home, run)).exists():
         draft.replace(content_path(home, run))

@@ -314,6 +314,16 @@ class Store:
                     return _merge_tree(git, *commits[1:])
         return merged, conflicts
 
+    def with_entries(self, tree: str, updates: Entries) -> str:
+        """Return a tree with some of its entries replaced, added or removed."""
+        removals_first = sorted(updates.items(), key=lambda update: update[1][0] != ABSENT)
+        lines = [f"{mode} {name}\t{path}" for path, (mode, name) in removals_first]
+        with tempfile.TemporaryDirectory(dir=self._folder) as folder:
+            git = self.git.using(self._folder, GIT_INDEX_FILE=f"{folder}/index")
+            git("read-tree", tree)
+            git("update-index", "-z", "--index-info", feed=feed(lines))
+            return git("write-tree")
+
     def _git_with_unions(self, folder: Path, tree: str, paths: list[bytes]) -> Git | None:
         """Return a git that merges by union those of the paths that the tree marks so. None if it marks none."""
         reader = self.git.using(folder, GIT_DIR=str(self.attributes_dir), GIT_INDEX_FILE=str(folder / "index"))

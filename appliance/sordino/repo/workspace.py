@@ -301,8 +301,12 @@ class Workspaces:
                 self._refs = self._read_refs()
             return self._refs
 
+    def create_in(self, folder: Path) -> Workspace:
+        """Return a workspace that is not part of the pool, in a new folder that the caller removes."""
+        return Workspace(self._store, self._sources, folder, self.refs, self.sizes)
+
     def _new(self, number: int) -> Workspace:
-        return Workspace(self._store, self._sources, self._folder / str(number), self.refs, self.sizes)
+        return self.create_in(self._folder / str(number))
 
     @contextmanager
     def lease(self, tree: str, commit: str | None, as_child: bool = False) -> Iterator[Workspace]:

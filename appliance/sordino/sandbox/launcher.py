@@ -11,6 +11,7 @@ from typing import Literal, NamedTuple, Protocol, runtime_checkable
 from sordino._verify.records import SandboxSetup
 
 from .guest.output import Output
+from .terminal import Terminal
 
 Ending = Literal["exited", "timeout", "cancelled", "not_started", "disk"]
 # What becomes of a layer on a host with no overlays. A tool's whole cache can be too large to copy.
@@ -96,6 +97,7 @@ class Job:
     window: Path | None = None  # A file that holds the tail of the output while the job runs.
     greeted: Callable[[int], None] | None = None  # Receives the first process's id, if the backend knows it.
     writable: Sequence[WritableMount] = ()  # Only for a backend that is `MountsWritable`.
+    terminal: Terminal | None = None  # For a chat: the job gets a terminal of its own, which is relayed to this one.
     # `sandbox/layers` does these three for every backend.
     layers: Sequence[Layer] = ()
     caches: CacheRequest | None = None

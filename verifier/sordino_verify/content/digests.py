@@ -11,6 +11,7 @@ from ..errors import Failure, broken
 from ..io.sources import CONTENT, Source
 from ..policy import ssh_signatures
 from ..records import ChangedPath, Landed
+from ..rules.follow_ups import earlier_trailer
 from .frames import SALT_LINE, Frame, TornFrame, read_frames
 from .git_objects import SUBMODULE, Commit, changes, checkpoint_from_trailer, object_id, parse_commit, split_signature
 
@@ -177,6 +178,11 @@ def _check_trailers(commit: Commit, landing: Landing, keys: list[VerifierKey]) -
     for name, recorded in (("Agent", record["agent"]), ("Model", record["model"])):
         if trailers.get(name, recorded) != recorded:
             raise Failure("lineage", f"the commit names another {name.lower()} than the record")
+    if (trailers.get("Steered"), trailers.get("Earlier")) != (
+        record.get("steered"),
+        earlier_trailer(record.get("earlier", ())),
+    ):
+        raise Failure("lineage", "the commit and the record differ on who else had a part in the change")
     if (trailers.get("Run"), trailers.get("Task")) != (record["run"], record["task"]):
         raise Failure("lineage", "the commit names another run or task")
 

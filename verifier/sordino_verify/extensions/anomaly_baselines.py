@@ -23,7 +23,7 @@ class AnomalyBaselines:
             return None
         if self._gaps.has_stubs or self._gaps.has_unknown:
             return partial(self._follow, None)
-        subjects = [history_id(started, agent) for agent in started["agents"]]
+        subjects = [history_id(started, agent, steered) for agent in started["agents"] for steered in (False, True)]
         return partial(self._follow, {of: baseline(self._samples[of]) for of in subjects})
 
     def _follow(self, expected: dict[str, Baseline] | None, record: RunRecord) -> None:

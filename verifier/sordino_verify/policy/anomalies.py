@@ -77,9 +77,13 @@ def findings(rules: r.AnomalyRules, usual: r.Baseline, sample: Sample, burned: b
     return found
 
 
-def history_id(started: r.RunStartedBody, agent: str) -> str:
-    """Return the digest that says whose history it is. Another repository, adapter or model starts a new one."""
-    return digest([started["repo"], agent, started["agents"][agent]["adapter"], model_of(started, agent)])
+def history_id(started: r.RunStartedBody, agent: str, is_steered: bool = False) -> str:
+    """Return the digest that says whose history it is. Another repository, adapter or model starts a new one.
+
+    The attempts that a person steers have a history of their own.
+    """
+    subject = [started["repo"], agent, started["agents"][agent]["adapter"], model_of(started, agent)]
+    return digest([*subject, "steered"] if is_steered else subject)
 
 
 @dataclass(slots=True)
@@ -115,6 +119,7 @@ class Anomalies:
         self._started = started
         self._rules = started["policy"]["anomalies"]
         self._attempts: dict[str, _Attempt] = {}  # Each task's latest.
+        self._steered: set[str] = set()  # Tasks.
         self._spending = [_RecentSpending(limit) for limit in self._rules["burn"]]
 
     def is_burning(self, task: str) -> bool:
@@ -129,9 +134,11 @@ class Anomalies:
         """Return what an `agent.finished` must have as `measured`."""
         attempt = self._attempts[finished["task"]]
         refused = max(finished["refused"], attempt.refusals)
-        sample: Sample = {"tokens": attempt.tokens, "time": finished["ms"], "files": files, "refused": refused}
+        is_steered = finished["task"] in self._steered
+        time = 0 if is_steered else finished["ms"]  # A person may take as long as they like.
+        sample: Sample = {"tokens": attempt.tokens, "time": time, "files": files, "refused": refused}
         return {
-            "of": history_id(self._started, attempt.agent),
+            "of": history_id(self._started, attempt.agent, is_steered),
             "learned": finished["cause"] is None and not attempt.cached,
             "sample": sample,
             "usual": usual,
@@ -139,11 +146,15 @@ class Anomalies:
             "found": findings(self._rules, usual, sample, attempt.burned),
         }
 
-    def rules_that_hold_back(self, measured: r.Measured, files: int) -> list[str]:
-        """Return the rules that make a change wait. Its own count of files replaces a lower one in `measured`."""
+    def rules_that_hold_back(self, measured: r.Measured, files: int, unusual_before: Sequence[str]) -> list[str]:
+        """Return the rules that make a change wait. Its own count of files replaces a lower one in `measured`.
+
+        What was unusual about the attempts that it builds on counts too.
+        """
         sample: Sample = {**measured["sample"], "files": max(files, measured["sample"]["files"])}
         found = findings(self._rules, measured["usual"], sample, BURN in measured["found"])
-        return [f"anomalies.{signal}" for signal in found if signal in _needing_approval(self._rules)]
+        signals = dict.fromkeys([*found, *unusual_before])
+        return [f"anomalies.{signal}" for signal in signals if signal in _needing_approval(self._rules)]
 
     def feed(self, record: r.RunRecord) -> None:
         """Take the run's next record."""
@@ -155,6 +166,9 @@ class Anomalies:
                     attempt.burned = True
                 if "cached" in record:
                     attempt.cached = True
+            case "task.planned":
+                if "steered" in record:
+                    self._steered.add(record["task"])
             case "attempt.started":
                 self._attempts[record["task"]] = _Attempt(record["agent"])
             case "agent.finished":

@@ -7,7 +7,17 @@ from typing import NamedTuple, TypedDict
 from ..records import ConfirmationGivenBody, FileChange, Rejection, RunStarted, SignedDecision, TaskPlannedBody
 from ..rules.versions import version_of
 from . import ssh_signatures
-from .decisions import CONFIRMABLE, OWN_CONFIG, OWN_TASK, REJECTED, asks_for_approvals, may, person_of
+from .decisions import (
+    CONFIRMABLE,
+    OWN_CONFIG,
+    OWN_TASK,
+    REJECTED,
+    REVIEW,
+    asks_for_approvals,
+    keyless_rules,
+    may,
+    person_of,
+)
 from .requesters import requesters_of
 
 NAMESPACE = "approval@sordino"
@@ -122,8 +132,27 @@ class Approvals:
         self._plan = plan
         self._requesters = {person_of(self._policy, account) for account in requesters_of(started)} - {None}
         self._listed_only = version_of(started).listed_approvers_only and asks_for_approvals(self._policy)
+        self._keyless = keyless_rules(self._policy)
         self.given: list[Signature] = []
         self.confirmations: list[Confirmation] = []
+        self.was_revised = plan.get("revised", False)  # Then every later version has to wait too.
+
+    @property
+    def awaits_changes(self) -> bool:
+        """Whether someone has requested changes to the latest attempt."""
+        decisions = [
+            *(each["decision"] for each in self.given),
+            *(each.record["decision"] for each in self.confirmations),
+        ]
+        return "revise" in decisions
+
+    def begin_attempt(self) -> None:
+        """After a request for changes, forget every decision. Nobody has seen the next version yet."""
+        if self.awaits_changes:
+            is_signed = any(each["decision"] == "revise" for each in self.given)
+            # With --review the next version waits anyway, and its owner may still accept it with no key.
+            self.was_revised = self.was_revised or is_signed or not self._people
+            self.given, self.confirmations = [], []
 
     def requirement(self, rule: str) -> Requirement:
         """Return what one of a pending change's rules asks for."""
@@ -167,7 +196,7 @@ class Approvals:
 
     def confirmer(self, change: str, rules: Iterable[str] = CONFIRMABLE) -> str | None:
         """Return the last account that confirmed this change while it waited under any of these rules."""
-        wanted = set(rules).intersection(CONFIRMABLE)
+        wanted = set(rules).intersection(self._keyless)
         for record, told in reversed(self.confirmations):
             if (record["decision"], record["change"]) == ("confirm", change) and not wanted.isdisjoint(told):
                 return record["user"]
@@ -175,7 +204,7 @@ class Approvals:
 
     def _unconfirmed(self, asked: PendingChange) -> list[str]:
         """Return the change's rules that a confirmation can meet, and that none has met."""
-        confirmable = [rule for rule in asked["rules"] if rule in CONFIRMABLE]
+        confirmable = [rule for rule in asked["rules"] if rule in self._keyless]
         return [rule for rule in confirmable if self.confirmer(asked["change"], [rule]) is None]
 
     def standing_rejections(self, asked: PendingChange, now: str, *more: Signature) -> list[Rejection]:
@@ -197,12 +226,12 @@ class Approvals:
 
         A confirmation is no signature, so a change that needs nothing else lands on an empty list.
         """
-        if self.is_refused or any(signed["decision"] == "reject" for signed in more):
+        if self.is_refused or self.awaits_changes or any(signed["decision"] in ("reject", "revise") for signed in more):
             return None
         given = [*self.given, *more]
         change = asked["change"]
         unconfirmed = [] if confirmed else self._unconfirmed(asked)
-        rules = [rule for rule in asked["rules"] if rule not in CONFIRMABLE or rule in unconfirmed]
+        rules = [rule for rule in asked["rules"] if rule not in self._keyless or rule in unconfirmed]
         counted = [self.counted(rule, change, now, *more) for rule in rules]
         enough = all(len(found) >= self.requirement(rule)["count"] for rule, found in zip(rules, counted, strict=True))
         if enough and not self.standing_rejections(asked, now, *more):
@@ -215,20 +244,25 @@ class Approvals:
 
     def is_confirmable(self, asked: PendingChange) -> bool:
         """Return whether the change waits for a confirmation, which takes no key."""
-        return bool(self._unconfirmed(asked)) and not self.is_refused and not self._people
+        return bool(self._unconfirmed(asked)) and not (self.is_refused or self.awaits_changes)
 
     def _require_open(self, change: str, asked: PendingChange) -> None:
         if self.is_refused:
             raise ValueError("the change was already rejected")
+        if self.awaits_changes:
+            raise ValueError("changes to it were already requested")
         if change != asked["change"]:
             raise ValueError("it was made for another change than the one that waits")
 
     def check_confirmation(self, confirmation: ConfirmationGivenBody, asked: PendingChange) -> None:
         """Raise ValueError unless this decision may be made with no key."""
-        if self._people:
+        is_own_review = REVIEW in asked["rules"] and confirmation["user"] == self._started["user"]
+        if self._people and not is_own_review:
             raise ValueError("the policy lists people, so one of them has to sign, with --key")
         self._require_open(confirmation["change"], asked)
-        if confirmation["decision"] == "decline" or self._unconfirmed(asked):
+        if (confirmation["decision"] == "revise") != ("message" in confirmation):
+            raise ValueError("a request for changes has a message, and no other decision has")
+        if confirmation["decision"] != "confirm" or self._unconfirmed(asked):
             return
         if account := self.confirmer(asked["change"], asked["rules"]):
             raise ValueError(f"{account} has already confirmed this change")
@@ -268,12 +302,14 @@ class Approvals:
             if not (may(self._policy, person, "override") and (signed["reason"] or "").strip()):
                 raise ValueError("an override needs a reason, and a role that may override")
             return
+        if signed["decision"] == "revise" and not (signed["reason"] or "").strip():
+            raise ValueError("a request for changes has to say which")
         approves = signed["decision"] == "approve"
         if approves and any(_same_signer(each, signer) for each in self.standing_rejections(asked, now)):
             return  # Anyone may take back their own rejection. It counts as an approval only if they qualify.
         if person in self._requesters:
             if not approves:
-                return  # They may withdraw their change.
+                return  # They may withdraw their change, or have it changed.
             started_it = person == person_of(self._policy, self._started["user"])
             did = "started this run" if started_it else "asked for the run that this one retries"
             raise ValueError(f"{person} {did}, and so cannot approve its changes")

@@ -35,7 +35,9 @@ OWN_TASK: Final = "task"
 CHANGED_TESTS: Final = "changed_tests"
 STALE_ENVIRONMENT: Final = "stale_environment"
 REJECTED: Final = "rejected"
-CONFIRMABLE: Final = (CHANGED_TESTS, STALE_ENVIRONMENT)  # Where the policy lists no people, these need no key.
+REVIEW: Final = "review"  # The run was started with --review.
+REVISED: Final = "revised"  # Someone requested changes to an earlier version.
+CONFIRMABLE: Final = (CHANGED_TESTS, STALE_ENVIRONMENT, REVIEW, REVISED)
 RIGHTS: tuple[Right, ...] = get_args(Right)
 SCOPES: tuple[Scope, ...] = get_args(Scope)  # Of budgets, narrowest first.
 # Each of these can only forbid more, so a repository may add to what its site has.
@@ -169,6 +171,11 @@ def decide(
     if policy.get("protect_config", True) and _touches([CONFIG, *own_files], paths, links):
         rules.append(OWN_CONFIG)
     return Decision("approval", rules) if rules else Decision("allow", ["default"])
+
+
+def keyless_rules(policy: Policy) -> tuple[str, ...]:
+    """Return the rules that a confirmation can meet, which takes no key."""
+    return (REVIEW,) if policy.get("people") else CONFIRMABLE
 
 
 def asks_for_approvals(policy: Policy) -> bool:

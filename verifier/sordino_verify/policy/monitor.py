@@ -37,6 +37,8 @@ class _Proposal(NamedTuple):
     task: str | None
     time: str
     measured: r.Measured | None  # Its attempt's, under a policy with `anomalies`.
+    is_revised: bool = False  # Changes to an earlier version were requested.
+    unusual_before: Sequence[str] = ()  # The anomalies of the attempts that it builds on.
 
 
 class PolicyMonitor:
@@ -67,6 +69,7 @@ class PolicyMonitor:
         self._approvals: dict[str, Approvals] = {}
         self._plans: dict[str, r.TaskPlanned] = {}
         self._proposed: dict[int, _Proposal] = {}
+        self._earlier: dict[str, Sequence[r.Contributor]] = {}  # Of each task's latest attempt.
 
     def feed(self, record: r.RunRecord) -> None:
         """Check the run's next record."""
@@ -83,10 +86,7 @@ class PolicyMonitor:
                 if record["kind"] == "code" and (pattern := unmet_pattern(self.policy, record.get("ticket"))):
                     raise broken("require_ticket", f"task {record['task']} has no ticket that matches {pattern}")
             case "attempt.started":
-                if record["card"] != self.cards.get(record["agent"]):
-                    raise broken("cards", "the attempt names another card than its agent's")
-                self.meters.feed(record)
-                self.environments.note_tree(record["task"], record["tree"])
+                self._attempt_started(record)
             case "agent.finished":
                 self.meters.feed(record)
                 if "environment" in record:
@@ -99,7 +99,7 @@ class PolicyMonitor:
                 self._policy_decided(record)
             case "candidate.built":
                 self._candidate_built(record)
-            case "candidate.dropped" | "gate.started" | "task.unchanged":
+            case "candidate.dropped" | "gate.started" | "task.unchanged" | "choice.requested" | "choice.made":
                 pass
             case "gate.finished":
                 if self.version.rechecks:
@@ -161,12 +161,27 @@ class PolicyMonitor:
         if setup["jobs"] > self._ledger.free_seats(self.policy, self.started["user"], month_of(self.started)):
             raise broken("seats", "the run takes more seats than are free")
 
+    def _attempt_started(self, record: r.AttemptStarted) -> None:
+        task = record["task"]
+        if record["card"] != self.cards.get(record["agent"]):
+            raise broken("cards", "the attempt names another card than its agent's")
+        self.meters.feed(record)
+        self.environments.note_tree(task, record["tree"])
+        self._earlier[task] = record.get("earlier", ())
+        if task in self._approvals:
+            self._approvals[task].begin_attempt()
+
     # Decisions on candidates.
 
     def _candidate_proposed(self, record: r.CandidateProposed) -> None:
         task = record["task"]
-        measured = self.anomalies.measured(task) if self.anomalies and task else None
-        self._proposed[record["candidate"]] = _Proposal(task, record["time"], measured)
+        if task is None:
+            self._proposed[record["candidate"]] = _Proposal(None, record["time"], None)
+            return
+        measured = self.anomalies.measured(task) if self.anomalies else None
+        is_revised = self._approvals[task].was_revised if task in self._approvals else self._plans[task].get("revised")
+        unusual = [signal for each in self._earlier[task] for signal in each.get("unusual", ())]
+        self._proposed[record["candidate"]] = _Proposal(task, record["time"], measured, bool(is_revised), unusual)
 
     def _candidate_built(self, record: r.CandidateBuilt) -> None:
         candidate = record["candidate"]
@@ -196,7 +211,11 @@ class PolicyMonitor:
         if plan and plan["approval"] is not None:
             more.append(decisions.OWN_TASK)
         if self.anomalies and proposal.measured:
-            more += self.anomalies.rules_that_hold_back(proposal.measured, len(files))
+            more += self.anomalies.rules_that_hold_back(proposal.measured, len(files), proposal.unusual_before)
+        if plan and plan["kind"] == "code" and self.started.get("review"):
+            more.append(decisions.REVIEW)
+        if proposal.is_revised:
+            more.append(decisions.REVISED)
         if rejections and decisions.change_digest(files) in [each["change"] for each in rejections]:
             more.append(decisions.REJECTED)
         if not more or by_paths.verdict == "deny":
@@ -330,7 +349,7 @@ class PolicyMonitor:
         if not self.version.rechecks:
             raise ValueError("the run began under rules that accept only signed decisions. Give --key")
         approvals.check_confirmation(confirmation, asked)
-        if confirmation["decision"] == "decline":
+        if confirmation["decision"] != "confirm":
             return False
         return approvals.valid_approvals(asked, confirmation["time"], confirmed=True) is not None
 

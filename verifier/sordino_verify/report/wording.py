@@ -4,7 +4,16 @@ from collections.abc import Iterator
 
 from ..model import Decision, OtherModel, decider
 from ..policy.anomalies import NEW, OFFSETS, STEPS, Signal
-from ..records import AgentFinishedBody, Environment, GateProblem, Rejection, ReportCounts, WarningReason
+from ..records import (
+    AgentFinishedBody,
+    Contributor,
+    Environment,
+    GateProblem,
+    Rejection,
+    ReportCounts,
+    Steering,
+    WarningReason,
+)
 from ..text import plural, some
 
 _WARNINGS: dict[WarningReason, str] = {
@@ -99,3 +108,16 @@ def describe_anomalies(finished: AgentFinishedBody) -> Iterator[str]:
             usual = round(max(0, 2 ** (mean_level / STEPS) - OFFSETS[signal]) / unit)
             now = plural(round(measured["sample"][signal] / unit), nouns[signal])
             yield f"{now}, where about {usual:,} is usual (z = {measured['z'][signal] / 100:.1f} over {history})"
+
+
+STEERING: dict[Steering, str] = {"chat": "a person steered it in a chat", "hand": "a person edited it by hand"}
+
+
+def describe_contributor(earlier: Contributor) -> str:
+    """Name an earlier attempt whose work is in a change, and who made it."""
+    by = f"{earlier['agent']} with {earlier['model']}" if earlier["model"] else earlier["agent"]
+    if earlier.get("steered") == "hand":
+        by = f"{earlier.get('user')}, by hand"
+    elif "steered" in earlier:
+        by += f", steered by {earlier.get('user')}"
+    return f"attempt {earlier['attempt']} of task {earlier['task']} in run {earlier['run']}, by {by}"

@@ -49,6 +49,10 @@ ATTEMPT: Final[dict[tuple[AttemptState, str], AttemptState]] = {
     ("waiting", "approval.signed"): "waiting",
     ("waiting", "confirmation.given"): "waiting",
     ("waiting", "approval.settled"): "submitted",
+    ("gating", "choice.requested"): "gating",
+    ("gating", "choice.made"): "gating",
+    ("failed", "choice.requested"): "failed",
+    ("failed", "choice.made"): "failed",
     ("gating", "task.unchanged"): "unchanged",
     ("gating", "landing"): "landing",
     ("landing", "landed"): "landed",
@@ -74,7 +78,7 @@ class AttemptCount:
             self.conflicts += 1
         elif cause == WORKER_LOST and self.losses < FREE_LOSSES:
             self.losses += 1
-        elif cause != "stopped":
+        elif cause not in ("stopped", "changes_requested"):
             self.spent += 1
 
     @property
@@ -103,6 +107,8 @@ def outcome_of(
     """Return how a waiting change stands after one more decision, or None if it is still undecided."""
     if decision["decision"] in ("reject", "decline"):
         return "rejected"
+    if decision["decision"] == "revise":
+        return "changes_requested"
     if decision["enough"] and not so_far:
         return "confirmed" if decision["decision"] == "confirm" else "approved"
     return so_far

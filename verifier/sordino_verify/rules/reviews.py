@@ -1,9 +1,19 @@
 """A review is a gate that asks a model for its opinion, and never the model that wrote the change."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from ..errors import broken
-from ..records import Endpoint, GateFinished, ReviewOpinion, ReviewReply, ReviewRequest, RunStartedBody, Setup
+from ..records import (
+    Contributor,
+    Endpoint,
+    GateFinished,
+    ReviewOpinion,
+    ReviewReply,
+    ReviewRequest,
+    RunStartedBody,
+    Setup,
+)
 from ..usage import price_of
 
 
@@ -19,13 +29,13 @@ def model_of(setup: Setup, agent: str) -> str | None:
     return endpoint["model"] if endpoint else None
 
 
-def reviewer_for(started: RunStartedBody, gate: str, author: str) -> str | None:
-    """Return the first of a review's agents that has a model, and another than the author's."""
-    own_model = (model_of(started, author) or "").casefold()
+def reviewer_for(started: RunStartedBody, gate: str, author: str, earlier: Sequence[Contributor] = ()) -> str | None:
+    """Return the first of a review's agents that has a model, and another than those that wrote the change."""
+    writers = {model.casefold() for model in (model_of(started, author), *(each["model"] for each in earlier)) if model}
     agents = [agent for review in started["reviews"] if review["name"] == gate for agent in review["agents"]]
     for agent in agents:
         model = model_of(started, agent)
-        if model and model.casefold() != own_model:
+        if model and model.casefold() not in writers:
             return agent
     return None
 
@@ -46,10 +56,12 @@ class Reviews:
         self.names = [review["name"] for review in started["reviews"]]
         self._open: dict[tuple[int, str], _Review] = {}  # By candidate and gate.
 
-    def feed(self, record: ReviewRequest | ReviewReply | ReviewOpinion, author: str) -> None:
-        """Check a record of a review that is running. `author` is the agent that wrote the change."""
+    def feed(
+        self, record: ReviewRequest | ReviewReply | ReviewOpinion, author: str, earlier: Sequence[Contributor]
+    ) -> None:
+        """Check a record of a review that is running. The agent `author` wrote the change, on top of `earlier`."""
         endpoint = endpoint_of(self._started, record["agent"])
-        if endpoint is None or record["agent"] != reviewer_for(self._started, record["gate"], author):
+        if endpoint is None or record["agent"] != reviewer_for(self._started, record["gate"], author, earlier):
             raise broken("review", "the reviewer is not the first one listed whose model did not write the change")
         review = self._open.setdefault((record["candidate"], record["gate"]), _Review())
         if record["type"] == "review.request":

@@ -9,6 +9,7 @@ from .. import records as r
 from ..errors import broken
 from ..usage import Usage, from_earlier_runs, price_of
 from .build_caches import BuildCaches
+from .follow_ups import FollowUps, work_after
 from .isolation import NetworkUse, breaks_profile
 from .lifecycle import (
     ATTEMPT,
@@ -41,6 +42,7 @@ class _Task:
     agent: str = ""
     endpoint: r.Endpoint | None = None
     started: r.AttemptStarted | None = None
+    finished: r.AgentFinished | None = None
     artifact: r.Landed | None = None
     attempt_state: AttemptState = "new"
     submitted: bool = False
@@ -49,6 +51,11 @@ class _Task:
     open_calls: set[int] = field(default_factory=set)
     usage: Usage = field(default_factory=Usage)
 
+    @property
+    def model(self) -> str | None:
+        """The model that its latest attempt used, if it made any call."""
+        return self.endpoint["model"] if self.endpoint and self.usage.calls else None
+
 
 @dataclass(slots=True)
 class _Candidate:
@@ -56,6 +63,7 @@ class _Candidate:
     attempt: int
     onto: str
     author: str = ""
+    earlier: Sequence[r.Contributor] = ()
     built: bool = False
     tree: str | None = None
     dropped: bool = False
@@ -102,6 +110,7 @@ class RunRules:
         self._forwarded = False
         self._paused = False
         self._setups = SetupRuns(started)
+        self._follow_ups = FollowUps(started)
         self._running_gates = 0
         self._caches = caches
         self._changed_trees: set[str] = set()  # Those of the tasks' candidates.
@@ -156,20 +165,25 @@ class RunRules:
                 self._require_caller(record)
             case "mirror.reached":
                 self._mirror_reached(record)
-            case "door.warned" | "door.tripped" | "agent.restarted" | "approval.signed":
+            case "door.warned" | "door.tripped" | "agent.restarted":
                 self._step(record["type"], record)
             case "approval.requested":
                 self._approval_requested(record)
-            case "confirmation.given":
-                self._require_version_with_rechecks()
+            case "approval.signed" | "confirmation.given":
+                self._decision(record)
+            case "choice.requested":
+                self._choice_requested(record)
+            case "choice.made":
                 self._step(record["type"], record)
+                self._follow_ups.choice_made(record)
             case "approval.settled":
                 if record["outcome"] == "confirmed":
                     self._require_version_with_rechecks()
+                elif record["outcome"] == "changes_requested":
+                    self._follow_ups.require_version()
                 self._step(record["type"], record)
             case "attempt.failed":
-                self._step(record["type"], record).tries.fail(record["cause"])
-                del self._active[record["task"]]
+                self._attempt_failed(record)
             case "task.failed":
                 task = self._move(record["type"], record["task"])
                 _require(task.attempt, "lifecycle", "it was never attempted")
@@ -272,6 +286,7 @@ class RunRules:
             self._added.setdefault(by, []).append(name)
         else:
             self._unplanned -= 1
+        self._follow_ups.planned(record)
         self._tasks[name] = _Task(record, AttemptCount(record))
 
     def _needs(self, plan: r.TaskPlanned) -> list[str]:
@@ -316,13 +331,42 @@ class RunRules:
         for other_name, other in self._active.items():
             if globs.overlap(plan["owns"] or (), other.plan["owns"] or ()):
                 raise broken("overlap", f"tasks {name} and {other_name} own the same paths and run together")
+        self._follow_ups.attempt_started(plan, record, self._setup["user"])
         self._active[name] = task
 
     def _agent_finished(self, record: r.AgentFinished) -> None:
         task = self._step(record["type"], record)
         _require(not task.open_calls, "door", "a request has no recorded reply")
         self._count_calls(task)
-        task.submitted = record["cause"] is None and record["tree"] is not None and record["exit"] == 0
+        task.finished = record
+        # A person may leave a chat in any way, and a hand edit has no process.
+        ended_well = record["exit"] == 0 or "steered" in task.plan
+        task.submitted = record["cause"] is None and record["tree"] is not None and ended_well
+
+    def _attempt_failed(self, record: r.AttemptFailed) -> None:
+        task = self._step(record["type"], record)
+        task.tries.fail(record["cause"])
+        del self._active[record["task"]]
+        assert task.started and task.finished
+        work = work_after(self.started, task.plan, task.started, task.finished, task.model)
+        self._follow_ups.attempt_failed(task.plan, record["cause"], work)
+
+    # People.
+
+    def _decision(self, record: r.ApprovalSigned | r.ConfirmationGiven) -> None:
+        if record["type"] == "confirmation.given":
+            self._require_version_with_rechecks()
+        if record["decision"] == "revise":
+            self._follow_ups.require_version()
+        self._step(record["type"], record)
+
+    def _choice_requested(self, record: r.ChoiceRequested) -> None:
+        task = self._step(record["type"], record)
+        has_failed = task.attempt_state == "failed"
+        _require(
+            has_failed == (record["candidate"] is None), "follow_ups", "the choice misreports the attempt's result"
+        )
+        self._follow_ups.choice_requested(task.plan, record)
 
     # The gateway.
 
@@ -379,12 +423,14 @@ class RunRules:
 
     def _candidate_proposed(self, record: r.CandidateProposed) -> None:
         _require(record["candidate"] not in self._candidates, "lifecycle", "a candidate's number is used twice")
-        author = ""
+        candidate = _Candidate(record["task"], record["attempt"], record["onto"])
         if record["task"]:
             task = self._step_attempt(record["type"], record["task"], record["attempt"])
             _require(task.submitted, "lifecycle", "the agent submitted nothing to gate")
-            author = task.agent
-        self._candidates[record["candidate"]] = _Candidate(record["task"], record["attempt"], record["onto"], author)
+            assert task.started
+            candidate.author = task.agent
+            candidate.earlier = task.started.get("earlier", ())
+        self._candidates[record["candidate"]] = candidate
 
     def _candidate_built(self, record: r.CandidateBuilt) -> None:
         candidate = self._candidate(record["candidate"])
@@ -456,7 +502,7 @@ class RunRules:
         candidate = self._candidate(record["candidate"])
         running = candidate.task == record["task"] and candidate.results.get(record["gate"]) == "running"
         _require(running, "review", "the review is not running, or is of another task")
-        self._reviews.feed(record, candidate.author)
+        self._reviews.feed(record, candidate.author, candidate.earlier)
         if record["type"] == "review.request" and (endpoint := endpoint_of(self._setup, record["agent"])):
             self._reach.count("endpoint", endpoint, 1)
 
@@ -481,6 +527,8 @@ class RunRules:
             "gates",
             "the candidate belongs to another attempt",
         )
+        if record["type"] != "task.unchanged":
+            self._follow_ups.require_choice_to_land(task.plan)
         gates = [check["name"] for check in task.plan["checks"]]
         if task.plan["kind"] == "code":
             parent, onto = self.tip, self.tree
@@ -539,14 +587,16 @@ class RunRules:
 
     def _require_lineage(self, task: _Task, record: r.Landed) -> None:
         """Require that a landing's agent, model, prompt and usage follow from its attempt's records."""
-        model = task.endpoint["model"] if task.endpoint and task.usage.calls else None
-        observed = {"agent": task.agent, "prompt": task.plan["prompt"], "skills": task.plan["skills"], "model": model}
+        plan = task.plan
+        observed = {"agent": task.agent, "prompt": plan["prompt"], "skills": plan["skills"], "model": task.model}
         for name, value in (*observed.items(), *task.usage.fields().items()):
             if record.get(name) != value:
                 raise broken("lineage", f"`{name}` differs from what was recorded for the attempt")
         said = {name: record.get(name) for name in ("cached", "similar") if name in record}
-        is_right = task.started and said == dict(from_earlier_runs(task.usage, task.started))
+        assert task.started
+        is_right = said == dict(from_earlier_runs(task.usage, task.started))
         _require(is_right, "lineage", "what came from earlier runs is misreported")
+        self._follow_ups.check_landing(plan, task.started, record)
 
     # The run as a whole.
 

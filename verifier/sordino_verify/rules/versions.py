@@ -30,6 +30,9 @@ class Version:
     gate_settings: bool = False
     # A task may be done with no change.
     unchanged_tasks: bool = False
+    # An attempt may start from an earlier one's files, a person may steer it, and an approver may request changes.
+    # See follow_ups.py.
+    follow_ups: bool = False
     # The log cannot show these last two, so only the runner reads them.
     # A new file whose name holds a credential is refused.
     screens_file_names: bool = False
@@ -48,6 +51,7 @@ VERSIONS: Final = {
         checks=True,
         gate_settings=True,
         unchanged_tasks=True,
+        follow_ups=True,
         screens_file_names=True,
         delivers_by_fast_forward=True,
     ),

@@ -3,3 +3,5 @@ program: sh
 args: ["{prompt_file}"]
 internal: true
 needs_endpoint: false
+chat:
+  args: [-i]

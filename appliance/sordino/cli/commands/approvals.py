@@ -1,4 +1,4 @@
-"""`sordino review`, `approve`, `confirm` and `reject`."""
+"""`sordino review`, `approve`, `confirm`, `revise` and `reject`."""
 
 import json
 import shlex
@@ -9,12 +9,14 @@ from typing import Annotated
 import typer
 
 from sordino._verify.model import decider
+from sordino._verify.policy.decisions import REVIEW
 from sordino._verify.records import ConfirmationDecision, SignedDecision
 from sordino._verify.rules.lifecycle import outcome_of
 from sordino.cli.options import Json, RequiredRun, RequiredTask, command_set
 from sordino.cli.output import answer, say
 from sordino.cli.state import existing_log, find_run, find_run_of_task, save
-from sordino.engine.approvals.decisions import Answer, MonitoredRun, record_decision
+from sordino.config.goal import read_goal
+from sordino.engine.approvals.decisions import Answer, Confirmation, MonitoredRun, record_decision
 from sordino.engine.approvals.pending import checked_reason, describe_needed_approvals, request_for, request_of
 from sordino.engine.approvals.request import ApprovalRequest, read_answer
 from sordino.errors import SordinoError
@@ -40,6 +42,7 @@ _DONE: dict[SignedDecision | ConfirmationDecision, str] = {
     "approve": "approved",
     "reject": "rejected",
     "override": "OVERRIDDEN",
+    "revise": "changes requested",
     "confirm": "confirmed",
     "decline": "rejected",
 }
@@ -81,6 +84,9 @@ def review(subject: Subject, task: Task = None, output: OutputFile = None, as_js
             state = MonitoredRun(log, find_run_of_task(log, subject, task))
             request = request_of(log, state, task)
             step = _next_step(log, state, request)
+            if state.monitor.version.follow_ups and not state.status.tasks[task].decision:
+                key = " --key KEY" if state.status.tasks[task].activity == "needs_approval" else ""
+                step += f"\nTo request changes: sordino revise {request.run} {task} --message TEXT{key}"
         notes, decision = request.notes, state.status.tasks[task].decision
     facts = request.names
     if output:
@@ -88,7 +94,7 @@ def review(subject: Subject, task: Task = None, output: OutputFile = None, as_js
         answer(as_json, facts | {"file": str(output)}, [f"wrote {output}. It holds the changed files, whole."])
         return
     head, shown = [f"{name}: {value}" for name, value in facts.items()], request.as_json()
-    answer(as_json, shown | {"decision": decision}, [*head, "", *notes, "", *shown["diff"], "", step])
+    answer(as_json, shown | {"decision": decision}, [*head, "", *notes, "", *shown["diff"], "", *step.split("\n")])
 
 
 @app.command()
@@ -113,8 +119,31 @@ def confirm(
     change: Change = None,
     as_json: Json = False,
 ) -> None:
-    """Accept a task's changed tests or dependencies, with no key. Only where the policy lists no people."""
+    """Accept a change with no key: after `run --review`, or where the policy lists no people."""
     _confirm("confirm", run, task, change, as_json)
+
+
+@app.command()
+def revise(
+    subject: Subject,
+    task: Task = None,
+    message: Annotated[
+        str | None,
+        typer.Option("--message", "-m", metavar="TEXT", help="What is to change. If signed, it can never be erased."),
+    ] = None,
+    key: Key = None,
+    change: Change = None,
+    output: OutputFile = None,
+    as_json: Json = False,
+) -> None:
+    """Request changes. Your words and the diff go to the agent, and its result waits again."""
+    if message is None and (task or key):
+        raise SordinoError("give --message, with what is to change.")
+    words = None if message is None else read_goal(message, "message")
+    if task and key is None and output is None:
+        _confirm("revise", subject, task, change, as_json, words)
+    else:
+        _decide("revise", subject, task, key, words, change, output, as_json)
 
 
 @app.command()
@@ -152,14 +181,41 @@ def _require_change(waiting: str, named: str | None) -> None:
         raise SordinoError(f"the change that waits is {waiting[:16]}, not {named}. Review it again.")
 
 
-def _confirm(decision: ConfirmationDecision, wanted: str, task: str, change: str | None, as_json: bool) -> None:
-    """Record the account's own `confirm` or `decline`, where the policy lists nobody who could sign."""
+def _confirm(
+    decision: ConfirmationDecision,
+    wanted: str,
+    task: str,
+    change: str | None,
+    as_json: bool,
+    message: str | None = None,
+) -> None:
+    """Record the account's own decision, where that takes no key."""
     with existing_log() as log:
         run = find_run_of_task(log, wanted, task)
         require(log, "run", [run])
         waiting = MonitoredRun(log, run).pending_change(task)["change"]
     _require_change(waiting, change)
-    _record({"run": run, "task": task, "decision": decision, "change": waiting, "user": user_name()}, as_json)
+    confirmation: Confirmation = {
+        "run": run,
+        "task": task,
+        "decision": decision,
+        "change": waiting,
+        "user": user_name(),
+    }
+    if message:
+        confirmation["message"] = message
+    _record(confirmation, as_json)
+
+
+def _awaits_review(wanted: str, task: str) -> bool:
+    """Return whether a task waits for the person who started its run with --review."""
+    with existing_log() as log:
+        state = MonitoredRun(log, find_run_of_task(log, wanted, task))
+    return state.pending_change(task)["rules"] == [REVIEW]
+
+
+def _command_for(decision: SignedDecision) -> str:
+    return "approve" if decision == "override" else decision
 
 
 def _decide(
@@ -177,14 +233,17 @@ def _decide(
         if task is not None and decision == "reject" and not (reason or output):
             _confirm("decline", subject, task, change, as_json)
             return
+        if task is not None and decision == "approve" and not (reason or output) and _awaits_review(subject, task):
+            _confirm("confirm", subject, task, change, as_json)
+            return
         if task is not None or reason or change or output or decision == "override":
             other = (
                 "Where the policy lists no people, `sordino confirm` accepts changed tests or dependencies with no key."
             )
             raise SordinoError(f"give --key with your SSH key, to sign the decision and its reason. {other}")
         signed = read_answer(Path(subject))
-        if (signed["decision"] == "reject") != (decision == "reject"):
-            raise SordinoError(f"{subject} holds a decision to {signed['decision']}. Use the other command.")
+        if (command := _command_for(signed["decision"])) != decision:
+            raise SordinoError(f"{subject} holds a decision to {signed['decision']}. Use: sordino {command}")
         _record(signed, as_json)
         return
     reason = checked_reason(decision, reason)
@@ -197,6 +256,6 @@ def _decide(
         _record(signed, as_json)
         return
     save(output, json.dumps(signed).encode() + b"\n", lambda earlier: b"BEGIN SSH SIGNATURE" in earlier)
-    command = "reject" if decision == "reject" else "approve"
+    command = _command_for(decision)
     say([f"wrote {output}. On the appliance, run: sordino {command} {shlex.quote(output.name)}"], sys.stderr)
     answer(as_json, {"file": str(output)}, [])

@@ -14,7 +14,7 @@ from sordino.cli.options import Cluster, Goal, Jobs, Json, Keep, PlanFile, Requi
 from sordino.cli.output import answer, say
 from sordino.cli.running import EXIT_STATUS, drive, drive_group, start_group
 from sordino.cli.state import existing_log, find_run
-from sordino.config.goal import plan_for
+from sordino.config.goal import plan_for, read_goal
 from sordino.config.group import is_group, split
 from sordino.config.plan import parse_plan
 from sordino.config.yamlfile import read_yaml
@@ -35,6 +35,7 @@ def run(
     jobs: Jobs = 4,
     keep: Keep = False,
     ticket: Ticket = None,
+    review: Annotated[bool, typer.Option("--review", help="See each change before it lands. It takes no key.")] = False,
     cluster: Cluster = None,
     as_json: Json = False,
 ) -> int:
@@ -43,15 +44,25 @@ def run(
         document = read_yaml(plan)
         if is_group(document):
             shares, deliver = split(document, plan.absolute().parent)
-            name = start_group(StartGroup(shares, jobs, "never" if keep else deliver, ticket), as_json, cluster)
+            name = start_group(StartGroup(shares, jobs, "never" if keep else deliver, ticket, review), as_json, cluster)
             return drive_group(name, as_json, cluster)
         tasks = parse_plan(document)
     elif goal is not None and plan is None:
         tasks, document = plan_for(goal)
     else:
         raise SordinoError("give either a plan file, or -g GOAL.")
-    request = Start(tasks, document, Path.cwd(), jobs, "never" if keep else "always", ticket=ticket)
-    return drive(request, as_json, cluster).exit_status
+    request = Start(tasks, document, Path.cwd(), jobs, "never" if keep else "always", ticket=ticket, review=review)
+    return _drive_with_reviews(request, as_json, cluster)
+
+
+def _drive_with_reviews(request: Start | Resume | Retry, as_json: bool, cluster: str | None = None) -> int:
+    """Drive a run. If it was started with --review, show each change to the person at the terminal."""
+    driven = drive(request, as_json, cluster)
+    if driven.status.paused and driven.status.started.get("review") and not as_json:
+        from sordino.cli.reviewing import review_and_resume
+
+        driven = review_and_resume(driven, cluster)
+    return driven.exit_status
 
 
 @app.command()
@@ -70,18 +81,26 @@ def resume(run: RunName = None, cluster: Cluster = None, as_json: Json = False) 
             return EXIT_STATUS[status.result]
     if is_in_group:
         return drive_group(name, as_json, cluster)
-    return drive(Resume(name), as_json, cluster).exit_status
+    return _drive_with_reviews(Resume(name), as_json, cluster)
 
 
 @app.command()
 def retry(
     run: RequiredRun,
     task: Annotated[str | None, typer.Argument(metavar="[TASK]", help="Default: all that did not land.")] = None,
+    message: Annotated[
+        str | None,
+        typer.Option("--message", "-m", metavar="TEXT", help="Your words for the agent. - reads standard input."),
+    ] = None,
+    fresh: Annotated[bool, typer.Option("--fresh", help="Start from none of the failed attempt's files.")] = False,
+    agent: Annotated[str | None, typer.Option(metavar="NAME", help="Another agent.")] = None,
+    timeout: Annotated[int | None, typer.Option(metavar="SECONDS", min=1, help="Another timeout.")] = None,
     jobs: Jobs = 4,
     ticket: Annotated[str | None, typer.Option(metavar="ID", help="Default: each task's earlier ticket.")] = None,
     as_json: Json = False,
 ) -> int:
-    """Run a failed task again, with the tasks that need it."""
+    """Go on with a failed task, and the tasks that need it. A model starts from the files that it left."""
     with existing_log() as log:
         name = find_run(log, run)
-    return drive(Retry(name, task, jobs, ticket), as_json).exit_status
+    words = None if message is None else read_goal(message, "message")
+    return _drive_with_reviews(Retry(name, task, jobs, ticket, fresh, timeout, agent, words), as_json)

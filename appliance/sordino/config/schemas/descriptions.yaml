@@ -144,6 +144,7 @@ plan.Task:
   id: Unique in the plan, ignoring letter case.
   changes_tests: The tests, test settings and scripts that it is meant to change, or true for all. It is listed as an exception.
   allow_no_change: It counts as done if its agent changes nothing and its `done_when` holds.
+  next_attempt: Whether an attempt after a failure starts from the failed one's files. By default a model's does, and a script's does not.
   prompt: What to do.
   title: The commit's subject. The default is the agent's own, if it made a commit.
   message: The commit's body.
@@ -182,6 +183,7 @@ workflow.Input:
 workflow.Step:
   id: Unique in the workflow, ignoring letter case.
   allow_no_change: It counts as done if it changes nothing and its `done_when` holds.
+  next_attempt: Whether an attempt after a failure starts from the failed one's files. By default a model's does, and a script's does not.
   changes_tests: The tests, test settings and scripts that it is meant to change, or true for all. It is listed as an exception.
   needs: The steps to wait for. The default is the one above.
   when: "`STEP passed`, `STEP failed`, `STEP has FILE` or `STEP lacks FILE`, or a list that must all hold."

@@ -4,8 +4,9 @@ import json
 import os
 import time
 from collections.abc import Iterator
+from contextlib import closing
 from pathlib import Path
-from typing import TypedDict, cast
+from typing import NotRequired, TypedDict, cast
 
 from sordino._verify.model import Decision, RunStatus
 from sordino._verify.policy.approvals import Approvals, PendingChange
@@ -17,6 +18,7 @@ from sordino.errors import SordinoError
 from sordino.evidence.earlier_runs import all_requesters
 from sordino.evidence.rejections import obstacle_to_confirming
 from sordino.home import write_file
+from sordino.log.content import Content
 from sordino.log.credentials.records import refuse_credentials
 from sordino.log.ledger_reader import LedgerReader
 from sordino.log.writer import Log, now
@@ -36,6 +38,7 @@ class Confirmation(TypedDict):
     decision: ConfirmationDecision
     change: str
     user: str
+    message: NotRequired[str]  # With `revise`.
 
 
 Answer = SignedAnswer | Confirmation
@@ -62,7 +65,10 @@ class MonitoredRun:
 
 
 def as_record(monitor: PolicyMonitor, status: RunStatus, answer: Answer) -> Decision:
-    """Return the record of a decision. Raises ValueError unless the decision is valid."""
+    """Return the record of a decision. Raises ValueError unless the decision is valid.
+
+    Its message is still the text itself, until `store_message`.
+    """
     task = status.tasks.get(answer["task"])
     if task is None or task.state != "waiting":
         raise ValueError("the task no longer waits")
@@ -73,6 +79,13 @@ def as_record(monitor: PolicyMonitor, status: RunStatus, answer: Answer) -> Deci
         record["enough"] = monitor.is_enough(record)
         return record
     return {**record, **monitor.check_approval(record)}
+
+
+def store_message(record: Decision, content: Content) -> None:
+    """Move the words of a request for changes that has no key to the run's content, where they can be erased."""
+    if record["type"] == "confirmation.given" and "message" in record:
+        record["message"] = content.put(record["message"])
+        content.sync()
 
 
 def arrivals(directory: Path) -> Iterator[Answer]:
@@ -95,18 +108,23 @@ def record_decision(log: Log, answer: Answer) -> Decision:
     deadline = time.monotonic() + _WAIT_SECONDS
     message = log.home / "work" / run / f"signed-{time.time_ns()}-{os.getpid()}"
     sent = False
+    known = 0
     while time.monotonic() < deadline:
         with log.locked():
             is_on_its_way = sent and message.exists() and is_live(log, run)
             if not is_on_its_way:
                 state = MonitoredRun(log, run)
-                if sent and (found := _find_recorded(state, answer)):
+                if sent and (found := _find_recorded(state, answer, known)):
                     return found
                 record = _checked_record(log, state, answer)
                 if is_live(log, run):
                     write_file(message, json.dumps(answer).encode())
                     sent = True
+                    known = len(list(state.status.tasks[answer["task"]].decisions()))
                 elif state.status.paused:
+                    if "message" in record:
+                        with closing(Content(log.home, run, resumed=True)) as content:
+                            store_message(record, content)
                     log.append(record, run)
                     log.checkpoint()
                     return record
@@ -116,10 +134,11 @@ def record_decision(log: Log, answer: Answer) -> Decision:
     raise SordinoError(f"run {run} has not recorded the decision yet. Check again later, with: sordino status")
 
 
-def _find_recorded(state: MonitoredRun, answer: Answer) -> Decision | None:
-    """Return the record that a live run has made of this decision."""
-    decisions = state.status.tasks[answer["task"]].decisions()
-    return next((record for record in decisions if answer.items() <= record.items()), None)
+def _find_recorded(state: MonitoredRun, answer: Answer, known: int) -> Decision | None:
+    """Return the record that a live run has made of this decision. The task had `known` decisions before."""
+    decisions = list(state.status.tasks[answer["task"]].decisions())[known:]
+    fields = {name: value for name, value in answer.items() if name != "message"}
+    return next((record for record in decisions if fields.items() <= record.items()), None)
 
 
 def _checked_record(log: Log, state: MonitoredRun, answer: Answer) -> Decision:
@@ -128,6 +147,8 @@ def _checked_record(log: Log, state: MonitoredRun, answer: Answer) -> Decision:
     LedgerReader(log).require_current(state.monitor.policy)
     try:
         record = as_record(state.monitor, state.status, answer)
+        if record["decision"] == "revise" and not state.monitor.version.follow_ups:
+            raise ValueError("the run began under rules that have no request for changes. Reject it, and use retry")
         _require_independent(log, state, record)
         _require_not_declined(log, state, record)
     except ValueError as error:

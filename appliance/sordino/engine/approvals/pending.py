@@ -1,20 +1,22 @@
 """Gathers what an approver needs to know about a change that waits."""
 
 import os
+from functools import partial
 from pathlib import Path
 
 from sordino._verify.model import RunStatus, TaskStatus, decider
-from sordino._verify.policy.decisions import CONFIRMABLE, STALE_ENVIRONMENT
+from sordino._verify.policy.decisions import REVIEW, REVISED, STALE_ENVIRONMENT, keyless_rules
 from sordino._verify.policy.monitor import PolicyMonitor
 from sordino._verify.policy.requesters import requesters_of
 from sordino._verify.records import SignedDecision
 from sordino._verify.report.wording import SKIPPED_GATE
 from sordino._verify.text import decode_path, some
+from sordino.engine.follow_ups.words import peoples_words
 from sordino.errors import SordinoError
 from sordino.evidence.earlier_runs import reason_for
 from sordino.evidence.policy_rules import explain_rule, rule_progress
 from sordino.evidence.rejections import add_outside_rejections
-from sordino.evidence.task_notes import anomalies, cautions, describe_activity, describe_usage
+from sordino.evidence.task_notes import anomalies, cautions, describe_activity, describe_authors, describe_usage
 from sordino.log.credentials.records import masked_value, refuse_credentials
 from sordino.log.masking import stored_text
 from sordino.log.writer import Log
@@ -26,6 +28,7 @@ from .decisions import MonitoredRun
 from .request import ApprovalRequest, blob_ids
 
 MAX_REASON = 500
+MAX_REQUESTED_CHANGES = 4000
 
 
 def describe_needed_approvals(monitor: PolicyMonitor, task: str) -> list[str]:
@@ -34,10 +37,14 @@ def describe_needed_approvals(monitor: PolicyMonitor, task: str) -> list[str]:
     people = monitor.policy.get("people", {})
     lines = []
     for rule in asked["rules"]:
-        if rule in CONFIRMABLE and not people:
+        if rule in keyless_rules(monitor.policy):
             account = approvals.confirmer(asked["change"], [rule])
             command = f"sordino confirm {monitor.started['run']} {task}"
-            remedy = f"confirmed by {account}" if account else f"if they are right, run: {command}"
+            remedy = (
+                f"confirmed by {account}"
+                if account
+                else f"if {'it is' if rule in (REVIEW, REVISED) else 'they are'} right, run: {command}"
+            )
             lines.append(f"    {explain_rule(monitor.policy, rule)}; {remedy}")
             continue
         words, signers = rule_progress(monitor, task, rule)
@@ -86,6 +93,7 @@ def _notes(log: Log, state: MonitoredRun, task: TaskStatus) -> list[str]:
     """Return the lines that tell an approver who made the change, what checked it, and what it waits for."""
     started, attempt = state.status.started, task.attempt
     user, *others = requesters_of(started)
+    read = partial(stored_text, log.home, started["run"])
     title = f": {task.plan['title']}" if task.plan["title"] else ""
     model = f" with {attempt.endpoint['model']}" if attempt.endpoint and attempt.agent_usage.calls else ""
     notes = [
@@ -93,6 +101,8 @@ def _notes(log: Log, state: MonitoredRun, task: TaskStatus) -> list[str]:
         *(f"also asked for by {account}" for account in others),
         f"attempt {attempt.number} by {task.agent}{model}; {describe_usage(attempt.agent_usage)}",
         f"prompt {task.plan['prompt']}",
+        *(f"  {words}" for words in describe_authors(task.plan, attempt.started)),
+        *(f"asked for since: {line}" for line in peoples_words(task, read).split("\n") if line),
         *_message_lines(log, started["run"], task),
         *_gate_lines(state.status, task),
         *(f"anomaly in {words}" for words in anomalies(task)),
@@ -139,7 +149,10 @@ def request_of(log: Log, state: MonitoredRun, name: str) -> ApprovalRequest:
 def checked_reason(decision: SignedDecision, reason: str | None) -> str | None:
     """Return a decision's reason on one line. Raises if it is missing where needed, too long, or holds a credential."""
     words = " ".join((reason or "").split())
-    if (decision == "override" and not words) or len(words) > MAX_REASON or not words.isprintable():
+    if decision == "revise":
+        if not (0 < len(words) <= MAX_REQUESTED_CHANGES and words.isprintable()):
+            raise SordinoError(f"say what is to change, in plain text of up to {MAX_REQUESTED_CHANGES:,} characters.")
+    elif (decision == "override" and not words) or len(words) > MAX_REASON or not words.isprintable():
         raise SordinoError(f"an override needs a --reason. Any reason is plain text of up to {MAX_REASON} characters.")
     refuse_credentials(words, "the reason")
     return words or None

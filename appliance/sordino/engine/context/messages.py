@@ -6,7 +6,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from sordino._verify.model import AttemptStatus
-from sordino._verify.records import TaskPlannedBody
+from sordino._verify.records import ChangedPath, TaskPlannedBody
+from sordino._verify.rules.follow_ups import earlier_trailer
+from sordino._verify.text import plural
 from sordino.config.commits import MAX_MESSAGE, Commits
 from sordino.log.colours import without_colours
 
@@ -100,7 +102,7 @@ def _draft(records: RunRecords, commits: Commits, subject: str, body: str, ticke
     return Draft(text, list(dict.fromkeys(trailers)), author, commits.is_set)
 
 
-def task_draft(records: RunRecords, commits: Commits, attempt: AttemptStatus) -> Draft:
+def task_draft(records: RunRecords, commits: Commits, attempt: AttemptStatus, files: Sequence[ChangedPath]) -> Draft:
     """Return the draft of the commit that lands an attempt."""
     planned = records.status.tasks[attempt.started["task"]].plan
     title = planned["title"]
@@ -112,9 +114,19 @@ def task_draft(records: RunRecords, commits: Commits, attempt: AttemptStatus) ->
     if own := agents_message(records, attempt):
         title, _, own_body = own.partition("\n\n")
         body = body or own_body
+    if not title and planned.get("steered") == "chat":
+        title = _subject_from(files)
     ticket = planned.get("ticket")
     subject = commits.subject_for(title or f"Task {planned['task']}", ticket, planned["task"])
     return _draft(records, commits, subject, body, [ticket] if ticket else [])
+
+
+def _subject_from(files: Sequence[ChangedPath]) -> str:
+    """Return a subject that names a change's files, for a chat whose task has no name worth showing."""
+    verb = "Add" if all(file["old"] is None for file in files) else "Change"
+    names = [file["path"] for file in files]
+    listed = " and ".join(names) if len(names) < 3 else f"{names[0]} and {len(names) - 1:,} other files"
+    return _safe_text(f"{verb} {listed if len(listed) < 60 else plural(len(names), 'file')}")
 
 
 def merge_draft(records: RunRecords, commits: Commits) -> Draft:
@@ -126,7 +138,12 @@ def merge_draft(records: RunRecords, commits: Commits) -> Draft:
     return _draft(records, commits, subject, "", tickets[:_MAX_MERGED_TICKETS])
 
 
-def attempt_marks(attempt: AttemptStatus) -> dict[str, str | None]:
+def attempt_marks(planned: TaskPlannedBody, attempt: AttemptStatus) -> dict[str, str | None]:
     """Return the `Sordino-` trailers that say who made a change."""
-    model = attempt.endpoint["model"] if attempt.endpoint and attempt.agent_usage.calls else None
-    return {"Task": attempt.started["task"], "Agent": attempt.started["agent"], "Model": model}
+    return {
+        "Task": attempt.started["task"],
+        "Agent": attempt.started["agent"],
+        "Model": attempt.model,
+        "Steered": planned.get("steered"),
+        "Earlier": earlier_trailer(attempt.started.get("earlier", ())),
+    }

@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING, Protocol
 
 from sordino._verify.model import RunStatus
 from sordino._verify.policy.decisions import digest
+from sordino._verify.records import AttemptStarted, AttemptStartedBody
+from sordino._verify.rules.lifecycle import EMPTY_TREE
 from sordino._verify.rules.reviews import model_of
 from sordino.agents.ask import SCHEMA_FILE
 from sordino.agents.catalog import Agent
@@ -25,6 +27,7 @@ from sordino.engine.environments.environment import Environment, target_of
 from sordino.engine.environments.provider import Environments
 from sordino.repo.ignored import Ignored
 from sordino.repo.run_directory import output_file
+from sordino.repo.workspace import Workspace as LocalWorkspace
 from sordino.sandbox.launcher import CacheRequest, Job, Launcher
 from sordino.sandbox.layers.launcher import Layers
 
@@ -40,6 +43,11 @@ Bind = tuple[str, str]  # A path on the host, and where a sandbox sees it.
 
 _RECENT_TREES = 200  # How many landed trees a worker is told of, so that it can keep their caches.
 _COPYING_A_SKILL = threading.Lock()
+
+
+def base_of(task: Task, started: AttemptStartedBody) -> str:
+    """Return the tree that an attempt's work is a change to."""
+    return started["tree"] if task.kind == "code" else EMPTY_TREE
 
 
 class Workspace(Protocol):
@@ -97,18 +105,29 @@ class Sandboxes:
 
     @contextmanager
     def for_agent(
-        self, task: Task, agent: Agent, tree: str, commit: str, cancel: threading.Event
+        self, started: AttemptStarted, cancel: threading.Event, own: LocalWorkspace | None = None
     ) -> Iterator[JobWorkspace]:
-        """Lease a workspace for an attempt. `cancel` ends the wait for a worker. Raises SetupFailed."""
+        """Lease a workspace for an attempt, or use its `own`. `cancel` ends the wait for a worker. Raises SetupFailed.
+
+        The environment is that of the branch, since the one for a failed attempt's files may be what failed.
+        """
+        task, agent = self.plan.tasks[started["task"]], self.plan.agents[started["agent"]]
+        tree, commit = started.get("start", base_of(task, started)), started["base"]
         binds = self._binds(task)
         for skill in self.status.tasks[task.id].plan["skills"]:
             binds.append((str(self._skill_folder(skill["name"])), f"{MOUNTED}/{skill['name']}"))
         # The planner runs none of the repository's code.
         provided = (
-            nullcontext(self.environments.empty) if agent.adapter == PLANNER else self._provide(task, tree, cancel)
+            nullcontext(self.environments.empty)
+            if agent.adapter == PLANNER
+            else self._provide(task, started["tree"], cancel)
         )
-        with provided as environment, self._lease(task, tree, commit, binds, environment, cancel) as workspace:
-            yield workspace
+        with provided as environment:
+            if own:
+                yield JobWorkspace(own, own, tree, commit, binds, self.layers.launcher_for(own), environment)
+            else:
+                with self._lease(task, tree, commit, binds, environment, cancel) as workspace:
+                    yield workspace
 
     def agent_job(self, workspace: JobWorkspace, task: Task, agent: Agent, brief: str, token: str) -> Job:
         """Return the job that starts an agent in this workspace."""

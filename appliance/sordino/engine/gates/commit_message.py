@@ -57,10 +57,12 @@ class MessageGate(Gate):
         if change.candidate == BASELINE:
             return change.store.read(started["base"]).partition(b"\n\n")[2]
         attempt = records.status.candidates[change.candidate].attempt
-        draft = task_draft(records, commits, attempt) if attempt else merge_draft(records, commits)
+        draft = task_draft(records, commits, attempt, change.files) if attempt else merge_draft(records, commits)
         # The landing's own time and checkpoint do not exist yet, so stand-ins of the same form take their place.
         checkpoint = f"{records.log.signer.public.name} {started['seq']} {'A' * 43}= {'A' * 91}="
-        marks = {"Run": records.name, **(attempt_marks(attempt) if attempt else {})}
+        marks: dict[str, str | None] = {"Run": records.name}
+        if attempt:
+            marks |= attempt_marks(records.status.tasks[attempt.started["task"]].plan, attempt)
         return draft.message({**marks, "Time": started["time"], "Checkpoint": checkpoint}).encode() + b"\n"
 
     def _launch(self, change: Change, message: bytes) -> Verdict:

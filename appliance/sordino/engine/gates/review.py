@@ -9,6 +9,7 @@ from sordino.agents import reviewing
 from sordino.agents.ask import SCHEMA_FILE
 from sordino.agents.invocation import invocation
 from sordino.config.plan import Task
+from sordino.engine.follow_ups.words import peoples_words
 from sordino.gateway.connection import GatewayConnection
 from sordino.sandbox.launcher import Job, Outcome
 
@@ -34,13 +35,19 @@ class ReviewGate(Gate):
             return Verdict.with_message("failed", message, Outcome())
 
         started = tools.records.started
-        agent = tools.plan.agents[str(reviewer_for(started, self.name, change.author))]
+        status = tools.records.status.tasks[task.id]
+        attempt = tools.records.status.candidates[change.candidate].attempt
+        assert attempt
+        agent = tools.plan.agents[
+            str(reviewer_for(started, self.name, change.author, attempt.started.get("earlier", ())))
+        ]
         upstream = tools.gateway.upstream(agent)
         assert upstream
         review: OfReview = {"task": task.id, "candidate": change.candidate, "gate": self.name, "agent": agent.name}
         connection = tools.gateway.connect_review(review, upstream, settings.timeout)
         affected = tools.code_graph.for_reviewer(change.files, change.tree)
-        question = reviewing.question(task.prompt, diff, settings.instructions, affected)
+        prompt = "\n\n".join(filter(None, [task.prompt, peoples_words(status, tools.records.content.get)]))
+        question = reviewing.question(prompt, diff, settings.instructions, affected)
         call = invocation(agent, task, question, upstream.model, connection.token.text)
         files = call.files | {SCHEMA_FILE: json.dumps(reviewing.SCHEMA).encode()}
         # The reviewer works on the run's first tree, so that no file of the change can influence its program.

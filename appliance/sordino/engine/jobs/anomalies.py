@@ -20,18 +20,19 @@ class AttemptMeter:
 
     def __init__(self, records: RunRecords) -> None:
         self._records = records
-        self._baselines: dict[str, Baseline] = {}  # By agent.
+        self._baselines: dict[str, Baseline] = {}  # By `history_id`.
 
     def add_measurements(self, finished: AgentFinishedBody, agent: str, base: str, store: Store) -> None:
         """Add `measured` to the record of an attempt that began on the tree `base`."""
         anomalies = self._records.monitor.anomalies
         if anomalies is None or finished["cause"] == "stopped":
             return
-        if agent not in self._baselines:
-            started = self._records.started
-            self._baselines[agent] = baseline_for(self._records.log, history_id(started, agent), started["seq"])
+        started = self._records.started
+        history = history_id(started, agent, "steered" in self._records.status.tasks[finished["task"]].plan)
+        if history not in self._baselines:
+            self._baselines[history] = baseline_for(self._records.log, history, started["seq"])
         try:
             files = len(changes(base, finished["tree"] or base, store.read))
         except TooManyChanges:
             files = MAX_CHANGES
-        finished["measured"] = anomalies.measure(finished, files, self._baselines[agent])
+        finished["measured"] = anomalies.measure(finished, files, self._baselines[history])

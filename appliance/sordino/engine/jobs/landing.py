@@ -4,12 +4,14 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from sordino._verify.records import DeliveryStarted, LandedBody, Landing, SignedDecision, caveats_of
+from sordino._verify.rules.follow_ups import expected_authorship
 from sordino._verify.text import printable
 from sordino._verify.usage import from_earlier_runs
 from sordino.config.commits import Commits
 from sordino.engine.context.messages import Draft, attempt_marks, task_draft
 from sordino.engine.context.records import RunRecords
 from sordino.engine.context.repositories import Repositories
+from sordino.engine.follow_ups.authorship import earlier_lines
 from sordino.evidence.sinks.streams import Streams
 from sordino.log.content import MAX_TEXT
 from sordino.log.keys import checkpoint_trailer, ssh_sign
@@ -65,7 +67,10 @@ class LandingJob:
         assert task
         status = self.records.status.tasks[task.id]
         attempt = status.attempt
-        marks = attempt_marks(attempt)
+        marks = attempt_marks(status.plan, attempt)
+        authorship = expected_authorship(self.records.started, status.plan, attempt.started)
+        if earlier := authorship.get("earlier"):
+            authorship["earlier_lines"] = earlier_lines(candidate.store, candidate.onto, intent["tree"], earlier)
 
         diff = content.put(candidate.store.diff(candidate.onto, intent["tree"], MAX_TEXT))
         trailers = {
@@ -74,7 +79,7 @@ class LandingJob:
             "Override": _signers(intent, "override"),
             "Confirmed": printable(intent.get("confirmed_by", "")),
         }
-        draft = task_draft(self.records, self.commits, attempt)
+        draft = task_draft(self.records, self.commits, attempt, candidate.files)
         body = build_commit(self.records, self.sinks, intent, [parent] if parent else [], draft, trailers)
         commit = candidate.store.write_commit(body)
         # The verifier keeps the trees of the previous landing, so those need not be stored again.
@@ -106,6 +111,7 @@ class LandingJob:
             "diff": diff,
             "files": candidate.files,
             **caveats_of(intent),
+            **authorship,
             **from_earlier_runs(attempt.agent_usage, attempt.started),
         }
 

@@ -25,7 +25,9 @@ def as_start(request: StartGroup, share: RepositoryPlan) -> Start:
     if not (share.folder / ".git").exists():
         raise SordinoError(f"{share.folder} is not the top of a git repository. Write its path from the plan's folder.")
     deliver: Deliver = "done" if request.deliver == "each" else "never"
-    return Start(share.plan, share.document, share.folder, request.jobs, deliver, ticket=request.ticket)
+    return Start(
+        share.plan, share.document, share.folder, request.jobs, deliver, ticket=request.ticket, review=request.review
+    )
 
 
 def check_together(request: StartGroup, projects: Mapping[str, Project]) -> None:

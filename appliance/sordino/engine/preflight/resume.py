@@ -15,6 +15,7 @@ from sordino.engine.project import credentials, recorded
 from sordino.engine.requests import Resume
 from sordino.errors import SordinoError
 from sordino.evidence.group import GroupStatus
+from sordino.home import user_name
 from sordino.log.content import cut_torn_end
 from sordino.log.writer import Log
 from sordino.repo.artifact_store import ArtifactStore
@@ -22,7 +23,7 @@ from sordino.repo.checkout import Checkout
 from sordino.repo.delivery import delivering
 from sordino.repo.run_directory import is_live, locked_run_directory
 
-from .retry import later_retries
+from .retry import later_retries, open_chat
 from .start import CheckedRun
 
 
@@ -34,7 +35,7 @@ class ResumedRun(CheckedRun):
     status: RunStatus
 
 
-def check(stack: ExitStack, request: Resume, home: Path) -> ResumedRun:
+def check(stack: ExitStack, request: Resume, home: Path, has_terminal: bool) -> ResumedRun:
     """Lock the run, repair its content after a crash, and rebuild its project and tasks from its records."""
     name = request.run
     log = request.log or stack.enter_context(Log(home))
@@ -44,6 +45,7 @@ def check(stack: ExitStack, request: Resume, home: Path) -> ResumedRun:
     version_of(records[0])  # It raises if the run is from a newer release.
     status = RunStatus.of(records)
     _require_resumable(log, status)
+    _require_own_terminal(status, has_terminal)
     cut_torn_end(log.home, name, {digest for record in records for digest in content_digests(record).values()})
     texts = recorded.texts(log.home, status, _texts_of_commits(status))
     return ResumedRun(
@@ -86,6 +88,20 @@ def _require_resumable(log: Log, status: RunStatus) -> None:
         if retry.tasks.keys() - ended:
             later = retry.name
             raise SordinoError(f"run {later} has taken over what run {name} left. See: sordino status {later}")
+
+
+def _require_own_terminal(status: RunStatus, has_terminal: bool) -> None:
+    """Raise if a task needs the person who steers it, and they are not here. One that they chose to land does not."""
+    for task in status.tasks.values():
+        if "steered" not in task.plan or task.state in ENDED:
+            continue
+        is_past_them = task.state != "queued" and (task.attempt.choice == "land" or task.plan["steered"] == "hand")
+        if user_name() != status.started["user"] and (has_terminal or not (is_past_them and task.attempt.finished)):
+            raise SordinoError(f"{status.started['user']} steers run {status.name}, and only they can continue it.")
+        if task is open_chat(status) and not (has_terminal or is_past_them):
+            raise SordinoError(
+                f"run {status.name} is a chat. On a terminal, run: sordino chat --continue {status.name}"
+            )
 
 
 def opening_record(run: ResumedRun, setup: Setup, checkout: Checkout) -> RunResumedBody:

@@ -1,21 +1,30 @@
 """Makes the plan for a new run of what an earlier run did not land."""
 
+import json
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
-from sordino._verify.model import RunStatus
+from sordino._verify.model import RunStatus, TaskStatus
 from sordino._verify.records import Policy, RunStarted
-from sordino._verify.rules.lifecycle import SETTLED
+from sordino._verify.rules.lifecycle import ENDED, SETTLED
+from sordino._verify.text import some
+from sordino.agents.roles import BY_HAND
 from sordino.config.backlog import PREFIX
-from sordino.config.plan import Plan
+from sordino.config.plan import Plan, Task
 from sordino.config.yamlfile import Document
+from sordino.engine.follow_ups.takeover import Takeover, takeover_of
 from sordino.engine.project import recorded
 from sordino.engine.requests import Retry, Start
 from sordino.errors import SordinoError
+from sordino.evidence.causes import ReadText
 from sordino.evidence.earlier_runs import all_requesters
+from sordino.log.masking import masker_of
 from sordino.log.writer import Log
 from sordino.repo.checkout import Checkout
 from sordino.repo.run_directory import is_live
+
+from .follow_ups import CHAT_LIMITS, checked_task
 
 
 def as_start(request: Retry, home: Path) -> Start:
@@ -28,21 +37,25 @@ def as_start(request: Retry, home: Path) -> Start:
         started = status.started
         if "group" in started:
             raise SordinoError(f"run {run} shares its plan with other repositories. Run that plan again.")
-        chosen = _tasks_to_retry(status, request.task)
-        for later in later_retries(log, started):
-            if chosen & later.tasks.keys():
-                raise SordinoError(f"run {later.name} has already retried that. See: sordino status {later.name}")
+        named = failed_task(status, request.task) if request.is_for_one_task else None
+        chosen = _tasks_to_retry(status, named)
+        require_not_retried(log, status, chosen)
         requesters = all_requesters(log.view(), started)
     texts = recorded.texts(home, status)
     folder = recorded.folder_of(started)
     _require_landed_work(status, folder)
     chosen = _with_their_artifacts(status, chosen)
     tasks = []
+    takeovers = {}
+    read = masker_of(home, run).read
     for name, task in status.tasks.items():
         if name in chosen:
             needs = _nearest(status, name, lambda need: need in chosen)
             ticket = None if request.ticket else task.plan.get("ticket")
-            tasks.append(recorded.task_of(task.plan, texts).model_copy(update={"needs": needs, "ticket": ticket}))
+            planned = recorded.task_of(task.plan, texts).model_copy(update={"needs": needs, "ticket": ticket})
+            is_named = name == named
+            tasks.append(_with_options(planned, task, request, is_named))
+            takeovers[name] = _takeover(status, task, request, is_named, read)
     return Start(
         Plan(tasks=tasks),
         Document(f"the plan of run {run}"),
@@ -55,7 +68,65 @@ def as_start(request: Retry, home: Path) -> Start:
         retries={"run": run, "base": (started["retries"] or started)["base"]},
         from_model=[name for name in chosen if status.tasks[name].plan["from_model"]],
         ticket=request.ticket,
+        review=started.get("review", False),
+        takeovers=takeovers,
+        bring=request.bring,
     )
+
+
+def _with_options(planned: Task, task: TaskStatus, request: Retry, is_named: bool) -> Task:
+    """Return a task with what the request changes. Where it names a task, those that follow it stay as they were."""
+    changes: dict[str, object] = {}
+    if "steered" in task.plan:  # Its limits were a person's.
+        changes |= {name: Task.model_fields[name].default for name in CHAT_LIMITS}
+    if task.plan.get("steered") == "hand":
+        agents = [each["agent"] for each in task.plan.get("earlier", ()) if each.get("steered") != "hand"]
+        changes["agent"] = agents[-1] if agents else None
+    if is_named and request.chat:
+        changes |= {**CHAT_LIMITS, "agent": changes.get("agent", task.agent)}
+    if is_named and request.edit:
+        changes |= {"attempts": 1, "agent": BY_HAND}
+    if is_named and request.title:
+        changes["title"] = request.title
+    if task.plan["kind"] != "plan" and (is_named or not request.is_for_one_task):
+        changes |= {name: value for name, value in (("agent", request.agent), ("timeout", request.timeout)) if value}
+    return checked_task({**dict(planned), **changes}) if changes else planned
+
+
+def _takeover(status: RunStatus, task: TaskStatus, request: Retry, is_named: bool, read: ReadText) -> Takeover:
+    is_steered = is_named and (request.chat or request.edit is not None)
+    if is_steered and task.plan["kind"] != "code":
+        raise SordinoError(f"task {task.name} changes no code, so it has no files to work on. Use: sordino retry")
+    takeover = takeover_of(status, task, read, is_steered)
+    if request.fresh:
+        takeover = replace(takeover, earlier=[])
+    if is_named:
+        takeover = takeover.with_words(request.message)
+    if is_steered and request.edit:
+        return replace(takeover, steered="hand", edit=request.edit)
+    if is_steered:
+        stored = read(task.plan["brought"]) if "brought" in task.plan and request.agent in (None, task.agent) else b""
+        return replace(takeover, steered="chat", brought=json.loads(stored) if stored.startswith(b"{") else None)
+    return takeover
+
+
+def failed_task(status: RunStatus, task: str | None) -> str:
+    """Return the task that is named, or else the only one that failed. Raises unless it has failed."""
+    failed = [name for name, each in status.tasks.items() if each.state == "failed"]
+    if task in failed or (task is None and len(failed) == 1):
+        return task or failed[0]
+    if task is None and failed:
+        raise SordinoError(f"several tasks failed in run {status.name}. Name one of them: {some(failed, 20)}.")
+    which = f"no task `{task}`" if task else "no task"
+    remedy = f"These did: {', '.join(failed[:20])}." if failed else f"See: sordino status {status.name}"
+    raise SordinoError(f"{which} failed in run {status.name}. {remedy}")
+
+
+def require_not_retried(log: Log, status: RunStatus, tasks: set[str]) -> None:
+    """Raise if a later run has taken over one of these tasks."""
+    for later in later_retries(log, status.started):
+        if tasks & later.tasks.keys():
+            raise SordinoError(f"run {later.name} has already retried that. See: sordino status {later.name}")
 
 
 def later_retries(log: Log, started: RunStarted) -> Iterator[RunStatus]:
@@ -65,17 +136,22 @@ def later_retries(log: Log, started: RunStarted) -> Iterator[RunStatus]:
         yield RunStatus.of(index.records_of(name))
 
 
+def open_chat(status: RunStatus) -> TaskStatus | None:
+    """Return the run's chat, if it has neither landed nor failed."""
+    chats = (task for task in status.tasks.values() if task.plan.get("steered") == "chat")
+    return next((task for task in chats if task.state not in ENDED), None)
+
+
 def _tasks_to_retry(status: RunStatus, task: str | None) -> set[str]:
     """Return a failed task with the tasks that only it blocks. With no task, return all that did not land."""
     undone = {name for name, each in status.tasks.items() if each.state not in SETTLED}
     if task is None and undone:
+        if open_chat(status):
+            raise SordinoError(
+                f"the chat of run {status.name} has not ended. Run: sordino chat --continue {status.name}"
+            )
         return undone
-    failed = [name for name, each in status.tasks.items() if each.state == "failed"]
-    if task is None or task not in failed:
-        which = f"no task `{task}`" if task else "no task"
-        remedy = f"These did: {', '.join(failed[:20])}." if failed else f"See: sordino status {status.name}"
-        raise SordinoError(f"{which} failed in run {status.name}. {remedy}")
-    chosen = {task}
+    chosen = {failed_task(status, task)}
     while True:
         unblocked = set()
         for name in undone - chosen:

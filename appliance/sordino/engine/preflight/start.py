@@ -14,6 +14,7 @@ from sordino.agents.roles import PLANNER
 from sordino.config.plan import Plan, Task
 from sordino.config.policy import Policy
 from sordino.config.yamlfile import Document
+from sordino.engine.follow_ups.takeover import Takeover
 from sordino.engine.project import Project, assignment, credentials
 from sordino.engine.project.assignment import Assignment
 from sordino.engine.requests import Check, Start
@@ -22,7 +23,7 @@ from sordino.log.writer import Log
 from sordino.repo.checkout import Checkout, in_a_repository
 from sordino.repo.run_directory import locked_run_directory, new_run_name
 
-from . import commits
+from . import commits, follow_ups
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,8 @@ class NewRun(CheckedRun):
     policy: Policy
     assignments: list[Assignment]
     author: str | None  # Of its commits, unless that is Sordino.
+    takeovers: dict[str, Takeover]  # By task.
+    notes: list[str]  # For the user.
 
 
 class _OptionalFields(TypedDict, total=False):
@@ -55,6 +58,7 @@ class _OptionalFields(TypedDict, total=False):
 
     setup: list[SetupStep]
     check: bool
+    review: bool
     author: str  # It is added when the record is written, with the config.
     cache: CacheSettings
     requesters: list[str]
@@ -72,15 +76,18 @@ def without_tasks(request: Check) -> Start:
 def check(stack: ExitStack, request: Start, home: Path) -> NewRun:
     """Read the project and its policy, give each task its agents, and create the run's directory."""
     plan = commits.with_ticket(request.plan, request.ticket)
-    tasks = plan.tasks
-    needs_repository = request.is_check or any(task.kind != "artifact" or task.agent == PLANNER for task in tasks)
+    needs_repository = request.is_check or any(task.kind != "artifact" or task.agent == PLANNER for task in plan.tasks)
     project = Project(request.folder, plain=not (needs_repository or in_a_repository(request.folder)), home=home)
     policy = project.policy()
     policy = replace(policy, rules=tighten(policy.rules, request.stricter))
     project.add_gates(policy.rules)
     if request.is_check:
         project.add_setup_gate()
-    assignments = assignment.assign_agents(project, policy.rules, plan, request.document)
+    plan = follow_ups.with_chat_agent(project, request, plan)
+    tasks = plan.tasks
+    by_hand = next((name for name, takeover in request.takeovers.items() if takeover.edit), None)
+    assignments = assignment.assign_agents(project, policy.rules, plan, request.document, edited_by_hand=by_hand)
+    takeovers, notes = follow_ups.settle(project, request, assignments)
     commits.require_tickets(project, policy, tasks, request.document)
     author = commits.author_of(project, policy, tasks)
     for task, record in assignments:
@@ -105,6 +112,8 @@ def check(stack: ExitStack, request: Start, home: Path) -> NewRun:
         policy=policy,
         assignments=assignments,
         author=author,
+        takeovers=takeovers,
+        notes=notes,
     )
 
 
@@ -117,6 +126,8 @@ def opening_record(run: NewRun, setup: Setup, checkout: Checkout, cache: CacheSe
         optional["setup"] = [step.as_json() for step in project.config.setup]
     if request.is_check:
         optional["check"] = True
+    if request.review:
+        optional["review"] = True
     if cache:
         optional["cache"] = cache
     if request.retries:

@@ -10,7 +10,7 @@ from sordino._verify.records import Policy, RunStartedBody, TaskPlannedBody
 from sordino._verify.rules.reviews import endpoint_of, model_of, reviewer_for
 from sordino.agents.brief import MAX_FAILURE, BriefContext, brief
 from sordino.agents.invocation import invocation
-from sordino.agents.roles import PLANNER, REVIEWER
+from sordino.agents.roles import BY_HAND, PLANNER, REVIEWER
 from sordino.config.plan import Plan, Task
 from sordino.config.yamlfile import Document, Place, suggest
 from sordino.engine.scheduler.bandit import Arms
@@ -31,7 +31,7 @@ def agents_in_order(planned: TaskPlannedBody) -> list[str]:
     return [planned["agent"], *planned["escalation"]]
 
 
-def _draft_setup(project: Project, names: Collection[str]) -> RunStartedBody:
+def draft_setup(project: Project, names: Collection[str]) -> RunStartedBody:
     """Return as much of a `run.started` as is needed to ask who may use these agents, and who may review them.
 
     The rules that answer this read only the names of reviews, agents and endpoints, and each endpoint's model.
@@ -63,7 +63,7 @@ def _check_agent(project: Project, task: Task, name: str, document: Document, pl
     if task.kind != "code":
         return
     for review in project.config.reviews:
-        setup = _draft_setup(project, [name])
+        setup = draft_setup(project, [name])
         if reviewer_for(setup, review.name, name) is None:
             problem = f"the agent `{name}` uses {model_of(setup, name)}, and no model reviews its own work"
             raise document.error(place, f"{problem}. Add an endpoint with another model to the review `{review.name}`.")
@@ -90,14 +90,19 @@ def _check_added_task(task: Task, among: list[str], document: Document, place: P
 
 
 def assign_agents(
-    project: Project, policy: Policy, plan: Plan, document: Document, among: list[str] | None = None
+    project: Project,
+    policy: Policy,
+    plan: Plan,
+    document: Document,
+    among: list[str] | None = None,
+    edited_by_hand: str | None = None,
 ) -> list[Assignment]:
     """Return each task with its agents. Tasks that are added to a live run must choose from `among` its agents."""
     history = cache(partial(routing.history, project))
 
     @cache
     def arms_for(names: tuple[str, ...], context: str) -> Arms:
-        setup = _draft_setup(project, names)
+        setup = draft_setup(project, names)
         allowed = [name for name in names if _may_use(policy, setup, name) and (among is None or name in among)]
         return routing.arms(history(), [(name, model_of(setup, name)) for name in allowed or names], context)
 
@@ -111,11 +116,15 @@ def assign_agents(
             record["changes_tests"] = task.changes_tests
         if task.allow_no_change:
             record["allow_no_change"] = True
+        if task.next_attempt:
+            record["next_attempt"] = task.next_attempt
         if task.ticket:
             record["ticket"] = task.ticket
         if task.agent is None and task.kind != "plan" and (router := project.roles.router(task.role)):
             routing.route(project, router, arms_for(tuple(agents_in_order(record)), routing.context_of(task)), record)
         for name in agents_in_order(record):
+            if project.agent(name).adapter == BY_HAND and task.id != edited_by_hand:
+                raise document.error((*place, "agent"), f"`{name}` stands for a person. See: sordino edit --help")
             if among is not None and name not in among:
                 raise document.error((*place, "role"), f"the policy forbids the agent `{name}`. Choose another role.")
             _check_agent(project, task, name, document, place)
@@ -135,7 +144,7 @@ def agents_for(project: Project, policy: Policy, assignments: list[Assignment]) 
             *project.config.agents,
             *(name for role in project.config.roles for name in roles.escalation_order(role)),
         ]
-        setup = _draft_setup(project, possible)
+        setup = draft_setup(project, possible)
         names += [name for name in possible if _may_use(policy, setup, name)]
         if not roles.router(None):
             names += roles.escalation_order(None)

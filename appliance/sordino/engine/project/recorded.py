@@ -94,5 +94,6 @@ def task_of(planned: TaskPlannedBody, text: Texts) -> Task:
         approval=SignOff(**planned["approval"]) if planned["approval"] else None,
         done_when=_done_when(planned),
         allow_no_change=planned.get("allow_no_change", False),
+        next_attempt=planned.get("next_attempt"),
         changes_tests=planned.get("changes_tests", []),
     )

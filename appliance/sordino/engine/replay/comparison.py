@@ -25,6 +25,7 @@ _PLAN_FIELDS = (
     "exists",
     "checks",
     "allow_no_change",
+    "next_attempt",
     "skills",
 )
 

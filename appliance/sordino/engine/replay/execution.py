@@ -10,7 +10,6 @@ from sordino._verify.content.git_objects import TooManyChanges, changes
 from sordino._verify.model import EVERY_TASK, AttemptStatus, RunStatus
 from sordino._verify.policy.cards import card_digest
 from sordino._verify.records import AgentFinished, Landed, RunRecord
-from sordino._verify.rules.lifecycle import EMPTY_TREE
 from sordino._verify.rules.reviews import model_of
 from sordino.agents import translation
 from sordino.config.plan import Task
@@ -39,7 +38,7 @@ from sordino.sandbox.probe import require_isolation
 from .playback import Playback, RequestDifference
 
 # With these causes the agent ended by itself. Any other attempt was interrupted, at a point that cannot be repeated.
-_ENDED_BY_ITSELF = (None, "agent_exit", "no_change", "model_failed")
+_ENDED_BY_ITSELF = (None, "agent_exit", "asked", "no_change", "model_failed")
 _NO_ENVIRONMENT = (
     "the run's environment is no longer kept, and a replay has no network to build it with. "
     "To build it, check out the run's commit and run: sordino check"
@@ -91,7 +90,12 @@ def _open_sandboxes(
     project.require_trust(log, ask)
     tasks = [recorded.task_of(task.plan, texts) for task in run.tasks.values()]
     translations = {name: Translation(agent.get("translation")) for name, agent in run.started["agents"].items()}
-    used = {attempt.started["agent"] for task in run.tasks.values() for attempt in task.attempts}
+    used = {
+        attempt.started["agent"]
+        for task in run.tasks.values()
+        if "steered" not in task.plan
+        for attempt in task.attempts
+    }
     agents = [project.agent(name) for name in translations if with_agents and name in used]
     mounts = mount_plan(project, agents, tasks, [task.name for task in run.tasks.values() if task.plan["from_model"]])
     if any(translations[agent.name].library for agent in agents):
@@ -125,14 +129,17 @@ class _Replay:
             "agent": agent.name,
             "result": "same",
         }
+        if "steered" in sandboxes.status.tasks[task.id].plan:
+            return finding | {"result": "skipped", "reason": "a person steered it, and their keys are not recorded"}
+        if "start" in started and not sandboxes.repositories.store_of(task).has(started["start"]):
+            return finding | {"result": "skipped", "reason": "git gc has removed the files that it started from"}
         if finished["cause"] not in _ENDED_BY_ITSELF or attempt.restarts:
             return finding | {"result": "skipped", "reason": f"it was cut short: {finished['cause'] or 'growth'}"}
 
         model = model_of(sandboxes.status.started, agent.name)
         playback = Playback(calls_of(attempt.records, self.read), model, self.mask)
-        base = started["tree"] if task.kind == "code" else EMPTY_TREE
         try:
-            with sandboxes.for_agent(task, agent, base, started["base"], threading.Event()) as workspace:
+            with sandboxes.for_agent(started, threading.Event()) as workspace:
                 brief = self.read(started["brief"]).decode()
                 job = sandboxes.agent_job(workspace, task, agent, brief, Token({}, task.timeout).text)
                 outcome = workspace.launcher.run(replace(job, door=playback.accept, halt=playback.exhausted))

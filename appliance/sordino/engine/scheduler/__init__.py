@@ -7,7 +7,7 @@ from typing import assert_never, get_args
 
 from sordino._verify.records import type_name
 
-from . import check, delivery, tasks, train, waiting
+from . import check, choices, delivery, tasks, train, waiting
 from .commands import Command, Event, JobResult
 from .state import State
 
@@ -54,6 +54,8 @@ def _apply(state: State, event: Event) -> None:
                 check.on_gate_finished(state.check, event)
             else:
                 train.on_gate_finished(state, event)
+        case "choice.made":
+            choices.on_choice(state, event)
         case "landed":
             train.on_landed(state, event)
         case "delivery.finished":

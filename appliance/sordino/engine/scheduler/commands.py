@@ -11,6 +11,8 @@ from sordino._verify.records import (
     CandidateBuiltBody,
     CandidateDroppedBody,
     CandidateProposedBody,
+    ChoiceMadeBody,
+    ChoiceRequestedBody,
     ConfirmationGivenBody,
     DeliveryFinishedBody,
     DeliveryStartedBody,
@@ -63,6 +65,7 @@ AttemptCommand = (
     | CandidateProposedBody
     | ApprovalRequestedBody
     | ApprovalSettledBody
+    | ChoiceRequestedBody
     | AttemptFailedBody
     | TaskUnchangedBody
     | Land
@@ -81,7 +84,9 @@ Command = (
 )
 
 # Each job is answered by exactly one of these.
-JobResult = AgentFinishedBody | CandidateBuiltBody | GateFinishedBody | LandedBody | DeliveryFinishedBody
+JobResult = (
+    AgentFinishedBody | CandidateBuiltBody | GateFinishedBody | ChoiceMadeBody | LandedBody | DeliveryFinishedBody
+)
 Event = (
     JobResult
     | RunStartedBody

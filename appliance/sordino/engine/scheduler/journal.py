@@ -7,6 +7,7 @@ from sordino._verify.records import (
     RUN_TYPES,
     AttemptStarted,
     CandidateProposed,
+    ChoiceRequested,
     DeliveryStarted,
     GateStarted,
     Landing,
@@ -17,7 +18,7 @@ from . import decide
 from .commands import Command, Event
 from .state import State
 
-JobRecord = AttemptStarted | CandidateProposed | GateStarted | Landing | DeliveryStarted
+JobRecord = AttemptStarted | CandidateProposed | GateStarted | ChoiceRequested | Landing | DeliveryStarted
 
 
 class Divergence(Exception):
@@ -45,7 +46,14 @@ class Journal:
     def feed(self, record: RunRecord) -> None:
         """Take in the run's next record. Raises Divergence."""
         match record["type"]:
-            case "attempt.started" | "candidate.proposed" | "gate.started" | "landing" | "delivery.started":
+            case (
+                "attempt.started"
+                | "candidate.proposed"
+                | "gate.started"
+                | "choice.requested"
+                | "landing"
+                | "delivery.started"
+            ):
                 self._match_command(record)
                 self.open_jobs[_job_key(record)] = record
             case (
@@ -64,7 +72,9 @@ class Journal:
             case "run.stopped":
                 if record["cause"] == "drained":
                     self._match_command(record)
-            case "agent.finished" | "candidate.built" | "gate.finished" | "landed" | "delivery.finished":
+            case (
+                "agent.finished" | "candidate.built" | "gate.finished" | "choice.made" | "landed" | "delivery.finished"
+            ):
                 if self.unrecorded or self.open_jobs.pop(_job_key(record), None) is None:
                     raise self._divergence(record)
                 self._decide(record)
@@ -123,6 +133,8 @@ def _job_key(record: RunRecord) -> tuple[object, ...]:
             return "candidate", record["candidate"]
         case "gate.started" | "gate.finished":
             return "gate", record["candidate"], record["gate"]
+        case "choice.requested" | "choice.made":
+            return "choice", record["task"], record["attempt"]
         case "landing" | "landed":
             return "landing", record["task"], record["attempt"]
         case _:

@@ -2,7 +2,7 @@
 
 from collections import deque
 from dataclasses import dataclass, field
-from typing import Self
+from typing import Literal, Self
 
 from sordino._verify.records import (
     ApprovalOutcome,
@@ -20,7 +20,9 @@ from sordino._verify.rules.lifecycle import ATTEMPT, TASK, TASK_EVENTS, AttemptC
 from .commands import AttemptCommand, Command
 
 # The commands that start a job. Each is answered by exactly one event.
-JOBS = frozenset({"attempt.started", "candidate.proposed", "gate.started", "landing", "delivery.started"})
+JOBS = frozenset(
+    {"attempt.started", "candidate.proposed", "gate.started", "choice.requested", "landing", "delivery.started"}
+)
 _MESSAGE_GATE = f"{BUILT_IN} commit-message "  # How the `run` of a gate that checks a commit's message starts.
 _OUTSIDE_AN_ATTEMPT = frozenset({"task.failed", "task.skipped", "task.omitted"})
 
@@ -62,6 +64,7 @@ class Task:
     attempt_state: AttemptState = "new"
     candidate: Candidate | None = None
     failed_trees: FailedTrees = field(default_factory=dict)
+    choice: Literal["open", "land"] | None = None  # In a chat, once its attempt has passed the gates.
     artifact: LandedBody | None = None  # Its landing, if it made an artifact.
     # The tasks that wait for this one because they own some of the same paths, in a queue for each of their patterns.
     blocked: dict[str, deque["Task"]] = field(default_factory=dict)
@@ -73,6 +76,10 @@ class Task:
     @property
     def is_code(self) -> bool:
         return self.plan["kind"] == "code"
+
+    @property
+    def is_chat(self) -> bool:
+        return self.plan.get("steered") == "chat"
 
     def move(self, record_type: str) -> None:
         """Apply a record to the lifecycle tables. A move that they do not list is a bug, and raises KeyError."""

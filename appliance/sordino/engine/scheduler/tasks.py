@@ -10,7 +10,9 @@ from sordino._verify.rules.lifecycle import AttemptCount, holds
 from .state import Candidate, State, Task
 
 # Another attempt cannot fix these, so none is paid for.
-FINAL_CAUSES = frozenset({"gate_unable", "sandbox", "setup", "rejected", "budget", "card", "review_unable"})
+FINAL_CAUSES = frozenset({"gate_unable", "sandbox", "setup", "rejected", "budget", "card", "review_unable", "asked"})
+# A chat ends with these, and nobody is asked: it cannot go on, or there is nothing to go on with.
+_ENDS_A_CHAT = frozenset({"sandbox", "setup", "rejected", "budget", "card", "no_change", "set_aside", "discarded"})
 
 
 def on_planned(state: State, event: TaskPlannedBody) -> None:
@@ -71,6 +73,7 @@ def _start_attempt(state: State, task: Task) -> None:
     task.attempt += 1
     task.attempt_state = "new"
     task.failed_trees = {}
+    task.choice = None
     state.active[task.id] = task
     state.issue_for(
         task,
@@ -129,12 +132,40 @@ def fail_attempt(state: State, task: Task, cause: KnownCause, candidate: Candida
     )
     _end_attempt(state, task)
     task.tries.fail(cause)
+    if task.is_chat and cause not in ("stopped", "reopened", *_ENDS_A_CHAT):
+        request_choice(state, task, None)
+    elif _is_worth_another_attempt(state, task, cause, candidate):
+        try_again(state, task)
+    else:
+        fail_task(state, task)
+
+
+def _is_worth_another_attempt(state: State, task: Task, cause: KnownCause, candidate: Candidate | None) -> bool:
+    if "steered" in task.plan:
+        return cause in ("stopped", "reopened")
     # A person wrote that message, so another attempt would have the same.
     has_own_title = task.plan["title"] is not None and not task.plan["from_model"]
     is_refused_title = has_own_title and candidate is not None and candidate.failed_gate in state.message_gates
-    if task.tries.left and cause not in FINAL_CAUSES and not is_refused_title:
+    return cause not in FINAL_CAUSES and not is_refused_title
+
+
+def request_choice(state: State, task: Task, candidate: int | None) -> None:
+    """Ask the person in a chat what is to become of its attempt. With no candidate, that attempt has failed."""
+    state.issue_for(
+        task, {"type": "choice.requested", "task": task.id, "attempt": task.attempt, "candidate": candidate}
+    )
+
+
+def try_again(state: State, task: Task) -> None:
+    """Give a task its next attempt, or fail it if it has none left."""
+    if task.tries.left:
         _make_ready(state, task)
-        return
+    else:
+        fail_task(state, task)
+
+
+def fail_task(state: State, task: Task) -> None:
+    """Fail a task, and skip all that need it."""
     task.move("task.failed")
     state.issue({"type": "task.failed", "task": task.id})
     not_landing = [task]

@@ -27,12 +27,18 @@ def advance(state: State) -> None:
         candidate = head.candidate
         if candidate is None:
             return
+        if head.is_chat and head.choice != "land" and candidate.ready and not (candidate.cause or candidate.unchanged):
+            if head.choice is None:
+                head.choice = "open"
+                tasks.request_choice(state, head, candidate.number)
+            return
         if candidate.ready and candidate.waits:
             waiting.request_approval(state, state.train.popleft(), candidate)
         elif candidate.cause is not None:
             state.train.popleft()
             tasks.fail_attempt(state, head, candidate.cause, candidate)
-            _try_on_base(state, candidate)
+            if not head.is_chat:  # A person would have to wait for it.
+                _try_on_base(state, candidate)
         elif candidate.ready and candidate.unchanged:
             _finish_unchanged(state, state.train.popleft(), candidate)
         else:

@@ -33,13 +33,13 @@ def on_resumed(state: State, event: RunResumedBody) -> None:
 
 
 def act_on_decisions(state: State) -> None:
-    """Fail each rejected change. Put each approved one back in the train, since the branch may have moved."""
+    """Put each approved change back in the train, since the branch may have moved. Fail the other attempts."""
     for name, verdict in state.verdicts.items():
         task = state.waiting.pop(name)
         state.active[name] = task
         state.issue_for(task, {"type": "approval.settled", "task": name, "attempt": task.attempt, "outcome": verdict})
-        if verdict == "rejected":
-            tasks.fail_attempt(state, task, "rejected", None)
+        if verdict == "rejected" or verdict == "changes_requested":
+            tasks.fail_attempt(state, task, verdict, None)
         else:
             state.train.append(task)
     state.verdicts.clear()

@@ -9,7 +9,18 @@ from sordino.config.yamlfile import Place, Written
 from . import scripts
 from .inputs import Inputs
 
-_AS_WRITTEN = {"agent", "role", "skills", "kind", "approval", "attempts", "timeout", "changes_tests", "allow_no_change"}
+_AS_WRITTEN = {
+    "agent",
+    "role",
+    "skills",
+    "kind",
+    "approval",
+    "attempts",
+    "timeout",
+    "changes_tests",
+    "allow_no_change",
+    "next_attempt",
+}
 
 
 def _signals(step: Step, place: Place, inputs: Inputs) -> list[JsonObject]:

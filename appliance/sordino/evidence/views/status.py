@@ -5,6 +5,7 @@ from typing import NotRequired, TypedDict
 
 from sordino._verify.model import ApprovalResult, RunState, RunStatus, ShownTaskState, TaskStatus
 from sordino._verify.records import (
+    Authorship,
     Cause,
     Caveats,
     DeliveryState,
@@ -13,6 +14,7 @@ from sordino._verify.records import (
     Skill,
     UsageFields,
     WarningReason,
+    authorship_of,
     caveats_of,
 )
 from sordino._verify.rules.lifecycle import GOAL
@@ -27,7 +29,7 @@ from sordino.log.writer import Log
 from sordino.repo.artifact_store import artifacts_folder
 
 
-class LandedExtras(Caveats, FromEarlierRuns):
+class LandedExtras(Caveats, FromEarlierRuns, Authorship):
     """The fields that only some `landed` records have."""
 
 
@@ -103,7 +105,7 @@ def landed_extras(landed: Landed) -> LandedExtras:
         extras["cached"] = landed["cached"]
     if "similar" in landed:
         extras["similar"] = landed["similar"]
-    return {**extras, **caveats_of(landed)}
+    return {**extras, **caveats_of(landed), **authorship_of(landed)}
 
 
 def status_json(run: RunStatus, home: Path, read: ReadText, live: bool = False) -> StatusJson:
@@ -150,7 +152,7 @@ def _not_landed(task: TaskStatus, state: ShownTaskState, read: ReadText) -> _Not
         waiting: _NotLanded = {"needs_approval": task.needs_decision}
         if task.decision:
             waiting["decision"] = task.decision
-        if task.decision == "rejected":
+        if task.decision in ("rejected", "changes_requested"):
             waiting["reason"] = printable(task_notes.describe_activity(task))
         return waiting
     if fault := task.fault:

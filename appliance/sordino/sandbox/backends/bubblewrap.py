@@ -42,6 +42,7 @@ _ISOLATION = (
 # The first process writes to the runner over its standard input. That shows that the sandbox is set up, and gives the
 # runner its host PID. It then waits until the limits are set, and exits if the runner has gone.
 _FIRST_PROCESS = 'read -r go || exit 125; exec </dev/null; (exec "$@"); exit'
+_ON_A_TERMINAL = 'read -r go || exit 125; exec <&1; setsid --ctty --fork --wait "$@"; exit'
 _SIGNAL_READY = "echo >&0 && "
 # The listening socket is made in the sandbox's network namespace, and passed out for the gateway to serve.
 _LISTEN = '"$1" -I -S -c "$2" && shift 2 && '
@@ -94,14 +95,19 @@ class Bubblewrap:
         with ExitStack() as stack:
             ours, theirs = map(stack.enter_context, socket.socketpair(type=socket.SOCK_SEQPACKET))
             ours.setsockopt(socket.SOL_SOCKET, socket.SO_PASSCRED, 1)
-            process = stack.enter_context(self._spawn(job, theirs))
+            pipe, their_end = os.openpty() if job.terminal else os.pipe()
+            stack.callback(os.close, pipe)
+            try:
+                process = stack.enter_context(self._spawn(job, theirs, their_end))
+            finally:
+                os.close(their_end)
             stack.callback(process.kill)
             theirs.close()
-            self._supervise(job, process, ours, outcome, stack)
+            self._supervise(job, process, ours, pipe, outcome, stack)
         outcome.ms = round((time.monotonic() - started) * 1000)
         return outcome
 
-    def _spawn(self, job: Job, control: socket.socket) -> subprocess.Popen[bytes]:
+    def _spawn(self, job: Job, control: socket.socket, output: int) -> subprocess.Popen[bytes]:
         with ExitStack() as stack:
             descriptors = []
 
@@ -126,7 +132,7 @@ class Bubblewrap:
             options += ["--remount-ro", "/", "--remount-ro", "/dev", "--seccomp", pass_as_file(self._filter)]
             # Through a file, so that the attempt's token is not in the host's process list.
             packed = pass_as_file(self._base + _pack_arguments(options))
-            script = _SIGNAL_READY + _FIRST_PROCESS
+            script = _SIGNAL_READY + (_ON_A_TERMINAL if job.terminal else _FIRST_PROCESS)
             shell = ["/bin/sh", "-c", script, "sandbox"]
             if job.door:
                 listen_program = _LISTEN_PROGRAM % [GATEWAY_PORT, *job.ports]
@@ -134,7 +140,7 @@ class Bubblewrap:
             return subprocess.Popen(
                 [self._program, "--args", packed, "--", *shell, job.argv[0], *map(_utf8, job.argv[1:])],
                 stdin=control.fileno(),
-                stdout=subprocess.PIPE,
+                stdout=output,
                 stderr=subprocess.STDOUT,
                 env={},
                 pass_fds=descriptors,
@@ -153,14 +159,19 @@ class Bubblewrap:
         return [word for options in sorted(mounts, key=lambda options: options[-1]) for word in options]
 
     def _supervise(
-        self, job: Job, process: subprocess.Popen[bytes], control: socket.socket, outcome: Outcome, stack: ExitStack
+        self,
+        job: Job,
+        process: subprocess.Popen[bytes],
+        control: socket.socket,
+        pipe: int,
+        outcome: Outcome,
+        stack: ExitStack,
     ) -> None:
         pid, listeners = _await_ready(control, stack)
-        assert process.stdout
         if pid is None:
             process.kill()
             outcome.ending = "not_started"
-            outcome.output.add(process.stdout.read(1 << 16))
+            outcome.output.add(_read(pipe))
             return
         with self._limits.applied(pid):
             outcome.ending = "cancelled"
@@ -168,7 +179,7 @@ class Bubblewrap:
                 if job.greeted:
                     job.greeted(pid)
                 control.send(b"\n")
-                outcome.ending = _pump(job, process.stdout.fileno(), listeners, outcome.output)
+                outcome.ending = _pump(job, pipe, listeners, outcome.output)
             finally:
                 # Bubblewrap holds the pipe too, so the end of the output means that it is exiting.
                 if outcome.ending != "exited":
@@ -208,11 +219,20 @@ def _await_ready(control: socket.socket, stack: ExitStack) -> tuple[int | None, 
             return None, listeners
 
 
+def _read(descriptor: int) -> bytes:
+    try:
+        return os.read(descriptor, 1 << 16)
+    except OSError:  # This is how a terminal says that its other end has closed.
+        return b""
+
+
 def _pump(job: Job, pipe: int, listeners: list[socket.socket], output: Output) -> Ending:
     """Collect output and accept the gateway's connections until the job ends. Return how it ended."""
     deadline = time.monotonic() + job.timeout
     with selectors.PollSelector() as selector, closing(OutputTail(output, job.window)) as tail:
         selector.register(pipe, selectors.EVENT_READ)
+        if job.terminal:
+            selector.register(job.terminal.keyboard, selectors.EVENT_READ)
         for listener in listeners:
             selector.register(listener, selectors.EVENT_READ, listener)
         while not (job.cancel.is_set() or job.halt.is_set()):
@@ -222,8 +242,14 @@ def _pump(job: Job, pipe: int, listeners: list[socket.socket], output: Output) -
             for key, _ in selector.select(POLL_SECONDS):
                 if key.data and job.door:
                     job.door(key.data.accept()[0])
-                elif data := os.read(pipe, 1 << 16):
+                elif job.terminal and key.fd == job.terminal.keyboard:
+                    if not (typed := _read(key.fd)):
+                        return "cancelled"
+                    os.write(pipe, typed)
+                elif data := _read(pipe):
                     output.add(data)
+                    if job.terminal:
+                        job.terminal.show(data)
                 else:
                     return "exited"
     return "cancelled"

@@ -1,0 +1,105 @@
+"""What a chat keeps in the state folder until it lands or is discarded: its files, and its agent's conversation.
+
+The agent works in this folder itself, so a kill or a power cut leaves all that it had written.
+
+    chats/RUN/files-N/tree      the working tree of attempt N
+    chats/RUN/files-N/given     the git tree that it was made from. It is written once the folder is complete
+    chats/RUN/conversation/     the agent's own folders, by its adapter's name
+"""
+
+from collections.abc import Sequence
+from hashlib import sha256
+from pathlib import Path
+from typing import NamedTuple
+
+from sordino.home import make_folder, write_file
+from sordino.log.content import conversation_folder
+from sordino.repo.checkout import Checkout
+from sordino.repo.inventory import remove_tree
+from sordino.sandbox.launcher import WritableMount
+from sordino.sandbox.layers.copies import make_readable
+from sordino.sandbox.mounts import HOME
+
+_GIVEN = "given"
+
+
+class LeftFiles(NamedTuple):
+    """The working tree of an earlier attempt."""
+
+    run: str
+    attempt: int
+    path: Path
+    given: str
+
+
+class ChatFolder:
+    def __init__(self, home: Path, run: str) -> None:
+        self.run = run
+        self._conversation = conversation_folder(home, run)
+        self._path = self._conversation.parent
+
+    @property
+    def exists(self) -> bool:
+        return self._path.exists()
+
+    def new_files(self, attempt: int) -> Path:
+        """Return the place for an attempt's workspace."""
+        make_folder(self._path.parent)
+        make_folder(self._path)
+        return self._path / f"files-{attempt}"
+
+    def mark_complete(self, attempt: int, given: str) -> None:
+        """Note that an attempt's folder has all the work, and remove those of the attempts before it."""
+        write_file(self.new_files(attempt) / _GIVEN, given.encode())
+        self.remove_files(but=attempt)
+
+    def left_files(self) -> LeftFiles | None:
+        """Return the last working tree that was complete."""
+        numbers = [int(marker.parent.name.removeprefix("files-")) for marker in self._path.glob(f"files-*/{_GIVEN}")]
+        if not numbers:
+            return None
+        folder = self.new_files(max(numbers))
+        make_readable(folder)
+        return LeftFiles(self.run, max(numbers), folder / "tree", (folder / _GIVEN).read_text())
+
+    def remove_files(self, but: int | None = None) -> None:
+        for folder in self._path.glob("files-*"):
+            if folder.name != f"files-{but}":
+                (folder / _GIVEN).unlink(missing_ok=True)  # First, so that half a folder is never taken for the work.
+                remove_tree(folder)
+
+    def take_conversation(self, earlier: "ChatFolder") -> None:
+        """Move an earlier run's conversation here, unless there is one already."""
+        if earlier._conversation.exists() and not self._conversation.exists():
+            earlier._conversation.rename(self._conversation)
+
+    def forget_conversation(self) -> None:
+        if self._conversation.exists():
+            remove_tree(self._conversation)
+
+    def has_conversation(self, adapter: str) -> bool:
+        make_readable(self._conversation)
+        return any(path.is_file() for path in (self._conversation / adapter).glob("*/**/*"))
+
+    def conversation_mounts(self, adapter: str, folders: Sequence[str]) -> list[WritableMount]:
+        """Return the mounts that put these folders of the agent's home here."""
+        mounts = []
+        for name in folders:
+            kept = self._conversation / adapter / sha256(name.encode()).hexdigest()[:12]
+            kept.mkdir(parents=True, exist_ok=True)
+            mounts.append(WritableMount(kept, f"{HOME}/{name}"))
+        return mounts
+
+    def protect_from_gc(self, checkout: Checkout, commit: str) -> None:
+        checkout.update_refs(self._ref, commit)
+
+    def discard(self, checkout: Checkout) -> None:
+        """Remove the files, the conversation and the ref."""
+        checkout.update_refs("-d", self._ref)
+        if self.exists:
+            self.remove_files()
+            remove_tree(self._path)
+
+    @property
+    def _ref(self) -> str:
+        return f"refs/sordino/kept/{self.run}"

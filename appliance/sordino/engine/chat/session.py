@@ -1,0 +1,167 @@
+"""Runs one attempt of a chat: the agent's own interface, on the person's terminal."""
+
+import json
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+
+from sordino._verify.model import TaskStatus
+from sordino._verify.records import AttemptStarted, ChoiceMadeBody, ChoiceRequested, RunRecord
+from sordino._verify.text import some
+from sordino.agents.catalog import COMMAND
+from sordino.agents.interactive import Brought, ChatStart, conversation_folders, for_chat
+from sordino.engine.briefs import Briefs
+from sordino.engine.context.gateway import RunGateway
+from sordino.engine.context.records import RunRecords
+from sordino.engine.context.sandboxes import JobWorkspace, Sandboxes
+from sordino.engine.follow_ups.earlier_work import merge_what_fits, stored_work
+from sordino.evidence.earlier_runs import retried_runs
+from sordino.gateway.connection import GatewayConnection
+from sordino.repo.mirror_folder import mirror_folder
+from sordino.repo.store import commit_body
+from sordino.repo.workspace import Workspace
+from sordino.sandbox.launcher import Outcome
+
+from .folder import ChatFolder
+from .person import Person
+
+MAX_SHOWN_DIFF = 1 << 20
+
+
+@dataclass(frozen=True)
+class Chat:
+    """The chat of one run. A run has at most one."""
+
+    records: RunRecords
+    sandboxes: Sandboxes
+    gateway: RunGateway
+    briefs: Briefs
+    person: Person | None  # None if the run was resumed with no terminal.
+
+    @property
+    def _folder(self) -> ChatFolder:
+        return ChatFolder(self.records.log.home, self.records.name)
+
+    def _earlier_folders(self, task: str) -> list[ChatFolder]:
+        """Return what the runs that this one continues have kept of this task, the newest first."""
+        log = self.records.log
+        if not (log.home / "chats").exists():
+            return []
+        with log.locked():
+            index = log.view()
+            folders = [ChatFolder(log.home, each["run"]) for each in retried_runs(index, self.records.started)]
+            return [
+                folder
+                for folder in folders
+                if folder.exists and any(_plans_chat(each, task) for each in index.records_of(folder.run))
+            ]
+
+    @contextmanager
+    def workspace(self, started: AttemptStarted, stop: threading.Event) -> Iterator[JobWorkspace]:
+        """Yield the attempt's workspace, with all that the last one left. Raises SetupFailed."""
+        folder, start = self._folder, started.get("start", started["tree"])
+        files = self.sandboxes.repositories.workspaces.create_in(folder.new_files(started["attempt"]))
+        files.prepare(start, started["base"])
+        earlier = self._earlier_folders(started["task"])
+        is_whole = self._take_left_files(started, files, [folder, *earlier])
+        folder.mark_complete(started["attempt"], start)
+        for other in earlier:
+            folder.take_conversation(other)
+            if is_whole:
+                other.remove_files()
+        with self.sandboxes.for_agent(started, stop, files) as workspace:
+            yield workspace
+
+    def _take_left_files(self, started: AttemptStarted, files: Workspace, folders: list[ChatFolder]) -> bool:
+        """Add what git does not have of the last attempt's files. Return whether nothing had to be left behind.
+
+        Those are its ignored files, or all its changes if it ended before they were stored.
+        """
+        assert self.person
+        store = self.sandboxes.repositories.store
+        earlier = started.get("earlier", [])
+        if (work := stored_work(earlier)) and (conflicts := merge_what_fits(store, work, started["tree"]).conflicts):
+            command = f"git diff {work['base'][:12]} {work['tree'][:12]}"
+            self.person.tell(
+                [f"newer commits conflict with the work on {some(conflicts)}. It is left out. See: {command}"]
+            )
+        left = next(filter(None, (folder.left_files() for folder in folders)), None)
+        if left is None:
+            return True
+        own = next((each for each in earlier if (each["run"], each["attempt"]) == (left.run, left.attempt)), None)
+        is_stored = own is None or own["tree"] is not None
+        known = (own["tree"] if own else None) or left.given
+        if not store.has(known):
+            return False
+        changed_since = store.differences(known, started.get("start", started["tree"]))
+        mirror_folder(left.path, files.path, changed_since.keys(), only_missing=is_stored)
+        if is_stored or not changed_since:
+            return True
+        self.person.tell([f"newer commits have changed {some(list(changed_since))}. Your versions stay in {left.path}"])
+        return False
+
+    def run_agent(
+        self, started: AttemptStarted, workspace: JobWorkspace, connection: GatewayConnection, stop: threading.Event
+    ) -> Outcome:
+        """Open the agent's interface, and return when it has ended."""
+        assert self.person
+        plan, folder = self.sandboxes.plan, self._folder
+        task, agent = plan.tasks[started["task"]], plan.agents[started["agent"]]
+        status = self.records.status.tasks[task.id]
+        resumes = folder.has_conversation(agent.adapter)
+        brief = self.records.content.get(started["brief"]).decode()
+        message = brief if agent.adapter == COMMAND else self.briefs.first_message(started, resumes)
+        brought = self._brought(status)
+        if started["attempt"] == 1:
+            self.person.tell([f"not brought in: {words}" for words in brought["left_out"]])
+        start = ChatStart(workspace.environment.mounts.repo, resumes, message is not None, brought["files"])
+        job = self.sandboxes.agent_job(workspace, task, for_chat(agent, start), message or brief, connection.token.text)
+        kept = folder.conversation_mounts(agent.adapter, conversation_folders(agent))
+        with self.person.lend_terminal() as terminal:
+            job = replace(job, cancel=stop, terminal=terminal, writable=[*job.writable, *kept], window=None)
+            outcome = self.gateway.run(workspace.launcher, job, connection)
+        if (connection.tripped_by or "").startswith(("growth", "secrets")):  # To resume it would end the same way.
+            folder.forget_conversation()
+        return outcome
+
+    def _brought(self, task: TaskStatus) -> Brought:
+        stored = self.records.content.get(task.plan["brought"]) if "brought" in task.plan else b""
+        if not stored.startswith(b"{"):  # Nothing was brought in, or it has been erased.
+            return {"files": {}, "left_out": []}
+        brought: Brought = json.loads(stored)
+        return brought
+
+    def present(self, started: AttemptStarted, tree: str | None, is_gated: bool, notes: list[str]) -> None:
+        """Keep an attempt's files from `git gc`, and show its change if that now goes to the gates."""
+        assert self.person
+        repositories = self.sandboxes.repositories
+        if tree and tree != started["tree"]:
+            body = commit_body(tree, [started["base"]], f"The work of the chat in run {self.records.name}")
+            self._folder.protect_from_gc(repositories.checkout, repositories.store.write_commit(body))
+        if tree and is_gated:
+            self.person.show_diff(repositories.store.diff(started["tree"], tree, MAX_SHOWN_DIFF))
+        self.person.tell(notes)
+
+    def choose(self, asked: ChoiceRequested, stop: threading.Event) -> ChoiceMadeBody:
+        """Ask the person what is to become of an attempt. With nobody there, it is kept."""
+        task = self.records.status.tasks[asked["task"]]
+        choice = self.person.choose(task, asked["candidate"] is not None, stop) if self.person else "keep"
+        return {"type": "choice.made", "task": task.name, "attempt": asked["attempt"], "choice": choice}
+
+    def clean_up(self) -> None:
+        """Remove what was kept for each task that has now landed, or that the person has discarded."""
+        status, checkout = self.records.status, self.sandboxes.repositories.checkout
+        for task in status.tasks.values():
+            is_chat = task.plan.get("steered") == "chat"
+            if task.ended_state in ("landed", "unchanged", "discarded") and (is_chat or "earlier" in task.plan):
+                for folder in [*([self._folder] if is_chat else []), *self._earlier_folders(task.name)]:
+                    folder.discard(checkout)
+            elif is_chat and task.state == "failed" and task.attempt.cause == "no_change":
+                assert task.attempt.finished
+                if "ignored" not in task.attempt.finished:  # Then only its conversation is worth keeping.
+                    self._folder.remove_files()
+
+
+def _plans_chat(record: RunRecord, task: str) -> bool:
+    return record["type"] == "task.planned" and record["task"] == task and record.get("steered") == "chat"

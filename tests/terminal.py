@@ -1,0 +1,85 @@
+"""Runs a command on a real terminal, and types into it."""
+
+import fcntl
+import os
+import re
+import select
+import struct
+import subprocess
+import termios
+import time
+
+from harness import Ran
+
+_ESCAPES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\r")
+
+
+class OnTerminal:
+    def __init__(self, site, *arguments, rows=40, columns=120):
+        self.site, self.raw, self._seen = site, b"", 0
+        self.master, self.device = os.openpty()
+        self.resize(rows, columns)
+        self.settings = termios.tcgetattr(self.device)
+        command = ["setsid", "--ctty", site.bin / "sordino", *arguments]
+        streams = dict.fromkeys(("stdin", "stdout", "stderr"), self.device)
+        self.process = subprocess.Popen(command, cwd=site.repo, env=site.env | {"TERM": "xterm-256color"}, **streams)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.process.kill()
+        self.process.wait()
+        self.hang_up()
+        os.close(self.device)
+
+    @property
+    def text(self):
+        return _ESCAPES.sub("", self.raw.decode(errors="replace"))
+
+    def resize(self, rows, columns):
+        fcntl.ioctl(self.master, termios.TIOCSWINSZ, struct.pack("4H", rows, columns, 0, 0))
+
+    def _read(self):
+        """Return whether anything came."""
+        if self.master is not None and select.select([self.master], [], [], 0.02)[0]:
+            self.raw += os.read(self.master, 1 << 16)
+            return True
+        return False
+
+    def expect(self, words, seconds=60):
+        """Wait until these words appear after the last that were expected."""
+        deadline = time.monotonic() + seconds
+        while (at := self.text.find(words, self._seen)) < 0:
+            has_ended = self.process.poll() is not None
+            assert self._read() or not has_ended, f"it ended before `{words}`:\n{self.text}"
+            assert time.monotonic() < deadline, f"`{words}` never came:\n{self.text}"
+        self._seen = at + len(words)
+
+    def type(self, keys):
+        os.write(self.master, keys.encode())
+
+    def answer(self, prompt, line):
+        self.expect(prompt)
+        self.type(f"{line}\r")
+
+    def hang_up(self):
+        """Close the terminal, as closing its window does."""
+        if self.master is not None:
+            os.close(self.master)
+            self.master = None
+
+    def finish(self, seconds=60):
+        """Wait for the end. Whatever a run did, its evidence must verify."""
+        deadline = time.monotonic() + seconds
+        while self.process.poll() is None:
+            assert time.monotonic() < deadline, f"it never ended:\n{self.text}"
+            if not self._read():
+                time.sleep(0.01)
+        while self._read():
+            pass
+        ran = Ran(self.process.returncode, self.text, self.text)
+        if ran.code != 2:
+            verdict = self.site.verify(self.site.state)
+            assert verdict.code == 0, (ran, verdict)
+        return ran
