@@ -16,10 +16,10 @@ from sordino.cli.reviewing import review_and_resume
 from sordino.cli.running import drive
 from sordino.cli.state import existing_log, find_run
 from sordino.config.goal import read_goal
-from sordino.engine.chat.folder import ChatFolder
+from sordino.engine.chat.folder import ChatFolder, earlier_folders
 from sordino.engine.follow_ups.takeover import Takeover
 from sordino.engine.preflight.follow_ups import CHAT_TASK, chat_task
-from sordino.engine.preflight.retry import open_chat
+from sordino.engine.preflight.retry import open_chat, require_not_retried
 from sordino.engine.project.recorded import folder_of
 from sordino.engine.requests import Resume, Retry, Start
 from sordino.errors import SordinoError
@@ -106,10 +106,14 @@ def _discard(wanted: str) -> None:
         status = RunStatus.of(log.view().records_of(run))
         if status.started["user"] != user_name():
             require(log, "administer")
+        chats = [task.name for task in status.tasks.values() if task.plan.get("steered") == "chat"]
+        require_not_retried(log, status, set(chats))
         folder = ChatFolder(log.home, run)
+        earlier = [each for task in chats for each in earlier_folders(log, status.started, task)]
     if open_chat(status):
         raise SordinoError(f"the chat of run {run} has not ended. To end it, run: sordino chat --continue {run}")
     if not folder.exists:
         raise SordinoError(f"run {run} has kept no chat. See: sordino status {run}")
-    folder.discard(Checkout(folder_of(status.started)))
+    for each in (*earlier, folder):
+        each.discard(Checkout(folder_of(status.started)))
     say([f"deleted the files and the conversation that run {run} kept. Its record stays"])

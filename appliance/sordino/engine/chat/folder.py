@@ -12,8 +12,11 @@ from hashlib import sha256
 from pathlib import Path
 from typing import NamedTuple
 
+from sordino._verify.records import RunRecord, RunStarted
+from sordino.evidence.earlier_runs import retried_runs
 from sordino.home import make_folder, write_file
 from sordino.log.content import conversation_folder
+from sordino.log.writer import Log
 from sordino.repo.checkout import Checkout
 from sordino.repo.inventory import remove_tree
 from sordino.sandbox.launcher import WritableMount
@@ -103,3 +106,15 @@ class ChatFolder:
     @property
     def _ref(self) -> str:
         return f"refs/sordino/kept/{self.run}"
+
+
+def earlier_folders(log: Log, started: RunStarted, task: str) -> list[ChatFolder]:
+    """Return what the runs that this one continues have kept of a task's chat, the newest first."""
+
+    def is_the_chat(record: RunRecord) -> bool:
+        return record["type"] == "task.planned" and record["task"] == task and record.get("steered") == "chat"
+
+    with log.locked():
+        index = log.view()
+        folders = [ChatFolder(log.home, each["run"]) for each in retried_runs(index, started)]
+        return [each for each in folders if each.exists and any(map(is_the_chat, index.records_of(each.run)))]

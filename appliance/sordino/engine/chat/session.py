@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 from sordino._verify.model import TaskStatus
-from sordino._verify.records import AttemptStarted, ChoiceMadeBody, ChoiceRequested, RunRecord
+from sordino._verify.records import AttemptStarted, ChoiceMadeBody, ChoiceRequested
 from sordino._verify.text import some
 from sordino.agents.catalog import COMMAND
 from sordino.agents.interactive import Brought, ChatStart, conversation_folders, for_chat
@@ -16,14 +16,13 @@ from sordino.engine.context.gateway import RunGateway
 from sordino.engine.context.records import RunRecords
 from sordino.engine.context.sandboxes import JobWorkspace, Sandboxes
 from sordino.engine.follow_ups.earlier_work import merge_what_fits, stored_work
-from sordino.evidence.earlier_runs import retried_runs
 from sordino.gateway.connection import GatewayConnection
 from sordino.repo.mirror_folder import mirror_folder
 from sordino.repo.store import commit_body
 from sordino.repo.workspace import Workspace
 from sordino.sandbox.launcher import Outcome
 
-from .folder import ChatFolder
+from .folder import ChatFolder, earlier_folders
 from .person import Person
 
 MAX_SHOWN_DIFF = 1 << 20
@@ -43,27 +42,13 @@ class Chat:
     def _folder(self) -> ChatFolder:
         return ChatFolder(self.records.log.home, self.records.name)
 
-    def _earlier_folders(self, task: str) -> list[ChatFolder]:
-        """Return what the runs that this one continues have kept of this task, the newest first."""
-        log = self.records.log
-        if not (log.home / "chats").exists():
-            return []
-        with log.locked():
-            index = log.view()
-            folders = [ChatFolder(log.home, each["run"]) for each in retried_runs(index, self.records.started)]
-            return [
-                folder
-                for folder in folders
-                if folder.exists and any(_plans_chat(each, task) for each in index.records_of(folder.run))
-            ]
-
     @contextmanager
     def workspace(self, started: AttemptStarted, stop: threading.Event) -> Iterator[JobWorkspace]:
         """Yield the attempt's workspace, with all that the last one left. Raises SetupFailed."""
         folder, start = self._folder, started.get("start", started["tree"])
         files = self.sandboxes.repositories.workspaces.create_in(folder.new_files(started["attempt"]))
         files.prepare(start, started["base"])
-        earlier = self._earlier_folders(started["task"])
+        earlier = earlier_folders(self.records.log, self.records.started, started["task"])
         is_whole = self._take_left_files(started, files, [folder, *earlier])
         folder.mark_complete(started["attempt"], start)
         for other in earlier:
@@ -155,13 +140,10 @@ class Chat:
         for task in status.tasks.values():
             is_chat = task.plan.get("steered") == "chat"
             if task.ended_state in ("landed", "unchanged", "discarded") and (is_chat or "earlier" in task.plan):
-                for folder in [*([self._folder] if is_chat else []), *self._earlier_folders(task.name)]:
+                earlier = earlier_folders(self.records.log, status.started, task.name)
+                for folder in [self._folder, *earlier] if is_chat else earlier:
                     folder.discard(checkout)
             elif is_chat and task.state == "failed" and task.attempt.cause == "no_change":
                 assert task.attempt.finished
                 if "ignored" not in task.attempt.finished:  # Then only its conversation is worth keeping.
                     self._folder.remove_files()
-
-
-def _plans_chat(record: RunRecord, task: str) -> bool:
-    return record["type"] == "task.planned" and record["task"] == task and record.get("steered") == "chat"

@@ -97,6 +97,8 @@ def _takeover(status: RunStatus, task: TaskStatus, request: Retry, is_named: boo
     is_steered = is_named and (request.chat or request.edit is not None)
     if is_steered and task.plan["kind"] != "code":
         raise SordinoError(f"task {task.name} changes no code, so it has no files to work on. Use: sordino retry")
+    if is_steered and task.ended_state == "discarded":
+        raise SordinoError(f"the work of task {task.name} was discarded. To start afresh, run: sordino chat")
     takeover = takeover_of(status, task, read, is_steered)
     if request.fresh:
         takeover = replace(takeover, earlier=[])
