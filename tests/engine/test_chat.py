@@ -1,4 +1,4 @@
-"""`sordino chat`, with a shell as the agent. tests/agents has the real agents, and tests/sandbox the terminal itself."""
+"""`sordino chat`, with a shell as the agent. The tests of the real agents are in tests/agents."""
 
 import json
 import signal
