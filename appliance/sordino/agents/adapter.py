@@ -7,15 +7,17 @@ from hashlib import sha256
 from pathlib import Path, PurePosixPath
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from sordino.config.fields import Argument, IgnoreRule, Line, Text, Variable
 from sordino.config.yamlfile import Model, Place, read_yaml, suggest
 
 TASK_VALUES = ("brief", "brief_file", "prompt", "prompt_file")
-VALUES = (*TASK_VALUES, "model", "token", "base_url", "root_url", "timeout", "timeout_ms", "home")
+SIZE_VALUES = ("context", "max_output")
+VALUES = (*TASK_VALUES, *SIZE_VALUES, "model", "token", "base_url", "root_url", "timeout", "timeout_ms", "home")
 _PLACEHOLDER = re.compile(r"(?<![${])\{(\w+)\}")  # ${NAME} and {{name}} belong to the agent's own syntax.
 _DESCRIPTIVE_KEYS = {"title", "source", "no_package", "chat"}
+_MAX_OUTPUT = 32_000  # For an adapter that names no limit of its own.
 
 
 def _package(value: str) -> str:
@@ -77,6 +79,8 @@ class Adapter(Model):
     stdin: Text | None = None  # A file.
     env: dict[Variable, Argument] = {}
     files: dict[Annotated[Text, AfterValidator(_home_path)], str] = {}  # Written into the agent's home folder.
+    context: Annotated[int, Field(ge=1)] | None = None  # What {context} is when the endpoint states no size.
+    max_output: Annotated[int, Field(ge=1)] | None = None  # The most that {max_output} can be.
     droppings: list[IgnoreRule] = []  # What it leaves in the workspace that must not land, as gitignore patterns.
     chat: ChatForm | None = None
     trial: Script = Script()
@@ -85,9 +89,33 @@ class Adapter(Model):
 
     @property
     def digest(self) -> str:
-        """A digest of every setting that a conformance result depends on."""
-        settings = self.model_dump(exclude_defaults=True, exclude=_DESCRIPTIVE_KEYS)
+        """A digest of every setting that a conformance result depends on. That test's endpoint states no size."""
+        settings = self.sized(None).model_dump(exclude_defaults=True, exclude={*_DESCRIPTIVE_KEYS, *SIZE_VALUES})
         return sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()[:16]
+
+    def sized(self, stated: int | None) -> Self:
+        """Return a copy with {context} and {max_output} filled in, for an endpoint that states this context size.
+
+        An argument, a variable or a line of a file that needs an unknown size is left out, so that the agent keeps
+        its own default.
+        """
+        sizes = {"context": self.context, "max_output": self.max_output}
+        if stated:
+            sizes = {"context": stated, "max_output": min(self.max_output or _MAX_OUTPUT, stated // 4)}
+
+        def is_known(text: str) -> bool:
+            return all(sizes[name] for name in _PLACEHOLDER.findall(text) if name in sizes)
+
+        def fill(text: str) -> str:
+            return _PLACEHOLDER.sub(lambda found: str(sizes.get(found[1], found[0])), text)
+
+        args = [fill(word) for word in self.args if is_known(word)]
+        env = {name: fill(value) for name, value in self.env.items() if is_known(value)}
+        files = {
+            name: "".join(fill(line) for line in text.splitlines(keepends=True) if is_known(line))
+            for name, text in self.files.items()
+        }
+        return self.model_copy(update={"args": args, "env": env, "files": files})
 
     def templates(self) -> Iterator[tuple[Place, str]]:
         """Yield each text that may hold placeholders, with its place in the file."""

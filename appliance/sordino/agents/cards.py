@@ -33,7 +33,10 @@ def make_card(
     agent: Agent, program: dict[str, str], endpoint: Endpoint | None, rights: list[str], signer: Signer
 ) -> JsonObject:
     """Return the agent's card in the A2A format, signed."""
-    settings = digest([agent.recipe.model_dump(exclude_defaults=True), agent.settings.args, agent.settings.env])
+    context = [agent.context] if agent.context else []
+    settings = digest(
+        [agent.recipe.model_dump(exclude_defaults=True), agent.settings.args, agent.settings.env, *context]
+    )
     claims = {name: value for name, value in program.items() if name != "version"}
     claims |= {"adapter": agent.adapter, "settings": settings, "rights": "; ".join(rights)}
     if endpoint:

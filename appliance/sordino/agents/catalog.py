@@ -31,6 +31,7 @@ class Agent:
     recipe: Adapter
     settings: AgentConfig
     endpoint: str | None
+    context: int | None = None  # The context size that its endpoint states.
 
     @property
     def script(self) -> Path | None:
@@ -128,7 +129,7 @@ def resolve(name: str, config: Config, document: Document) -> Agent:
         if not settings.command[0].strip():
             raise document.error(("agents", name, "command"), "the command's first item must name a program.")
         recipe = Adapter(program=settings.command[0], args=settings.command[1:], protocol=settings.protocol)
-        return Agent(name, COMMAND, recipe, settings, settings.endpoint)
+        return Agent(name, COMMAND, recipe, settings, settings.endpoint, _context_of(settings.endpoint, config))
     adapter = str(settings.adapter)
     if adapter not in adapter_names():
         raise document.error(("agents", name, "adapter"), f"{unknown_adapter(adapter)} `command` wraps any program.")
@@ -141,4 +142,8 @@ def resolve(name: str, config: Config, document: Document) -> Agent:
     if endpoint is None:
         remedy = 'Add one, such as `endpoints: {local: {url: "http://127.0.0.1:8080/v1", model: NAME}}`.'
         raise document.error(("agents", name), f"the agent `{name}` needs a model endpoint. {remedy}")
-    return Agent(name, adapter, recipe, settings, endpoint)
+    return Agent(name, adapter, recipe, settings, endpoint, _context_of(endpoint, config))
+
+
+def _context_of(endpoint: str | None, config: Config) -> int | None:
+    return config.endpoints[endpoint].context if endpoint in config.endpoints else None

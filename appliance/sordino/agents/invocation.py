@@ -43,13 +43,15 @@ def invocation(
     if model is not None:
         env |= {"OPENAI_BASE_URL": f"{gateway}/v1", "OPENAI_API_KEY": token, "SORDINO_MODEL": model}
         env |= {"ANTHROPIC_BASE_URL": gateway, "ANTHROPIC_API_KEY": token}
+    if agent.context:
+        env["SORDINO_CONTEXT"] = str(agent.context)
     if agent.adapter != COMMAND:  # A user's own command is often a script, where other braces mean something.
         values |= {"model": str(model), "token": token, "timeout": str(task.timeout), "home": HOME}
         values |= {"root_url": gateway, "base_url": f"{gateway}/v1", "timeout_ms": str(task.timeout * 1000)}
     if agent.script:
         values["script"] = f"{INSIDE}/agent.py"
         files[values["script"]] = agent.script.read_bytes()
-    recipe = agent.recipe
+    recipe = agent.recipe if agent.adapter == COMMAND else agent.recipe.sized(agent.context)
     follows_instructions = agent.adapter != COMMAND and not recipe.internal  # Only a model can follow an instruction.
     argument_values = (values | _pointers(values)) if follows_instructions else values
     argv = [agent.program, *(_fill(word, argument_values) for word in recipe.args)]

@@ -130,6 +130,9 @@ def read_profile(home: Path, config: Config, document: Document) -> Profile:
     return profile
 
 
+_LOWERABLE = ("max_concurrent", "context")
+
+
 def _narrowed(profile: Profile, name: str, asked: Endpoint, pinned: Endpoint, document: Document) -> Endpoint:
     """Return the site's endpoint with the config's stricter values. Raises for any other difference."""
     for key in sorted(asked.model_fields_set):
@@ -139,11 +142,11 @@ def _narrowed(profile: Profile, name: str, asked: Endpoint, pinned: Endpoint, do
         if key == "allow":
             if extra := [field for field in wanted if field not in allowed]:
                 raise profile.refusal(document, place, f"does not allow `{extra[0]}`")
-        elif key == "max_concurrent" and (allowed is None or wanted < allowed):
+        elif key in _LOWERABLE and (allowed is None or wanted < allowed):
             continue
         elif wanted != allowed:
             raise profile.refusal(document, place, f"sets `{key}` otherwise")
-    return pinned.model_copy(update=asked.model_dump(include={"max_concurrent", "allow"}, exclude_unset=True))
+    return pinned.model_copy(update=asked.model_dump(include={*_LOWERABLE, "allow"}, exclude_unset=True))
 
 
 def _endpoints(profile: Profile, config: Config, document: Document) -> dict[str, Endpoint]:

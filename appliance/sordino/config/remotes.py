@@ -87,8 +87,12 @@ class Remote(Model):
         return self.model_copy(update={name: str(path_from(folder, path).resolve()) for name, path in given.items()})
 
 
+ContextSize = Annotated[int, Field(ge=1024, le=100_000_000)]  # In tokens.
+
+
 class Endpoint(Remote):
     model: Line
+    context: ContextSize | None = None
     protocols: Annotated[list[Literal["chat", "messages", "responses"]], Field(min_length=1)] | None = None
     api_key_env: Variable | None = None
     price: Price | None = None

@@ -3,6 +3,8 @@ source: https://github.com/Aider-AI/aider
 package: pypi:aider-chat
 version: 0.86.2
 program: aider
+context: 32768
+max_output: 4096
 args:
   - --model=openai/{model}
   - --message-file={brief_file}
@@ -19,7 +21,7 @@ args:
   - --no-detect-urls
   - --disable-playwright
   # Otherwise it pays for summaries of a chat that ends with this task.
-  - --max-chat-history-tokens=32768
+  - --max-chat-history-tokens={context}
   # Sordino commits and gates.
   - --no-auto-commits
   - --no-dirty-commits
@@ -35,8 +37,8 @@ env:
   BROWSER: "true"
 files:
   model.json: |
-    {"openai/{model}": {"litellm_provider": "openai", "mode": "chat", "max_input_tokens": 32768,
-      "max_output_tokens": 4096, "input_cost_per_token": 0, "output_cost_per_token": 0}}
+    {"openai/{model}": {"litellm_provider": "openai", "mode": "chat", "max_input_tokens": {context},
+      "max_output_tokens": {max_output}, "input_cost_per_token": 0, "output_cost_per_token": 0}}
 droppings: [".aider.tags.cache.*/", ".aider.chat.history.md", ".aider.input.history"]
 trial:
   act: {text: "{path}\n```\n{content}\n```\n"}

@@ -3,6 +3,8 @@ source: https://github.com/dwash96/cecli
 package: pypi:cecli-dev
 version: 1.10.0
 program: cecli
+context: 131072
+max_output: 8192
 args:
   - --model=openai/{model}
   - --message-file={brief_file}
@@ -29,8 +31,8 @@ env:
   BROWSER: "true"
 files:
   model.json: |
-    {"openai/{model}": {"litellm_provider": "openai", "mode": "chat", "max_input_tokens": 131072,
-      "max_output_tokens": 8192, "input_cost_per_token": 0, "output_cost_per_token": 0}}
+    {"openai/{model}": {"litellm_provider": "openai", "mode": "chat", "max_input_tokens": {context},
+      "max_output_tokens": {max_output}, "input_cost_per_token": 0, "output_cost_per_token": 0}}
 droppings: [/.cecli/]
 trial:
   act: {text: "{path}\n```\n{content}\n```\n"}

@@ -11,6 +11,7 @@ files:
   .codex/config.toml: |
     model = "{model}"
     model_provider = "sordino"
+    model_context_window = {context}
     web_search = "disabled"
     check_for_update_on_startup = false
     analytics.enabled = false

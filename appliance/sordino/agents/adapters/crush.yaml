@@ -3,6 +3,8 @@ source: https://github.com/charmbracelet/crush
 package: conda-forge:crush
 version: 0.46.1
 program: crush
+context: 131072
+max_output: 8192
 args: [run, --quiet, "--data-dir={home}/data"]
 stdin: "{brief_file}"
 files:
@@ -12,5 +14,5 @@ files:
      "models": {"large": {"provider": "sordino", "model": "{model}"},
        "small": {"provider": "sordino", "model": "{model}"}},
      "providers": {"sordino": {"type": "openai-compat", "base_url": "{base_url}", "api_key": "{token}",
-       "models": [{"id": "{model}", "name": "sordino", "context_window": 131072, "default_max_tokens": 8192}]}}}
+       "models": [{"id": "{model}", "name": "sordino", "context_window": {context}, "default_max_tokens": {max_output}}]}}}
 droppings: [/.crush/]

@@ -16,5 +16,7 @@ files:
   .config/kilo/kilo.json: |
     {"model": "sordino/{model}", "small_model": "sordino/{model}", "enabled_providers": ["sordino"],
      "share": "disabled", "snapshot": false, "permission": {"webfetch": "deny", "websearch": "deny"},
-     "provider": {"sordino": {"npm": "@ai-sdk/openai-compatible", "models": {"{model}": {}},
+     "provider": {"sordino": {"npm": "@ai-sdk/openai-compatible", "models": {"{model}": {
+       "limit": {"context": {context}, "output": {max_output}}
+       }},
        "options": {"baseURL": "{base_url}", "apiKey": "{token}", "timeout": {timeout_ms}}}}}

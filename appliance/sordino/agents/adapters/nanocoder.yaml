@@ -3,7 +3,8 @@ source: https://github.com/Nano-Collective/nanocoder
 package: npm:@nanocollective/nanocoder
 version: 1.30.0
 program: nanocoder
-args: [--mode, yolo, --trust-directory, --plain, --context-max, 128k, run, "{brief}"]
+context: 128000
+args: [--mode, yolo, --trust-directory, --plain, --context-max, "{context}", run, "{brief}"]
 env:
   NANOCODER_PROVIDERS_FILE: "{home}/providers.json"
 files:

@@ -4,6 +4,8 @@ source: https://github.com/OpenInterpreter/open-interpreter
 package: pypi:open-interpreter
 version: 0.4.3
 program: interpreter
+context: 131072
+max_output: 8192
 args:
   - --stdin
   - --auto_run
@@ -12,8 +14,8 @@ args:
   - --model=openai/{model}
   - --api_base={base_url}
   - --api_key={token}
-  - --context_window=131072
-  - --max_tokens=8192
+  - --context_window={context}
+  - --max_tokens={max_output}
   - --no-llm_supports_functions
 stdin: "{home}/line"  # It reads one line only.
 env:

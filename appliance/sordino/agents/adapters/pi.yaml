@@ -10,4 +10,6 @@ files:
     {"defaultProvider": "sordino", "defaultModel": "{model}", "httpIdleTimeoutMs": {timeout_ms}}
   .pi/agent/models.json: |
     {"providers": {"sordino": {"baseUrl": "{base_url}", "api": "openai-completions", "apiKey": "{token}",
-      "models": [{"id": "{model}"}]}}}
+      "models": [{
+        "contextWindow": {context}, "maxTokens": {max_output},
+        "id": "{model}"}]}}}

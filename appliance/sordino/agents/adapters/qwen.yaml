@@ -8,4 +8,6 @@ stdin: "{brief_file}"
 files:
   .qwen/settings.json: |
     {"general": {"enableAutoUpdate": false}, "privacy": {"usageStatisticsEnabled": false},
-     "model": {"generationConfig": {"timeout": {timeout_ms}}}}
+     "model": {"generationConfig": {
+       "contextWindowSize": {context},
+       "timeout": {timeout_ms}}}}

@@ -3,6 +3,7 @@ source: https://github.com/swival/swival
 package: pypi:swival
 version: 1.0.48
 program: swival
+context: 131072
 args:
   - --yolo
   - --provider=generic
@@ -10,7 +11,7 @@ args:
   - --api-key={token}
   - --model={model}
   - --provider-timeout={timeout}
-  - --max-context-tokens=131072
+  - --max-context-tokens={context}
   - --no-history
   - --no-continue
 stdin: "{brief_file}"

@@ -92,6 +92,7 @@ project.Limits:
 remotes.Endpoint:
   url: The server's base URL, such as http://127.0.0.1:8080/v1.
   model: The one model that agents may ask it for.
+  context: How many tokens the server holds for one conversation, prompt and reply together. Agents are told.
   protocols: The wire protocols that the server has.
   api_key_env: The variable that holds its key. Agents never see the key.
   price: Per million tokens, in your own currency.
