@@ -8,14 +8,15 @@ import pytest
 from caller import call
 from harness import task
 from scripted import delta
-from sordino.agents import ask, builtin
+from sordino.agents import ask
+from sordino.agents.builtin import endings as builtin
+from sordino.agents.builtin.tools import OFFERED, TOOLS
 from sordino.agents.conformance import wire
 from sordino.agents.translator import replies
 from sordino.gateway import endings
 from sordino.gateway.meter import read_recorded
 from sordino.gateway.protocols import ROUTES
 
-TOOLS = [builtin.TOOL]
 CALLS_AS_TEXT = [
     '{"name": "shell", "arguments": {"command": "touch b"}}',
     'Next:\n```json\n{\n  "name": "bash",\n  "parameters": {"command": "touch b"}\n}\n```',
@@ -112,7 +113,7 @@ def test_the_scripts_that_run_in_a_sandbox_have_the_gateways_rules():
         assert getattr(builtin, name) == getattr(endings, name)
     for name in ("holds_a_call", "_is_a_call_in_json", "_fits"):
         assert inspect.getsource(getattr(builtin, name)) == inspect.getsource(getattr(endings, name))
-    assert all(builtin.holds_a_call(text, builtin.OFFERED) for text in CALLS_AS_TEXT)
+    assert all(builtin.holds_a_call(text, OFFERED) for text in CALLS_AS_TEXT)
 
 
 def test_an_answer_that_was_asked_for_in_json_may_have_a_tools_keys():

@@ -144,6 +144,6 @@ def test_ollama_serves_every_protocol_and_its_silent_cut_and_its_refusal_of_tool
     with parts.ollama_server(site.home, context=256) as url:
         assert every_way(site, url) > 10
         every_way_to_the_end(site, url)
-        assert "does not support tools" in ask_builtin(site, url, "go")["reason"]
+        assert "the server refuses tools" in ask_builtin(site, url, "go")["output"]
         assert ask_builtin(site, url, "go", SORDINO_TOOLS="off")["warnings"] == []
         assert ask_builtin(site, url, "one two " * 1000, SORDINO_TOOLS="off")["warnings"] == ["prompt_cut"]

@@ -1,6 +1,7 @@
 """An agent's signed card: what program it is, with what model and rights."""
 
 import re
+from hashlib import sha256
 from pathlib import Path
 
 from sordino import __version__
@@ -9,7 +10,7 @@ from sordino._verify.policy.cards import EXTENSION, base64url, header, payload, 
 from sordino._verify.policy.decisions import digest
 from sordino._verify.records import Endpoint
 from sordino.log.keys import Signer
-from sordino.sandbox.installed import file_digest_hex, installed_claims
+from sordino.sandbox.installed import installed_claims
 
 from .catalog import Agent
 
@@ -20,7 +21,8 @@ def program_claims(agent: Agent, repo: Path, home: Path, image: str | None = Non
     A program inside the repository gets no digest, since an earlier task may change it.
     """
     if agent.script:
-        return {"version": __version__, "program": file_digest_hex(agent.script)}
+        listing = "".join(f"{sha256(data).hexdigest()}  {name}\n" for name, data in agent.own_files().items())
+        return {"version": __version__, "program": sha256(listing.encode()).hexdigest()}
     if image:
         claims = {"version": "unknown"}
         if pinned := re.search(r"(?:^|@)sha256:([0-9a-f]{64})$", image):  # A tag can move, so it identifies nothing.

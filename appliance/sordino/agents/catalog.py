@@ -18,7 +18,7 @@ from sordino.sandbox.programs import PYTHON
 from .adapter import Adapter, load
 
 COMMAND = "command"
-OWN_SCRIPTS = {"builtin": "builtin.py", "planner": "ask.py", "reviewer": "ask.py"}
+OWN_SCRIPTS = {"builtin": "builtin/__main__.py", "planner": "ask.py", "reviewer": "ask.py"}
 SHIPPED = Path(__file__).with_name("adapters")
 
 
@@ -34,9 +34,18 @@ class Agent:
     context: int | None = None  # The context size that its endpoint states.
 
     @property
-    def script(self) -> Path | None:
-        """For an agent of Sordino's own, the file that is copied into the sandbox and run there."""
-        return Path(__file__).with_name(OWN_SCRIPTS[self.adapter]) if self.adapter in OWN_SCRIPTS else None
+    def script(self) -> str | None:
+        """For an agent of Sordino's own, the file that is run in the sandbox, as a path from this folder."""
+        return OWN_SCRIPTS.get(self.adapter)
+
+    def own_files(self) -> dict[str, bytes]:
+        """Return the files that are copied into the sandbox: the script, or the whole package that it starts."""
+        if self.script is None:
+            return {}
+        folder = Path(__file__).parent
+        script = folder / self.script
+        paths = [script] if script.parent == folder else sorted(script.parent.glob("*.py"))
+        return {str(path.relative_to(folder)): path.read_bytes() for path in paths}
 
     @property
     def program(self) -> str:

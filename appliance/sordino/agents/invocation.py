@@ -49,8 +49,8 @@ def invocation(
         values |= {"model": str(model), "token": token, "timeout": str(task.timeout), "home": HOME}
         values |= {"root_url": gateway, "base_url": f"{gateway}/v1", "timeout_ms": str(task.timeout * 1000)}
     if agent.script:
-        values["script"] = f"{INSIDE}/agent.py"
-        files[values["script"]] = agent.script.read_bytes()
+        values["script"] = f"{INSIDE}/agent/{agent.script}"
+        files |= {f"{INSIDE}/agent/{name}": data for name, data in agent.own_files().items()}
     recipe = agent.recipe if agent.adapter == COMMAND else agent.recipe.sized(agent.context)
     follows_instructions = agent.adapter != COMMAND and not recipe.internal  # Only a model can follow an instruction.
     argument_values = (values | _pointers(values)) if follows_instructions else values
