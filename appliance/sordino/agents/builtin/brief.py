@@ -6,7 +6,8 @@ from typing import NamedTuple
 _OPENING = "Your task:\n\n"
 _LATER_PART = re.compile(
     r"\n\n(?:Your role: |Change only these paths: |The dependencies are already installed|Earlier tasks made these"
-    r"|Skills\. Read one|The change is accepted only if:|Your last attempt|If the task is already done)"
+    r"|Skills\. Read one|The change is accepted only if:|Your last attempt|If the task is already done"
+    r"|This is the change that they saw:|The work so far is in the files)"
 )
 _CONDITIONS = re.compile(r"\n\nThe change is accepted only if:\n((?:- (?:`.*?` succeeds)?[^\n]*\n)+)", re.DOTALL)
 _CHECK = re.compile(r"^- `(.+?)` succeeds([^\n]*)$", re.DOTALL | re.MULTILINE)
@@ -20,7 +21,7 @@ class Check(NamedTuple):
 
 
 class Brief(NamedTuple):
-    task: str  # The person's own words.
+    task: str  # The person's own words, with any that they have added since.
     rest: str  # What else may name files that matter, such as a gate's failure.
     checks: list[Check]
 
