@@ -11,18 +11,21 @@ import time
 
 from harness import Ran
 
-_ESCAPES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\r")
+_ESCAPES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b[()]B|\x1b[78=>]|[\r\x0f]")
+_ANSWERS = {b"\x1b[c": b"\x1b[?62;22c", b"\x1b[6n": b"\x1b[1;1R"}
+_QUESTIONS = re.compile(b"|".join(map(re.escape, _ANSWERS)))
 
 
 class OnTerminal:
-    def __init__(self, site, *arguments, rows=40, columns=120):
-        self.site, self.raw, self._seen = site, b"", 0
+    def __init__(self, site, *arguments, rows=40, columns=120, program=None):
+        self.site, self.raw, self._seen, self._answered = site, b"", 0, 0
+        self.is_answering = True
         self.master, self.device = os.openpty()
         self.resize(rows, columns)
         self.settings = termios.tcgetattr(self.device)
-        command = ["setsid", "--ctty", site.bin / "sordino", *arguments]
+        command = ["setsid", "--ctty", program or site.bin / "sordino", *arguments]
         streams = dict.fromkeys(("stdin", "stdout", "stderr"), self.device)
-        self.process = subprocess.Popen(command, cwd=site.repo, env=site.env | {"TERM": "xterm-256color"}, **streams)
+        self.process = subprocess.Popen(command, cwd=site.repo, env={"TERM": "xterm-256color"} | site.env, **streams)
 
     def __enter__(self):
         return self
@@ -40,19 +43,30 @@ class OnTerminal:
     def resize(self, rows, columns):
         fcntl.ioctl(self.master, termios.TIOCSWINSZ, struct.pack("4H", rows, columns, 0, 0))
 
-    def _read(self):
+    def read(self):
         """Return whether anything came."""
         if self.master is not None and select.select([self.master], [], [], 0.02)[0]:
-            self.raw += os.read(self.master, 1 << 16)
+            for _ in range(50):
+                self.raw += os.read(self.master, 1 << 16)
+                if not select.select([self.master], [], [], 0.002)[0]:
+                    break
+            if self.is_answering:
+                self.answer_questions()
             return True
         return False
+
+    def answer_questions(self):
+        """Answer as a terminal does."""
+        for question in _QUESTIONS.finditer(self.raw, self._answered):
+            os.write(self.master, _ANSWERS[question[0]])
+            self._answered = question.end()
 
     def expect(self, words, seconds=60):
         """Wait until these words appear after the last that were expected."""
         deadline = time.monotonic() + seconds
         while (at := self.text.find(words, self._seen)) < 0:
             has_ended = self.process.poll() is not None
-            assert self._read() or not has_ended, f"it ended before `{words}`:\n{self.text}"
+            assert self.read() or not has_ended, f"it ended before `{words}`:\n{self.text}"
             assert time.monotonic() < deadline, f"`{words}` never came:\n{self.text}"
         self._seen = at + len(words)
 
@@ -74,9 +88,9 @@ class OnTerminal:
         deadline = time.monotonic() + seconds
         while self.process.poll() is None:
             assert time.monotonic() < deadline, f"it never ended:\n{self.text}"
-            if not self._read():
+            if not self.read():
                 time.sleep(0.01)
-        while self._read():
+        while self.read():
             pass
         ran = Ran(self.process.returncode, self.text, self.text)
         if ran.code != 2:

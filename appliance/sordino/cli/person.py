@@ -1,5 +1,7 @@
 """The person in a chat: their terminal, what they are shown, and what they choose."""
 
+import os
+import signal
 import sys
 import threading
 from collections.abc import Iterator, Sequence
@@ -10,7 +12,7 @@ from sordino._verify.model import TaskStatus
 from sordino._verify.records import Choice
 from sordino.errors import SordinoError
 from sordino.evidence.task_notes import cautions
-from sordino.sandbox.terminal import Terminal
+from sordino.sandbox.launcher import Terminal
 
 from . import prompts
 from .output import Progress, say
@@ -45,12 +47,12 @@ class PersonAtTerminal:
 
     @contextmanager
     def lend_terminal(self) -> Iterator[Terminal]:
-        terminal = Terminal(sys.stdin.fileno(), sys.stdout.fileno())
+        from sordino.sandbox.terminal.relay import UserTerminal  # Other commands need not load it.
+
         with self._lock:
             self._held = []
         try:
-            with terminal.lent():
-                yield terminal
+            yield UserTerminal(sys.stdin.fileno(), sys.stdout.fileno(), sys.stdout.encoding, _stop_the_run)
         finally:
             with self._lock:
                 say(self._held, self._screen)
@@ -78,6 +80,11 @@ class PersonAtTerminal:
                 prompts.show_diff(self._diff)
             elif choice != "discard" or prompts.read_line("Delete this work? [y/N] ", stop) in ("y", "Y", "yes"):
                 return choice
+
+
+def _stop_the_run() -> None:
+    """Stop as for SIGHUP, which a closed terminal does not always send."""
+    os.kill(os.getpid(), signal.SIGTERM)
 
 
 def _result(task: TaskStatus) -> str:

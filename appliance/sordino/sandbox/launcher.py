@@ -4,6 +4,7 @@ import socket
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, NamedTuple, Protocol, runtime_checkable
@@ -11,7 +12,6 @@ from typing import Literal, NamedTuple, Protocol, runtime_checkable
 from sordino._verify.records import SandboxSetup
 
 from .guest.output import Output
-from .terminal import Terminal
 
 Ending = Literal["exited", "timeout", "cancelled", "not_started", "disk"]
 # What becomes of a layer on a host with no overlays. A tool's whole cache can be too large to copy.
@@ -74,6 +74,33 @@ class WritableMount(NamedTuple):
     target: str
     lower: str | None = None
     work: Path | None = None  # The overlay's work folder.
+
+
+class TerminalLink(Protocol):
+    """The runner's end of a job's own terminal. Sizes are rows and columns."""
+
+    def read(self) -> bytes:
+        """Wait for the job's output. After `finish`, return what is left of it, and then nothing."""
+
+    def write(self, data: bytes) -> int:
+        """Send keys, and return how many bytes were taken. It waits only briefly."""
+
+    def resize(self, size: tuple[int, int]) -> None: ...
+
+    def finish(self) -> None:
+        """Note that the job has ended."""
+
+
+class Terminal(Protocol):
+    """The user's terminal."""
+
+    def size(self) -> tuple[int, int]: ...
+
+    def variables(self) -> dict[str, str]:
+        """Return `TERM`, and the other variables that describe it to a job."""
+
+    def relay(self, link: TerminalLink, output: Output) -> AbstractContextManager[None]:
+        """Connect it to a job's terminal until the block ends. The session is then added to `output`, as text."""
 
 
 @dataclass(frozen=True)

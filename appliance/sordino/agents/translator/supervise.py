@@ -7,6 +7,7 @@ import socket
 import sys
 
 _FAULT_BYTES = 1000
+_KEYBOARD_SIGNALS = (signal.SIGINT, signal.SIGQUIT)
 
 
 def _exit_code(status: int) -> int:
@@ -23,6 +24,8 @@ def main(port: str, gateway_port: str, *agent: str) -> None:
         fault[:] = text.encode(errors="replace")[:_FAULT_BYTES].ljust(_FAULT_BYTES)
 
     set_fault("")
+    for number in _KEYBOARD_SIGNALS:  # In a chat, they are for the agent.
+        signal.signal(number, signal.SIG_IGN)
     translator = os.fork()
     if translator == 0:
         from .server import Server
@@ -31,7 +34,7 @@ def main(port: str, gateway_port: str, *agent: str) -> None:
         return
     listener.close()
     shell = ["/bin/sh", "-c", 'exec "$@"', "sandbox", *agent]
-    os.posix_spawn(shell[0], shell, os.environ, setsigdef=(signal.SIGPIPE, signal.SIGXFSZ))
+    os.posix_spawn(shell[0], shell, os.environ, setsigdef=(signal.SIGPIPE, signal.SIGXFSZ, *_KEYBOARD_SIGNALS))
     ended, status = os.wait()
     if ended == translator:
         sys.exit(f"Sordino: the translator died with status {_exit_code(status)}, so the agent was stopped.")

@@ -7,7 +7,7 @@ from typing import Protocol
 
 from sordino._verify.model import TaskStatus
 from sordino._verify.records import Choice
-from sordino.sandbox.terminal import Terminal
+from sordino.sandbox.launcher import Terminal
 
 
 class Person(Protocol):

@@ -104,7 +104,8 @@ class Chat:
         job = self.sandboxes.agent_job(workspace, task, for_chat(agent, start), message or brief, connection.token.text)
         kept = folder.conversation_mounts(agent.adapter, conversation_folders(agent))
         with self.person.lend_terminal() as terminal:
-            job = replace(job, cancel=stop, terminal=terminal, writable=[*job.writable, *kept], window=None)
+            job = replace(job, cancel=stop, writable=[*job.writable, *kept], window=None)
+            job = replace(job, terminal=terminal, env={**terminal.variables(), **job.env})
             outcome = self.gateway.run(workspace.launcher, job, connection)
         if (connection.tripped_by or "").startswith(("growth", "secrets")):  # To resume it would end the same way.
             folder.forget_conversation()

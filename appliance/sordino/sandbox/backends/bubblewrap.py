@@ -27,6 +27,7 @@ from sordino.sandbox.launcher import (
     Job,
     Outcome,
     SandboxDescription,
+    Terminal,
 )
 from sordino.sandbox.limits import Limits
 from sordino.sandbox.mounts import ARTIFACT, HOME, UID, MountPlan
@@ -42,7 +43,8 @@ _ISOLATION = (
 # The first process writes to the runner over its standard input. That shows that the sandbox is set up, and gives the
 # runner its host PID. It then waits until the limits are set, and exits if the runner has gone.
 _FIRST_PROCESS = 'read -r go || exit 125; exec </dev/null; (exec "$@"); exit'
-_ON_A_TERMINAL = 'read -r go || exit 125; exec <&1; setsid --ctty --fork --wait "$@"; exit'
+# The job starts a session, whose controlling terminal is its own. Bubblewrap keeps the pipe as its standard error.
+_ON_A_TERMINAL = 'read -r go || exit 125; exec <&1; (exec {} -c "$@" 2>&1); exit'
 _SIGNAL_READY = "echo >&0 && "
 # The listening socket is made in the sandbox's network namespace, and passed out for the gateway to serve.
 _LISTEN = '"$1" -I -S -c "$2" && shift 2 && '
@@ -95,19 +97,15 @@ class Bubblewrap:
         with ExitStack() as stack:
             ours, theirs = map(stack.enter_context, socket.socketpair(type=socket.SOCK_SEQPACKET))
             ours.setsockopt(socket.SOL_SOCKET, socket.SO_PASSCRED, 1)
-            pipe, their_end = os.openpty() if job.terminal else os.pipe()
-            stack.callback(os.close, pipe)
-            try:
-                process = stack.enter_context(self._spawn(job, theirs, their_end))
-            finally:
-                os.close(their_end)
+            device = _relayed_terminal(job.terminal, outcome.output, stack) if job.terminal else None
+            process = stack.enter_context(self._spawn(job, theirs, device))
             stack.callback(process.kill)
             theirs.close()
-            self._supervise(job, process, ours, pipe, outcome, stack)
+            self._supervise(job, process, ours, outcome, stack)
         outcome.ms = round((time.monotonic() - started) * 1000)
         return outcome
 
-    def _spawn(self, job: Job, control: socket.socket, output: int) -> subprocess.Popen[bytes]:
+    def _spawn(self, job: Job, control: socket.socket, terminal: int | None) -> subprocess.Popen[bytes]:
         with ExitStack() as stack:
             descriptors = []
 
@@ -132,7 +130,7 @@ class Bubblewrap:
             options += ["--remount-ro", "/", "--remount-ro", "/dev", "--seccomp", pass_as_file(self._filter)]
             # Through a file, so that the attempt's token is not in the host's process list.
             packed = pass_as_file(self._base + _pack_arguments(options))
-            script = _SIGNAL_READY + (_ON_A_TERMINAL if job.terminal else _FIRST_PROCESS)
+            script = _SIGNAL_READY + (_FIRST_PROCESS if terminal is None else _ON_A_TERMINAL.format(find_setsid()))
             shell = ["/bin/sh", "-c", script, "sandbox"]
             if job.door:
                 listen_program = _LISTEN_PROGRAM % [GATEWAY_PORT, *job.ports]
@@ -140,8 +138,8 @@ class Bubblewrap:
             return subprocess.Popen(
                 [self._program, "--args", packed, "--", *shell, job.argv[0], *map(_utf8, job.argv[1:])],
                 stdin=control.fileno(),
-                stdout=output,
-                stderr=subprocess.STDOUT,
+                stdout=subprocess.PIPE if terminal is None else terminal,
+                stderr=subprocess.STDOUT if terminal is None else subprocess.PIPE,
                 env={},
                 pass_fds=descriptors,
                 start_new_session=True,
@@ -159,19 +157,15 @@ class Bubblewrap:
         return [word for options in sorted(mounts, key=lambda options: options[-1]) for word in options]
 
     def _supervise(
-        self,
-        job: Job,
-        process: subprocess.Popen[bytes],
-        control: socket.socket,
-        pipe: int,
-        outcome: Outcome,
-        stack: ExitStack,
+        self, job: Job, process: subprocess.Popen[bytes], control: socket.socket, outcome: Outcome, stack: ExitStack
     ) -> None:
         pid, listeners = _await_ready(control, stack)
+        pipe = process.stdout or process.stderr
+        assert pipe
         if pid is None:
             process.kill()
             outcome.ending = "not_started"
-            outcome.output.add(_read(pipe))
+            outcome.output.add(pipe.read(1 << 16))
             return
         with self._limits.applied(pid):
             outcome.ending = "cancelled"
@@ -179,7 +173,7 @@ class Bubblewrap:
                 if job.greeted:
                     job.greeted(pid)
                 control.send(b"\n")
-                outcome.ending = _pump(job, pipe, listeners, outcome.output)
+                outcome.ending = _pump(job, pipe.fileno(), listeners, outcome.output)
             finally:
                 # Bubblewrap holds the pipe too, so the end of the output means that it is exiting.
                 if outcome.ending != "exited":
@@ -188,6 +182,23 @@ class Bubblewrap:
                 status = process.wait()
         if outcome.ending == "exited":
             outcome.exit = status if status >= 0 else 128 - status
+
+
+def find_setsid() -> str:
+    """Return the program that gives a chat's agent its terminal. Every sandbox sees these folders."""
+    program = shutil.which("setsid", path="/usr/bin:/bin")
+    if program is None:
+        raise SordinoError("a chat needs the program `setsid`, which is not in /usr/bin or /bin. Install util-linux.")
+    return program
+
+
+def _relayed_terminal(terminal: Terminal, output: Output, stack: ExitStack) -> int:
+    """Return the descriptor of a new terminal, which is relayed to the user's until `stack` closes."""
+    from sordino.sandbox.guest.terminal import Pty  # Only a chat needs it.
+
+    pty = stack.enter_context(closing(Pty(terminal.size())))
+    stack.enter_context(terminal.relay(pty, output))
+    return pty.device
 
 
 def _pack_arguments(options: list[str]) -> bytes:
@@ -219,20 +230,11 @@ def _await_ready(control: socket.socket, stack: ExitStack) -> tuple[int | None, 
             return None, listeners
 
 
-def _read(descriptor: int) -> bytes:
-    try:
-        return os.read(descriptor, 1 << 16)
-    except OSError:  # This is how a terminal says that its other end has closed.
-        return b""
-
-
 def _pump(job: Job, pipe: int, listeners: list[socket.socket], output: Output) -> Ending:
     """Collect output and accept the gateway's connections until the job ends. Return how it ended."""
     deadline = time.monotonic() + job.timeout
     with selectors.PollSelector() as selector, closing(OutputTail(output, job.window)) as tail:
         selector.register(pipe, selectors.EVENT_READ)
-        if job.terminal:
-            selector.register(job.terminal.keyboard, selectors.EVENT_READ)
         for listener in listeners:
             selector.register(listener, selectors.EVENT_READ, listener)
         while not (job.cancel.is_set() or job.halt.is_set()):
@@ -242,14 +244,8 @@ def _pump(job: Job, pipe: int, listeners: list[socket.socket], output: Output) -
             for key, _ in selector.select(POLL_SECONDS):
                 if key.data and job.door:
                     job.door(key.data.accept()[0])
-                elif job.terminal and key.fd == job.terminal.keyboard:
-                    if not (typed := _read(key.fd)):
-                        return "cancelled"
-                    os.write(pipe, typed)
-                elif data := _read(pipe):
+                elif data := os.read(pipe, 1 << 16):
                     output.add(data)
-                    if job.terminal:
-                        job.terminal.show(data)
                 else:
                     return "exited"
     return "cancelled"

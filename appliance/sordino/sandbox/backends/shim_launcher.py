@@ -7,7 +7,7 @@ import tempfile
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -16,7 +16,7 @@ from typing import IO, Any
 from sordino.sandbox.guest import archive
 from sordino.sandbox.guest.multiplexer import ConnectionLost, Message, Multiplexer
 from sordino.sandbox.guest.shim import JobSpec
-from sordino.sandbox.launcher import GATEWAY_PORT, PROXIES, BackendChoice, Job, Outcome
+from sordino.sandbox.launcher import GATEWAY_PORT, PROXIES, BackendChoice, Job, Outcome, TerminalLink
 from sordino.sandbox.limits import Limits
 from sordino.sandbox.mounts import ARTIFACT, MountPlan
 from sordino.sandbox.programs import PYTHON
@@ -33,9 +33,15 @@ SHIM_COMMAND = ("python3", "-I", "-S", "-c", _BOOT)
 
 
 @cache
-def _shim_source() -> bytes:
-    names = ("multiplexer", "output", "archive", "shim")
+def _shim_source(has_terminal: bool) -> bytes:
+    names = ["multiplexer", "output", "archive", *(["terminal"] if has_terminal else []), "shim"]
     return json.dumps({name: (_GUEST / f"{name}.py").read_text() for name in names}).encode() + b"\n"
+
+
+def _terminal_channel(multiplexer: Multiplexer) -> TerminalLink:
+    from sordino.sandbox.guest.terminal import Channel  # Only a chat needs it.
+
+    return Channel(multiplexer)
 
 
 @dataclass(frozen=True)
@@ -82,6 +88,7 @@ class ShimLauncher(ABC):
             "filter": None,
             "memory": None,
             "user": None,
+            "terminal": job.terminal.size() if job.terminal else None,
         }
         if job.door:
             spec["env"] |= PROXIES
@@ -101,8 +108,10 @@ class ShimLauncher(ABC):
 
         def on_message(message: Message, file: IO[bytes]) -> None:
             nonlocal has_started
-            if message.get("is") == "started":
+            if message.get("is") == "started" and not has_started:
                 has_started = True
+                if job.terminal and channel:  # The shim can take keys from now on.
+                    relaying.enter_context(job.terminal.relay(channel, outcome.output))
             elif message.get("is") == "archive" and self.copies_folders:
                 try:
                     archive.apply_changes(file, writable[message["folder"]][0])
@@ -110,10 +119,11 @@ class ShimLauncher(ABC):
                     raise ConnectionLost(f"the files that it sent back are malformed: {error}") from None
 
         spec = self._spec(job)
-        with self.start(job, spec) as pipes:
+        with self.start(job, spec) as pipes, ExitStack() as relaying:
             multiplexer = Multiplexer(pipes.source, pipes.write)
+            channel = _terminal_channel(multiplexer) if job.terminal else None
             try:
-                pipes.write(_shim_source())
+                pipes.write(_shim_source(channel is not None))
                 if self.copies_folders:
                     with archive.pack([*writable, *read_only]) as packed:
                         multiplexer.send({"is": "archive"}, packed)

@@ -71,6 +71,7 @@ class Multiplexer:
     def __init__(self, source: IO[bytes], write: Callable[[bytes], object]) -> None:
         """Start reading `source` in a thread, which closes it at its end."""
         self.on_connection: Callable[[socket.socket], None] | None = None  # Receives each forwarded connection.
+        self.on_terminal: Callable[[object, bytes], None] | None = None  # Receives a terminal's frames. It never waits.
         self.lost: str | None = None  # Why the link ended, once it has.
         self._write = write
         self._writing = threading.Lock()  # Held for one frame.
@@ -95,6 +96,9 @@ class Multiplexer:
                 self._write_frame({}, data)
                 data = more
             self._write_frame({"message": message}, data)
+
+    def send_terminal(self, kind: str, data: bytes) -> None:
+        self._write_frame({"terminal": kind}, data)
 
     def receive(self, seconds: float) -> tuple[Message, IO[bytes]] | None:
         """Return the next message and its payload, or None after `seconds`. Raises `Lost` once the link has ended."""
@@ -155,6 +159,9 @@ class Multiplexer:
                     raise ValueError("too long, or cut short")
                 if "open" in header:
                     self._accept(int(header["open"]), int(header["port"]))
+                elif "terminal" in header:
+                    if on_terminal := self.on_terminal:
+                        on_terminal(header["terminal"], data)
                 elif "to" in header:
                     if stream := self._streams.get(header["to"]):
                         stream.queued += len(data)

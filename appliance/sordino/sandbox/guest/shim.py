@@ -16,7 +16,7 @@ import subprocess
 import sys
 import time
 from base64 import b64decode
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any, TypedDict
 
@@ -43,6 +43,7 @@ class JobSpec(TypedDict):
     filter: str | None  # A seccomp program, in base64.
     memory: int | None
     user: int | None
+    terminal: tuple[int, int] | None  # For a chat, the rows and columns of the terminal that the job gets.
 
 
 def _harden(program: bytes) -> None:
@@ -63,7 +64,7 @@ def _harden(program: bytes) -> None:
             raise OSError(ctypes.get_errno(), "the runtime refuses a system-call filter")
 
 
-def _spawn(job: JobSpec) -> subprocess.Popen[bytes]:
+def _spawn(job: JobSpec, terminal: str | None) -> subprocess.Popen[bytes]:
     for name, data in job["files"].items():
         Path(name).parent.mkdir(parents=True, exist_ok=True)
         Path(name).write_bytes(b64decode(data))
@@ -74,6 +75,8 @@ def _spawn(job: JobSpec) -> subprocess.Popen[bytes]:
     script = 'exec "$@"'
     if job["memory"]:
         script = f"ulimit -d {job['memory'] >> 10} && {script}"
+    if terminal:  # The first terminal that a session's leader opens becomes its controlling terminal.
+        script = f"exec 0<>{terminal} 1>&0 2>&0 && {script}"
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     user = job["user"]
     credentials: dict[str, Any] = {}
@@ -102,12 +105,12 @@ def _watch(
     listeners: dict[socket.socket, int],
     child: subprocess.Popen[bytes],
     output: Output,
-    timeout: float,
+    job: JobSpec,
 ) -> str:
     """Collect output and forward connections until the job ends. Return how it ended."""
     assert child.stdout
     pipes = [child.stdout.fileno()]
-    deadline = time.monotonic() + timeout
+    deadline = time.monotonic() + job["timeout"]
     next_update = time.monotonic() + LIVE_INTERVAL
     shown = 0
     while not multiplexer.receive(0):
@@ -119,7 +122,7 @@ def _watch(
             shown = output.total
             next_update = time.monotonic() + LIVE_INTERVAL
             multiplexer.send({"is": "shown"}, output.last(LIVE_BYTES))
-        wait = 0.05 if pipes and child.returncode is None else 0.002
+        wait = 0.05 if (pipes or job["terminal"]) and child.returncode is None else 0.002
         sources: list[int | socket.socket] = [*pipes, *listeners]
         ready = select.select(sources, [], [], wait)[0]
         for source in ready:
@@ -164,18 +167,25 @@ def _listen(port: int, descriptor: int | None) -> socket.socket:
 def _serve(multiplexer: Multiplexer) -> None:
     job = _receive_job(multiplexer)
     output = Output()
+    stack = ExitStack()
+    terminal = None
     try:
+        if job["terminal"]:
+            from .terminal import forwarded  # It is sent only for a chat.
+
+            terminal = stack.enter_context(forwarded(multiplexer, job["terminal"]))
         listeners = {_listen(port, descriptor): port for port, descriptor in job["ports"]}
         before = archive.stamps(job["returned"])
-        child = _spawn(job)
+        child = _spawn(job, terminal)
     except OSError as error:
         multiplexer.send({"is": "ended", "ending": "not_started", "exit": None, "total": 0}, f"{error}\n".encode())
         return
     multiplexer.send({"is": "started"})
     try:
-        ending = _watch(multiplexer, listeners, child, output, job["timeout"])
+        ending = _watch(multiplexer, listeners, child, output, job)
     finally:
         _kill_job(child)
+    stack.close()
     if ending != "cancelled":
         for number, folder in enumerate(job["returned"]):
             with archive.pack_changes(folder, before) as changed:
