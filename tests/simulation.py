@@ -25,6 +25,7 @@ from sordino._verify.model import RunStatus
 from sordino._verify.policy import approvals
 from sordino._verify.policy.decisions import change_digest, digest
 from sordino._verify.records import CAVEATS, content_digests
+from sordino._verify.rules.follow_ups import earlier_trailer, expected_authorship
 from sordino._verify.rules.lifecycle import EMPTY_TREE
 from sordino._verify.rules.versions import RULES
 from sordino._verify.trust import Trust
@@ -32,6 +33,7 @@ from sordino._verify.verify import verify
 from sordino.agents.cards import make_card
 from sordino.agents.catalog import Adapter, Agent
 from sordino.config.project import Agent as Settings
+from sordino.engine.follow_ups.earlier_work import work_to_continue
 from sordino.engine.journal_writer import JournalWriter
 from sordino.evidence import earlier_runs
 from sordino.gateway.admission import Refused
@@ -87,11 +89,15 @@ class World:
             plan["allow_no_change"] = plan["task"] in self.idle
         self.rejected, self.seen = {}, Counter()  # Who rejected each task in the first run.
         self._begin(FIRST_RUN, "author", rules=1 if chance.random() < 0.2 else RULES)
+        self.review = self.rules > 1 and chance.random() < 0.1
+        plan = chance.choice(self.plans)
+        if self.rules > 1 and plan["kind"] == "code" and chance.random() < 0.25:
+            plan |= {"steered": "chat", "escalation": [], "attempts": 4}
 
     def _begin(self, run, user, rules):
         self.run, self.user, self.rules = run, user, rules
         self.branch, self.gated, self.worked, self.looked_at, self.approved = [], set(), set(), set(), set()
-        self.gated_by_part = set()
+        self.gated_by_part, self.chosen = set(), set()
         self.served, self.faults = 0, self.chance.randint(0, 3)
 
     def retry(self):
@@ -108,7 +114,10 @@ class World:
         part = [{"name": "part", "run": "x", "paths": self.part}] if self.part else []
         return [{"name": "tests", "run": "x"}, *part]
 
-    def check_landing(self, task, tree):
+    def check_landing(self, task, tree, attempt):
+        is_chat = any(plan["task"] == task and "steered" in plan for plan in self.plans)
+        assert not is_chat or (task, attempt) in self.chosen, "a chat lands, and the person did not choose that"
+        assert not self.review or task in self.looked_at, "a change lands unseen"
         assert task not in self.part or tree in self.gated_by_part, "a change lands past a gate that it concerns"
         assert self.rules == 1 or task not in self.stale - self.looked_at, "a change lands from a stale environment"
         assert task not in self.guarded - self.looked_at, "a change lands unapproved, or by its author's approval"
@@ -204,6 +213,8 @@ class Process:
             started |= {"deliver": self.chance.choice(["always", "always", "done"]), "policy": policy}
             started["policy_digest"] = digest(policy)
             started["retries"] = {"run": FIRST_RUN, "base": BASE} if run == RETRY else None
+            if self.world.review:
+                started["review"] = True
             if run == RETRY:
                 index = self.log.view()
                 started["requesters"] = earlier_runs.all_requesters(index, next(index.records_of(FIRST_RUN)))
@@ -239,6 +250,12 @@ class Process:
             self.proposed[record["candidate"]] = record
 
     def complete_attempt(self, command):
+        task = self.status.tasks[command["task"]]
+        if self.world.rules > 1 and (earlier := work_to_continue(self.status, task, command["agent"])):
+            command = command | {"earlier": earlier, "start": earlier[-1]["tree"] or command["tree"]}
+            self.world.seen["continued"] += 1
+        if task.attempts and task.attempt.cause == "changes_requested":  # Nobody has seen the next version.
+            self.world.looked_at.discard(task.name)
         return command | {"brief": self.recorder.content.put("brief"), "card": self.monitor.cards[command["agent"]]}
 
     def complete_landing(self, command):
@@ -328,11 +345,23 @@ class Process:
             self.world.seen["stale"] += 1
         yield {"type": "gate.finished", **named, **result}
 
+    def choice_requested(self, job):
+        yield
+        choices = ["continue", "continue", "keep", "discard", *["land"] * 6 * bool(job["candidate"])]
+        choice = self.chance.choice(choices)
+        if choice == "land":
+            self.world.chosen.add((job["task"], job["attempt"]))
+        yield {"type": "choice.made", "task": job["task"], "attempt": job["attempt"], "choice": choice}
+
     def landing(self, job):
         world, task, stored = self.world, self.status.tasks[job["task"]], self.recorder.content
         trailers = {"Run": world.run, "Task": job["task"], "Time": job["time"]}
         trailers["Checkpoint"] = checkpoint_trailer(self.log.checkpoint_at(job["seq"] + 1))
-        message = "A task\n\n" + "\n".join(f"Sordino-{name}: {value}" for name, value in trailers.items())
+        authors = expected_authorship(self.status.started, task.plan, task.attempt.started)
+        trailers |= {"Steered": authors.get("steered"), "Earlier": earlier_trailer(authors.get("earlier", ()))}
+        if "earlier" in authors:
+            authors["earlier_lines"] = None
+        message = "A task\n\n" + "\n".join(f"Sordino-{name}: {value}" for name, value in trailers.items() if value)
         when = int(datetime.fromisoformat(job["time"]).timestamp())
         commit = object_id("commit", body := commit_body(job["tree"], filter(None, [job["parent"]]), message, when), 40)
 
@@ -346,7 +375,7 @@ class Process:
             assert job["parent"] == [("", BASE), *world.branch][-1][1], "a landing does not build on the branch"
             assert job["task"] not in dict(world.branch), "a task lands twice"
             assert job["tree"] in world.gated, "a tree lands ungated"
-            world.check_landing(job["task"], job["tree"])
+            world.check_landing(job["task"], job["tree"], job["attempt"])
             world.branch.append((job["task"], commit))
         yield
         lineage = {"agent": task.agent, "model": "simulated" if task.attempt.agent_usage.calls else None, "skills": []}
@@ -356,7 +385,7 @@ class Process:
             for name in ("task", "attempt", "parent", "tree", "gates", "approvals", *CAVEATS)
             if name in job
         }
-        yield {"type": "landed", **same, "commit": commit, **lineage, "files": files}
+        yield {"type": "landed", **same, "commit": commit, **lineage, **authors, "files": files}
 
     def delivery_started(self, job):
         moved = self.chance.random() < 0.3
@@ -373,13 +402,17 @@ class Process:
         world, turns_down = self.world, self.chance.random() < 0.2
         record = {"run": world.run, "task": task.id, "attempt": task.attempt, "time": now()}
         record["change"] = self.monitor.pending[task.id]["change"]
+        revises = world.rules > 1 and self.chance.random() < 0.15
+        if not world.guarded and revises:
+            record |= {"type": "confirmation.given", "user": "u", "decision": "revise", "enough": False}
+            return record | {"message": self.recorder.content.put("words")}
         if not world.guarded:
             record |= {"type": "confirmation.given", "user": "u", "decision": "decline" if turns_down else "confirm"}
             if not turns_down:
                 world.looked_at.add(task.id)
             return record | {"enough": self.monitor.is_enough(record)}
-        record |= {"type": "approval.signed", "signed": now(), "reason": None}
-        for decision in ("reject",) if turns_down else ("approve", "reject"):
+        record |= {"type": "approval.signed", "signed": now(), "reason": "words" if revises else None}
+        for decision in ("revise",) if revises else ("reject",) if turns_down else ("approve", "reject"):
             for person in self.chance.sample(list(PEOPLE), len(PEOPLE)):
                 signed = self.signed(record | {"decision": decision}, PEOPLE[person])
                 with suppress(ValueError):

@@ -139,6 +139,11 @@ class Reader:
         assert self.site.run(task("parser", "touch a; test -e mended", agent="shell")).code == 1
         self.site.commit({"mended": ""})
 
+    def follow_ups(self):
+        self.site.configure(gates={"own": "grep -q own a"})
+        assert self.site.run(task("parser", "date +%N > a")).code == 1
+        self.means = {'keyword argument."': 'keyword argument." || test $? = 1'}
+
     def server(self):
         self.means = {"sordino serve ": "sordino serve --port 0"}
 
@@ -200,7 +205,7 @@ def test_a_pages_commands_run(site, endpoint, page):
     endpoint.script, reader = model, Reader(site, endpoint)
     site.configure(agents={"coder": {"adapter": "builtin"}, "shell": SHELL}, endpoints=endpoint.config())
     site.write({"plan.yaml": json.dumps({"tasks": [task("a", "Write it")]})})
-    getattr(reader, name_of(page), lambda: None)()
+    getattr(reader, name_of(page).replace("-", "_"), lambda: None)()
     text = page.read_text().replace("http://127.0.0.1:8080", endpoint.url).replace("cd my-project", "cd .")
     for example, meant in reader.means.items():
         assert example in text

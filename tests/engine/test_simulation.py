@@ -10,7 +10,7 @@ from sordino._verify.rules.rechecks import Rechecks
 from sordino.engine import journal_writer
 from sordino.engine.journal_writer import JournalWriter
 from sordino.engine.scheduler import journal, train
-from sordino.engine.scheduler.state import Candidate
+from sordino.engine.scheduler.state import Candidate, Task
 from sordino.errors import SordinoError
 from sordino.evidence import earlier_runs
 from sordino.log import content
@@ -27,6 +27,10 @@ def test_seeded_runs_keep_every_invariant_through_every_kind_of_fault():
         "stale",
         "skipped gate",
         "task.unchanged",
+        "continued",
+        "changes_requested",
+        "reopened",
+        "set_aside",
     }
 
 
@@ -58,7 +62,7 @@ PLANTED = {
         PolicyMonitor,
         "valid_approvals",
         lambda *_, **__: [],
-        "lands unapproved|by its own tests|stale env",
+        "lands unapproved|by its own tests|stale env|unseen",
     ),
     "a failed recheck is ignored": (Rechecks, "failed", lambda *_: {}, "denies, or allows"),
     "the train ignores a failed recheck": (journal, "decide", ignoring_waits, "lacks the approvals of changed_tests"),
@@ -68,6 +72,7 @@ PLANTED = {
         ignoring_staleness,
         "lacks the approvals of.*stale_env",
     ),
+    "a chat asks nobody": (Task, "is_chat", False, "did not choose"),
     "any gate may be skipped": (gate_paths, "touches", lambda *_: False, "a gate that it concerns"),
     "a retry forgets its requesters": (
         earlier_runs,

@@ -163,3 +163,12 @@ def test_a_backup_onto_a_full_disk_names_that_disk(site):
 def test_repair_counts_only_the_kinds_that_are_missing(site, damaged):
     damaged.content.unlink()
     assert re.search(r": \d+ texts could not be found, and nothing was changed", site.sordino("repair").out)
+
+
+def test_a_link_that_an_agent_left_in_a_chat_is_not_followed(site):
+    assert site.run(task("a", "touch a")).code == 0
+    (site.home / "private").write_text("the user's own")
+    (site.state / "chats/run").mkdir(parents=True)
+    (site.state / "chats/run/link").symlink_to(site.home)
+    assert site.sordino("backup", "-o", site.folder / "backup").code == 0
+    assert not list((site.folder / "backup").rglob("private"))

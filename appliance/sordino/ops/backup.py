@@ -21,7 +21,9 @@ from .verify import audit
 
 LOG = "log.jsonl"
 # Sordino makes these again when it needs them.
-_LEFT_OUT = ("work", "worker", "lock", "index.sqlite*", "catalog.sqlite*", "recall", "erasures-finished", ".*")
+_REBUILT = ("work", "worker", "lock", "index.sqlite*", "catalog.sqlite*", "recall", "erasures-finished", ".*")
+# Agents write in `chats`, so it may hold links to anywhere. A chat's work is in its repository too.
+_LEFT_OUT = (*_REBUILT, "chats")
 # These can be large, so they are copied while runs continue. Whatever a record refers to was written before that
 # record.
 _GROWING = ("content", "receipts", "artifacts", "details", "kept-skills", "kept-refs", "set-aside")
