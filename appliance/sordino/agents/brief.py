@@ -19,6 +19,7 @@ MAX_FAILURE = 6000
 MAX_QUOTED = 12_000
 MAX_LISTED = 30
 NO_PROMPT = "Do what the person in this chat asks for."  # The prompt of a chat that opens with no message.
+_IN_A_CHAT = "You work in a sandbox with no internet. When the person leaves the chat, your changed files are checked."
 INPUTS = f"{INSIDE}/inputs"
 _FOLLOW_UP = "A person has since added this. Where it differs from the task, it comes first:\n\n"
 SIBLING_REPOSITORIES = f"{INSIDE}/repos"  # Where sibling repositories are mounted.
@@ -85,6 +86,17 @@ def brief(task: Task, gates: Sequence[Gate], failure: str | None, setting: Brief
     parts = [f"Your task:\n\n{task.prompt}"]
     if setting.follow_up:
         parts.append(_FOLLOW_UP + setting.follow_up)
+    return "\n\n".join([*parts, *_circumstances(task, gates, setting), *last_attempt(failure, setting)]) + "\n"
+
+
+def standing_instructions(task: Task, gates: Sequence[Gate], setting: BriefContext) -> str:
+    """Return what a brief says besides the task, for an agent that gets its task from a person."""
+    return "\n\n".join([_IN_A_CHAT, *_circumstances(task, gates, setting)]) + "\n"
+
+
+def _circumstances(task: Task, gates: Sequence[Gate], setting: BriefContext) -> list[str]:
+    """Return the paragraphs on what the agent has to work with, and on what its change must meet."""
+    parts = []
     if setting.role:
         parts.append(f"Your role: {setting.role}")
     if task.kind != "code":
@@ -113,8 +125,7 @@ def brief(task: Task, gates: Sequence[Gate], failure: str | None, setting: Brief
         parts.append("The change is accepted only if:\n" + "\n".join(f"- {condition}" for condition in conditions))
     if task.allow_no_change:
         parts.append("If the task is already done, change nothing.")
-    parts += last_attempt(failure, setting)
-    return "\n\n".join(parts) + "\n"
+    return parts
 
 
 def last_attempt(failure: str | None, setting: BriefContext) -> list[str]:

@@ -15,6 +15,7 @@ from sordino.agents.brief import (
     describe_earlier_work,
     next_message,
     quoted_diff,
+    standing_instructions,
 )
 from sordino.agents.roles import PLANNER
 from sordino.config.plan import Task
@@ -99,6 +100,11 @@ class Briefs:
             return self._planning_question(task, agent, started["tree"], inputs, suggestions)
         failure = None if is_restart else self._failure(started)
         return brief(task, list(plan.gates.values()), failure, self._setting(started))
+
+    def standing_instructions(self, started: AttemptStartedBody) -> str:
+        """Return what a chat's agent is to know throughout: the gates, the set-up and the skills."""
+        plan = self.sandboxes.plan
+        return standing_instructions(plan.tasks[started["task"]], list(plan.gates.values()), self._setting(started))
 
     def first_message(self, started: AttemptStartedBody, resumes: bool) -> str | None:
         """Return what a chat's agent is sent as it opens, if anything. If it `resumes`, it has its conversation."""

@@ -32,6 +32,7 @@ from sordino.home import actor
 from sordino.log.ledger_reader import LedgerReader
 from sordino.log.recorder import Recorder
 from sordino.repo.partial_clone import require_history
+from sordino.sandbox.backends.registry import require_terminal
 from sordino.sandbox.probe import require_isolation
 
 from .briefs import Briefs
@@ -123,6 +124,8 @@ def _check(stack: ExitStack, request: Start | Check | Retry | Resume, session: S
             assert_never(request)
     project, log = run.project, run.log
     agents = [project.agent(name) for name in run.agents]
+    if session.person:
+        require_terminal(project.sandbox)
     check_machine(project, log, session.ask)
     uncommitted = notes.begin_search(stack, run)
     upstreams = {agent.endpoint: project.upstream(agent.endpoint) for agent in agents if agent.endpoint}

@@ -1,6 +1,6 @@
 """What `open_run` can be asked to do."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -47,7 +47,8 @@ class Start:
     is_check: bool = False
     review: bool = False  # Each change waits until a person has seen it.
     takeovers: Mapping[str, Takeover] = field(default_factory=dict)  # By task.
-    bring: Sequence[str] = ()  # For a chat: the names of the user's own files that its agent is to get.
+    # For a chat: the names of the user's own files that its agent is to get, each with whether it has to have them.
+    bring: Mapping[str, bool] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -72,7 +73,7 @@ class Retry:
     message: str | None = None
     title: str | None = None
     chat: bool = False  # A person steers it.
-    bring: Sequence[str] = ()
+    bring: Mapping[str, bool] = field(default_factory=dict)
     edit: Work | None = None  # A person has edited its files, and no agent runs.
 
     @property
