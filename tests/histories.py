@@ -1,15 +1,17 @@
 """Real logs that use every rule, to be edited and signed again. Each is made once. The endpoint is scripted."""
 
 import json
+import re
 import tarfile
 from functools import cache
 
 import forger
 from caller import PRELUDE, PYTHON
-from harness import ROOT, Site, task
+from harness import ROOT, SHELL, Site, task
 from office import AS_NOBODY, govern, people, sign
 from resigning import Evidence
 from scripted import Scripted
+from terminal import OnTerminal
 
 FROZEN = ROOT / "tests/frozen/format-1-rules-1"
 FILES = {"calc.py": "good\n", "tests/expected": "good\n"}
@@ -134,6 +136,109 @@ def monorepo(folder):
     site.commit({"pay/rate": "7\n"})
     must(site.sordino("check"), 1)
     evidence = exported(site)
+    evidence.site = site
+    return evidence
+
+
+TOKEN = "ghp_" + "Zq7Kx2Lm9Pw4Rt6Vy8Bn3Cd5Fg1Hj0SaEuIo"
+HOSTILE = "<img src=x onerror=alert(1)> \x1b]0;owned\x07"
+# What the scripted models ask for in turn, by the word that the first message names. A question is only said.
+WISHES = {
+    "count": [
+        f"(seq 4; echo BAD) > count.txt # {TOKEN} {HOSTILE}",
+        ("edit", {"path": "count.txt", "old": "BAD", "new": "5"}),
+    ],
+    "notes": [("write", {"path": "notes.txt", "content": "one\nBAD\nthree\n"})],
+    "question": ["Which one do you want?"],
+    "talk": ["(echo first; echo BAD) > talk.txt", "sed -i s/BAD/second/ talk.txt"],
+    "aside": ["touch aside"],
+    "scrap": ["touch scrap"],
+}
+
+
+# An agent for a chat. It sends one line that the person types, and runs the command that comes back.
+TALKER = f"""{PRELUDE}
+os.remove("got")
+messages = [dict(role="system", content="Help."), dict(role="user", content=input("you> "))]
+[call] = json.load(send(messages=messages))["choices"][0]["message"]["tool_calls"]
+os.system(json.loads(call["function"]["arguments"])["command"])
+"""
+
+
+def _wishing_model():
+    wishes = {word: list(each) for word, each in WISHES.items()}
+
+    def answer(exchange):
+        messages = exchange.body["messages"]
+        if messages[-1]["role"] == "tool":
+            return exchange.say("Done.")
+        wish = wishes[re.search(r"Do (\w+)\.", messages[1]["content"])[1]].pop(0)
+        if isinstance(wish, str) and wish.endswith("?"):
+            return exchange.say(wish)
+        name, arguments = ("shell", {"command": wish}) if isinstance(wish, str) else wish
+        function = {"name": name, "arguments": json.dumps(arguments)}
+        return exchange.say("", finish="tool_calls", tool_calls=[{"id": "c", "type": "function", "function": function}])
+
+    return answer
+
+
+def _chat(site, words, *choices, code):
+    with OnTerminal(site, "chat", "talker") as terminal:
+        for choice in choices:
+            terminal.answer("you> ", words)
+            terminal.answer("[d]iscard it? ", choice)
+        if choice == "d":
+            terminal.answer("[y/N] ", "y")
+        must(terminal.finish(), code)
+
+
+@cache
+def steered(folder):
+    """A continued attempt, a hand edit, a question, three chats, --review, and both kinds of request for changes.
+
+    Its `site` is the real one, and `runs` names the runs.
+    """
+    site = Site(folder / "steered-history")
+    with Scripted() as endpoint:
+        endpoint.script = _wishing_model()
+        endpoints = {name: {"url": f"{endpoint.url}/v1", "model": f"scripted-{name}"} for name in ("small", "large")}
+        agents = {name: {"adapter": "builtin", "endpoint": name} for name in endpoints} | {"shell": SHELL}
+        agents["talker"] = {"command": ["python3", "-c", TALKER], "endpoint": "small"}
+        config = {"endpoints": endpoints, "agents": agents, "gates": {"good": "! grep -r BAD --include='*.txt' ."}}
+        config["roles"] = {"default": {"use": [{"agent": "small"}, {"agent": "large"}]}}
+        rules = {"deny_paths": ["vault"], "approvals": [{"paths": ["signed"], "role": "lead"}]}
+        govern(site, config, people=people(site, requester="", lead="lead"), **rules)
+        tasks = [
+            task("count", "Do count.", attempts=2, ticket="PAY-1"),
+            task("notes", "Do notes."),
+            task("question", "Do question."),
+            task("denied", "touch vault", agent="shell"),
+        ]
+        must(site.run(*tasks), 1)
+        must(site.sordino("edit", "latest", "notes"))
+        (site.folder / "repo-notes/notes.txt").write_text("one\ntwo\nthree\n")
+        must(site.call(site.bin / "sordino", "submit", cwd=site.folder / "repo-notes"))
+        _chat(site, f"Do talk. {TOKEN} <b>", "g", "l", code=0)
+        _chat(site, "Do aside.", "k", code=1)
+        _chat(site, "Do scrap.", "d", code=1)
+        endpoint.shutdown()
+    # `signed` fails once it has been sent back, and its retry goes on from its first version.
+    again = "if grep -q ^Again /sordino/brief.md; then echo again >> {0}; else echo first > {0}; fi"
+    fails = f"{again.format('signed')}; ! grep -q ^Again /sordino/brief.md || grep -q ^Really /sordino/brief.md"
+    tasks = [task("seen", again.format("seen"), agent="shell"), task("signed", fails, agent="shell")]
+    site.write({"plan.yaml": json.dumps({"tasks": tasks})})
+    must(site.sordino("run", "plan.yaml", "--review"), 3)
+    must(site.sordino("revise", "latest", "seen", "--message", "Again."))
+    must(sign(site, "lead", "signed", "--message", "Again, <i>please</i>.", verb="revise"))
+    must(site.sordino("resume"), 3)
+    must(site.sordino("confirm", "latest", "seen"))
+    must(site.sordino("resume"), 1)
+    must(site.sordino("retry", "latest", "signed", "--message", "Really."), 3)
+    must(sign(site, "lead", "signed"))
+    must(site.sordino("resume"))
+    evidence = exported(site)
+    names = ("first", "hand", "talk", "aside", "scrap", "review", "retry")
+    evidence.runs = dict(zip(names, (each["run"] for each in site.records("run.started")), strict=True))
     evidence.site = site
     return evidence
 

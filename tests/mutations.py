@@ -8,10 +8,13 @@ _KEPT = ("seq", "step", "type", "run", "prev", "mac")  # The signer sets these.
 _ODD = [None, True, 0, 1, 2, 2**53, -1, "", "x", "constructor", "1" * 40, "1" * 64, [], ["x"], {}]
 _PATTERNS = ["**", "*", "DEPLOY", "**/a", "auth/*", "tests/**", "calc.p?", "PRÜFUNG", "src", "got.", "nothing"]
 _WORDS = [
-    ["approve", "reject", "override"],
-    ["confirm", "decline"],
+    ["approve", "reject", "override", "revise"],
+    ["confirm", "decline", "revise"],
     ["allow", "deny", "approval"],
-    ["approved", "rejected", "confirmed"],
+    ["approved", "rejected", "confirmed", "changes_requested"],
+    ["land", "continue", "keep", "discard"],
+    ["chat", "hand"],
+    ["gate_failed", "denied", "changes_requested", "reopened", "set_aside", "discarded"],
     ["complete", "incomplete", "error", "abandoned"],
     ["passed", "failed", "cancelled"],
     ["code", "artifact", "plan"],

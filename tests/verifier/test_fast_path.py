@@ -9,6 +9,7 @@ import sys
 from collections import Counter
 
 import forger
+import histories
 from harness import ROOT
 from sordino_verify.core.chain import Chain
 from sordino_verify.core.notes import Checkpoint
@@ -57,6 +58,13 @@ def test_valid_and_damaged_logs_read_the_same_on_both_paths(sample, monkeypatch)
         assert read_chain(Chain, *given) == fast
         outcomes[fast[0]] += 1
     assert min(outcomes[name] for name in ("passed", "chain", "mac")) > 50
+
+
+def test_chats_and_follow_ups_read_the_same_on_both_paths(tmp_path_factory):
+    pack = forger.members_of(histories.steered(tmp_path_factory.getbasetemp()).real)
+    given = (pack["log.jsonl"], Checkpoint.parse(pack["checkpoint"]), [], [])
+    fast = read_chain(FastChain, *given)
+    assert (fast[0], read_chain(Chain, *given)) == ("passed", fast)
 
 
 def test_the_output_is_the_same_with_the_fast_path_turned_off_or_deleted(sample, tmp_path):

@@ -75,7 +75,7 @@ def both(tmp_path_factory):
         yield Both(person, tmp_path_factory.mktemp("both"))
 
 
-@pytest.fixture(params=["frozen", "informal", "regulated", "monorepo"])
+@pytest.fixture(params=["frozen", "informal", "regulated", "monorepo", "steered"])
 def evidence(request, tmp_path_factory):
     if request.param == "frozen":
         return histories.frozen()
@@ -362,7 +362,7 @@ def leave_its_own_group(records):
         ("informal", setting("policy.decided", policy_digest="f" * 64), "names another policy"),
         ("informal", bound_the_cost_of_an_unpriced_model, "has no price"),
         ("informal", insert("confirmation.given", "confirmation.given"), "confirmed twice"),
-        ("informal", confirm_in_place_of_an_approval, "only a change to the tests"),
+        ("informal", confirm_in_place_of_an_approval, "can be confirmed"),
         ("informal", recheck_a_file_that_no_task_changed, "files that did not change"),
         ("regulated", insert("approval.signed", "approval.signed"), "already rejected"),
         ("regulated", approve_with_no_role, "no role that may decide"),

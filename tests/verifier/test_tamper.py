@@ -25,6 +25,7 @@ from sordino_verify.core.notes import COSIGNATURE, VerifierKey
 from sordino_verify.io.trust_files import read_checkpoint
 from sordino_verify.trust import Trust
 from sordino_verify.verify import Questions, verify
+from verifier.steered_rows import STEERED_ROWS
 
 DOC = ROOT / "docs/tampering.md"
 
@@ -390,6 +391,7 @@ SIGNED_ROWS = [
     ),
     ("An unsigned commit under `sign_commits`", "informal", in_the_policy(sign_commits=True), "sign_commits", "landed"),
     *((name, "monorepo", *rest) for name, *rest in MONOREPO_ROWS),
+    *((name, "steered", *rest) for name, *rest in STEERED_ROWS),
 ]
 
 

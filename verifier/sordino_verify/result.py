@@ -43,6 +43,7 @@ CHECKS = (
     "groups",
     "anomalies",
     "cache",
+    "takeovers",
     "build_caches",
     "manifest",
     "repo",

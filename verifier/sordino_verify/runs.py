@@ -14,6 +14,7 @@ from .extensions.anomaly_baselines import AnomalyBaselines
 from .extensions.cache import CacheHits
 from .extensions.groups import Groups
 from .extensions.interface import Extension, Follower
+from .extensions.takeovers import Takeovers
 from .io.sources import Source
 from .policy.ledger import Ledger
 from .policy.monitor import PolicyMonitor
@@ -88,7 +89,7 @@ class Runs:
         self.ledger = Ledger()
         self.requesters = Requesters()
         self.rejections = Rejections()
-        self.extensions: list[Extension] = [Groups(self), AnomalyBaselines(self), CacheHits(self)]
+        self.extensions: list[Extension] = [Groups(self), AnomalyBaselines(self), CacheHits(self), Takeovers(self)]
 
     @property
     def has_stubs(self) -> bool:

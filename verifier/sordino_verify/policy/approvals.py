@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import NamedTuple, TypedDict
 
 from ..records import ConfirmationGivenBody, FileChange, Rejection, RunStarted, SignedDecision, TaskPlannedBody
+from ..rules.follow_ups import calls_for_another_look
 from ..rules.versions import version_of
 from . import ssh_signatures
 from .decisions import (
@@ -136,6 +137,8 @@ class Approvals:
         self.given: list[Signature] = []
         self.confirmations: list[Confirmation] = []
         self.was_revised = plan.get("revised", False)  # Then every later version has to wait too.
+        # The signatures from before a request for changes. They are in the log, so anyone could hand one in again.
+        self._used_up: set[tuple[str, str, str]] = set()
 
     @property
     def awaits_changes(self) -> bool:
@@ -150,8 +153,8 @@ class Approvals:
         """After a request for changes, forget every decision. Nobody has seen the next version yet."""
         if self.awaits_changes:
             is_signed = any(each["decision"] == "revise" for each in self.given)
-            # With --review the next version waits anyway, and its owner may still accept it with no key.
-            self.was_revised = self.was_revised or is_signed or not self._people
+            self.was_revised = self.was_revised or calls_for_another_look(self._policy, is_signed)
+            self._used_up.update((each["key"], each["decision"], each["signed"]) for each in self.given)
             self.given, self.confirmations = [], []
 
     def requirement(self, rule: str) -> Requirement:
@@ -266,9 +269,7 @@ class Approvals:
             return
         if account := self.confirmer(asked["change"], asked["rules"]):
             raise ValueError(f"{account} has already confirmed this change")
-        raise ValueError(
-            "only a change to the tests or to the dependencies can be confirmed. This one needs a signed approval"
-        )
+        raise ValueError("none of the rules that it waits for can be confirmed. It needs a signed approval")
 
     def signer(self, signed: SignedStatement, asked: PendingChange, now: str) -> Identity:
         """Check a signed decision on the pending change, and return who made it. Raises ValueError."""
@@ -279,6 +280,8 @@ class Approvals:
             raise ValueError(f"it is not an Ed25519 signature for this log, run, task and policy: {error}") from None
         signer: Identity = {"person": self._owner_of(key), "key": ssh_signatures.fingerprint(key)}
         self._require_open(signed["change"], asked)
+        if (signer["key"], signed["decision"], signed["signed"]) in self._used_up:
+            raise ValueError("it was already used, before changes were requested. Sign again")
         if signer["person"] is None and not any(self.qualifies(None, rule) for rule in asked["rules"]):
             raise ValueError(f"the run's policy lists nobody with the key {signer['key']}")
         longest = max(self.requirement(rule)["expires"] for rule in asked["rules"])

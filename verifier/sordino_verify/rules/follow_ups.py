@@ -5,18 +5,34 @@ landing lists every attempt and model whose work is in it.
 """
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Final
 
 from .. import records as r
 from ..errors import broken
 from .lifecycle import EMPTY_TREE
+from .reviews import endpoint_of
 from .versions import version_of
 
 # Only a person may go on from the files of an attempt that failed with one of these.
 BROKE_POLICY: Final[frozenset[r.KnownCause]] = frozenset(
     {"breaker", "card", "denied", "filtered", "link", "outside_owns", "pointer", "secret", "secret_sent"}
 )
-_OF_A_FOLLOW_UP = ("steered", "earlier", "revised")
+CAUSE_OF_CHOICE: Final[dict[r.Choice | None, r.PersonCause]] = {
+    "continue": "reopened",
+    "keep": "set_aside",
+    "discard": "discarded",
+}
+_OF_A_FOLLOW_UP = ("steered", "earlier", "revised", "edit", "brought")
+
+
+def calls_for_another_look(policy: r.Policy, is_signed: bool) -> bool:
+    """Return whether a request for changes makes every later version wait, under the rule `revised`.
+
+    Where a policy lists people, a request with no key comes from the owner of a run with --review. The next version
+    waits for them anyway, and they may still accept it with no key.
+    """
+    return is_signed or not policy.get("people")
 
 
 def work_after(
@@ -72,6 +88,8 @@ class FollowUps:
         self._usable: dict[str, list[list[r.Contributor]]] = {}  # By task: each `earlier` that an attempt may have.
         self._asked: dict[str, r.ChoiceRequested] = {}  # By task: the question that is open.
         self._choices: dict[str, r.Choice] = {}  # By task: the last on its latest attempt.
+        self._sent_back: set[str] = set()  # The tasks to whose latest attempt someone has requested changes.
+        self._broke_policy: set[str] = set()  # The tasks whose latest attempt has a record that says so.
         if run.get("review"):
             self.require_version()
 
@@ -85,6 +103,11 @@ class FollowUps:
         self.require_version()
         if plan["by"] or ("steered" in plan and (plan["kind"] != "code" or plan["escalation"])):
             raise broken("follow_ups", "only a person's own task may be steered, or take over earlier work")
+        steered = plan.get("steered")
+        if ("edit" in plan) != (steered == "hand") or ("brought" in plan and steered != "chat"):
+            raise broken("follow_ups", "`edit` does not go with a hand edit, or `brought` with a chat")
+        if steered == "hand" and endpoint_of(self._run, plan["agent"]):
+            raise broken("follow_ups", "a hand edit has an agent that can reach a model")
         if "earlier" in plan:
             requesters = [self._run["user"], *self._run.get("requesters", ())]
             if not self._run["retries"] or any(
@@ -100,6 +123,7 @@ class FollowUps:
             raise broken("follow_ups", "someone steers the attempt who did not start the run")
         if task in self._asked or self._choices.pop(task, None) in ("keep", "discard"):
             raise broken("follow_ups", "the chat goes on, and the person did not choose that")
+        self._sent_back.discard(task)
         if ("earlier" in started) != ("start" in started):
             raise broken("follow_ups", "the attempt has only one of `earlier` and `start`")
         if "earlier" in started:
@@ -107,17 +131,45 @@ class FollowUps:
             if not started["earlier"] or started["earlier"] not in self._usable.get(task, ()):
                 raise broken("follow_ups", "the attempt starts from work that is misreported, or that broke the policy")
 
+    def judged(self, task: str, cause: r.Cause | None) -> None:
+        """Note why an attempt's files, or its newest candidate, cannot land."""
+        if cause in BROKE_POLICY:
+            self._broke_policy.add(task)
+        else:
+            self._broke_policy.discard(task)
+
+    def changes_requested(self, task: str) -> None:
+        self.require_version()
+        self._sent_back.add(task)
+
+    def require_request(self, task: str, is_claimed: bool) -> None:
+        """Require that a record tells of a request for changes exactly if one was made to this attempt."""
+        if is_claimed:
+            self.require_version()
+        if is_claimed != (task in self._sent_back):
+            raise broken("follow_ups", "a request for changes is passed over, or was never made")
+
     def attempt_failed(self, plan: r.TaskPlanned, cause: r.Cause, work: list[r.Contributor] | None) -> None:
-        """Note the work that a failed attempt leaves."""
+        """Check a failed attempt's cause, and note the work that it leaves."""
+        task = plan["task"]
+        self.require_request(task, cause == "changes_requested")
+        if not self._is_allowed:
+            return
+        is_invented = cause in CAUSE_OF_CHOICE.values() and cause != CAUSE_OF_CHOICE.get(self._choices.get(task))
+        if is_invented or (task in self._broke_policy and cause not in BROKE_POLICY):
+            raise broken("follow_ups", "the attempt fails with another cause than its records show")
         if work and ("steered" in plan or cause not in BROKE_POLICY):
-            self._usable.setdefault(plan["task"], []).append(work)
+            self._usable.setdefault(task, []).append(work)
 
     def choice_requested(self, plan: r.TaskPlanned, record: r.ChoiceRequested) -> None:
         if plan.get("steered") != "chat" or record["task"] in self._asked:
             raise broken("follow_ups", "a choice is asked for outside a chat, or while another is open")
         self._asked[record["task"]] = record
 
-    def choice_made(self, record: r.ChoiceMade) -> None:
+    def choice_made(self, record: r.ChoiceMade, user: str) -> None:
+        """Check a choice. `user` started the run, or last resumed it."""
+        if record["choice"] != "keep" and user != self._run["user"]:
+            raise broken("follow_ups", "someone chooses who did not start the run")
         asked = self._asked.pop(record["task"], None)
         if asked is None or (record["choice"] == "land" and asked["candidate"] is None):
             raise broken("follow_ups", "nobody was asked, or the choice is to land an attempt that failed")
@@ -137,3 +189,7 @@ class FollowUps:
         paths = {file["path"] for file in landed["files"] if file["new"]} if ranges else set()
         if any(each["path"] not in paths or each["of"] >= len(said["earlier"]) for each in ranges):
             raise broken("lineage", "`earlier_lines` names a file or an attempt that the landing lacks")
+        spans = sorted((each["path"], first, last) for each in ranges for first, last in each["lines"])
+        overlaps = any(one[0] == other[0] and one[2] >= other[1] for one, other in pairwise(spans))
+        if overlaps or not all(1 <= first <= last for _, first, last in spans):
+            raise broken("lineage", "`earlier_lines` has a range that is empty, or gives a line to two attempts")

@@ -175,13 +175,12 @@ class RunRules:
                 self._choice_requested(record)
             case "choice.made":
                 self._step(record["type"], record)
-                self._follow_ups.choice_made(record)
+                self._follow_ups.choice_made(record, self._setup["user"])
             case "approval.settled":
                 if record["outcome"] == "confirmed":
                     self._require_version_with_rechecks()
-                elif record["outcome"] == "changes_requested":
-                    self._follow_ups.require_version()
                 self._step(record["type"], record)
+                self._follow_ups.require_request(record["task"], record["outcome"] == "changes_requested")
             case "attempt.failed":
                 self._attempt_failed(record)
             case "task.failed":
@@ -339,6 +338,7 @@ class RunRules:
         _require(not task.open_calls, "door", "a request has no recorded reply")
         self._count_calls(task)
         task.finished = record
+        self._follow_ups.judged(record["task"], record["cause"])
         # A person may leave a chat in any way, and a hand edit has no process.
         ended_well = record["exit"] == 0 or "steered" in task.plan
         task.submitted = record["cause"] is None and record["tree"] is not None and ended_well
@@ -357,7 +357,7 @@ class RunRules:
         if record["type"] == "confirmation.given":
             self._require_version_with_rechecks()
         if record["decision"] == "revise":
-            self._follow_ups.require_version()
+            self._follow_ups.changes_requested(record["task"])
         self._step(record["type"], record)
 
     def _choice_requested(self, record: r.ChoiceRequested) -> None:
@@ -427,6 +427,7 @@ class RunRules:
         if record["task"]:
             task = self._step_attempt(record["type"], record["task"], record["attempt"])
             _require(task.submitted, "lifecycle", "the agent submitted nothing to gate")
+            self._follow_ups.require_request(record["task"], False)
             assert task.started
             candidate.author = task.agent
             candidate.earlier = task.started.get("earlier", ())
@@ -437,6 +438,10 @@ class RunRules:
         _require(not candidate.built, "lifecycle", "the candidate is built twice")
         candidate.built = True
         candidate.tree = record["tree"] if record["cause"] is None else None
+        if candidate.task and not candidate.dropped:
+            # A tree that has already failed a gate fails for that reason again.
+            has_failed = record["tree"] in self._tasks[candidate.task].failed_trees
+            self._follow_ups.judged(candidate.task, None if has_failed else record["cause"])
         if self._version.gate_settings:
             candidate.skipped = record.get("skipped", ())
         if candidate.tree and candidate.task:
