@@ -68,9 +68,10 @@ Reply = ModelReply | ReviewReply
 RunEnding = RunFinished | RunPaused | RunStopped
 
 RunState = Literal["running", "waiting", "stopped", "done", "failed"]
-# No record gives a task these last four. An open task is `stopped` when its run's process has gone. A task that did not
-# land is `asking` if its agent ended with a question, and `kept` or `discarded` if the person in a chat chose so.
-ShownTaskState = Literal[TaskState, "stopped", "asking", "kept", "discarded"]
+# A task whose record says `failed` is `asking` if its agent ended with a question, and `kept` or `discarded` if the
+# person in a chat chose so. An open task is `stopped` when its run's process has gone.
+FailedState = Literal["failed", "asking", "kept", "discarded"]
+ShownTaskState = Literal[TaskState, "stopped", FailedState]
 ApprovalResult = Literal["approved", "confirmed", "overridden", "rejected", "changes_requested"]
 # `in_merge_train` is between the agent and a gate. `decided` means that people have decided, and the run has not acted.
 Activity = Literal[
@@ -149,6 +150,15 @@ def fault_of_gate(record: GateFinished) -> Fault | None:
     if record["result"] not in _CAUSE_OF_RESULT:
         return None
     return Fault("setup_failed" if record.get("setup_failed") else _CAUSE_OF_RESULT[record["result"]], record)
+
+
+def failed_state(cause: Cause | None, choice: Choice | None) -> FailedState:
+    """Return what became of a failed task, from its last attempt's cause and the person's last choice."""
+    if choice == "discard":
+        return "discarded"
+    if cause in ("set_aside", "reopened"):
+        return "kept"
+    return "asking" if cause == "asked" else "failed"
 
 
 def run_state(ended: RunEnding | None, live: bool) -> RunState:
@@ -363,13 +373,7 @@ class TaskStatus:
     @property
     def ended_state(self) -> ShownTaskState:
         """Its state, and for a failed task what became of it."""
-        if self.state != "failed":
-            return self.state
-        if self.attempt.choice == "discard":
-            return "discarded"
-        if self.attempt.cause in ("set_aside", "reopened"):
-            return "kept"
-        return "asking" if self.attempt.cause == "asked" else "failed"
+        return failed_state(self.attempt.cause, self.attempt.choice) if self.state == "failed" else self.state
 
     @property
     def warnings(self) -> list[WarningReason]:
@@ -390,6 +394,16 @@ class TaskStatus:
     def stale_files(self) -> dict[str, list[str]]:
         """See `CandidateStatus.stale_files`. These are of its latest candidate."""
         return self.candidate.stale_files if self.candidate else {}
+
+    @property
+    def waiting_rules(self) -> list[str]:
+        """The rules under which its latest candidate needs a person."""
+        rules = list(self.decided["rules"]) if self.decided and self.decided["decision"] != "allow" else []
+        if self.changed_tests:
+            rules.append(CHANGED_TESTS)
+        if self.stale_files:
+            rules.append(STALE_ENVIRONMENT)
+        return rules
 
     @property
     def approval(self) -> ApprovalStatus | None:
@@ -482,6 +496,13 @@ class RunStatus:
     def result(self) -> RunResult | None:
         """`done` or `failed`, once the run has finished for good."""
         return self.ended["status"] if self.ended and self.ended["type"] == "run.finished" else None
+
+    @property
+    def other_state(self) -> ShownTaskState | None:
+        """For a run that is not done: `asking`, `kept` or `discarded` if that is why, and no task really failed."""
+        states = {task.ended_state for task in self.tasks.values()}
+        others: tuple[FailedState, ...] = ("asking", "kept", "discarded")
+        return None if "failed" in states else next((state for state in others if state in states), None)
 
     @property
     def delivery_state(self) -> DeliveryState | None:
@@ -732,12 +753,7 @@ class RunStatus:
 
     def _request_approval(self, record: ApprovalRequested) -> None:
         task = self.tasks[record["task"]]
-        rules = set(task.decided["rules"]) if task.decided and task.decided["decision"] != "allow" else set()
-        if task.changed_tests:
-            rules.add(CHANGED_TESTS)
-        if task.stale_files:
-            rules.add(STALE_ENVIRONMENT)
-        needs_key = not rules.issubset(keyless_rules(self.started["policy"]))
+        needs_key = not set(task.waiting_rules).issubset(keyless_rules(self.started["policy"]))
         task.attempt.approvals.append(ApprovalStatus(record, needs_key))
         task.attempt.activity = "needs_approval" if needs_key else "needs_confirmation"
 

@@ -31,6 +31,15 @@ def retried_runs(index: Index, started: RunStartedBody) -> list[RunStarted]:
     return found
 
 
+def runs_behind(index: Index, run: str) -> list[str]:
+    """Return the earlier runs whose work is in this one's landings, and those that handed it on. The oldest first."""
+    retried = [each["run"] for each in retried_runs(index, index.started(run))]
+    landings = (record for record in index.records_of(run) if record["type"] == "landed") if retried else ()
+    named = {each["run"] for landed in landings for each in landed.get("earlier", ())}
+    oldest = max((at + 1 for at, name in enumerate(retried) if name in named), default=0)
+    return retried[:oldest][::-1]
+
+
 def all_requesters(index: Index, started: RunStartedBody) -> list[str]:
     """Return the accounts that asked for this run, or for a run that it retries."""
     runs = (started, *retried_runs(index, started))

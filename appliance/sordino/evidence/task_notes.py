@@ -5,11 +5,11 @@ from typing import TypedDict, assert_never
 from sordino._verify.model import TaskStatus, decider
 from sordino._verify.records import AgentFinished, AttemptStartedBody, ChangedPath, TaskPlannedBody
 from sordino._verify.report import describe
+from sordino._verify.report.authors import describe_author
 from sordino._verify.report.wording import (
     DECLARES_TEST_CHANGES,
     STEERING,
     describe_anomalies,
-    describe_contributor,
     describe_other_model,
     describe_recheck,
     describe_rejection,
@@ -142,7 +142,7 @@ def kind_of_change(file: ChangedPath) -> str:
 
 def describe_authors(plan: TaskPlannedBody, started: AttemptStartedBody) -> list[str]:
     """Say who besides its own agent had a part in an attempt's change."""
-    found = [f"continues {describe_contributor(each)}" for each in started.get("earlier", ())]
+    found = [f"continues {describe_author(each)}" for each in started.get("earlier", ())]
     return [STEERING[plan["steered"]], *found] if "steered" in plan else found
 
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from ..records import Caveats, Gate, Signer, UsageFields
 from ..result import NOT_CHECKABLE, Result
 from ..text import money, plural, some
+from .authors import describe_author, describe_earlier
 from .wording import describe_environment, describe_problem, describe_tests, describe_unchanged
 
 if TYPE_CHECKING:  # The runner uses the small functions here, and should not have to load the summary for them.
@@ -16,7 +17,12 @@ _VERDICTS = {
     "verified": "VERIFIED against the pinned key.",
     "unproven": "INTACT BUT UNPROVEN: see what is not checkable above.",
 }
-_DECISIONS = {"approve": "approved by", "override": "EMERGENCY OVERRIDE by", "reject": "rejected by"}
+_DECISIONS = {
+    "approve": "approved by",
+    "override": "EMERGENCY OVERRIDE by",
+    "reject": "rejected by",
+    "revise": "sent back by",
+}
 
 
 class Approved(Caveats):
@@ -88,17 +94,27 @@ def _attempt(attempt: "AttemptSummary", task: "TaskSummary") -> str:
             outcome = "also passed" if gate["recheck"]["passed"] else "DID NOT PASS"
             parts.append(f"{gate['gate']} {outcome} with the base's tests")
     parts += [f"the opinion of the model {each['model']}: {each['verdict']}" for each in attempt["opinions"]]
+    if "choice" in attempt:
+        parts.append(f"the person chose `{attempt['choice']}`")
     return f"    attempt {attempt['attempt']}, {attempt['started']} to {attempt['ended'] or '?'}: {'; '.join(parts)}"
 
 
-def _task(task: "TaskSummary") -> Iterator[str]:
+def _who(task: "TaskSummary", user: str) -> str:
+    if task.get("steered") == "hand":
+        return f"edited by {user}, by hand"
+    return f"agent {task['agent']}, steered by {user}" if "steered" in task else f"agent {task['agent']}"
+
+
+def _task(task: "TaskSummary", user: str) -> Iterator[str]:
     needs = f", after {', '.join(task['needs'])}" if task["needs"] else ""
     # A paused run acts on a decision only when it is resumed.
-    state = f"{task['decision']}, and waits to be resumed" if task["decision"] else task["status"]
+    state = f"{task['decision'].replace('_', ' ')}, and waits to be resumed" if task["decision"] else task["status"]
     ticket = f", for ticket {task['ticket']}" if "ticket" in task else ""
-    yield f"  task {task['task']}{ticket}{needs}: {state}; agent {task['agent']}; {spend(task['usage'])}"
+    yield f"  task {task['task']}{ticket}{needs}: {state}; {_who(task, user)}; {spend(task['usage'])}"
     for attempt in task["attempts"]:
         yield _attempt(attempt, task)
+        if earlier := attempt.get("earlier"):
+            yield f"      from the files of {describe_author(earlier[-1])}"
         yield from (f"      {line}" for line in _environments(attempt["gates"]))
     if "unchanged" in task:
         yield f"    {describe_unchanged(task['unchanged'])}"
@@ -107,6 +123,7 @@ def _task(task: "TaskSummary") -> Iterator[str]:
         return
     made = f"commit {landed['commit']}" if landed["parent"] else "an artifact"
     yield f"    {made}, model {landed['model'] or 'none'}, prompt {landed['prompt']}"
+    yield from (f"    {words}" for words in describe_earlier(landed))
     for skill in landed["skills"]:
         yield f"    skill {skill['name']}, {skill['digest']}"
     if parts := _approvals_and_caveats(landed):
@@ -141,6 +158,8 @@ def _run(run: "RunSummary") -> Iterator[str]:
     yield f"{kind} {run['run']}: {run['status']}; by {run['user']} in {run['repo']}; {spend(run['usage'])}"
     yield f"  sandbox {run['sandbox']['backend']}, profile {run['profile']}, delivery {run['delivery'] or 'none'}"
     yield f"  policy {run['policy_digest']}"
+    if "review" in run:
+        yield "  started with --review"
     for gate in run["gates"]:
         yield f"  {' '.join(['gate', gate['name'], *gate_settings(gate)])}: {gate['run']}"
     yield from _setup(run)
@@ -156,7 +175,7 @@ def _run(run: "RunSummary") -> Iterator[str]:
     firewall = "on" if run["firewall"] else "off"
     yield f"  network isolation test {isolation}, firewall {firewall}, installation {run['install'] or 'unsigned'}"
     for task in run["tasks"]:
-        yield from _task(task)
+        yield from _task(task, run["user"])
     yield from (f"  on the base: {gate['gate']} {gate_result(gate)}" for gate in run.get("check", ()))
     yield from (f"  {line}" for line in _environments(run.get("check", [])))
     for failing in run.get("failing_tests", ()):

@@ -1,14 +1,17 @@
 """Exceptions, in the auditor's sense: the events that a reviewer should not have to search for."""
 
 from dataclasses import dataclass
-from typing import Literal, TypedDict
+from typing import Literal, TypedDict, get_args
 
 from ..model import Decision, Reply, RunStatus, TaskStatus, decider
+from ..policy.decisions import CHANGED_TESTS, REVIEW, REVISED, STALE_ENVIRONMENT, keyless_rules
 from ..records import (
     Cause,
     ControlRecord,
     DeliveryState,
     Landed,
+    PersonCause,
+    Policy,
     PolicyDecided,
     Record,
     RunRecord,
@@ -43,6 +46,7 @@ FinerType = Literal[
     "override",
     "reject",
     "rejected_before",
+    "revise",
     "stale_environment",
 ]
 
@@ -71,11 +75,14 @@ class Noted:
         return {"seq": self.seq, "time": self.time, "type": self.type, "run": self.run, "text": text}
 
 
-def _confirmed(task: TaskStatus) -> str:
+def _confirmed(task: TaskStatus, policy: Policy) -> str:
     """Return what a confirmation of the task's waiting change is about."""
-    if not task.stale_files:
-        return "tests"
-    return "tests and dependencies" if task.changed_tests else "dependencies"
+    met = set(task.waiting_rules).intersection(keyless_rules(policy))
+    changed = [words for rule, words in ((CHANGED_TESTS, "tests"), (STALE_ENVIRONMENT, "dependencies")) if rule in met]
+    words = f"the changed {' and '.join(changed)} of task {task.name}" if changed else f"task {task.name}"
+    if REVISED in met:
+        words += " after a request for changes"
+    return f"{words}, as --review asks" if REVIEW in met else words
 
 
 class Exceptions:
@@ -164,10 +171,12 @@ class Exceptions:
                     words = f"task {record['task']} landed with no gate: it touches no path of {some(skipped)}"
                     self._note(record, words, "no_gate")
             case "approval.signed" | "confirmation.given":
-                self._decision(run.tasks[record["task"]], record)
+                self._decision(run.tasks[record["task"]], record, run.started["policy"])
             case "attempt.failed":
                 self._doubtful_passes(run, record["task"], record["candidate"])
-                self._note(record, f"attempt {record['attempt']} of task {record['task']} failed", code=record["cause"])
+                if record["cause"] not in get_args(PersonCause):  # Those changes passed their gates.
+                    words = f"attempt {record['attempt']} of task {record['task']} failed"
+                    self._note(record, words, code=record["cause"])
             case "task.skipped":
                 self._note(record, f"task {record['task']} was skipped, because {record['because']} did not land")
             case "run.stopped":
@@ -237,7 +246,7 @@ class Exceptions:
             key = (task.name, rejection["run"], rejection["task"], decider(rejection), rejection["change"] == change)
             self._note_once(key, decided, f"task {task.name}: {words}", "rejected_before")
 
-    def _decision(self, task: TaskStatus, record: Decision) -> None:
+    def _decision(self, task: TaskStatus, record: Decision, policy: Policy) -> None:
         if task.decided:
             self._listed_rejections(task, task.decided)  # An approval may have taken one back.
         who, reason = decider(record), record.get("reason") or "no reason given"
@@ -247,8 +256,10 @@ class Exceptions:
             case "reject":
                 self._note(record, f"{who} rejected task {task.name}: {reason}", "reject")
             case "confirm":
-                words = f"{who} confirmed the changed {_confirmed(task)} of task {task.name}, with no key"
-                words += ". That is not an approval"
+                words = f"{who} confirmed {_confirmed(task, policy)}, with no key. That is not an approval"
                 self._note(record, words, "confirm")
+            case "revise":
+                how = f": {reason}" if record["type"] == "approval.signed" else ", with no key"
+                self._note(record, f"{who} requested changes to task {task.name}{how}", "revise")
             case "decline":
                 self._note(record, f"{who} declined task {task.name}, with no key", "decline")

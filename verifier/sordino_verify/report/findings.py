@@ -7,16 +7,18 @@ from ..result import Result
 from ..runs import LandingCounts, Runs
 from ..text import plural
 from ..trust import Trust
+from .authors import describe_earlier, describe_subject
 from .describe import signers
 
 
 def of_receipt(record: Landed, checkpoint: Checkpoint, result: Result) -> None:
     """Add the checks of a valid receipt."""
     result.facts |= {"kind": "receipt", "origin": checkpoint.origin, "landed": record}
-    who = f"agent {record['agent']} with {record['model'] or 'no model'}"
+    who = describe_subject(record)
     what = f"changed {plural(len(record['files']), 'file')}"
     where = f"task {record['task']} of run {record['run']}, commit {record['commit']}{signers(record)}"
-    result.proven("receipts", f"Record {record['seq']} of the log says that {who} {what}: {where}.")
+    earlier = "".join(f" It {words}." for words in describe_earlier(record))
+    result.proven("receipts", f"Record {record['seq']} of the log says that {who} {what}: {where}.{earlier}")
     result.not_checkable("rules", "A receipt holds only one record. To check the rules, ask for a pack of its run.")
     of_limits(result)
 

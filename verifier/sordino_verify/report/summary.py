@@ -7,6 +7,8 @@ from ..model import ApprovalResult, AttemptStatus, RunStatus, SetupStatus, Shown
 from ..policy.requesters import Requesters, requesters_of
 from ..records import (
     Cause,
+    Choice,
+    Contributor,
     DeliveryState,
     Destination,
     DoorRefused,
@@ -27,6 +29,7 @@ from ..records import (
     RunResult,
     SandboxSetup,
     SetupStep,
+    Steering,
     TaskKind,
     is_run_record,
 )
@@ -86,6 +89,8 @@ class AttemptSummary(TypedDict):
     gates: list[GateSummary]
     opinions: list[OpinionSummary]
     skipped_gates: NotRequired[list[str]]
+    earlier: NotRequired[list[Contributor]]  # The attempts whose files it started from.
+    choice: NotRequired[Choice]
 
 
 class TaskSummary(TypedDict):
@@ -106,6 +111,7 @@ class TaskSummary(TypedDict):
     landed: Landed | None
     unchanged: NotRequired[list[str]]  # If it is done with no change: the checks that it passed.
     ticket: NotRequired[str]
+    steered: NotRequired[Steering]  # By the run's user.
 
 
 class RefusalSummary(TypedDict):
@@ -145,6 +151,7 @@ class RunSummary(TypedDict):
     refused_in_all: int  # The gateway records only the first refusals of a sandbox, and counts the rest.
     ended: str
     check: NotRequired[list[GateSummary]]  # If the run is a check: its results.
+    review: NotRequired[bool]
     setup: NotRequired[list[SetupStep]]
     setups: NotRequired[list[SetupSummary]]  # Each time that one of those steps ran.
     installed: NotRequired[list[str]]
@@ -247,6 +254,8 @@ def _run_summary(run: RunStatus, doubted: set[tuple[str, str]]) -> RunSummary:
     }
     if run.is_check:
         summary["check"] = [_gate_summary(result) for result in run.candidates[BASELINE].results]
+    if started.get("review"):
+        summary["review"] = True
     if "setup" in started:
         summary["setup"] = started["setup"]
         summary["setups"] = [_setup_summary(setup) for setup in run.setups.values()]
@@ -316,7 +325,7 @@ def _task_summary(task: TaskStatus, doubted: bool) -> TaskSummary:
         "changes_tests": plan.get("changes_tests", []),
         "rejections": _rejections(task),
         "decision": task.decision,
-        "status": task.state,
+        "status": task.ended_state,
         "usage": _counted(task.usage),
         "attempts": [_attempt_summary(attempt) for attempt in task.attempts],
         "landed": landed,
@@ -325,6 +334,8 @@ def _task_summary(task: TaskStatus, doubted: bool) -> TaskSummary:
         summary["unchanged"] = task.unchanged["gates"]
     if "ticket" in plan:
         summary["ticket"] = plan["ticket"]
+    if "steered" in plan:
+        summary["steered"] = plan["steered"]
     return summary
 
 
@@ -354,6 +365,10 @@ def _attempt_summary(attempt: AttemptStatus) -> AttemptSummary:
     }
     if attempt.skipped_gates:
         summary["skipped_gates"] = attempt.skipped_gates
+    if "earlier" in attempt.started:
+        summary["earlier"] = attempt.started["earlier"]
+    if attempt.choice:
+        summary["choice"] = attempt.choice
     return summary
 
 

@@ -6,7 +6,6 @@ from ..model import Decision, OtherModel, decider
 from ..policy.anomalies import NEW, OFFSETS, STEPS, Signal
 from ..records import (
     AgentFinishedBody,
-    Contributor,
     Environment,
     GateProblem,
     Rejection,
@@ -111,13 +110,3 @@ def describe_anomalies(finished: AgentFinishedBody) -> Iterator[str]:
 
 
 STEERING: dict[Steering, str] = {"chat": "a person steered it in a chat", "hand": "a person edited it by hand"}
-
-
-def describe_contributor(earlier: Contributor) -> str:
-    """Name an earlier attempt whose work is in a change, and who made it."""
-    by = f"{earlier['agent']} with {earlier['model']}" if earlier["model"] else earlier["agent"]
-    if earlier.get("steered") == "hand":
-        by = f"{earlier.get('user')}, by hand"
-    elif "steered" in earlier:
-        by += f", steered by {earlier.get('user')}"
-    return f"attempt {earlier['attempt']} of task {earlier['task']} in run {earlier['run']}, by {by}"

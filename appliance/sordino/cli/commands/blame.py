@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from sordino._verify.report.authors import Author, describe_author, describe_earlier
 from sordino.cli.options import Json, command_set
 from sordino.cli.output import answer, say, table
 from sordino.cli.state import existing_log
@@ -34,7 +35,7 @@ def show_blame(
     committed: Annotated[bool, typer.Option("--committed", help="Leave out uncommitted edits.")] = False,
     as_json: Json = False,
 ) -> None:
-    """Show which agent and model wrote each line."""
+    """Show which agent and model, or which person, wrote each line."""
     with existing_log() as log:
         found = blame(log, Path.cwd(), file, committed)
     answer(as_json, found, _blame_lines(found))
@@ -60,6 +61,15 @@ def show_lineage(
             answer(as_json, found, _history_lines(found))
 
 
+def _names(authors: list[Author]) -> tuple[str, str]:
+    """Return a line's agent and model, or its person, if they are the same for all who may have written it."""
+    names = {
+        (each.get("user", ""), "(by hand)") if each.get("steered") == "hand" else (each["agent"], each["model"] or "")
+        for each in authors
+    }
+    return names.pop() if len(names) == 1 else ("(cannot be told)", "")
+
+
 def _blame_lines(found: Blame) -> Iterator[str]:
     rows = []
     for line in found["lines"]:
@@ -67,15 +77,23 @@ def _blame_lines(found: Blame) -> Iterator[str]:
         who = [mark, "", ""]
         if line["origin"] is not None:
             origin = found["origins"][line["origin"]]
-            who = [f"[{line['origin'] + 1}]{mark}", origin["agent"], origin["model"] or ""]
+            place = f"{line['origin'] + 1}"
+            if len(origin["authors"]) > 1:
+                place += f".{line['authors'][0] + 1}" if len(line["authors"]) == 1 else ".?"
+            who = [f"[{place}]{mark}", *_names([origin["authors"][at] for at in line["authors"]])]
         rows.append([*who, f"{line['line']} |"])
     for lead, line in zip(table(rows, right={3}), found["lines"], strict=True):
         yield f"{lead} {line['text'].expandtabs(4)}".rstrip(" ")
     yield ""
+    untold = {line["origin"] for line in found["lines"] if len(line["authors"]) > 1}
     for number, origin in enumerate(found["origins"], 1):
         first, *rest = origin_lines(origin)
         yield f"[{number}] {first}"
         yield from (f"    {line}" for line in rest)
+        if len(origin["authors"]) > 1:
+            yield from (f"    [{number}.{at}] {describe_author(each)}" for at, each in enumerate(origin["authors"], 1))
+        if number - 1 in untold:
+            yield f"    [{number}.?] one of these wrote it, and the record cannot tell which"
     used = {line["basis"] for line in found["lines"]}
     yield from (f"{mark:<3} {meaning}" for basis, (mark, meaning) in _BASES.items() if basis in used)
 
@@ -87,6 +105,7 @@ def _history_lines(found: Lineage) -> Iterator[str]:
         yield f"{entry['commit'][:10]}  {entry['time'][:10]}  {change}: {entry['subject']}"
         if entry["origin"]:
             yield from (f"    {line}" for line in origin_lines(entry["origin"]))
+            yield from (f"    {line}" for line in describe_earlier(entry["origin"], entry["path"]))
         if entry["basis"] != "commit":
             yield f"    {_BASES[entry['basis']][1]}; git names {entry['author']} as its author"
     if found["cut"]:

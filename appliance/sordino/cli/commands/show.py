@@ -11,6 +11,7 @@ from sordino.cli.output import answer, table
 from sordino.cli.state import existing_log, find_run, find_run_of_task
 from sordino.errors import SordinoError
 from sordino.evidence.views import lines, tasks
+from sordino.evidence.views.actions import TaskActions
 from sordino.evidence.views.runs import RunOverview, overview
 
 app = command_set()
@@ -23,7 +24,7 @@ def show(
     attempt: Annotated[int | None, typer.Option(min=1, help="Show this attempt's conversation, not the last.")] = None,
     as_json: Json = False,
 ) -> None:
-    """Show a run's tasks, or one task with its output, gates, conversation and diff."""
+    """Show a run's tasks, or one task with its output, gates, commands, conversation and diff."""
     if task is None and attempt:
         raise SordinoError("--attempt needs a task. Run: sordino show RUN TASK --attempt N")
     with existing_log() as log:
@@ -34,14 +35,15 @@ def show(
         name = find_run_of_task(log, run, task)
         detail = tasks.detail(log, name, task)
         conversation = tasks.conversation(log, name, task, attempt)
+        actions = tasks.actions_of(log, name, task)
         output = tasks.live_output(log, name, task)
-    facts = {**detail, "conversation": conversation, "live_output": output}
-    answer(as_json, facts, (line for _, line in _task(detail, conversation, output)))
+    facts = {**detail, "actions": actions, "conversation": conversation, "live_output": output}
+    answer(as_json, facts, (line for _, line in _task(detail, actions, conversation, output)))
 
 
 def _run(run: RunOverview) -> Iterator[str]:
     until = f" to {run['ended']}" if run["ended"] else ""
-    yield f"run {run['run']} {run['state']}: {run['title']}"
+    yield f"run {run['run']} {run.get('shown_as', run['state'])}: {run['title']}"
     yield f"by {run['user']} in {run['repo']}, from {run['started']}{until}"
     yield lines.usage_text(run["usage"])
     yield from map(lines.budget_text, run["budgets"])
@@ -51,11 +53,11 @@ def _run(run: RunOverview) -> Iterator[str]:
     rows = [["task", "state", "attempts", "agent", "model", "cost", "needs"]]
     for task in run["tasks"]:
         cost = money(task["usage"]["cost"]) if task["usage"]["calls"] else ""
-        work = [str(task["attempts"]), task["agent"], task["model"] or "", cost]
+        work = [str(task["attempts"]), lines.agent_name(task), task["model"] or "", cost]
         rows.append([task["task"], task["doing"] or task["state"], *work, " ".join(task["needs"])])
     yield from ("", *table(rows, right={2, 5}), "")
     for task in run["tasks"]:
-        if task["approval"] or task["failure"] or task["ignored"] or task["other_models"]:
+        if task["approval"] or task["failure"] or task["ignored"] or task["other_models"] or "earlier" in task:
             yield from (f"{task['task']}: {line}" for _, line in lines.task_lines(run["run"], task))
 
 
@@ -64,7 +66,9 @@ def _section(heading: str) -> lines.Lines:
     yield "", heading
 
 
-def _task(task: tasks.TaskDetail, conversation: tasks.Conversation, live_output: str) -> lines.Lines:
+def _task(
+    task: tasks.TaskDetail, actions: TaskActions, conversation: tasks.Conversation, live_output: str
+) -> lines.Lines:
     state = task["doing"] or task["state"]
     yield "", f"task {task['task']} of run {task['run']}: {state}; {lines.usage_text(task['usage'])}"
     if "ticket" in task:
@@ -76,6 +80,9 @@ def _task(task: tasks.TaskDetail, conversation: tasks.Conversation, live_output:
         yield "", ""
         yield from lines.attempt_lines(attempt)
     yield from lines.quoted(live_output)
+    if asked := list(lines.action_lines(actions)):
+        yield "", ""
+        yield from asked
     if conversation["turns"]:
         yield from _section(f"the conversation of attempt {conversation['attempt']}")
         yield from lines.conversation_lines(conversation["turns"])

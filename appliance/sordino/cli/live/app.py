@@ -3,7 +3,7 @@
 import asyncio
 import sqlite3
 from contextlib import suppress
-from typing import ClassVar, Literal, NamedTuple
+from typing import ClassVar, Literal, NamedTuple, get_args
 
 from rich.text import Text
 from textual import work
@@ -13,6 +13,7 @@ from textual.containers import VerticalScroll
 from textual.screen import ModalScreen
 from textual.widgets import DataTable, Footer, Static, Tab, Tabs
 
+from sordino._verify.model import FailedState
 from sordino._verify.text import printable
 from sordino.engine.stopping import ask_to_stop
 from sordino.errors import SordinoError
@@ -24,6 +25,7 @@ from .feed import PANES, Feed, Frame
 _POLL_SECONDS = 0.3
 _MARGINS = 3  # Of the pane: its padding and its scrollbar.
 _FAULTS = (SordinoError, OSError, sqlite3.Error)
+_OF_INTEREST = ("running", "waiting", *get_args(FailedState))
 
 
 class NextCommand(NamedTuple):
@@ -137,7 +139,7 @@ class Live(App[NextCommand | Exception]):
     def _draw_tasks(self, frame: Frame) -> None:
         tasks, table = {task["task"]: task for task in frame.run["tasks"]}, self._table
         if is_new := tasks.keys() != self._drawn.keys():
-            at_work = (name for name, task in tasks.items() if task["state"] in ("running", "waiting", "failed"))
+            at_work = (name for name, task in tasks.items() if task["state"] in _OF_INTEREST)
             chosen = self._chosen or next(at_work, None)
             self._drawn = drawing.graph(frame.run)
             self._rows = {}
@@ -185,7 +187,7 @@ class Live(App[NextCommand | Exception]):
     @work
     async def action_retry(self) -> None:
         tasks = self._shown.run["tasks"] if self._shown else []
-        failed = [task["task"] for task in tasks if task["state"] == "failed"]
+        failed = [task["task"] for task in tasks if task["state"] in get_args(FailedState)]
         task = self._chosen if self._chosen in failed else None
         what = f"{task} and its dependants" if task else "all that did not land"
         if await self.push_screen_wait(Confirm(f"Retry {what}, as a new run in this terminal?")):

@@ -21,6 +21,8 @@ _STATES = {
     "failed": _RED,
     "waiting": _AMBER,
     "stopped": _AMBER,
+    "asking": _AMBER,
+    "kept": _AMBER,
     "running": _BLUE,
 }
 _BAR, _MAX_GRAPH, _MAX_WAITS = 10, 24, 3
@@ -61,7 +63,8 @@ def _budget(budget: BudgetUse) -> Text:
 
 
 def heading(run: RunOverview) -> Text:
-    state = Text(f" {run['state']} ", f"bold #14161a on {_STATES[run['state']]}")
+    shown_as = run.get("shown_as", run["state"])
+    state = Text(f" {shown_as} ", f"bold #14161a on {_STATES.get(shown_as, _GREY)}")
     took = view_lines.elapsed(run["started"], now() if run["live"] else run["updated"])
     counts = (Text(f"{count} {name}", _STATES.get(name, _GREY)) for name, count in run["counts"].items())
     lines = [
@@ -112,7 +115,9 @@ def row(run: RunOverview, task: TaskOverview, drawn: str, printing: str, activit
         took = view_lines.elapsed(spans[0]["start"], end)
     state = task["doing"] or task["state"]
     if _needs_approval(task):
-        state = "needs approval"
+        state = "needs a look" if activity == "needs_confirmation" else "needs approval"
+    elif task["state"] == "running" and activity == "needs_choice":
+        state = "needs a choice"
     elif task["state"] == "running" and activity == "in_merge_train":
         state = "merge train"
     said = [line for _, line in view_lines.quoted(printing[-500:].rstrip().rpartition("\r")[2], "")]
@@ -123,7 +128,7 @@ def row(run: RunOverview, task: TaskOverview, drawn: str, printing: str, activit
         name,
         _text(state, colour),
         Text(f"{task['attempts']}/{task['max_attempts']}" if task["attempts"] else ""),
-        _text(task["agent"]),
+        _text(view_lines.agent_name(task)),
         Text(took, justify="right"),
         Text(money(task["usage"]["cost"]) if task["usage"]["calls"] else "", justify="right"),
         _text((said[-1] if said else news or task["title"] or "")[:200], "" if said else _GREY),

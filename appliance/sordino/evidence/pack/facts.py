@@ -1,5 +1,6 @@
 """What the readable members of a pack are made from."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -7,6 +8,7 @@ from sordino._verify.core.seals import in_range
 from sordino._verify.records import Landed, Seal
 from sordino._verify.report.exceptions import Noted
 from sordino._verify.report.summary import RunSummary, SummaryJson, TaskSummary
+from sordino.evidence.views.actions import TaskActions
 
 
 class Change(NamedTuple):
@@ -26,6 +28,7 @@ class Facts:
     hidden: int  # How many records of other runs the stubs stand for.
     summary: SummaryJson
     exceptions: list[Noted]  # Those of the summary, with each cause apart from its text.
+    actions: Callable[[str], list[TaskActions]] = lambda _: []  # Of a run's tasks, from the texts that the pack holds.
 
     def changes(self) -> list[Change]:
         """Return each landed change, oldest first.

@@ -15,6 +15,7 @@ from sordino._verify.core.receipts import receipt_name
 from sordino._verify.io.sources import LOG
 from sordino._verify.model import decider
 from sordino._verify.records import Landed
+from sordino._verify.report.authors import describe_author
 from sordino._verify.report.describe import caveats
 from sordino._verify.text import printable
 
@@ -97,10 +98,16 @@ def _change(document: UUID, landed: Landed) -> JsonObject:
     words = {"approve": "Approved by", "override": "EMERGENCY OVERRIDE by"}
     signers = [(words[signed["decision"]], decider(signed)) for signed in landed["approvals"]]
     gates = ", ".join(map(_code, landed["gates"]))
+    is_by_hand, earlier = landed.get("steered") == "hand", landed.get("earlier", [])
+    source = f"agent {_code(landed['agent'])}"
+    if "steered" in landed:
+        person = _code(landed.get("steered_by"))
+        source = f"an edit that {person} made by hand" if is_by_hand else f"{source}, steered by {person} in a chat"
     return {
         "uuid": str(uuid5(document, f"change {landed['seq']}")),
         "title": f"{task} landed",
-        "description": f"{task} landed as commit {_code(landed['commit'])}, from agent {_code(landed['agent'])}. "
+        "description": f"{task} landed as commit {_code(landed['commit'])}, from {source}. "
+        + "".join(f"It continues {describe_author(each, _code)}. " for each in earlier)
         + (f"Gates passed: {gates}." if gates else "No gate ran on it.")
         + "".join(f" {how} {_code(who)}." for how, who in signers)
         + "".join(f" Caution: {words}." for words in caveats(landed, _code)),
@@ -110,8 +117,11 @@ def _change(document: UUID, landed: Landed) -> JsonObject:
             ("task", landed["task"]),
             ("commit", landed["commit"]),
             ("tree", landed["tree"]),
-            ("agent", landed["agent"]),
+            ("agent", None if is_by_hand else landed["agent"]),
             ("model", landed["model"]),
+            ("steered", landed.get("steered")),
+            ("steered-by", landed.get("steered_by")),
+            *(("earlier", describe_author(each)) for each in earlier),
             ("files", len(landed["files"])),
             *(("gate", gate) for gate in landed["gates"]),
         ),

@@ -2,19 +2,22 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from sordino._verify.core.notes import Checkpoint
 from sordino._verify.records import Seal, SealBody, SealScope
-from sordino.errors import SordinoError
+from sordino.errors import Forbidden, SordinoError
+from sordino.evidence.earlier_runs import runs_behind
 from sordino.evidence.group import with_members
 from sordino.evidence.receipts import receipt_maker
 from sordino.evidence.withholding import Withheld, Withholding
 from sordino.log.actors import RecordedActor
+from sordino.log.credentials.values import Values
 from sordino.log.details import store_details, with_details
 from sordino.log.index import Index
 from sordino.log.keys import Signer
+from sordino.log.ledger_reader import require
 from sordino.log.writer import Log
 
 Actor = Callable[[list[str]], RecordedActor]  # Gives the fields that say who exports these runs.
@@ -30,6 +33,7 @@ class Scope:
     withhold: bool = False
     since: Checkpoint | None = None  # An auditor's earlier checkpoint, which no stub may span.
     with_secrets: bool = False
+    earlier: tuple[str, ...] = ()  # With `run`: the runs whose work is in its landings. `seal` finds them.
 
     @property
     def kind(self) -> SealScope:
@@ -39,7 +43,7 @@ class Scope:
 
     def runs(self, index: Index) -> list[str]:
         if self.run:
-            return with_members(index, self.run)
+            return [*self.earlier, *with_members(index, self.run)]
         runs = index.runs()
         if self.start or self.end:
             active = index.runs_active(self.start, self.end)
@@ -53,6 +57,7 @@ class Selection(NamedTuple):
     frames: int  # How many were searched. A live run may have added more since.
     withheld: set[str]
     described: list[Withheld]
+    secrets: tuple[Values, Values]  # The values of `env`, and the credentials.
 
 
 @dataclass(frozen=True)
@@ -91,7 +96,9 @@ class _Selector:
         reasons: dict[str, str] = {}
         with suppress(FileNotFoundError), withholding.masker.path.open("rb") as file:  # The pack reports that.
             reasons = withholding.update(file)
-        selection = Selection(len(withholding.masker.frames), set(reasons), withholding.described(reasons))
+        masker = withholding.masker
+        secrets = masker.env, masker.credentials
+        selection = Selection(len(masker.frames), set(reasons), withholding.described(reasons), secrets)
         if finished:
             self._finished[run] = selection
             self._open.pop(run, None)
@@ -100,8 +107,22 @@ class _Selector:
         return selection
 
 
+def _with_earlier_runs(log: Log, scope: Scope) -> tuple[Scope, list[str]]:
+    """Add the runs whose work is in a run's landings. Return a warning for each that the user may not export."""
+    allowed, warnings = [], []
+    for run in runs_behind(log.view(), scope.run) if scope.run else ():
+        try:
+            require(log, "export", [run])
+        except Forbidden:
+            warnings.append(f"run {scope.run} goes on from run {run}, which is left out, since you may not export it")
+        else:
+            allowed.append(run)
+    return replace(scope, earlier=tuple(allowed)), warnings
+
+
 def seal(log: Log, scope: Scope, actor: Actor) -> Sealed:
     """Record what a pack will show, sign a checkpoint, and return all that the pack is to be made from."""
+    scope, warnings = _with_earlier_runs(log, scope)
     selector = _Selector(log, scope.with_secrets)
     if not scope.withhold:
         index = log.view()
@@ -137,4 +158,5 @@ def seal(log: Log, scope: Scope, actor: Actor) -> Sealed:
         record = log.view().record(checkpoint.size - 1)
         assert record["type"] == "seal"
         receipt = receipt_maker(log, checkpoint)
-        return Sealed(with_details(log.home, record), checkpoint, log.signer, receipt, log.cosigned(), selections)
+        detailed = with_details(log.home, record)
+        return Sealed(detailed, checkpoint, log.signer, receipt, log.cosigned(), selections, warnings)

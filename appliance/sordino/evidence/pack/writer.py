@@ -6,7 +6,9 @@ import os
 import time
 import zipfile
 from collections.abc import Iterable, Iterator
-from itertools import islice, pairwise
+from contextlib import suppress
+from functools import partial
+from itertools import islice, pairwise, takewhile
 from pathlib import Path
 
 from sordino._verify.content.frames import SALT_LINE
@@ -14,12 +16,16 @@ from sordino._verify.core import manifest
 from sordino._verify.core.notes import Checkpoint, b64
 from sordino._verify.core.receipts import receipt_name
 from sordino._verify.io import sources
+from sordino._verify.model import EVERY_TASK, RunStatus
 from sordino._verify.records import ContentErased, ControlRecord, Record, is_run_record
 from sordino._verify.report.summary import Summary
 from sordino.errors import SordinoError
+from sordino.evidence.views import actions
+from sordino.evidence.views.reading import records_of
 from sordino.log import details
-from sordino.log.content import encode_frame, whole_frames
+from sordino.log.content import encode_frame, text_reader, whole_frames
 from sordino.log.credentials.records import masked_record
+from sordino.log.credentials.values import masked
 from sordino.log.erasure import erased_by_run
 from sordino.log.index import subtrees
 from sordino.log.scan import CONTROL, parse_line
@@ -28,6 +34,7 @@ from sordino.log.writer import Log
 from . import changes_csv, controls, oscal, report
 from .disclosure import Disclosure
 from .facts import Facts
+from .report.actions import MAX_TASKS
 from .seal import Actor, Scope, Sealed, seal
 
 
@@ -64,6 +71,8 @@ class _Pack:
         self._receipts: dict[str, int] = {}
         self._erasures: list[ContentErased] = []
         self._details: dict[str, None] = {}
+        self._with_exchanges: set[str] = set()  # The runs of which the report has something to read.
+        self._absent: dict[str, set[str]] = {}  # For each of those, the texts that the pack lacks.
         self.disclosure = Disclosure(sealed.record["runs"], sealed.record["scope"] == "all")
 
     def _log_lines(self) -> Iterator[bytes]:
@@ -89,7 +98,9 @@ class _Pack:
         digest = record.get("details")
         if isinstance(digest, str) and not is_run_record(record) and self._is_own(record):
             self._details[digest] = None
-        if record["type"] == "content.erased":
+        if record["type"] == "model.request" or (record["type"] == "task.planned" and "steered" in record):
+            self._with_exchanges.add(record["run"])
+        elif record["type"] == "content.erased":
             self._erasures.append(record)
         elif record["type"] == "run.started":
             self._unfinished[record["run"]] = None
@@ -120,7 +131,27 @@ class _Pack:
                     kind, body = "withheld", b""
                 elif kind == "text" and name in texts:
                     texts[name] = body[SALT_LINE:].decode(errors="replace")
+                if kind in ("erased", "withheld") and selection and run in self._with_exchanges:
+                    self._absent.setdefault(run, set()).add(name)
                 yield encode_frame(kind, name, body)
+
+    def _actions(self, allowance: actions.Allowance, run: str) -> list[actions.TaskActions]:
+        """Return what a run's models asked for. It is read only from texts that this pack holds."""
+        selection = self._sealed.selections.get(run)
+        if selection is None or run not in self._with_exchanges:
+            return []
+        last_step, absent = self._sealed.record["runs"][run], self._absent.get(run, set())
+        shown = takewhile(lambda record: record["step"] <= last_step, records_of(self._log, run))
+        status = RunStatus.of(shown, keep_records_of=EVERY_TASK)
+        with text_reader(self._log.home, run) as read:
+
+            def stored(digest: str) -> bytes | None:
+                with suppress(SordinoError):  # A damaged text is the verifier's to report.
+                    return None if digest in absent else read(digest)
+                return None
+
+            reader = actions.Reader(stored, lambda text: masked(text, *selection.secrets), allowance)
+            return [actions.of_task(status, task, reader) for task in islice(status.tasks.values(), MAX_TASKS)]
 
     def write(self, path: Path, compression: int) -> int:
         """Write the pack, and return the size of its members when unpacked."""
@@ -147,6 +178,7 @@ class _Pack:
                 self._hidden,
                 self._summary.as_json(),
                 self._summary.exceptions.found,
+                partial(self._actions, actions.Allowance()),
             )
             members.add("report.html", report.render(facts, controls.rows(facts)).encode())
             members.add("changes.csv", changes_csv.render(facts))

@@ -2,13 +2,14 @@
 
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from difflib import SequenceMatcher
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple, TypedDict
 
 from sordino._verify.records import Landed
+from sordino._verify.report.authors import line_writers
 from sordino._verify.text import encode_path
 from sordino.errors import SordinoError
 from sordino.log.writer import Log
@@ -28,6 +29,7 @@ class BlamedLine(TypedDict):
     text: str
     commit: str | None
     origin: int | None  # An index into the file's `origins`.
+    authors: list[int]  # Who wrote it, among that origin's `authors`. Several mean that it cannot be told which.
     basis: Basis
 
 
@@ -49,6 +51,12 @@ class _Line(NamedTuple):
     version: _Version
     number: int  # In that version.
     text: bytes
+
+
+class _Attribution(NamedTuple):
+    landed: Landed | None
+    basis: Basis  # What proves the landing, or why there is none.
+    authors: list[int]
 
 
 def _unquoted(path: bytes) -> bytes:
@@ -88,8 +96,8 @@ def _objects(checkout: Checkout, places: list[tuple[str, bytes]]) -> list[list[s
     return found
 
 
-def _attribute(checkout: Checkout, origins: Origins, lines: list[_Line]) -> Iterator[tuple[Landed | None, Basis]]:
-    """Yield each line's landing, with what proves it or why there is none."""
+def _attribute(checkout: Checkout, origins: Origins, lines: list[_Line]) -> Iterator[_Attribution]:
+    """Yield each line's landing, and who wrote the line in it."""
     versions = {line.version for line in lines}
     origins.look_up(version.commit for version in versions)
     others = [version for version in versions if not origins.of_commit(version.commit)]
@@ -99,6 +107,13 @@ def _attribute(checkout: Checkout, origins: Origins, lines: list[_Line]) -> Iter
     copies = {v: origins.of_content(v.commit, v.path, blobs[v[:2]]) for v in others if v[:2] in blobs}
     as_landed = cache(lambda commit, path: _git_blame(checkout, commit, path))
     of_commit = cache(origins.of_commit)
+    writers: dict[tuple[int, bytes], Callable[[int], list[int]]] = {}
+
+    def written(landed: Landed, basis: Basis, path: bytes, number: int) -> _Attribution:
+        if (landed["seq"], path) not in writers:
+            writers[landed["seq"], path] = line_writers(landed, encode_path(path))
+        return _Attribution(landed, basis, writers[landed["seq"], path](number))
+
     for version, number, _ in lines:
         basis: Basis = "commit"
         if copy := copies.get(version):
@@ -107,16 +122,16 @@ def _attribute(checkout: Checkout, origins: Origins, lines: list[_Line]) -> Iter
             before_landing = file["old"]["id"] if file["old"] else None
             before_commit = blobs[version.previous] if version.previous and not version.boundary else None
             if origins.has(landed["commit"]):
-                version = as_landed(landed["commit"], version.path)[number - 1].version
+                version, number, _ = as_landed(landed["commit"], version.path)[number - 1]
             elif not version.boundary and before_landing == before_commit:
-                yield landed, basis  # The same change to the same bytes, so the same lines.
+                yield written(landed, basis, version.path, number)  # The same change, so the same lines.
                 continue
         if not (found := of_commit(version.commit)):
-            yield None, "unrecorded"
+            yield _Attribution(None, "unrecorded", [])
         elif version.boundary:
-            yield None, "shallow"
+            yield _Attribution(None, "shallow", [])
         else:
-            yield found, basis
+            yield written(found, basis, version.path, number)
 
 
 def _working_lines(checkout: Checkout, path: bytes) -> list[bytes] | None:
@@ -179,13 +194,14 @@ def blame(log: Log, repo: Path, path: str, committed: bool = False) -> Blame:
     rows: list[BlamedLine] = []
     numbers: dict[int, tuple[int, Landed]] = {}  # By `seq`: each landing's index in `origins`, and its record.
     for at, text in enumerate(shown):
-        landed, basis = attributed[kept[at]] if at in kept else (None, "uncommitted")
+        landed, basis, authors = attributed[kept[at]] if at in kept else _Attribution(None, "uncommitted", [])
         rows.append(
             {
                 "line": at + 1,
                 "text": text.removesuffix(b"\r").decode(errors="replace"),
                 "commit": lines[kept[at]].version.commit if at in kept else None,
                 "origin": numbers.setdefault(landed["seq"], (len(numbers), landed))[0] if landed else None,
+                "authors": authors,
                 "basis": basis,
             }
         )

@@ -9,12 +9,12 @@ import sqlite3
 from collections import Counter, defaultdict
 from typing import NamedTuple, TypedDict
 
-from sordino._verify.model import Reply, RunEnding, endpoint_of
-from sordino._verify.records import Policy, Record, RunRecord, RunResumed, RunStarted, is_run_record
+from sordino._verify.model import FailedState, Reply, RunEnding, endpoint_of, failed_state
+from sordino._verify.records import Policy, Record, RunRecord, RunResumed, RunStarted, Steering, is_run_record
 from sordino._verify.rules.lifecycle import GOAL
 from sordino._verify.usage import Totals, Usage
 
-VERSION = 5
+VERSION = 6
 TITLES = 3  # How many of a run's tasks give it its title.
 ANOMALY = "#anomaly"  # It stands among the counters in place of a record's type.
 SUMS = ", ".join(f"coalesce(sum({name}), 0)" for name in Totals._fields)  # The arguments of `Usage`.
@@ -49,6 +49,9 @@ class TaskCounts(TypedDict):
     omitted: int
     unchanged: int
     waiting: int
+    asking: int  # These three are not among the `failed`.
+    kept: int
+    discarded: int
 
 
 class RunFacts(TypedDict):
@@ -69,6 +72,9 @@ class RunFacts(TypedDict):
     working: dict[str, str]  # The agent of each task that has an attempt under way.
     models: dict[str, str]  # By agent.
     tasks: TaskCounts
+    steered: dict[str, Steering]  # By task.
+    # For each task whose latest attempt was asking, kept or discarded: that state. It is the task's, should it fail.
+    set_aside: dict[str, FailedState]
 
 
 class _Spender(NamedTuple):
@@ -88,8 +94,10 @@ def _label(record: Record) -> str:
             return record["cause"]
         case "door.refused" | "door.warned":
             return record["reason"]
-        case "policy.decided" | "approval.signed":
+        case "policy.decided" | "approval.signed" | "confirmation.given":
             return record["decision"]
+        case "choice.made":
+            return record["choice"]
         case "gate.finished" | "wheelhouse.audited":
             return record["result"]
         case "door.tripped":
@@ -99,6 +107,15 @@ def _label(record: Record) -> str:
         case "run.finished":
             return record["status"]
     return ""
+
+
+def _run_label(facts: RunFacts, record: RunRecord) -> str:
+    """Return the label of a run's record. Two of them depend on its earlier records."""
+    if record["type"] == "task.failed":
+        return facts["set_aside"].get(record["task"], "failed")
+    if record["type"] == "agent.finished":
+        return facts["steered"].get(record["task"], "")
+    return _label(record)
 
 
 class Batch:
@@ -116,7 +133,7 @@ class Batch:
     def feed(self, record: Record) -> None:
         """Take in the log's next record."""
         if not is_run_record(record):
-            self._count(record, "")
+            self._count(record, _label(record), "")
             return
         run = record["run"]
         if record["type"] == "run.started":
@@ -125,12 +142,12 @@ class Batch:
             self._runs[run] = json.loads(self._db.execute("SELECT facts FROM runs WHERE run = ?", (run,)).fetchone()[0])
         facts = self._runs[run]
         if not (facts["check"] and record["type"].startswith(("run.", "gate."))):  # A check judges no change.
-            self._count(record, facts["policy"])
+            self._count(record, _run_label(facts, record), facts["policy"])
         facts["updated"] = record["time"]
         self._update(facts, record)
 
-    def _count(self, record: Record, policy: str) -> None:
-        counter = (record["type"], _label(record), policy)
+    def _count(self, record: Record, label: str, policy: str) -> None:
+        counter = (record["type"], label, policy)
         self._counts[counter] += 1
         if isinstance(ms := record.get("ms"), int):
             self._ms[counter] += ms
@@ -161,7 +178,20 @@ class Batch:
             "titles": [],
             "working": {},
             "models": _models(started),
-            "tasks": {"total": 0, "landed": 0, "failed": 0, "skipped": 0, "omitted": 0, "unchanged": 0, "waiting": 0},
+            "tasks": {
+                "total": 0,
+                "landed": 0,
+                "failed": 0,
+                "skipped": 0,
+                "omitted": 0,
+                "unchanged": 0,
+                "waiting": 0,
+                "asking": 0,
+                "kept": 0,
+                "discarded": 0,
+            },
+            "steered": {},
+            "set_aside": {},
         }
 
     def _update(self, facts: RunFacts, record: RunRecord) -> None:
@@ -178,14 +208,22 @@ class Batch:
                 facts["ending"] = record
             case "task.planned":
                 tasks["total"] += 1
+                if "steered" in record:
+                    facts["steered"][record["task"]] = record["steered"]
                 if record["task"] == GOAL:
                     facts["goal"] = record["prompt"]
                 elif len(facts["titles"]) < TITLES:
                     facts["titles"].append(record["title"] or record["task"])
             case "attempt.started":
                 facts["working"][record["task"]] = record["agent"]
+                facts["set_aside"].pop(record["task"], None)
             case "attempt.failed":
                 facts["working"].pop(record["task"], None)
+                if (state := failed_state(record["cause"], None)) != "failed":
+                    facts["set_aside"][record["task"]] = state
+            case "choice.made":
+                if (state := failed_state(None, record["choice"])) != "failed":
+                    facts["set_aside"][record["task"]] = state
             case "landed":
                 tasks["landed"] += 1
                 facts["working"].pop(record["task"], None)
@@ -193,7 +231,7 @@ class Batch:
                     objects = [record["commit"], *(file["new"]["id"] for file in record["files"] if file["new"])]
                     self._landed += [(bytes.fromhex(name), record["seq"]) for name in objects]
             case "task.failed":
-                tasks["failed"] += 1
+                tasks[facts["set_aside"].get(record["task"], "failed")] += 1
             case "task.skipped":
                 tasks["skipped"] += 1
             case "task.omitted":

@@ -10,34 +10,46 @@ from pathlib import Path
 from sordino import __version__
 from sordino._verify.core.lines import JsonObject
 from sordino._verify.core.manifest import STATEMENT
-from sordino.evidence.pack.changes_csv import cell
+from sordino._verify.report.authors import Author
+from sordino.evidence.spreadsheets import cell
 from sordino.log.writer import Log, now
 
 from .blame import blame
 from .cost import CostReport
 from .lineage import lineage
-from .origins import Origin
 
 PREDICATE = "urn:sordino:lineage:1"
 _MODEL_ID = 250  # The most that Agent Trace allows.
 
 
-def _conversation(origin: Origin | None, ranges: list[JsonObject]) -> JsonObject:
-    """Return the entry for the lines of one origin. A line that no recorded model wrote is never called a human's."""
-    model = origin["model"] if origin else None
-    contributor = {"type": "ai", "model_id": model[:_MODEL_ID]} if model else {"type": "unknown"}
-    url = {"url": f"urn:sordino:attempt:{origin['run']}:{origin['task']}:{origin['attempt']}"} if origin else {}
-    return {**url, "contributor": contributor, "ranges": ranges}
+def _contributor(authors: list[Author]) -> JsonObject:
+    """Return who wrote a line, if all who may have written it are of one kind. Only a hand edit is a human's."""
+    if authors and all(each.get("steered") == "hand" for each in authors):
+        return {"type": "human"}
+    models = {each["model"] for each in authors}
+    if not models or None in models:
+        return {"type": "unknown"}
+    return {"type": "ai", "model_id": str(models.pop())[:_MODEL_ID]} if len(models) == 1 else {"type": "ai"}
+
+
+def _conversation(authors: list[Author], ranges: list[JsonObject]) -> JsonObject:
+    """Return the entry for the lines that one of these attempts wrote."""
+    urls = [f"urn:sordino:attempt:{each['run']}:{each['task']}:{each['attempt']}" for each in authors]
+    entry: JsonObject = {"url": urls[0]} if len(urls) == 1 else {}
+    return {**entry, "contributor": _contributor(authors), "ranges": ranges}
 
 
 def agent_trace(log: Log, repo: Path, path: str) -> JsonObject:
     """Return one trace record of Agent Trace 0.1.0, for the file as HEAD has it."""
     found = blame(log, repo, path, committed=True)
-    ranges: defaultdict[int | None, list[JsonObject]] = defaultdict(list)
-    for number, lines in groupby(found["lines"], lambda line: line["origin"]):
+    ranges: defaultdict[tuple[int | None, tuple[int, ...]], list[JsonObject]] = defaultdict(list)
+    for writer, lines in groupby(found["lines"], lambda line: (line["origin"], tuple(line["authors"]))):
         span = [line["line"] for line in lines]
-        ranges[number].append({"start_line": span[0], "end_line": span[-1]})
-    conversations = [_conversation(None if n is None else found["origins"][n], spans) for n, spans in ranges.items()]
+        ranges[writer].append({"start_line": span[0], "end_line": span[-1]})
+    conversations = [
+        _conversation([] if origin is None else [found["origins"][origin]["authors"][at] for at in authors], spans)
+        for (origin, authors), spans in ranges.items()
+    ]
     return {
         "version": "0.1.0",
         "id": str(uuid.uuid4()),
@@ -62,7 +74,9 @@ def statements(log: Log, repo: Path, path: str) -> list[JsonObject]:
         if entry["sha256"]:
             subject = {"name": entry["path"], "digest": {"sha256": entry["sha256"], "gitBlob": entry["blob"]}}
         change = {"path": entry["path"], "change": entry["change"], "basis": entry["basis"]}
-        predicate = {"log": log.keys.history.origin, **change, **entry["origin"]}
+        predicate: JsonObject = {"log": log.keys.history.origin, **change, **entry["origin"]}
+        if entry["origin"].get("steered") == "hand":
+            predicate["agent"] = None
         found.append({"_type": STATEMENT, "subject": [subject], "predicateType": PREDICATE, "predicate": predicate})
     return found
 

@@ -3,15 +3,17 @@
 import re
 from collections.abc import Iterator
 from datetime import datetime
-from typing import Literal
+from typing import Literal, get_args
 
-from sordino._verify.records import UsageFields
+from sordino._verify.records import PersonCause, UsageFields
 from sordino._verify.report import describe
+from sordino._verify.report.authors import Maker, describe_author, describe_maker, maker_of
 from sordino._verify.report.wording import SKIPPED_GATE, describe_warning
-from sordino._verify.text import money, printable, some
+from sordino._verify.text import money, plural, printable, some
 from sordino._verify.usage import UsageJson
 from sordino.evidence.task_notes import describe_ignored, describe_reuse
 
+from . import actions
 from .gates import GateDetail, GateRun
 from .origins import Origin
 from .runs import BudgetUse, RunOverview, TaskOverview
@@ -80,13 +82,16 @@ def task_lines(run: str, task: TaskOverview) -> Lines:
     if task["ignored"]:
         yield _own("bad", f"warning: {describe_ignored(task['ignored'])}")
     yield from (_own("note", f"in {words}") for words in task["other_models"])
+    if "steered" in task:
+        yield _own("note", f"made by {describe_maker(_maker(task, task['model']))}")
+    yield from (_own("note", f"continues {describe_author(each)}") for each in task.get("earlier", ()))
     landed, approval = task["landed"], task["approval"]
     if landed:
         made = f"commit {landed['commit'][:10]}" if landed["commit"] else "an artifact"
         yield _own("good", f"landed as {made}{describe.signers(landed)}")
         yield from (_own("note", f"  {file['change']} {file['path']}") for file in landed["files"])
     elif approval and approval["decision"]:
-        yield _own("bad" if approval["decision"] == "rejected" else "good", task["doing"])
+        yield _own("bad" if approval["decision"] in ("rejected", "changes_requested") else "good", task["doing"])
         yield _own("note", f"to continue, run: sordino resume {run}")
     elif approval:
         for rule in approval["rules"]:
@@ -97,8 +102,27 @@ def task_lines(run: str, task: TaskOverview) -> Lines:
         yield _own("good", task["unchanged"])
     elif task["skipped_for"]:
         yield _own("note", f"skipped, because {task['skipped_for']} did not land")
+    elif task["state"] == "discarded":
+        yield _own("note", "the person discarded the work")
+    elif task["failure"] and task["failure"]["cause"] in ("asked", *get_args(PersonCause)):
+        yield _own("note", task["failure"]["reason"])
     elif task["failure"]:
         yield _own("bad", f"last failure: {task['failure']['reason']}")
+
+
+def _maker(shown: TaskOverview | AttemptDetail, model: str | None) -> Maker:
+    maker: Maker = {"agent": shown["agent"], "model": model}
+    if "steered" in shown:
+        maker["steered"] = shown["steered"]
+        maker["user"] = shown["steered_by"]
+    return maker
+
+
+def agent_name(task: TaskOverview) -> str:
+    """Return what a table's column of agents has for a task."""
+    if task.get("steered") == "hand":
+        return f"{task['steered_by']} (by hand)"
+    return f"{task['agent']} (chat)" if "steered" in task else task["agent"]
 
 
 def _on(worker: str | None) -> str:
@@ -153,20 +177,67 @@ def gate_lines(attempt: AttemptDetail) -> Lines:
 def attempt_lines(attempt: AttemptDetail) -> Lines:
     """Yield all that happened in one attempt, except its conversation."""
     outcome = f"{attempt['outcome']}; " if attempt["outcome"] else ""
-    who = f"attempt {attempt['attempt']} by {attempt['agent']}{_on(attempt['worker'])}"
+    who = f"attempt {attempt['attempt']} by {describe_maker(_maker(attempt, None))}{_on(attempt['worker'])}"
     yield _own("head", f"{who}: {outcome}{usage_text(attempt['usage'])}")
+    if earlier := attempt.get("earlier"):
+        yield _own("note", f"from the files of {describe_author(earlier[-1])}")
     yield from quoted(attempt["output"] or "")
     yield from (_own("bad", f"refused: {refusal['target']}") for refusal in attempt["refusals"])
     yield from (_own("bad", f"warning: {describe_warning(reason)}") for reason in attempt["warnings"])
     if attempt["tripped"]:
         yield _own("bad", f"stopped by {attempt['tripped']}")
     if attempt["detail"]:
-        yield "bad", "what went wrong:"
+        yield ("head", "the agent asks:") if attempt["outcome"] == "asked" else ("bad", "what went wrong:")
         yield from quoted(attempt["detail"])
     yield from gate_lines(attempt)
     for signed in attempt["approvals"]:
         reason = f": {signed['reason']}" if signed["reason"] else ""
         yield _own("note", f"{signed['person'] or signed['key']} signed to {signed['decision']}{reason}")
+    for each in attempt.get("confirmations", ()):
+        yield _own("note", f"{each['user']} decided to {each['decision']}, with no key")
+        yield from quoted(each["message"] or "")
+    if "choice" in attempt:
+        yield _own("note", f"the person chose `{attempt['choice']}`")
+
+
+def action_lines(found: actions.TaskActions) -> Lines:
+    """Yield what people told a task's models, and what those asked for."""
+    if found["follow_up"]:
+        yield "head", "added to the prompt before this run:"
+        yield from quoted(found["follow_up"])
+    if brought := found["brought"]:
+        yield "head", "brought in:" if brought["is_readable"] else "brought in: files whose list is erased or withheld"
+        yield from (line for name in brought["files"] for line in quoted(printable(name)))
+        if brought["left_out"]:
+            yield "head", "not brought in:"
+            yield from (line for words in brought["left_out"] for line in quoted(printable(words)))
+        if brought["unlisted"]:
+            yield "note", f"  {brought['unlisted']:,} more are not listed"
+    for attempt in found["attempts"]:
+        if (told := attempt["told"]) and any(told.values()):
+            yield "head", f"what the person told the model in attempt {attempt['attempt']}. {actions.AS_SENT}"
+            for said in told["messages"]:
+                yield "note", f"  at {said['time'][11:19]}{', from Sordino' if said['is_brief'] else ''}:"
+                yield from quoted(said["text"])
+            yield from (("note", f"  {words}") for words in actions.gaps(told, "request"))
+        if any(attempt["asked"].values()):
+            yield "head", f"commands and edits in attempt {attempt['attempt']}. {actions.NO_PROOF}"
+            yield from _asked_lines(attempt["asked"])
+
+
+def _asked_lines(asked: actions.Asked) -> Lines:
+    for each in asked["commands"]:
+        yield "note", f"  to run, in call {each['call']} ({each['tool']}):"
+        yield from quoted(each["command"])
+    if asked["files"]:
+        yield "note", "  to edit:"
+    for file in asked["files"]:
+        yield from quoted(f"{printable(file['path'])} ({plural(file['edits'], 'time')})")
+    if asked["others"]:
+        yield "note", "  anything else:"
+    for other in asked["others"]:
+        yield from quoted(f"{printable(other['tool'])} ({plural(other['calls'], 'time')})")
+    yield from (("note", f"  {words}") for words in actions.gaps(asked, "response"))
 
 
 def conversation_lines(turns: list[Turn]) -> Lines:
@@ -199,7 +270,7 @@ def _reply_heading(turn: Turn) -> Line:
 
 def origin_lines(origin: Origin) -> list[str]:
     """Describe the landing that wrote a line or a file."""
-    by = f"{origin['agent']} with {origin['model']}" if origin["model"] else origin["agent"]
+    by = describe_maker(maker_of(origin))
     usage = describe.spend(origin) if origin["model"] else "no model calls"
     passed = f"passed {', '.join(origin['gates'])}" if origin["gates"] else "no gates"
     return [

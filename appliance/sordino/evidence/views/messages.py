@@ -2,6 +2,7 @@
 
 import json
 from collections import defaultdict
+from collections.abc import Iterator
 from typing import Any, TypedDict
 
 from sordino._verify.core.lines import JsonObject
@@ -84,7 +85,8 @@ def _message(item: JsonObject) -> Message:
         return shown | {"thinking": _prose(content or item.get("summary"))}
     shown["thinking"] = _string(item.get("reasoning_content") or item.get("reasoning"))
     shown["tool_calls"] = [
-        _call(call.get("id"), _object(call.get("function"))) for call in _objects(item.get("tool_calls"))
+        _call(call.get("id"), _object(call.get("function", call.get("custom"))))
+        for call in _objects(item.get("tool_calls"))
     ]
     prose = []
     for block in _objects(content):
@@ -110,6 +112,41 @@ def of_request(request: JsonObject) -> list[Message]:
     if isinstance(items, str):
         return [*found, message("user", _string(items))]
     return [*found, *map(_message, _objects(items))]
+
+
+def _items(request: JsonObject) -> list[JsonObject]:
+    items = request.get("messages") or request.get("input")
+    return [{"role": "user", "content": items}] if isinstance(items, str) else _objects(items)
+
+
+def _is_the_models(item: JsonObject) -> bool:
+    kind = _string(item.get("type"))
+    return item.get("role") == "assistant" or kind == "reasoning" or kind.endswith("_call")
+
+
+def system_prompt(request: JsonObject) -> str:
+    """Return a request's system prompt, or nothing."""
+    first = next(iter(_items(request)), {})
+    opening = first.get("content") if first.get("role") in ("system", "developer") else None
+    return _prose(request.get("system") or request.get("instructions") or opening)
+
+
+def place_of(request: JsonObject) -> tuple[int, str]:
+    """Return how far a conversation has come: the number of the model's messages in it, and the last one's text."""
+    own = list(filter(_is_the_models, _items(request)))
+    return len(own), _message(own[-1])["text"][:200] if own else ""
+
+
+def latest_texts(request: JsonObject) -> Iterator[tuple[str, str]]:
+    """Yield each text that follows the model's last message, with its role. Each part of a message is one text."""
+    items = _items(request)
+    start = max((at + 1 for at, item in enumerate(items) if _is_the_models(item)), default=0)
+    for item in items[start:]:
+        content = item.get("content")
+        for part in [[each] for each in content] if isinstance(content, list) else [content]:
+            shown = _message(item | {"content": part})
+            yield shown["role"], shown["text"]
+            yield from (("tool", result["text"]) for result in shown["tool_results"])
 
 
 def _extend(whole: JsonObject, delta: JsonObject, *names: str) -> None:

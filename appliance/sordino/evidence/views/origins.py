@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Literal
 
 from sordino._verify.records import FileChange, Landed, RunStarted, Signer, Skill, UsageFields
+from sordino._verify.report.authors import Author, authors_of
 from sordino._verify.text import encode_path
 from sordino._verify.usage import usage_fields
 from sordino.errors import SordinoError
@@ -35,6 +36,7 @@ class Origin(LandedExtras, UsageFields):
     gates: list[str]
     approvals: list[Signer]
     user: str
+    authors: list[Author]  # Each attempt whose work is in it. The one that landed comes last.
 
 
 # How a line or a commit is tied to a landing. `commit`: the log records that very commit. `content`: another commit
@@ -123,4 +125,5 @@ class Origins:
             "gates": landed["gates"],
             "approvals": landed["approvals"],
             "user": self._started(landed["run"])["user"],
+            "authors": authors_of(landed),
         }

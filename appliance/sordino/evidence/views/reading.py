@@ -5,11 +5,13 @@ from itertools import islice
 
 from sordino._verify.records import RunRecord
 from sordino.errors import NotFound
+from sordino.log.credentials.values import WHOLE_MASK
 from sordino.log.index import TILE
-from sordino.log.masking import masker_of
+from sordino.log.masking import MISSING, masker_of
 from sordino.log.writer import Log
 
 ERASED = b"[erased]"
+_NO_TEXT = (ERASED, b"[withheld]", MISSING, WHOLE_MASK.encode())
 MAX_SHOWN = 2 << 20
 _BATCH = 4 * TILE  # How many records are read each time that the lock is taken.
 
@@ -58,6 +60,11 @@ class Texts:
 
     def read(self, digest: str) -> bytes:
         return self.masker.read(digest)
+
+    def stored(self, digest: str) -> bytes | None:
+        """Return a text for a caller that will mask what it shows of it, or None if there is none to show."""
+        data = self.masker.unmasked(digest)
+        return None if data in _NO_TEXT else data
 
     def text(self, digest: str, quick: bool = False) -> str:
         """Return a text, cut to what a viewer can take. For `quick`, see `Screen.read`."""

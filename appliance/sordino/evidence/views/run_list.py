@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from typing import TypedDict
 
-from sordino._verify.model import RunState, run_state
+from sordino._verify.model import FailedState, RunState, run_state
 from sordino._verify.records import DeliveryState, TaskUnchanged
 from sordino._verify.usage import Usage, UsageJson
 from sordino.log.credentials.records import masked_value
@@ -31,6 +31,7 @@ class ListedRun(TypedDict):
     title: str
     check: bool
     state: RunState
+    shown_as: RunState | FailedState  # `asking`, `kept` or `discarded` where that is all that `failed` means.
     live: bool
     ended: str | None
     delivery: DeliveryState | None
@@ -69,6 +70,19 @@ def list_runs(
     return [_listed(log, json.loads(facts), run in was_live, usage.get(run, Usage())) for run, facts in found]
 
 
+def facts_of(log: Log, run: str) -> RunFacts:
+    """Return what the catalog keeps of a run that is in the log."""
+    [[(facts,)]] = query(log, ("SELECT facts FROM runs WHERE run = ?", (run,)))
+    found: RunFacts = json.loads(facts)
+    return found
+
+
+def other_state(tasks: TaskCounts) -> FailedState | None:
+    """For a run whose result is `failed`: return what became of its tasks, if none of them really failed."""
+    counts: dict[FailedState, int] = {"asking": tasks["asking"], "kept": tasks["kept"], "discarded": tasks["discarded"]}
+    return None if tasks["failed"] else next((state for state, count in counts.items() if count), None)
+
+
 def unchanged_tasks(log: Log, repo: str) -> list[TaskUnchanged]:
     """Return the record of each task in this repository that was done with no change."""
     wanted = "json_extract(facts, '$.tasks.unchanged') > 0 AND json_extract(facts, '$.repo') = ?"
@@ -79,6 +93,7 @@ def unchanged_tasks(log: Log, repo: str) -> list[TaskUnchanged]:
 def _listed(log: Log, facts: RunFacts, was_live: bool, usage: Usage) -> ListedRun:
     run, ending = facts["run"], facts["ending"]
     live = ending is None and (was_live or is_live(log, run))
+    state = run_state(ending, live)
     goal = Texts(log, run).text(facts["goal"], quick=True) if facts["goal"] else None
     title = run_title(goal, masked_value(facts["titles"]), facts["tasks"]["total"])
     return {
@@ -91,7 +106,8 @@ def _listed(log: Log, facts: RunFacts, was_live: bool, usage: Usage) -> ListedRu
         "tasks": facts["tasks"],
         "title": CHECK_TITLE if facts["check"] else title,
         "check": facts["check"],
-        "state": run_state(ending, live),
+        "state": state,
+        "shown_as": (state == "failed" and other_state(facts["tasks"])) or state,
         "live": live,
         "ended": ending["time"] if ending else None,
         "delivery": ending["delivery"] if ending and ending["type"] != "run.stopped" else None,

@@ -19,13 +19,17 @@ from sordino._verify.policy.decisions import SCOPES
 from sordino._verify.policy.ledger import Ledger, Spend
 from sordino._verify.policy.monitor import PolicyMonitor
 from sordino._verify.records import (
+    Authorship,
     Caveats,
+    Contributor,
     DeliveryState,
     Landed,
     RunRecord,
     Signer,
+    Steering,
     TaskKind,
     WarningReason,
+    authorship_of,
     caveats_of,
 )
 from sordino._verify.report.wording import describe_unchanged
@@ -46,9 +50,9 @@ from .reading import Texts, last_step, records_of
 from .run_list import CHECK_TITLE, run_title
 
 _MAX_BRIEF_TASKS = 200
-_BRIEF_RUN = ("run", "state", "counts", "usage", "delivery", "delivery_failure", "work_branch")
+_BRIEF_RUN = ("run", "state", "shown_as", "counts", "usage", "delivery", "delivery_failure", "work_branch")
 _BRIEF_TASK = ("task", "state", "doing", "agent", "model", "attempts", "failure", "approval", "landed")
-_BRIEF_NOTES = ("ignored", "cautions", "unchanged")
+_BRIEF_NOTES = ("ignored", "cautions", "unchanged", "steered", "steered_by")
 
 
 class Span(TypedDict):
@@ -91,7 +95,7 @@ class LandedFile(TypedDict):
     change: str
 
 
-class LandedChange(Caveats):
+class LandedChange(Caveats, Authorship):
     time: str
     seq: int
     prompt: str
@@ -128,6 +132,9 @@ class TaskOverview(TypedDict):
     landed: LandedChange | None
     unchanged: NotRequired[str]  # If it is done with no change: how that was checked, in words.
     ticket: NotRequired[str]
+    steered: NotRequired[Steering]  # With `hand`, the `agent` only stands for the person.
+    steered_by: NotRequired[str]
+    earlier: NotRequired[list[Contributor]]  # The attempts whose files its latest one started from.
     spans: list[Span]
 
 
@@ -158,6 +165,8 @@ class RunOverview(TypedDict):
     spans: list[Span]
     tasks: list[TaskOverview]
     setup: NotRequired[list[SetupDetail]]
+    shown_as: NotRequired[ShownTaskState]  # `asking`, `kept` or `discarded` where that is all that `failed` means.
+    review: NotRequired[bool]
     check: NotRequired[bool]
     results: NotRequired[list[GateDetail]]  # Of a check's gates.
 
@@ -247,6 +256,10 @@ class Watch:
             "spans": _in_order([span for each in run.candidates.values() if not each.attempt for span in _gates(each)]),
             "tasks": tasks,
         }
+        if run.result and (other := run.other_state):
+            found["shown_as"] = other
+        if started.get("review"):
+            found["review"] = True
         if "setup" in started:
             found["setup"] = setup_details(run, self.texts)
         if run.is_check:
@@ -289,6 +302,11 @@ class Watch:
             found["unchanged"] = describe_unchanged(task.unchanged["gates"])
         if "ticket" in task.plan:
             found["ticket"] = task.plan["ticket"]
+        if "steered" in task.plan:
+            found["steered"] = task.plan["steered"]
+            found["steered_by"] = self.status.started["user"]
+        if task.attempts and "earlier" in task.attempt.started:
+            found["earlier"] = task.attempt.started["earlier"]
         return found
 
     def _model(self, task: TaskStatus) -> str | None:
@@ -350,6 +368,7 @@ def _landed_change(landed: Landed) -> LandedChange:
         "gates": landed["gates"],
         "approvals": landed["approvals"],
         **caveats_of(landed),
+        **authorship_of(landed),
         "commit": landed["commit"] if landed["parent"] else None,
         "files": [
             {"path": file["path"], "sha256": file["sha256"], "change": task_notes.kind_of_change(file)}

@@ -17,6 +17,7 @@ from sordino._verify.records import (
     authorship_of,
     caveats_of,
 )
+from sordino._verify.rules.follow_ups import expected_authorship
 from sordino._verify.rules.lifecycle import GOAL
 from sordino._verify.text import printable
 from sordino._verify.usage import FromEarlierRuns
@@ -110,7 +111,7 @@ def landed_extras(landed: Landed) -> LandedExtras:
 
 def status_json(run: RunStatus, home: Path, read: ReadText, live: bool = False) -> StatusJson:
     """Return the run and each of its tasks. `home` is the state folder."""
-    tasks = {name: _task_json(task, run.task_state(task, live), home, read) for name, task in run.tasks.items()}
+    tasks = {name: _task_json(run, task, run.task_state(task, live), home, read) for name, task in run.tasks.items()}
     shown: StatusJson = {
         "run": run.name,
         "status": run.state(live),
@@ -132,17 +133,23 @@ def status_json(run: RunStatus, home: Path, read: ReadText, live: bool = False) 
     return shown
 
 
-def _task_json(task: TaskStatus, state: ShownTaskState, home: Path, read: ReadText) -> TaskJson:
+def _task_json(run: RunStatus, task: TaskStatus, state: ShownTaskState, home: Path, read: ReadText) -> TaskJson:
     return {
         "status": state,
         "attempts": len(task.attempts),
         **(_lineage(task.landed, home) if task.landed else _Lineage()),
+        **_authors(run, task),
         **_not_landed(task, state, read),
         **_notes(task, read),
         **task.usage.fields(),
         "refused": task.refused,
         "warnings": task.warnings,
     }
+
+
+def _authors(run: RunStatus, task: TaskStatus) -> Authorship:
+    """Return who has had a part in a task's latest attempt, landed or not."""
+    return expected_authorship(run.started, task.plan, task.attempt.started) if task.attempts else {}
 
 
 def _not_landed(task: TaskStatus, state: ShownTaskState, read: ReadText) -> _NotLanded:

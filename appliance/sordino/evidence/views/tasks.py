@@ -1,14 +1,18 @@
 """One task: what each attempt was told, said and did."""
 
 import re
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 from sordino._verify.model import AttemptStatus, RunStatus, TaskStatus
 from sordino._verify.records import (
+    Choice,
+    ConfirmationDecision,
+    Contributor,
     PolicyDecision,
     RefusalReason,
     ReviewVerdict,
     SignedDecision,
+    Steering,
     WarningReason,
 )
 from sordino._verify.shapes import NAME_PATTERN
@@ -20,6 +24,7 @@ from sordino.log.colours import without_colours
 from sordino.log.writer import Log
 from sordino.repo.run_directory import is_live, output_file
 
+from . import actions
 from .gates import GateDetail, RecheckDetail, gate_detail, recheck_detail
 from .reading import Texts, last_step, records_of
 from .runs import TaskOverview, Watch
@@ -62,6 +67,13 @@ class ApprovalDetail(TypedDict):
     reason: str | None
 
 
+class ConfirmationDetail(TypedDict):
+    time: str
+    user: str
+    decision: ConfirmationDecision
+    message: str | None
+
+
 class AttemptDetail(TypedDict):
     attempt: int
     agent: str
@@ -86,6 +98,11 @@ class AttemptDetail(TypedDict):
     reviews: list[ReviewDetail]
     approvals: list[ApprovalDetail]
     usage: UsageJson
+    confirmations: NotRequired[list[ConfirmationDetail]]  # The decisions that took no key.
+    steered: NotRequired[Steering]
+    steered_by: NotRequired[str]
+    earlier: NotRequired[list[Contributor]]
+    choice: NotRequired[Choice]
 
 
 class TaskDetail(TaskOverview):
@@ -119,7 +136,7 @@ def detail(log: Log, run: str, task: str) -> TaskDetail:
         "run": run,
         **watch.task(found),
         "prompt": texts.text(found.plan["prompt"]),
-        "history": [_attempt(attempt, texts) for attempt in found.attempts],
+        "history": [_with_people(_attempt(each, texts), watch.status, each, texts) for each in found.attempts],
         "diff": texts.text(found.landed["diff"]) if found.landed else None,
     }
 
@@ -180,6 +197,25 @@ def _attempt(attempt: AttemptStatus, texts: Texts) -> AttemptDetail:
     }
 
 
+def _with_people(shown: AttemptDetail, run: RunStatus, attempt: AttemptStatus, texts: Texts) -> AttemptDetail:
+    """Add who steered an attempt, whose work it started from, and what was decided with no key."""
+    plan = run.tasks[attempt.started["task"]].plan
+    if "steered" in plan:
+        shown["steered"] = plan["steered"]
+        shown["steered_by"] = run.started["user"]
+    if "earlier" in attempt.started:
+        shown["earlier"] = attempt.started["earlier"]
+    if attempt.choice:
+        shown["choice"] = attempt.choice
+    for each in (decision for wait in attempt.approvals for decision in wait.decisions):
+        if each["type"] == "confirmation.given":
+            message = texts.text(each["message"]) if "message" in each else None
+            shown.setdefault("confirmations", []).append(
+                {"time": each["time"], "user": each["user"], "decision": each["decision"], "message": message}
+            )
+    return shown
+
+
 def _latest_detail(attempt: AttemptStatus, texts: Texts) -> str | None:
     """Return the last text that says what went wrong with the agent's files, or with a candidate."""
     for record in reversed([attempt.finished, *(candidate.built for candidate in attempt.candidates)]):
@@ -200,6 +236,13 @@ def conversation(log: Log, run: str, task: str, attempt: int | None = None) -> C
     calls = calls_of(attempts[attempt].records, masker.unmasked) if attempt else []
     turns = [masked_turn(turn, lambda text: masker.mask(without_colours(text))) for turn in turns_of(calls)]
     return {"run": run, "task": task, "attempt": attempt, "attempts": list(attempts), "turns": turns}
+
+
+def actions_of(log: Log, run: str, task: str) -> actions.TaskActions:
+    """Return what each attempt's model asked for, and what the person in a chat told it."""
+    status, texts = RunStatus.of(records_of(log, run), keep_records_of={task}), Texts(log, run)
+    reader = actions.Reader(texts.stored, texts.masker.mask, actions.Allowance())
+    return actions.of_task(status, _find_task(status, task), reader)
 
 
 def live_output(log: Log, run: str, task: str) -> str:

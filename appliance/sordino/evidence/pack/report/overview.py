@@ -11,7 +11,7 @@ from . import words
 from .markup import Cells, Content, code, el, note, table, terms
 
 MAX_EXCEPTIONS = 200
-_RANKS = {"override": 0, "no_gate": 2, "attempt.failed": 3, "task.skipped": 3, "other_model": 3}
+_RANKS = {"override": 0, "no_gate": 2, "attempt.failed": 3, "task.skipped": 3, "other_model": 3, "revise": 2}
 
 
 def _scope(facts: Facts) -> str:
@@ -55,7 +55,7 @@ def summary(facts: Facts) -> Iterator[Content]:
     if facts.seal["scope"] == "range":  # Runs are shown whole, so some of their changes may be another period's.
         figures["Change{s} landed"] = len(facts.changes())
     elsewhere = states["landed"] - figures["Change{s} landed"]
-    ends = ("landed", "unchanged", "failed", "skipped")
+    ends = ("landed", "unchanged", "failed", "asking", "kept", "discarded", "skipped")
     outcomes = {name: states.pop(name, 0) for name in ends} | {"unfinished": states.total()}
     times = [time for run in runs for time in (run["started"], run["ended"])]
     models = sorted({endpoint["model"] for run in runs for endpoint in run["endpoints"].values()})

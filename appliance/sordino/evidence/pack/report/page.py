@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from hashlib import sha256
 from importlib.resources import files
 
-from sordino._verify.report.summary import RunSummary
 from sordino.evidence.pack.facts import Facts
 
 from . import overview, words
@@ -17,10 +16,10 @@ DETAIL_BUDGET = 1_500_000  # Characters. The run that passes it is the last to b
 Control = tuple[str, str, str, str, int]  # Framework, control, what the evidence shows, record types, their number.
 
 
-def _runs(runs: list[RunSummary]) -> Iterator[Content]:
-    sections, size = [], 0
+def _runs(facts: Facts) -> Iterator[Content]:
+    runs, sections, size = facts.summary["runs"], [], 0
     for number, run in enumerate(runs[:MAX_RUNS]):
-        sections.append(section(run, number))
+        sections.append(section(run, number, facts.actions(run["run"])))
         size += len(sections[-1].source)
         if size > DETAIL_BUDGET:
             break
@@ -31,7 +30,7 @@ def _runs(runs: list[RunSummary]) -> Iterator[Content]:
         landed = f"{sum(bool(task['landed']) for task in run['tasks']):,} of {len(run['tasks']):,}"
         if "check" in run:
             landed = "A check"
-        state = words.RUN_STATES.get(run["status"], run["status"])
+        state = words.run_state(run)
         return name, words.moment(run["started"]), run["user"], state, landed, words.cost(run["usage"])
 
     if len(runs) > 1:
@@ -80,7 +79,7 @@ def render(facts: Facts, controls: Sequence[Control] = ()) -> str:
         overview.summary(facts),
         overview.proof(facts),
         overview.exceptions(facts),
-        _runs(facts.summary["runs"]),
+        _runs(facts),
         _controls(controls) if controls else None,
         el(
             "footer",

@@ -1,16 +1,19 @@
 """One run's section of the page."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import partial
 
 from sordino._verify.model import decider
 from sordino._verify.records import Endpoint, FileChange, Gate, Landed
+from sordino._verify.report.authors import describe_author
 from sordino._verify.report.describe import caveats, gate_result, gate_settings
 from sordino._verify.report.summary import FailingTestsSummary, GateSummary, RefusalSummary, RunSummary, TaskSummary
 from sordino._verify.report.wording import describe_environment
 from sordino._verify.text import money, plural
 from sordino.evidence.task_notes import describe_reuse, kind_of_change
+from sordino.evidence.views.actions import TaskActions
 
-from . import words
+from . import actions, words
 from .graph import graph
 from .markup import Cells, Content, Markup, code, el, left_out, note, table, terms
 from .timeline import timeline
@@ -37,6 +40,8 @@ def _change(task: TaskSummary, landed: Landed) -> Markup:
     gates = [opinions.get(name, name) for name in gates]
     approvers = [decider(signed) for signed in landed["approvals"] if signed["decision"] == "approve"]
     overriders = [decider(signed) for signed in landed["approvals"] if signed["decision"] == "override"]
+    agent = f"{landed['agent']}, with " + (f"the model {landed['model']}" if landed["model"] else "no model")
+    is_by_hand = landed.get("steered") == "hand"
     retried = len(task["attempts"]) > 1
     return el(
         "article",
@@ -55,10 +60,9 @@ def _change(task: TaskSummary, landed: Landed) -> Markup:
             ("EMERGENCY OVERRIDE by", words.listed(overriders, "")),
             ("Cautions", [el("div", each) for each in (*caveats(landed), *words.cautions(task))] or None),
             ("Depends on", words.listed(task["needs"], "")),
-            (
-                "Agent and model",
-                [landed["agent"], ", with ", ["the model ", landed["model"]] if landed["model"] else "no model"],
-            ),
+            ("Edited by hand by", landed.get("steered_by")) if is_by_hand else ("Agent and model", agent),
+            ("Steered in a chat by", None if is_by_hand else landed.get("steered_by")),
+            ("Earlier work in it", [el("div", describe_author(each)) for each in landed.get("earlier", ())]),
             ("Skills", words.listed([f"{skill['name']} ({skill['digest'][:12]})" for skill in landed["skills"]], "")),
             ("From earlier runs", words.listed(describe_reuse(landed), "")),
             ("Prompt digest", code(landed["prompt"])),
@@ -69,9 +73,11 @@ def _change(task: TaskSummary, landed: Landed) -> Markup:
     )
 
 
-def _failure(task: TaskSummary) -> Cells:
+def _failure(user: str, task: TaskSummary) -> Cells:
     ticket = el("div", "ticket ", task["ticket"]) if "ticket" in task else None
     name = [code(task["task"]), el("div", task["title"]), ticket]
+    if "steered" in task:
+        name.append(el("div", "edited by hand by " if task["steered"] == "hand" else "steered by ", user))
     spent = words.tokens(task["usage"]), el("div", "cost ", words.cost(task["usage"]))
     results = [el("div", " ", _result(gate)) for gate in words.latest_gates(task) if "environment" in gate]
     return name, words.task_state(task), [words.why_not_landed(task), *results], spent
@@ -179,14 +185,14 @@ def _check_section(run: RunSummary, number: int) -> Markup:
     )
 
 
-def section(run: RunSummary, number: int) -> Markup:
+def section(run: RunSummary, number: int, asked: Sequence[TaskActions] = ()) -> Markup:
     if "check" in run:
         return _check_section(run, number)
     landed = [(task, task["landed"]) for task in run["tasks"] if task["landed"]]
     landed.sort(key=lambda pair: pair[1]["seq"])
     # Failures come before the tasks that were skipped for them, so that a cap cuts the less important rows.
     others = sorted((task for task in run["tasks"] if not task["landed"]), key=lambda task: task["status"] != "failed")
-    state = words.RUN_STATES.get(run["status"], run["status"])
+    state = words.run_state(run)
     endpoint_heads = "Endpoint", "Model", "Address", "Price per million tokens"
     return el(
         "section",
@@ -196,6 +202,7 @@ def section(run: RunSummary, number: int) -> Markup:
             ("Period", f"{words.moment(run['started'])} to {words.moment(run['ended'])}"),
             ("Started by", run["user"]),
             ("Also asked for by", words.listed(run["requesters"][1:], "")),
+            ("Review", "Each change waited for a person" if "review" in run else None),
             ("Repository", run["repo"]),
             ("Policy", code(run["policy_digest"])),
             ("Branch", [run["branch"] or "None", ", from commit ", code(run["base"])]),
@@ -209,7 +216,8 @@ def section(run: RunSummary, number: int) -> Markup:
         (_change(*pair) for pair in landed[:MAX_CHANGES]),
         left_out(MAX_CHANGES, len(landed), "changes") if landed else el("p", "None."),
         el("h3", "Tasks that did not land"),
-        table("tasks", ("Task", "Outcome", "Why", "Tokens and cost"), others, _failure, MAX_ROWS),
+        table("tasks", ("Task", "Outcome", "Why", "Tokens and cost"), others, partial(_failure, run["user"]), MAX_ROWS),
+        actions.section(asked, len(run["tasks"])),
         _gates(run),
         el("h3", "Models and endpoints"),
         table("endpoints", endpoint_heads, list(run["endpoints"].items()), _endpoint, MAX_ROWS),

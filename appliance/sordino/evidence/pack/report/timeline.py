@@ -13,6 +13,13 @@ MAX_ATTEMPTS = 40
 LEFT, RIGHT, TOP, ROW = 170, 610, 20, 18
 Bar = tuple[str, float, float]  # Its kind, start and end.
 _HEIGHTS = {"wait": 1, "agent": 10, "gate": 10}
+_NO_FAILURES = {
+    "asked": "? asking",
+    "changes_requested": "○ sent back",
+    "reopened": "○ reopened",
+    "set_aside": "○ kept",
+    "discarded": "○ discarded",
+}
 
 
 def _seconds(time: str) -> float:
@@ -33,14 +40,16 @@ def _rect(kind: str, left: int, right: int, y: int) -> Markup:
 def _row(task: TaskSummary, attempt: AttemptSummary, bars: list[Bar], y: int, x: Callable[[float], int]) -> Markup:
     outcome = "… unfinished"
     if attempt["ended"]:
-        outcome = "✗ failed" if attempt["cause"] else task_state(task)
+        outcome = _NO_FAILURES.get(attempt["cause"], "✗ failed") if attempt["cause"] else task_state(task)
     distinct = dict.fromkeys((kind, x(start), x(end)) for kind, start, end in bars)
     return el(
         "g",
         el("path", d=f"M0 {y + ROW // 2}H{WIDTH}", class_="grid"),
         label(f"{task['task']} #{attempt['attempt']}", 25, 0, y + 4, "name"),
         (_rect(*bar, y) for bar in distinct),
-        label(outcome, 12, RIGHT + 14, y + 4, "bad" if attempt["cause"] else ""),
+        label(
+            outcome, 12, RIGHT + 14, y + 4, "bad" if attempt["cause"] and attempt["cause"] not in _NO_FAILURES else ""
+        ),
     )
 
 

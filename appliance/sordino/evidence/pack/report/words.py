@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from sordino._verify.model import ApprovalResult, ShownTaskState
-from sordino._verify.records import DeliveryState, RefusalReason, UsageFields
+from sordino._verify.records import Cause, DeliveryState, RefusalReason, UsageFields
 from sordino._verify.report.exceptions import Noted
-from sordino._verify.report.summary import GateSummary, SummaryState, TaskSummary
+from sordino._verify.report.summary import GateSummary, RunSummary, SummaryState, TaskSummary
 from sordino._verify.report.wording import (
     DECLARES_TEST_CHANGES,
     describe_problem,
@@ -44,9 +44,14 @@ TASK_STATES: dict[ShownTaskState, str] = {
     "omitted": "○ omitted",
     "unchanged": "✓ no change",
     "waiting": "… waiting",
+    "asking": "? asking",
+    "kept": "○ kept",
+    "discarded": "○ discarded",
 }
+_NOT_A_FAILURE: dict[ShownTaskState, Cause] = {"asking": "asked", "kept": "set_aside", "discarded": "discarded"}
 DECISIONS: dict[ApprovalResult, str] = {
     "rejected": "✗ rejected",
+    "changes_requested": "… sent back",
     "approved": "… approved",
     "confirmed": "… confirmed",
     "overridden": "… overridden",
@@ -80,6 +85,13 @@ def cautions(task: TaskSummary) -> list[str]:
     return [*found, *task["rejections"]]
 
 
+def run_state(run: RunSummary) -> str:
+    states = {task["status"] for task in run["tasks"]}
+    if run["status"] == "failed" and "failed" not in states and states & {"asking", "kept", "discarded"}:
+        return "Finished, with work that did not land"
+    return RUN_STATES.get(run["status"], run["status"])
+
+
 def task_state(task: TaskSummary) -> str:
     if task["decision"]:
         return DECISIONS[task["decision"]]
@@ -95,6 +107,10 @@ def why_not_landed(task: TaskSummary) -> str:
         return f"Its plan allows that, and it is {describe_unchanged(task['unchanged'])}."
     if task["decision"] == "rejected":
         return "A person rejected the change. See the exceptions."
+    if task["decision"] == "changes_requested":
+        return "A person requested changes. They go to the agent when the run is resumed."
+    if task["status"] in _NOT_A_FAILURE:
+        return f"After attempt {task['attempts'][-1]['attempt']}, {describe_cause(_NOT_A_FAILURE[task['status']])}."
     if task["decision"]:
         return f"It was {task['decision']}. It is gated again when the run is resumed."
     if task["status"] == "waiting":
