@@ -34,7 +34,9 @@ from .launch import Order, launch
 T = TypeVar("T")
 _POLL_SECONDS = 0.25
 _STATES = {"running": "WORKING", "done": "COMPLETED", "failed": "FAILED", "waiting": "INPUT_REQUIRED"}
-_WAITS = "A change waits for a person's signature. Once it has that, send any message to this task."
+_WAITS = "A change waits for a person's decision. Once it has that, send any message to this task."
+# A run that has finished cannot go on, so its A2A task has ended too.
+_ASKS = "An agent asks a question, which the artifact holds. To answer it, post a `message` to /api/runs/{run}/retry."
 
 
 def card(site: Site, url: str) -> JsonObject:
@@ -60,9 +62,14 @@ def card(site: Site, url: str) -> JsonObject:
 
 def _task(log: Log, run: str) -> wire.Task:
     found = runs.brief(runs.overview(log, run))
-    status: JsonObject = {"state": "TASK_STATE_" + _STATES.get(found["state"], "CANCELED")}
+    # Work that a person kept or discarded has not failed.
+    state = found["shown_as"] if found.get("shown_as") in ("kept", "discarded") else found["state"]
+    status: JsonObject = {"state": "TASK_STATE_" + _STATES.get(state, "CANCELED")}
     if found["state"] == "waiting":
         status["message"] = {"messageId": f"{run}-waits", "role": "ROLE_AGENT", "parts": [{"text": _WAITS}]}
+    elif state == "failed" and "asking" in found["counts"]:
+        parts = [{"text": _ASKS.format(run=run)}]
+        status["message"] = {"messageId": f"{run}-asks", "role": "ROLE_AGENT", "parts": parts}
     artifact = {
         "artifactId": "outcome",
         "parts": [{"data": json.loads(json.dumps(found, ensure_ascii=False).encode(errors="replace"))}],

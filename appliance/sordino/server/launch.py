@@ -40,6 +40,11 @@ class Order:
     ticket: str | None = None
     forge: ForgeOrigin | None = None  # The event that asks for the run. The forge is told how it ends.
     prompt_author: str | None = None  # Another account that wrote the goal, and so cannot approve its changes.
+    # For a retry.
+    message: str | None = None
+    fresh: bool = False
+    agent: str | None = None
+    timeout: int | None = None
 
 
 class Answer(TypedDict, total=False):

@@ -116,6 +116,12 @@ def show_conversation(
     return Json(tasks.conversation(ctx.log, run, task, attempt))
 
 
+@routes.get("/runs/{run}/tasks/{task}/actions")
+def show_actions(ctx: Viewer, run: Name, task: Name) -> Response:
+    """The commands and edits that the model asked for, and what a person told it. It is no proof of what ran."""
+    return Json(tasks.actions_of(ctx.log, run, task))
+
+
 @routes.get("/runs/{run}/tasks/{task}/output")
 def show_output(ctx: Viewer, run: Name, task: Name) -> Response:
     """The end of what the task's agent or gate is printing now."""

@@ -12,11 +12,12 @@ from sordino._verify.errors import UsageError
 from sordino._verify.model import RunStatus
 from sordino._verify.text import printable
 from sordino.agents.roles import PLANNER
-from sordino.config.goal import plan_for
+from sordino.config.goal import plan_for, read_goal
 from sordino.config.plan import Plan, parse_plan
 from sordino.config.yamlfile import Document, parse_yaml
 from sordino.engine.group import drive_group
 from sordino.engine.open_run import open_run
+from sordino.engine.preflight import retry
 from sordino.engine.requests import Resume, Retry, Session, Start
 from sordino.errors import Forbidden, SordinoError
 from sordino.home import acting_for
@@ -29,9 +30,14 @@ _EXPECTED_ERRORS = (SordinoError, UsageError, OSError, sqlite3.Error)
 
 
 def _parse_sent_plan(text: str, folder: Path) -> tuple[Plan, Document]:
-    """Parse a client's plan. Naming a program mounts it, so the plan may name only those that are already allowed."""
     document = parse_yaml(Document("the plan", text.removeprefix("\ufeff").replace("\r\n", "\n")))
     plan = parse_plan(document)
+    _require_allowed_programs(plan, document, folder)
+    return plan, document
+
+
+def _require_allowed_programs(plan: Plan, document: Document, folder: Path) -> None:
+    """Check a client's plan. Naming a program mounts it, so the plan may name only those that are already allowed."""
     for at, task in enumerate(plan.tasks):
         scripts = list(task.checks.values())
         if task.agent:  # It may be `sh`, whose prompt is a script.
@@ -40,14 +46,26 @@ def _parse_sent_plan(text: str, folder: Path) -> tuple[Plan, Document]:
             if needs_own_mount(word, folder):
                 message = f"{word} is neither installed nor in the repository. Name it in sordino.yaml, or commit it."
                 raise document.error(("tasks", at), message)
-    return plan, document
 
 
-def _request_for(order: Order, folder: Path) -> Start | Retry | Resume:
+def _retry(order: Order, folder: Path, home: Path) -> Retry:
+    message = order.message
+    if message is not None and message != "-":  # On the command line, that stands for standard input.
+        message = read_goal(message, "message")
+    request = Retry(
+        str(order.run), order.task, order.jobs, order.ticket, order.fresh, order.timeout, order.agent, message
+    )
+    if order.agent:  # That can make a script of a prompt that was written for a model.
+        start = retry.as_start(request, home)
+        _require_allowed_programs(start.plan, start.document, folder)
+    return request
+
+
+def _request_for(order: Order, folder: Path, home: Path) -> Start | Retry | Resume:
     if order.action == "resume":
         return Resume(str(order.run))
     if order.action == "retry":
-        return Retry(str(order.run), order.task, order.jobs, order.ticket)
+        return _retry(order, folder, home)
     if (order.plan is None) == (order.goal is None):
         raise SordinoError("give either a plan or a goal.")
     if order.plan is not None:
@@ -101,7 +119,7 @@ def main() -> int:
     name = None
     try:
         with acting_for(**actor) if "via" in actor else nullcontext():
-            request = _request_for(Order(**message["order"]), Path(message["folder"]))
+            request = _request_for(Order(**message["order"]), Path(message["folder"]), home)
             with open_run(request, Session(home)) as run:
                 name = run.records.name
                 _answer({"run": name})

@@ -25,7 +25,7 @@ from .dependencies import Day, DecisionSender, Exporter, Name, Operator, Request
 from .launch import Order, launch
 
 routes = APIRouter(prefix="/api", tags=["act"])
-Decision = Literal["approve", "reject", "override"]
+Decision = Literal["approve", "reject", "override", "revise"]
 Text = Annotated[str, AfterValidator(lambda text: text.encode().decode())]  # JSON can spell half a character.
 Jobs = Annotated[int, Field(ge=1, le=1024, description="How many agents work at once.")]
 
@@ -47,6 +47,10 @@ class Retry(Body):
     task: Text | None = Field(None, description="The default is all that did not land.")
     ticket: Text | None = Field(None, description="The default is each task's earlier ticket.")
     jobs: Jobs = 4
+    message: Text | None = Field(None, description="Your words for the agent, such as the answer to its question.")
+    fresh: bool = Field(False, description="Start from none of the failed attempt's files.")
+    agent: Text | None = Field(None, min_length=1, description="Another agent.")
+    timeout: int | None = Field(None, ge=1, description="Another timeout, in seconds.")
 
 
 class Stop(Body):
@@ -54,7 +58,7 @@ class Stop(Body):
 
 
 class Signed(Body):
-    """What `sordino approve -o` writes."""
+    """What `sordino approve -o`, `reject -o` or `revise -o` writes."""
 
     run: Text
     task: Text
@@ -94,10 +98,9 @@ def resume_run(ctx: Operator, run: Name) -> Response:
 
 @routes.post("/runs/{run}/retry", status_code=202)
 def retry_run(ctx: Operator, run: Name, body: Retry | None = None) -> Response:
-    """Start a new run of what this one did not land."""
+    """Start a new run of what this one did not land. A model starts from the files that it left."""
     body = body or Retry.model_validate({})
-    order = Order("retry", run=run, task=body.task, jobs=body.jobs, ticket=body.ticket)
-    return _launched(ctx, order, ctx.own_folder(run))
+    return _launched(ctx, Order("retry", run=run, **body.model_dump()), ctx.own_folder(run))
 
 
 @routes.post("/runs/{run}/stop", status_code=202)

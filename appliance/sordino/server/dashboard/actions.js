@@ -46,8 +46,15 @@ export function resume(run) {
 
 export function retry(run, task) {
   const words = h("p", `A new run does ${task ? `${task} and what depends on it` : "all that did not land"}.`);
-  dialog("Retry?", words, "Retry", async () => {
-    location.hash = link("runs", (await post(`/runs/${run}/retry`, { task })).run);
+  const fields = [
+    words,
+    task && field("Your words for the agent (optional)", h("textarea", { name: "message", rows: 4 })),
+    h("div.row", field("Another agent (optional)", h("input", { name: "agent" })), field("Timeout in seconds (optional)", h("input", { name: "timeout", type: "number", min: 1 }))),
+    tick("fresh", "Start from none of the failed attempt's files"),
+  ];
+  dialog("Retry?", fields, "Retry", async ({ message, agent, timeout, fresh }) => {
+    const body = { task, message: message?.trim() || null, agent: agent.trim() || null, timeout: +timeout || null, fresh: !!fresh };
+    location.hash = link("runs", (await post(`/runs/${run}/retry`, body)).run);
   });
 }
 

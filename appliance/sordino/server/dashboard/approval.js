@@ -5,7 +5,7 @@ import { get, post, query, request, save } from "./api.js";
 import { dialog, field, h, notice } from "./dom.js";
 
 export function awaited(approval) {
-  if (approval.decision) return h("p", `It was ${approval.decision}. The run acts on that when it is resumed.`);
+  if (approval.decision) return h("p", `It was ${approval.decision === "changes_requested" ? "sent back for changes" : approval.decision}. The run acts on that when it is resumed.`);
   return approval.rules.map((rule) => h("p", rule.text, rule.signed_by.length > 0 && `. So far: ${rule.signed_by.join(", ")}.`));
 }
 
@@ -36,7 +36,7 @@ async function handIn(run, decision, wanted) {
     throw new Error(`That file holds no SSH signature, and nothing was sent. Choose ${wanted}, and never your key.`);
   }
   const answer = await post(`/runs/${run}/approvals`, Object.fromEntries(DECISION.map((name) => [name, decision[name]])));
-  const enough = answer.enough || answer.decision === "reject";
+  const enough = answer.enough || ["reject", "revise"].includes(answer.decision);
   notice(`Recorded: ${answer.person ?? answer.key} signed to ${answer.decision}. ${enough ? "The run can continue." : "More people must sign."}`);
   dispatchEvent(new Event("hashchange"));
 }
@@ -56,8 +56,11 @@ function signing(review, draft) {
 }
 
 function decide(review, decision) {
-  const reason = field("A reason (optional). It is signed, and can never be erased.", h("input", { name: "reason", maxlength: 500 }));
-  dialog(decision === "approve" ? "Approve" : "Reject", reason, "Next", async (values) => {
+  const reason =
+    decision === "revise"
+      ? field("What should change? It goes to the agent. It is signed, and can never be erased.", h("textarea", { name: "reason", rows: 5, maxlength: 4000, required: true }))
+      : field("A reason (optional). It is signed, and can never be erased.", h("input", { name: "reason", maxlength: 500 }));
+  dialog({ approve: "Approve", reject: "Reject", revise: "Request changes" }[decision], reason, "Next", async (values) => {
     const draft = await get(`/runs/${review.run}/tasks/${review.task}/statement` + query({ decision, ...values }));
     if (draft.decision.change !== review.change) throw new Error("The change is no longer the one shown. Reload, and review it again.");
     signing(review, draft);
@@ -78,7 +81,7 @@ function elsewhere(review) {
 
 export function decision(task, review) {
   if (task.approval.decision) {
-    const tone = task.approval.decision === "rejected" ? "bad" : "good";
+    const tone = { rejected: "bad", changes_requested: "wait" }[task.approval.decision] ?? "good";
     return h(`section.card.callout.${tone}`, h("h2", `This change was ${task.doing}`), h("p", "The run acts on that when it is resumed."));
   }
   return h(
@@ -90,6 +93,7 @@ export function decision(task, review) {
     h(
       "p.row",
       button("Approve…", () => decide(review, "approve"), ".primary"),
+      button("Request changes…", () => decide(review, "revise")),
       button("Reject…", () => decide(review, "reject")),
       button("Decide on your own machine…", () => elsewhere(review)),
     ),

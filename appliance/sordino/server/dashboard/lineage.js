@@ -2,17 +2,26 @@
 
 import { me, query } from "./api.js";
 import { h, link, options, step, table, tabs } from "./dom.js";
-import { byWhom, count, meter, money, plural, when } from "./words.js";
+import { attemptName, byWhom, count, meter, money, plural, when } from "./words.js";
 
 const MAX_LINES = 20_000;
 const NOBODY = { unrecorded: "No recorded run", uncommitted: "Not committed", shallow: "Unknown: the clone is shallow" };
 
-function author(origin, basis, key) {
+/** Says who wrote a line, given the positions of all who may have. */
+function writer(origin, positions) {
+  const names = new Set(positions.map((at) => byWhom(origin.authors[at])));
+  if (names.size > 1) return `, by one of these, and it cannot be told which: ${[...names].join("; ")}`;
+  return ` by ${[...names][0]}`;
+}
+
+function author(origin, basis, key, positions) {
   if (!origin) return h("span.soft", NOBODY[basis]);
   const signed = origin.approvals.map((each) => `${each.decision === "override" ? "OVERRIDE by" : "approved by"} ${each.person ?? each.key}`);
+  const attempts = positions ? positions.map((at) => origin.authors[at]) : origin.authors;
   const facts = [
+    ...(origin.authors.length > 1 ? attempts.map(attemptName) : []),
     `prompt ${origin.prompt.slice(0, 8)}`,
-    `cost ${origin.cost === null ? "unknown" : money(origin.cost)}`,
+    `${origin.authors.length > 1 ? "the last attempt " : ""}cost ${origin.cost === null ? "unknown" : money(origin.cost)}`,
     origin.gates.length ? `passed ${origin.gates.join(", ")}` : "no gate",
     ...(origin.cached ?? []).map((hit) => `replies from ${hit.task} of run ${hit.run}`),
     ...(origin.similar?.found ?? []).map((hit) => `told of ${hit.task} of run ${hit.run}`),
@@ -24,18 +33,18 @@ function author(origin, basis, key) {
     ...(origin.confirmed_by ? [`confirmed by ${origin.confirmed_by}, with no key`] : []),
     ...(basis === "content" ? ["matched by content"] : []),
   ];
-  return [h("a", { href: link("runs", origin.run, origin.task) }, step(key), origin.task), ` by ${byWhom(origin)}`, h("small", facts.join(" · "))];
+  return [h("a", { href: link("runs", origin.run, origin.task) }, step(key), origin.task), positions ? writer(origin, positions) : ` by ${byWhom(origin)}`, h("small", facts.join(" · "))];
 }
 
 function lines(found) {
   const groups = [];
   for (const line of found.lines.slice(0, MAX_LINES)) {
     const last = groups.at(-1)?.[0];
-    last?.origin === line.origin && last.basis === line.basis ? groups.at(-1).push(line) : groups.push([line]);
+    last?.origin === line.origin && last.basis === line.basis && `${last.authors}` === `${line.authors}` ? groups.at(-1).push(line) : groups.push([line]);
   }
   function rows(group) {
-    const [{ origin, basis, line }] = group;
-    const lead = h(`td.author.${origin === null ? "idle" : "busy"}`, { rowspan: group.length }, author(found.origins[origin], basis, `line ${line}`));
+    const [{ origin, basis, line, authors }] = group;
+    const lead = h(`td.author.${origin === null ? "idle" : "busy"}`, { rowspan: group.length }, author(found.origins[origin], basis, `line ${line}`, authors));
     return group.map((each, at) => h(at ? "tr" : "tr.first", !at && lead, h("td.number", each.line), h("td", each.text)));
   }
   const recorded = found.lines.filter((line) => line.origin !== null).length;

@@ -14,6 +14,7 @@ const COLUMNS = [["State"], ["Task", ".wide"], ["Agent"], ["Attempts", ".number.
 export function describeState(task) {
   if (task.landed) return `${plural(task.landed.files.length, "file")}, ${task.landed.commit ? `commit ${task.landed.commit.slice(0, 10)}` : "as an artifact"}`;
   if (task.unchanged) return task.unchanged;
+  if (task.state === "discarded") return "the person discarded the work";
   return task.skipped_for ? `${task.skipped_for} did not land` : task.doing || task.failure?.reason;
 }
 
@@ -57,7 +58,7 @@ function draw(view, run) {
   const href = (task) => link("runs", run.run, task.task);
   const row = (task) => [
     pill(task.state),
-    [h("a", { href: href(task) }, step(task.task), task.title ?? task.task), h("small", [task.title && task.task, describeState(task)].filter(Boolean).join(" · "))],
+    [h("a", { href: href(task) }, step(task.task), task.title ?? task.task), h("small", [task.title && task.task, task.ticket && `ticket ${task.ticket}`, describeState(task)].filter(Boolean).join(" · "))],
     byWhom(task), task.attempts, tokens(task.usage), cost(task.usage),
   ];
   const first = (most) => run.tasks.length > most && h("p.soft", `The first ${count(most)} tasks of ${count(run.tasks.length)}.`);
@@ -69,7 +70,7 @@ function draw(view, run) {
       h("p.crumbs.soft", h("a", { href: "#/runs" }, "Runs"), ` / ${run.run}`),
       h(
         "div.row",
-        h("h1", run.title), pill(run.state), h("span.grow"),
+        h("h1", run.title), pill(run.shown_as ?? run.state), h("span.grow"),
         run.live && button("Stop", () => stop(run.run)),
         ["waiting", "stopped"].includes(run.state) && button("Resume", () => resume(run.run)),
         run.state === "failed" && !run.check && button("Retry", () => retry(run.run)),

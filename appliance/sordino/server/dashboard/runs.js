@@ -10,11 +10,11 @@ const PAGE = 50;
 const COLUMNS = [["State"], ["Run", ".wide"], ["Tasks"], ["Started"], ["Tokens", ".number.optional"], ["Cost", ".number"]];
 
 function row(run) {
-  const { total, landed = 0, failed = 0, waiting = 0 } = run.tasks;
+  const { total, landed = 0, failed = 0, waiting = 0, asking = 0, kept = 0 } = run.tasks;
   return [
-    pill(run.state),
+    pill(run.shown_as),
     [h("a", { href: link("runs", run.run) }, step(run.run), run.title), h("small", `${lastName(run.repo)} · ${run.run}`)],
-    run.check ? h("small", "A check") : [meter([["good", landed], ["bad", failed], ["wait", waiting]], total), h("small", `${landed} of ${total} landed`)],
+    run.check ? h("small", "A check") : [meter([["good", landed], ["bad", failed], ["wait", waiting + asking + kept]], total), h("small", `${landed} of ${total} landed`)],
     [when(run.started), h("small", run.user)],
     tokens(run.usage),
     cost(run.usage),
@@ -26,7 +26,7 @@ export async function runsPage(view) {
   let runs = [];
   const find = h("input", { type: "search", placeholder: "Find on this page", "aria-label": "Find", oninput: show });
   function show() {
-    const words = (run) => [run.run, run.title, run.user, run.repo, run.state].join(" ").toLowerCase();
+    const words = (run) => [run.run, run.title, run.user, run.repo, run.state, run.shown_as].join(" ").toLowerCase();
     const found = runs.filter((run) => words(run).includes(find.value.toLowerCase()));
     const older = runs.length === PAGE && h("p", h("a", { href: "#/runs" + query({ before: runs.at(-1).run }) }, step("older"), "Older runs"));
     const focused = document.activeElement.dataset?.step;

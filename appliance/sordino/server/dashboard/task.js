@@ -7,7 +7,7 @@ import { diff } from "./diff.js";
 import { card, h, link, step, tabs, tile } from "./dom.js";
 import { fold, gateRun, skippedGate } from "./gates.js";
 import { describeState } from "./run.js";
-import { byWhom, clip, cost, duration, pill, plural, tokens, when } from "./words.js";
+import { NO_FAILURE, attemptName, byWhom, clip, cost, duration, pill, plural, tokens, when } from "./words.js";
 
 const LONG = 1200;
 
@@ -40,13 +40,45 @@ function conversation({ task, talk }) {
   ];
 }
 
+const gaps = ({ unlisted, unread }, noun) => [
+  unlisted > 0 && h("p.soft", `${unlisted} more are not listed.`),
+  unread > 0 && h("p.soft", `Not read, being erased, withheld or past the limit: ${plural(unread, noun)}.`),
+];
+const listed = (title, texts) => texts.length > 0 && [h("h3", title), texts.map((text) => h("pre", text))];
+
+function actions({ done }) {
+  const { brought, follow_up: followUp } = done;
+  const ofAttempt = ({ attempt: number, asked, told }) =>
+    card(
+      `Attempt ${number}`,
+      told && [listed("What the agent sent as the user's words", told.messages.map((each) => (each.is_brief ? "[from Sordino] " : "") + each.text)), gaps(told, "request")],
+      listed("Asked to run", asked.commands.map((each) => each.command)),
+      listed("Asked to edit", asked.files.map((each) => each.path)),
+      listed("Also asked for", asked.others.map((each) => `${each.tool} (${plural(each.calls, "time")})`)),
+      asked.commands.length + asked.files.length + asked.others.length + asked.unread === 0 && h("p.soft", "The model asked for nothing."),
+      gaps(asked, "response"),
+    );
+  return [
+    h("p.soft", done.note),
+    followUp && card("Added to the prompt before this run", h("pre", followUp)),
+    brought && card("The person's own files", !brought.is_readable && h("p.soft", "The list is erased or withheld."), listed("Brought in", brought.files), listed("Not brought in", brought.left_out), gaps(brought)),
+    done.attempts.map(ofAttempt),
+  ];
+}
+
+function outcomeOf({ outcome }) {
+  if (outcome === null) return pill("open", "not ended");
+  if (["landed", "unchanged"].includes(outcome)) return pill(outcome);
+  return Object.hasOwn(NO_FAILURE, outcome) ? pill(NO_FAILURE[outcome]) : pill("failed", outcome.replaceAll("_", " "));
+}
+
 function attempt(each) {
   const key = (name) => `${each.attempt} ${name}`;
-  const outcome = each.outcome === null ? pill("open", "not ended") : ["landed", "unchanged"].includes(each.outcome) ? pill(each.outcome) : pill("failed", each.outcome.replaceAll("_", " "));
   const gate = (run, at) => gateRun(run, key(`gate ${at}`));
   return card(
-    [`Attempt ${each.attempt} by ${each.agent} ${each.worker ? `on ${each.worker} ` : ""}`, outcome],
-    h("p.soft", [when(each.started), each.ms !== null && `the agent took ${duration(each.ms)}`, each.exit !== null && `exit status ${each.exit}`].filter(Boolean).join(" · ")),
+    [`Attempt ${each.attempt} by ${byWhom(each)} ${each.worker ? `on ${each.worker} ` : ""}`, outcomeOf(each)],
+    h("p.soft", [when(each.started), each.ms !== null && each.steered !== "hand" && `the agent took ${duration(each.ms)}`, each.exit !== null && `exit status ${each.exit}`].filter(Boolean).join(" · ")),
+    each.earlier && h("p.soft", `From the files of ${attemptName(each.earlier.at(-1))}.`),
     each.detail && h("p", each.detail),
     each.tripped && h("p", pill("failed", "stopped"), ` by ${each.tripped}`),
     each.warnings.map((warning) => h("p", pill("waiting", "warning"), ` ${warning}`)),
@@ -58,11 +90,13 @@ function attempt(each) {
     each.rechecks.map((run, at) => gate({ ...run, gate: `${run.gate}, with ${clip(run.files.join(", "), 200)} as the base had it` }, `recheck ${at}`)),
     each.reviews.map((review, at) => fold(key(`review ${at}`), [pill(review.verdict), ` the opinion of ${review.model}`], review.reasons)),
     each.approvals.map((signed) => h("p", pill(signed.decision), ` ${signed.person ?? signed.key}, ${when(signed.time)}`, signed.reason && `: ${signed.reason}`)),
+    (each.confirmations ?? []).map((given) => h("p", pill(given.decision), ` ${given.user}, with no key, ${when(given.time)}`, given.message && `: ${given.message}`)),
   );
 }
 
 const TABS = {
   change: ["Change", change],
+  actions: ["Commands and edits", actions],
   conversation: ["Conversation", conversation],
   attempts: ["Attempts and gates", ({ task }) => (task.history.length ? task.history.map(attempt).reverse() : h("p.card.empty", "It has not been attempted."))],
   prompt: ["Prompt", ({ task }) => h("section.card", h("p.prose.turn", task.prompt), task.owns && h("p.soft", `It may change: ${task.owns.join(", ")}`))],
@@ -76,14 +110,15 @@ function draw(view, facts) {
     h(
       "div",
       h("p.crumbs.soft", h("a", { href: "#/runs" }, "Runs"), " / ", h("a", { href: link("runs", task.run) }, task.run), ` / ${task.task}`),
-      h("div.row", h("h1", task.title ?? task.task), pill(task.state), h("span.grow"), task.state === "failed" && button("Retry", () => retry(task.run, task.task))),
-      h("p.soft", describeState(task)),
+      h("div.row", h("h1", task.title ?? task.task), pill(task.state), h("span.grow"), ["failed", "asking", "kept"].includes(task.state) && button(task.state === "asking" ? "Answer" : "Retry", () => retry(task.run, task.task))),
+      h("p.soft", [task.ticket && `ticket ${task.ticket}`, describeState(task)].filter(Boolean).join(" · ")),
     ),
     task.anomalies.map((words) => h("p.card.callout.wait", `Anomaly in ${words}.`)),
+    (task.earlier ?? []).map((each) => h("p.soft", `It continues ${attemptName(each)}.`)),
     (task.other_models ?? []).map((words) => h("p.soft", `In ${words}.`)),
     h(
       "div.tiles",
-      tile("Agent", task.agent, h("small.soft", task.model ?? "no model")),
+      task.steered === "hand" ? tile("Edited by hand", task.steered_by) : tile("Agent", task.agent, h("small.soft", task.model ?? "no model", task.steered && ` · steered by ${task.steered_by}`)),
       tile("Cost", cost(task.usage), h("small.soft", `${tokens(task.usage)} tokens in ${plural(task.usage.calls, "call")}`)),
       tile("Attempts", task.attempts, h("small.soft", `${plural(task.refused, "connection")} refused`)),
       gates && tile("Gates passed", gates.length, h("small.soft", gates.join(", "), task.landed.skipped_gates && ` · skipped ${task.landed.skipped_gates.join(", ")}`, approvers.length > 0 && ` · signed by ${approvers.join(", ")}`)),
@@ -103,12 +138,13 @@ export async function taskPage(view, run, name, wanted) {
   async function load() {
     const task = await view.get(path);
     const tab = Object.hasOwn(TABS, wanted) ? wanted : task.landed || task.approval ? "change" : "attempts";
-    const [review, talk, live] = await Promise.all([
+    const [review, talk, live, done] = await Promise.all([
       task.approval && view.get(`${path}/review`),
       tab === "conversation" && view.get(`${path}/conversation` + query({ attempt: view.params.attempt })),
       task.state === "running" && view.get(`${path}/output`),
+      tab === "actions" && view.get(`${path}/actions`),
     ]);
-    return { task, tab, review, talk, output: live.output };
+    return { task, tab, review, talk, done, output: live.output };
   }
   const wait = ({ task }) => sleep({ running: 700, queued: 2000, waiting: 5000, stopped: 5000 }[task.state] ?? 3_600_000);
   await view.follow(load, (facts) => draw(view, facts), wait);

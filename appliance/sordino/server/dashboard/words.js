@@ -5,7 +5,7 @@ import { h } from "./dom.js";
 const TONES = {
   good: ["✓", "done", "landed", "unchanged", "passed", "approve", "approved", "allow", "complete"],
   bad: ["✕", "failed", "timeout", "unable", "reject", "rejected", "deny"],
-  wait: ["◆", "waiting", "override", "approval"],
+  wait: ["◆", "waiting", "override", "approval", "asking", "kept", "revise"],
   busy: ["●", "running"],
 };
 
@@ -18,7 +18,17 @@ export const tokens = (usage) => (usage.estimated ? "about " : "") + count(usage
 export const clip = (text, most) => ([...text].length > most ? [...text].slice(0, most - 1).join("") + "…" : text);
 export const when = (time) => `${time.slice(0, 10)} ${time.slice(11, 16)} UTC`;
 export const lastName = (path) => path.split("/").pop();
-export const byWhom = ({ agent, model }) => agent + (model ? ` with ${model}` : "");
+
+/** The agent of a hand edit only stands for the person. */
+export function byWhom({ agent, model, steered, steered_by, user }) {
+  if (steered === "hand") return `${steered_by ?? user}, by hand`;
+  return agent + (model ? ` with ${model}` : "") + (steered ? `, steered by ${steered_by ?? user}` : "");
+}
+
+export const attemptName = (each) => `attempt ${each.attempt} of ${each.task} in run ${each.run}, by ${byWhom(each)}`;
+
+/** The causes with which an attempt ends although nothing went wrong, and the state that each is shown as. */
+export const NO_FAILURE = { asked: "asking", changes_requested: "sent back", reopened: "reopened", set_aside: "kept", discarded: "discarded" };
 
 /** Exact, and written as the commands and the report write it. */
 export const money = (millionths) =>

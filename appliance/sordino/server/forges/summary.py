@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from sordino._verify.model import RunStatus
 from sordino._verify.records import Landed
+from sordino._verify.report.authors import describe_earlier, describe_maker, maker_of
 from sordino._verify.report.describe import signers
 from sordino._verify.text import printable
 from sordino.evidence.task_notes import describe_usage
@@ -19,8 +20,11 @@ def tally(status: RunStatus) -> str:
 
 
 def _commit_lines(landed: Landed) -> Iterator[str]:
-    model, files = landed["model"] or "no model", landed["files"]
-    yield f"  commit {landed['commit'][:12]} by {landed['agent']} with {model}{signers(landed)}"
+    by, files = describe_maker(maker_of(landed)), landed["files"]
+    if not (landed["model"] or "steered" in landed):
+        by += " with no model"
+    yield f"  commit {landed['commit'][:12]} by {by}{signers(landed)}"
+    yield from (f"  {words}" for words in describe_earlier(landed))
     yield f"  gates passed: {', '.join(landed['gates']) or 'none, so nothing checked it'}"
     for file in files[:_MAX_FILES]:
         yield f"  {file['path']}"
@@ -36,7 +40,7 @@ def _lines(status: RunStatus) -> Iterator[str]:
     for name, task in status.tasks.items():
         cause = f" ({task.fault.cause})" if task.fault else ""
         yield ""
-        yield f"{name}: {task.state}{cause}; attempts: {len(task.attempts)}; requests refused: {task.refused}"
+        yield f"{name}: {task.ended_state}{cause}; attempts: {len(task.attempts)}; requests refused: {task.refused}"
         if task.landed and task.landed["parent"]:
             yield from _commit_lines(task.landed)
 

@@ -3,13 +3,16 @@
 import json
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from typing import get_args
 
 from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric, SummaryMetricFamily
 from prometheus_client.registry import Collector
 
 from sordino import __version__
+from sordino._verify.model import FailedState
 from sordino._verify.policy.anomalies import BURN, NEW, OFFSETS
+from sordino._verify.records import Choice, ConfirmationDecision, SignedDecision
 from sordino._verify.usage import Totals, Usage
 from sordino.evidence.views.catalog import query
 from sordino.evidence.views.catalog_tables import ANOMALY, SUMS, VISIBLE
@@ -25,7 +28,6 @@ _REPLIES = ("model.reply", "review.reply")
 _OUTCOMES = ("complete", "incomplete", "error", "abandoned")
 _TASK_ENDS = {
     "landed": "landed",
-    "task.failed": "failed",
     "task.skipped": "skipped",
     "task.omitted": "omitted",
     "task.unchanged": "unchanged",
@@ -45,7 +47,9 @@ _COUNTERS: dict[str, tuple[tuple[str, ...], str, str, tuple[str, ...]]] = {
     ),
     "model_replies": (_REPLIES, "outcome", "Model calls that ended.", _OUTCOMES),
     "policy_decisions": (("policy.decided",), "decision", "Changes judged.", ("allow", "deny", "approval")),
-    "approvals_signed": (("approval.signed",), "decision", "Signatures.", ("approve", "reject", "override")),
+    "approvals_signed": (("approval.signed",), "decision", "Signatures.", get_args(SignedDecision)),
+    "confirmations": (("confirmation.given",), "decision", "Decisions with no key.", get_args(ConfirmationDecision)),
+    "chat_choices": (("choice.made",), "choice", "What people chose to do with a chat's work.", get_args(Choice)),
     "door_refusals": (("door.refused",), "reason", "Requests from a sandbox that the gateway refused.", ()),
     "anomalies": ((ANOMALY,), "signal", "Attempts that stood out, or spent too fast.", (*OFFSETS, BURN, NEW)),
     "door_trips": (("door.tripped",), "rule", "Agents that the gateway stopped.", ()),
@@ -65,12 +69,18 @@ def _counts(counted: _Counted) -> Iterator[Metric]:
             family.add_metric([value], count)
         yield family
     of_type, ms = Counter[str](), Counter[str]()
-    for kind, _, count, took in counted:
-        of_type[kind] += count
-        ms[kind] += took
+    failed = Counter[str]()
+    for kind, value, count, took in counted:
+        if kind == "task.failed":
+            failed[value] += count
+        if not (kind == "agent.finished" and value):  # A person takes their own time, in a chat or a hand edit.
+            of_type[kind] += count
+            ms[kind] += took
     tasks = CounterMetricFamily("sordino_tasks", "Tasks that reached their end.", labels=["state"])
     for kind, state in _TASK_ENDS.items():
         tasks.add_metric([state], of_type[kind])
+    for state in get_args(FailedState):
+        tasks.add_metric([state], failed[state])
     yield tasks
     for name, kinds in _DURATIONS.items():
         count, took = (sum(each[kind] for kind in kinds) for each in (of_type, ms))

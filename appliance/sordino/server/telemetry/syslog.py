@@ -9,6 +9,7 @@ from sordino._verify.core.lines import JsonObject
 from sordino._verify.core.tree import leaf_hash
 from sordino._verify.records import Record
 from sordino.config.remotes import FACILITIES
+from sordino.evidence.views.run_list import facts_of, other_state
 from sordino.gateway import streams
 from sordino.gateway.destination import Destination
 from sordino.log.scan import parse_line
@@ -20,18 +21,28 @@ _FIELDS = frozenset(
     """seq time type run step task attempt candidate call gate agent model role kind user via person key profile
     firewall canary status outcome result decision verdict cause rule rules gates because delivery exit ms refused
     tokens_in tokens_out estimated cost lines secrets enough change policy_digest commit tree mirror route scope of
-    withheld findings changed_tests confirmed_by independent skipped_gates setup_failed problem check""".split()  # noqa: SIM905
+    withheld findings changed_tests confirmed_by independent skipped_gates setup_failed problem check
+    choice steered steered_by review revised""".split()  # noqa: SIM905
 )
 _MAX_ITEMS = 10
 _ALARMS = {"door.refused", "door.tripped", "door.warned", "log.recovered", "key.revoked", "run.stopped", "task.failed"}
 _ALARMS |= {"content.lost"}
 _BAD_WORDS = {"decision": ("deny", "reject", "decline", "override"), "result": ("vulnerable",), "status": ("failed",)}
-_EVENTS = ("run.", "approval.", "confirmation.", "landed", "attempt.failed", "delivery.finished")
+_EVENTS = ("run.", "approval.", "confirmation.", "choice.made", "landed", "attempt.failed", "delivery.finished")
 
 
 def _anomalies(record: Record) -> list[str] | None:
     """Return how an agent's attempt stood out, or None if the record has no measurements."""
     return record["measured"]["found"] if record["type"] == "agent.finished" and "measured" in record else None
+
+
+def _other_state(log: Log, record: Record) -> str | None:
+    """For a task or a run that is recorded as failed: return `asking`, `kept` or `discarded` if that is all it is."""
+    if record["type"] == "task.failed":
+        return facts_of(log, record["run"])["set_aside"].get(record["task"])
+    if record["type"] == "run.finished" and record["status"] == "failed":
+        return other_state(facts_of(log, record["run"])["tasks"])
+    return None
 
 
 def _severity(record: Record) -> int:
@@ -53,6 +64,8 @@ def _facts(record: Record) -> JsonObject:
         facts["anomalies"] = anomalies
     if isinstance(files := record.get("files"), list) and files:
         facts["files"] = len(files)
+    if isinstance(earlier := record.get("earlier"), list):
+        facts["earlier"] = len(earlier)
     return facts
 
 
@@ -60,13 +73,16 @@ def _header(word: str, limit: int) -> str:
     return re.sub("[^!-~]", "_", word)[:limit] or "-"
 
 
-def message(line: bytes, origin: str, facility: str, host: str) -> bytes:
+def message(line: bytes, origin: str, facility: str, host: str, log: Log | None = None) -> bytes:
+    """Return a record's message. With the log, work that only waits for a person is told from a failure."""
     record = parse_line(line)
-    priority = 8 * FACILITIES[facility] + _severity(record)
+    state = _other_state(log, record) if log else None
+    priority = 8 * FACILITIES[facility] + (NOTICE if state else _severity(record))
+    facts = _facts(record) | ({"state": state} if state else {})
     time = re.sub(r"(\.\d{6})\d+", r"\1", record["time"])  # The RFC allows six digits.
     # Both elements are the RFC's own. One of ours would need an enterprise number.
     data = f'[origin software="sordino" swVersion="{__version__}"][meta sequenceId="{record["seq"] % (2**31 - 1) + 1}"]'
-    text = json.dumps(_facts(record) | {"log": origin, "leaf": leaf_hash(line).hex()}, separators=(",", ":"))
+    text = json.dumps(facts | {"log": origin, "leaf": leaf_hash(line).hex()}, separators=(",", ":"))
     return f"<{priority}>1 {time} {_header(host, 255)} sordino - {_header(record['type'], 32)} {data} {text}".encode()
 
 
@@ -76,7 +92,7 @@ class SyslogSender:
         self._to, self._facility = to, facility
 
     def __call__(self, log: Log, lines: list[bytes]) -> None:
-        messages = [message(line, log.signer.public.name, self._facility, socket.gethostname()) for line in lines]
+        messages = [message(line, log.signer.public.name, self._facility, socket.gethostname(), log) for line in lines]
         if isinstance(self._to, str):
             streams.send_datagrams(self._to, messages)
         else:

@@ -6,6 +6,7 @@ Ids and times come from the log alone, so a span that is sent twice is the same 
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from hashlib import sha256
+from typing import get_args
 
 from sordino._verify.model import OpenCall, Reply, RunEnding, RunStatus
 from sordino._verify.records import (
@@ -14,12 +15,14 @@ from sordino._verify.records import (
     Endpoint,
     GateFinished,
     Landed,
+    PersonCause,
     Record,
     RunRecord,
     RunResumed,
     TaskUnchanged,
     is_run_record,
 )
+from sordino._verify.rules.follow_ups import earlier_trailer
 from sordino.evidence.views.reading import records_of
 from sordino.gateway.destination import host_and_port
 from sordino.gateway.protocols import ROUTES
@@ -132,6 +135,8 @@ class _Trace:
         if record["type"] == "run.stopped":
             error = record["cause"]
         elif record["type"] == "run.finished" and record["status"] == "failed":
+            if state := self.run.other_state:
+                return self._process(record, {"sordino.ending": "finished", "sordino.outcome": state})
             error = "failed"
         return self._process(record, {"sordino.ending": record["type"].removeprefix("run."), "error.type": error})
 
@@ -146,16 +151,26 @@ class _Trace:
 
     def _attempt(self, record: AttemptFailed | Landed | TaskUnchanged) -> Span:
         attempt = self.run.tasks[record["task"]].attempt
-        agent = attempt.started["agent"]
+        agent, steered = attempt.started["agent"], self.run.tasks[record["task"]].plan.get("steered")
+        cause = record["cause"] if record["type"] == "attempt.failed" else None
+        is_error = cause not in ("asked", *get_args(PersonCause))
+        outcome: Attributes = {
+            "sordino.commit": record["commit"] if record["type"] == "landed" else None,
+            "sordino.steered": steered,
+            "sordino.earlier": earlier_trailer(attempt.started.get("earlier", ())),
+            "sordino.outcome": None if is_error else cause,
+            "error.type": cause if is_error else None,
+        }
+        parent = self._setup_of(attempt.started)
+        if steered == "hand":
+            return self._span("hand edit", attempt.started, record, parent, outcome)
         attributes: Attributes = {
             "gen_ai.operation.name": "invoke_agent",
             "gen_ai.provider.name": "sordino",
             "gen_ai.agent.name": agent,
             "gen_ai.request.model": attempt.endpoint["model"] if attempt.endpoint else None,
-            "sordino.commit": record["commit"] if record["type"] == "landed" else None,
-            "error.type": record["cause"] if record["type"] == "attempt.failed" else None,
         }
-        return self._span(f"invoke_agent {agent}", attempt.started, record, self._setup_of(attempt.started), attributes)
+        return self._span(f"invoke_agent {agent}", attempt.started, record, parent, attributes | outcome)
 
     def _reply(self, reply: Reply) -> list[Span]:
         call = self.run.open_call(reply)
