@@ -19,6 +19,7 @@ from sordino.errors import SordinoError
 from sordino.log.index import STARTS_IN
 from sordino.log.writer import Log
 from sordino_verify.extensions.cache import Exchanges
+from terminal import OnTerminal
 
 TALK = PRELUDE + "for n in range(2): got.write(send(messages=list(range(n + 1)), stream=bool(n)).read())"
 WORDS = ("retry", "fetch", "server", "dark", "theme", "page")
@@ -187,6 +188,14 @@ def test_similar_work_is_suggested_shown_in_the_lineage_and_erased(site, endpoin
     assert site.sordino("erase", source, "--task", "ui").code == 0
     assert not (site.state / "recall" / source).exists()
     assert (found("a dark page"), (source, "net") in found("fetch")) == ([], True)
+
+
+def test_nothing_is_learnt_from_a_chat(site, endpoint, counter):
+    caching(site, endpoint, {"cache": {"model": str(counter), "replies": True}})
+    with OnTerminal(site, "chat", "python", "--land", "--message", f"# dark theme{TALK}") as terminal:
+        assert terminal.finish().code == 0
+    assert site.sordino("similar", "dark theme", "--json").json["found"] == []
+    assert again(site, endpoint)[1] == 2
 
 
 def test_a_folder_that_is_no_model_is_refused_by_name(counter):

@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple, TypedDict
 from sordino._verify.extensions.cache import TasksWithSecrets
 from sordino._verify.model import RunStatus, TaskStatus
 from sordino._verify.records import RunRecord, SimilarTask
+from sordino._verify.report.authors import was_steered
 from sordino._verify.text import printable
 from sordino.errors import needing_extra
 from sordino.gateway.cache.previous_runs import PreviousRun, TextLocation
@@ -90,7 +91,8 @@ class SimilarWorkIndex:
         for record in records:
             flagged.feed(record)
         tasks = RunStatus.of(records).tasks
-        landings = [task.landed for task in tasks.values() if task.landed]
+        # Where a person steered, the prompt does not say what the change was for.
+        landings = [task.landed for task in tasks.values() if task.landed and not was_steered(task.landed)]
         entries: list[_IndexEntry] = []
         for landed in sorted(landings, key=lambda landed: -landed["step"])[:MAX_WORKS]:
             text = previous.text(places.get(landed["prompt"]))

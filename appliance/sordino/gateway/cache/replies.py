@@ -81,7 +81,9 @@ def _build_index(
         exchanges.feed(record)
     tasks = RunStatus.of(records, keep_records_of=EVERY_TASK).tasks.values()
     failed_planners = {task.plan["by"] for task in tasks if task.state == "failed"}
-    ended = [(attempt.ended, attempt) for task in tasks for attempt in task.attempts if attempt.ended]
+    # A person's corrections may be all that made a chat land, so its replies are neither good nor bad.
+    unsteered = [attempt for task in tasks if "steered" not in task.plan for attempt in task.attempts]
+    ended = [(attempt.ended, attempt) for attempt in unsteered if attempt.ended]
     entries: _Entries = {}
     for ending, attempt in sorted(ended, key=lambda pair: pair[0]["step"]):  # The last attempt to end decides.
         succeeded = ending["type"] == "landed" and ending["task"] not in failed_planners
