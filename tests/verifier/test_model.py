@@ -56,9 +56,8 @@ def test_the_catalog_lists_each_run_as_the_model_has_it(thawed):
     listed = {run["run"]: run for run in thawed.sordino("log", "-n", "100", "--json").json["runs"]}
     for run in map(RunStatus.of, runs_of(thawed)):
         states = [task.state for task in run.tasks.values()]
-        counts = {
-            state: states.count(state) for state in ("landed", "failed", "skipped", "omitted", "unchanged", "waiting")
-        }
+        counted = ("landed", "failed", "skipped", "omitted", "unchanged", "waiting", "asking", "kept", "discarded")
+        counts = {state: states.count(state) for state in counted}
         facts = {
             "state": run.state(live=False),
             "usage": run.usage.as_json(),

@@ -498,7 +498,7 @@ class RunStatus:
         return self.ended["status"] if self.ended and self.ended["type"] == "run.finished" else None
 
     @property
-    def other_state(self) -> ShownTaskState | None:
+    def other_state(self) -> FailedState | None:
         """For a run that is not done: `asking`, `kept` or `discarded` if that is why, and no task really failed."""
         states = {task.ended_state for task in self.tasks.values()}
         others: tuple[FailedState, ...] = ("asking", "kept", "discarded")

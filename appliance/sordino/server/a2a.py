@@ -63,7 +63,7 @@ def card(site: Site, url: str) -> JsonObject:
 def _task(log: Log, run: str) -> wire.Task:
     found = runs.brief(runs.overview(log, run))
     # Work that a person kept or discarded has not failed.
-    state = found["shown_as"] if found.get("shown_as") in ("kept", "discarded") else found["state"]
+    state = found["shown_as"] if found["shown_as"] in ("kept", "discarded") else found["state"]
     status: JsonObject = {"state": "TASK_STATE_" + _STATES.get(state, "CANCELED")}
     if found["state"] == "waiting":
         status["message"] = {"messageId": f"{run}-waits", "role": "ROLE_AGENT", "parts": [{"text": _WAITS}]}

@@ -43,7 +43,7 @@ def show(
 
 def _run(run: RunOverview) -> Iterator[str]:
     until = f" to {run['ended']}" if run["ended"] else ""
-    yield f"run {run['run']} {run.get('shown_as', run['state'])}: {run['title']}"
+    yield f"run {run['run']} {run['shown_as']}: {run['title']}"
     yield f"by {run['user']} in {run['repo']}, from {run['started']}{until}"
     yield lines.usage_text(run["usage"])
     yield from map(lines.budget_text, run["budgets"])

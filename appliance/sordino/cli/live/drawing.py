@@ -63,7 +63,7 @@ def _budget(budget: BudgetUse) -> Text:
 
 
 def heading(run: RunOverview) -> Text:
-    shown_as = run.get("shown_as", run["state"])
+    shown_as = run["shown_as"]
     state = Text(f" {shown_as} ", f"bold #14161a on {_STATES.get(shown_as, _GREY)}")
     took = view_lines.elapsed(run["started"], now() if run["live"] else run["updated"])
     counts = (Text(f"{count} {name}", _STATES.get(name, _GREY)) for name, count in run["counts"].items())

@@ -9,6 +9,7 @@ from sordino._verify.core.lines import JsonObject
 from sordino._verify.model import (
     ApprovalResult,
     CandidateStatus,
+    FailedState,
     RunState,
     RunStatus,
     ShownTaskState,
@@ -149,6 +150,7 @@ class RunOverview(TypedDict):
     title: str
     goal: str | None
     state: RunState
+    shown_as: RunState | FailedState  # `asking`, `kept` or `discarded` where that is all that `failed` means.
     live: bool
     started: str
     updated: str
@@ -165,7 +167,6 @@ class RunOverview(TypedDict):
     spans: list[Span]
     tasks: list[TaskOverview]
     setup: NotRequired[list[SetupDetail]]
-    shown_as: NotRequired[ShownTaskState]  # `asking`, `kept` or `discarded` where that is all that `failed` means.
     review: NotRequired[bool]
     check: NotRequired[bool]
     results: NotRequired[list[GateDetail]]  # Of a check's gates.
@@ -240,6 +241,7 @@ class Watch:
             "title": run_title(goal, titles, len(run.tasks)),
             "goal": goal,
             "state": run.state(self.live),
+            "shown_as": (run.result and run.other_state) or run.state(self.live),
             "live": self.live,
             "started": started["time"],
             "updated": run.last["time"],
@@ -256,8 +258,6 @@ class Watch:
             "spans": _in_order([span for each in run.candidates.values() if not each.attempt for span in _gates(each)]),
             "tasks": tasks,
         }
-        if run.result and (other := run.other_state):
-            found["shown_as"] = other
         if started.get("review"):
             found["review"] = True
         if "setup" in started:

@@ -70,7 +70,7 @@ function draw(view, run) {
       h("p.crumbs.soft", h("a", { href: "#/runs" }, "Runs"), ` / ${run.run}`),
       h(
         "div.row",
-        h("h1", run.title), pill(run.shown_as ?? run.state), h("span.grow"),
+        h("h1", run.title), pill(run.shown_as), h("span.grow"),
         run.live && button("Stop", () => stop(run.run)),
         ["waiting", "stopped"].includes(run.state) && button("Resume", () => resume(run.run)),
         run.state === "failed" && !run.check && button("Retry", () => retry(run.run)),
