@@ -101,20 +101,21 @@ def test_passing_checks_do_not_end_the_work_before_the_model_does(calc, endpoint
 
 def test_a_failing_check_is_shown_and_a_model_that_is_stuck_is_asked_afresh(calc, endpoint):
     junk = "junk.py\n```\nx = 1\n```\n"
-    replies(endpoint, junk + adding("a * b"), adding("a * b"), adding("a / b"), adding("a + b"), "Done.")
+    replies(endpoint, junk + adding("a * b"), adding("a * b"), adding("a / b"), adding("a + b")[:-4], "Done.")
     work()
     assert (calc.read_text(), os.listdir()) == (FIXED, ["calc.py"])
     assert f"`{GATE}` fails" in last_words(endpoint, 1)
     afresh = [seen.body for seen in endpoint.seen[2:4]]
     assert [(len(body["messages"]), body["temperature"], "tools" in body) for body in afresh] == [
         (1, 0.2, False),
-        (1, 0.6, False),
+        (1, 0.7, False),
     ]
 
 
 def test_when_no_new_answer_passes_the_models_own_edit_is_left_for_the_gates(calc, endpoint):
-    replies(endpoint, adding("a * b"), "Done.", adding("a / b"))
+    replies(endpoint, adding("a * b"), *[adding("a / b")] * 4, "Done.")
     work()
+    assert ["temperature" in seen.body for seen in endpoint.seen] == [False, True, True, True, True, False]
     assert calc.read_text() == BROKEN.replace("-", "*")
 
 
@@ -156,7 +157,7 @@ def test_with_a_stated_size_the_conversation_is_shortened_before_it_overflows(ca
     work(context=1500)
     assert max(len(json.dumps(seen.body["messages"])) for seen in endpoint.seen) < 4000
     opening = endpoint.seen[-1].body["messages"][1]["content"]
-    assert (opening.startswith(BRIEF), "you did shell: seq 3000; echo step 3" in opening) == (True, True)
+    assert (BRIEF in opening, "you did shell: seq 3000; echo step 3" in opening) == (True, True)
     assert all(last_words(endpoint, step + 1).endswith(f"step {step}\n") for step in range(40))
 
 
@@ -225,12 +226,14 @@ class Terminal:
         os.close(self._ours)
 
 
-def test_a_chat_survives_an_error_and_an_interruption_and_resumes_after_a_kill(calc, endpoint, tmp_path):
+def test_a_chat_survives_an_error_and_an_interruption_and_resumes_after_a_kill(calc, endpoint, tmp_path, monkeypatch):
     sleeps = calls("shell", command="echo $$ > ../started; mv ../started ../pid; exec sleep 60")
     replies(endpoint, adding("a + b"), "Fixed\x1b]52;c;eA==\x07\x1b[2J\x9b it.", refuses("overloaded", 503), sleeps)
+    (tmp_path / "instructions").write_text(BRIEF.replace("Your task:\n\nFix calc.py", "Be brief."))
+    monkeypatch.setenv("SORDINO_INSTRUCTIONS", str(tmp_path / "instructions"))
     with Terminal() as terminal:
         terminal.until("> ")
-        assert "Fixed it.\r\n" in terminal.say("Fix calc.py")
+        assert f"$ {GATE}\r\nexit status 0\r\nFixed it.\r\n" in terminal.say("Fix calc.py")
         assert "overloaded" in terminal.say("second")
         terminal.type("third\n")
         for _ in range(3000):
@@ -250,9 +253,10 @@ def test_a_chat_survives_an_error_and_an_interruption_and_resumes_after_a_kill(c
         assert terminal.process.wait(30) == 0
     messages = endpoint.seen[-1].body["messages"]
     assert [message["role"] for message in messages] == ["system", *["user", "assistant"] * 4, "user"]
-    assert [message["content"].split()[0] for message in messages[1::2]] == [
-        "Fix",
-        "Changed",
+    assert "Be brief." in messages[0]["content"]
+    assert [message["content"].split()[-1] for message in messages[1::2]] == [
+        "calc.py",
+        "Done.",
         "second",
         "third",
         "fourth",

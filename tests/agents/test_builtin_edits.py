@@ -78,6 +78,7 @@ EDITS = {
     "a function": (fenced(ADD, "Here is the fix:"), {"calc.py": FIXED}),
     "a whole file": (fenced(FIXED, "**calc.py**"), {"calc.py": FIXED}),
     "a path in a comment": (fenced(f"# calc.py\n{FIXED}"), {"calc.py": FIXED}),
+    "an echo of the form shown": ("```python" + fenced(FIXED, "\ncalc.py:"), {"calc.py": FIXED}),
     "a labelled function": (fenced(ADD, "File: `calc.py`"), {"calc.py": FIXED}),
     "an example of use": (fenced(f"{FIXED}\nx = 1\nprint(add(x, 2))\n", "calc.py"), {"calc.py": FIXED}),
     "new code, then old": (fenced(ADD) + fenced("def add(a, b):\n    return a - b\n", "It was:"), {"calc.py": FIXED}),

@@ -8,7 +8,7 @@ from .edits import Editor
 from .screen import show
 from .settings import Settings
 
-TEMPERATURES = (0.2, 0.6, 0.8, 0.8)  # One for each try.
+TEMPERATURES = (0.2, 0.7, 0.7, 0.7)  # One for each try.
 _SPARE_TOKENS = 200
 
 
@@ -19,7 +19,7 @@ def try_afresh(client: Client, editor: Editor, brief: Brief, files: str, setting
     """
     undone = editor.undo()
     tried = [undone]
-    question = f"{brief.task}\n\n{files}\n\nReply with the corrected code in one code block."
+    question = f"{files}\n\n{brief.task}\n\nReply with only the corrected code, in one code block."
     succeeded = False
     try:
         for temperature in TEMPERATURES:

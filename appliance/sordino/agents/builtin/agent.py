@@ -78,6 +78,8 @@ class _Turn:
     def __init__(self, agent: Agent, request: str) -> None:
         self._agent, self._settings, self._conversation = agent, agent.settings, agent.conversation
         self._brief = read_brief(request)
+        if not self._brief.checks:
+            self._brief = self._brief._replace(checks=read_brief(self._conversation.instructions).checks)
         self._changed_at_first = changed_paths()
         paths = choose(self._brief, self._changed_at_first or ())
         shown = show_files(paths, request, self._settings.characters(FILES_CHARACTERS))
@@ -157,7 +159,7 @@ class _Turn:
         elif len(commands) < len(parsed.blocks):
             changes, refusal, ignored = self._editor.propose(parsed, self._has_worked())
             if changes:
-                self._edit(reply, changes, ignored, skips_command=bool(commands))
+                self._edit(reply, parsed, changes, ignored)
                 return True
         if commands and not refusal:
             command = commands[0].code
@@ -167,7 +169,7 @@ class _Turn:
             return True
         if holds_a_call(reply.said, OFFERED):
             return False
-        is_stuck = not self._has_worked() and not reply.said.endswith("?")
+        is_stuck = not self._has_worked() and "?" not in (reply.said[-1], self._brief.task[-1:])
         if is_stuck and self._try_afresh():
             return True
         if refusal or (ignored and is_stuck and self._brief.checks):
@@ -184,7 +186,7 @@ class _Turn:
             return True
         return self._commands > 0 and (self._changed_at_first is None or changed_paths() != self._changed_at_first)
 
-    def _edit(self, reply: Reply, changes: dict[str, str], ignored: str | None, skips_command: bool) -> None:
+    def _edit(self, reply: Reply, parsed: Parsed, changes: dict[str, str], ignored: str | None) -> None:
         is_second_try = self._failure is not None and changes.keys() <= self._editor.originals.keys()
         try:
             self._editor.apply(changes)
@@ -196,10 +198,13 @@ class _Turn:
         show(f"[{changed}]")
         self._failure = first_failure(self._brief.checks, self._settings)
         self._corrections = self._corrections + 1 if self._failure and is_second_try else 0
-        if self._corrections and self._try_afresh():
+        # A model that names no file has not followed its instructions, and is unlikely to learn from a failure.
+        names_no_file = not any(block.path or block.search for block in parsed.blocks)
+        if self._failure and (is_second_try or names_no_file) and self._try_afresh():
             return
         if self._corrections == MAX_CORRECTIONS:
             raise Failure(f"{self._failure}\nthe model's corrections did not make the checks pass")
+        skips_command = any(block.is_command for block in parsed.blocks)
         remarks = [changed, ignored, "Your command was not run." if skips_command else None]
         advice = f"{self._failure}\n\nCorrect the code." if self._failure else _IS_IT_DONE
         self._acted(reply.text, " ".join(filter(None, [*remarks, advice])), f"edit: {', '.join(changes)}")

@@ -75,6 +75,13 @@ def _code(lines: list[str], at: int, fence: re.Match[str], introduction: str) ->
     return Block(join_lines(body), language, path, introduction), end + 1
 
 
+def _is_echo(lines: list[str], at: int) -> bool:
+    """Return whether a fence only opens a path and another fence, as when a model copies the form of a shown file."""
+    label, fence = [*lines[at + 1 : at + 3], "", ""][:2]
+    opening = _FENCE.fullmatch(fence)
+    return bool(opening and opening[2].strip() and _label(label))
+
+
 def parse(reply: str) -> Parsed:
     lines = split_lines(reply.replace("\r\n", "\n"))
     blocks: list[Block] = []
@@ -86,6 +93,9 @@ def parse(reply: str) -> Parsed:
         if _SEARCH.fullmatch(lines[at]):
             same_file = blocks[-1].path if blocks and not introduction else None
             found = _replacement(lines, at, _label(introduction) or same_file, introduction)
+        elif fence and _is_echo(lines, at):
+            at += 1
+            continue
         elif fence and (wraps_replacements or _find(_SEARCH, lines[: at + 3], at + 1)):
             wraps_replacements = not wraps_replacements
             at += 1

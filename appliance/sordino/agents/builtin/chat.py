@@ -43,11 +43,12 @@ def _load() -> Conversation:
     return Conversation()
 
 
-def chat(settings: Settings, resume: bool, message: str) -> None:
+def chat(settings: Settings, resume: bool, message: str, instructions: str) -> None:
     """Talk until the person ends the chat. `message` is sent first, unless it is empty."""
     with suppress(ImportError):
         import_module("readline")  # It gives `input` editing keys and a history.
     conversation = _load() if resume else Conversation()
+    conversation.instructions, conversation.is_a_chat = instructions, True
     agent = Agent(settings, conversation, after_step=lambda: _save(conversation))
     show(GREETING)
     while True:

@@ -1,6 +1,7 @@
 """The agent's command line."""
 
 import io
+import os
 import sys
 
 from .agent import Agent
@@ -28,7 +29,9 @@ def _chat(arguments: list[str]) -> None:
     parser.add_argument("--resume", action="store_true", help="go on with the saved conversation")
     parser.add_argument("--message-file", metavar="FILE", help="send this as the first message")
     options = parser.parse_args(arguments)
-    chat(read_settings(), options.resume, read_message(options.message_file) if options.message_file else "")
+    files = (options.message_file, os.environ.get("SORDINO_INSTRUCTIONS"))
+    message, instructions = (read_message(file) if file else "" for file in files)
+    chat(read_settings(), options.resume, message, instructions)
 
 
 def main(arguments: list[str]) -> None:

@@ -20,6 +20,7 @@ _TOO_LONG = re.compile(
 )
 _UNREADABLE_CALL = re.compile(r"(?:failed to parse|error parsing) (?:tool call|input)", re.IGNORECASE)
 _MENTIONS_TOOLS = re.compile(r"\btool|function.call", re.IGNORECASE)
+_END_OF_BLOCK = "```\n\n"  # The server leaves a stop sequence out of the reply.
 _REFUSALS = (400, 422, 500, 501)  # llama.cpp refuses with 500.
 
 
@@ -90,13 +91,17 @@ class Client:
         return self._read(status, answer)
 
     def ask_alone(self, question: str, temperature: float, max_tokens: int) -> Reply:
-        """Return the model's answer to one question, with no conversation and no tools."""
-        body = {"max_tokens": max_tokens} | self._request([{"role": "user", "content": question}])
+        """Return the model's answer to one question, with no conversation and no tools, up to its first block's end."""
+        body = {"max_tokens": max_tokens, "stop": [_END_OF_BLOCK]} | self._request(
+            [{"role": "user", "content": question}]
+        )
         status, answer = _post(body | ({"temperature": temperature} if self._server_takes_temperature else {}))
         if status in _REFUSALS and "temperature" in answer and self._server_takes_temperature:
             self._server_takes_temperature = False
             status, answer = _post(body)
-        return self._read(status, answer)
+        reply = self._read(status, answer)
+        is_open = reply.text.endswith("\n") and "```" in reply.text and not reply.text.rstrip().endswith("```")
+        return reply._replace(text=f"{reply.text}```") if is_open else reply
 
     def _request(self, messages: list[Message]) -> dict[str, Any]:
         body: dict[str, Any] = {"model": os.environ["SORDINO_MODEL"], "messages": messages}

@@ -6,11 +6,12 @@ from typing import Any, TypedDict
 from .client import Message
 
 SYSTEM = (
-    "You are a careful programmer in a git repository, with no network. Do the task by calling tools. If you cannot "
-    "call tools, change a file by replying with its path on one line and then a code block with the whole corrected "
-    "file or function, or run a command by replying with one ```sh code block. Change only what the task needs, and "
-    "do not commit. When it is done, reply with a short summary and no code."
+    "You are a careful programmer in a git repository, with no network. Change only what the task needs, and do not "
+    "commit. Work by calling tools, and close with a short summary. If you cannot call tools, reply with only a "
+    "file's path and a code block with the corrected file or function, or with one ```sh code block to run."
 )
+# A small model follows the last words that it reads, and otherwise explains at length.
+_AFTER_FILES = "If you cannot call tools, reply with only the corrected code, and do not explain it."
 DROPPED = "[This output was dropped to make room. Run the command again if you need it.]"
 _NOTES_HEADING = "Some earlier steps were dropped to make room. Among them:"
 _MAX_NOTES = 12
@@ -30,6 +31,8 @@ class Conversation:
 
     def __init__(self) -> None:
         self.opening = ""
+        self.instructions = ""  # What holds for every request of a chat. It is given anew at each start.
+        self.is_a_chat = False  # A request may then be a question, which wants no code.
         self.steps: list[Step] = []
         self._files = ""  # Those shown with the opening.
         self._notes: list[str] = []  # What the dropped steps did.
@@ -55,11 +58,13 @@ class Conversation:
     def messages(self) -> list[Message]:
         notes = [f"- you did {note}" for note in self._notes] + [f"- the user said: {text}" for text in self._requests]
         dropped = "\n".join([_NOTES_HEADING, *notes]) if notes else ""
-        messages = [{"role": "system", "content": SYSTEM}, _from_user(self.opening, self._files, dropped)]
+        reminder = _AFTER_FILES if self._files and not self.is_a_chat else ""
+        system = {"role": "system", "content": f"{SYSTEM}\n\n{self.instructions}".strip()}
+        messages = [system, _from_user(self._files, self.opening, dropped, reminder)]
         for step in self.steps:
             messages += step["messages"]
             if step["request"]:
-                messages.append(_from_user(step["request"], step["files"]))
+                messages.append(_from_user(step["files"], step["request"]))
         return messages
 
     def size(self) -> int:
