@@ -11,7 +11,7 @@ import time
 
 from harness import Ran
 
-_ESCAPES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b[()]B|\x1b[78=>]|[\r\x0f]")
+_ESCAPES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b[()]B|\x1b[78=>M]|\x1b\].*?(?:\x07|\x1b\\)|[\r\x0f]")
 _ANSWERS = {b"\x1b[c": b"\x1b[?62;22c", b"\x1b[6n": b"\x1b[1;1R"}
 _QUESTIONS = re.compile(b"|".join(map(re.escape, _ANSWERS)))
 
@@ -61,7 +61,7 @@ class OnTerminal:
             os.write(self.master, _ANSWERS[question[0]])
             self._answered = question.end()
 
-    def expect(self, words, seconds=60):
+    def expect(self, words, seconds=30):
         """Wait until these words appear after the last that were expected."""
         deadline = time.monotonic() + seconds
         while (at := self.text.find(words, self._seen)) < 0:
@@ -77,13 +77,20 @@ class OnTerminal:
         self.expect(prompt)
         self.type(f"{line}\r")
 
+    def settle(self, seconds=0.4):
+        """Read until nothing has come for this long, or for five times that."""
+        began = heard = time.monotonic()
+        while time.monotonic() < min(heard + seconds, began + 5 * seconds):
+            if self.read():
+                heard = time.monotonic()
+
     def hang_up(self):
         """Close the terminal, as closing its window does."""
         if self.master is not None:
             os.close(self.master)
             self.master = None
 
-    def finish(self, seconds=60):
+    def finish(self, seconds=30):
         """Wait for the end. Whatever a run did, its evidence must verify."""
         deadline = time.monotonic() + seconds
         while self.process.poll() is None:

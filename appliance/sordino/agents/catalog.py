@@ -2,7 +2,8 @@
 
 import os
 import re
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from sordino._verify.shapes import NAME_PATTERN
@@ -32,6 +33,7 @@ class Agent:
     settings: AgentConfig
     endpoint: str | None
     context: int | None = None  # The context size that its endpoint states.
+    values: Mapping[str, str] = field(default_factory=dict)  # For a chat, more placeholders.
 
     @property
     def script(self) -> str | None:

@@ -8,6 +8,7 @@ from sordino.config.plan import Task
 from sordino.sandbox.launcher import GATEWAY_PORT
 from sordino.sandbox.mounts import HOME, INSIDE
 
+from .adapter import SETTINGS_SUFFIXES
 from .catalog import COMMAND, Agent
 
 MAX_ARGUMENT = (128 << 10) - 1  # Linux's bound on one argument.
@@ -15,7 +16,6 @@ BRIEF_FILE = f"{INSIDE}/brief.md"
 POINTER = "Your task is in the file {}. Read all of that file, then do what it says."
 _LONGEST_TEXT = MAX_ARGUMENT - 4096  # An adapter may add text around it.
 _PLACEHOLDER = re.compile(r"\{(\w+)\}")
-_JSON_ESCAPED_SUFFIXES = (".json", ".jsonc", ".toml", ".yaml", ".yml")  # All read JSON's escapes between double quotes.
 _REDIRECT_STDIN = 'file=$1; shift; exec "$@" <"$file"'
 
 
@@ -36,7 +36,7 @@ def invocation(
 ) -> Invocation:
     """Fill in the agent's adapter for one task. `port` is where the agent finds the gateway or the translator."""
     gateway = f"http://127.0.0.1:{port}"
-    values = {"prompt": task.prompt, "brief": brief}
+    values = {"prompt": task.prompt, "brief": brief, **agent.values}
     values |= {"prompt_file": f"{INSIDE}/prompt.md", "brief_file": BRIEF_FILE}
     files = {values["prompt_file"]: task.prompt.encode(), values["brief_file"]: brief.encode()}
     env: dict[str, str] = {}
@@ -60,11 +60,15 @@ def invocation(
         argv = ["/bin/sh", "-c", _REDIRECT_STDIN, "agent", _fill(recipe.stdin, values), *argv]
     overrides = {name: value for name, value in agent.settings.env.items() if name not in env}
     env |= {name: _fill(value, argument_values) for name, value in recipe.env.items()} | overrides
-    if recipe.files:
-        escaped = {name: json.dumps(value, ensure_ascii=False)[1:-1] for name, value in values.items()}
-        for name, text in recipe.files.items():
-            files[f"{HOME}/{name}"] = _fill(text, escaped if name.endswith(_JSON_ESCAPED_SUFFIXES) else values).encode()
+    files |= {f"{HOME}/{name}": fill_file(name, text, values).encode() for name, text in recipe.files.items()}
     return Invocation(argv, env, files)
+
+
+def fill_file(name: str, template: str, values: dict[str, str]) -> str:
+    """Replace the placeholders in a file. In a file of settings, each value is escaped for double quotes."""
+    if name.endswith(SETTINGS_SUFFIXES):
+        values = {key: json.dumps(value, ensure_ascii=False)[1:-1] for key, value in values.items()}
+    return _fill(template, values)
 
 
 def _pointers(values: dict[str, str]) -> dict[str, str]:

@@ -19,6 +19,7 @@ class ListedAdapter(TypedDict):
     path: str | None
     usable: bool
     protocol: str | None
+    chat: bool  # It has an interactive form.
     program: str
     title: str | None
     source: str | None
@@ -42,6 +43,7 @@ def listing() -> list[ListedAdapter]:
                 "path": str(path) if path else None,
                 "usable": not adapter.needs_cloud,
                 "protocol": None if adapter.needs_cloud else adapter.protocol,
+                "chat": adapter.chat is not None,
                 "program": adapter.program,
                 "title": adapter.title,
                 "source": adapter.source,

@@ -59,7 +59,8 @@ class PersonAtTerminal:
                 self._held = None
 
     def show_diff(self, diff: bytes) -> None:
-        self._diff = diff.decode(errors="replace").removesuffix("\n").split("\n")
+        lines = diff.decode(errors="replace").removesuffix("\n").split("\n")
+        self._diff = [line for line in lines if not line.startswith("index ")]
         prompts.show_diff(["", *self._diff[:_FIRST_LINES], ""])
         if rest := len(self._diff[_FIRST_LINES:]):
             self.say([f"the diff has {rest:,} more lines"])

@@ -159,6 +159,7 @@ class GatewayConnection:
         self.halt = threading.Event()  # Set to stop the sandbox.
         self.tripped_by: str | None = None  # The policy's limit that stopped the sandbox, if one did.
         self.cache_lookup: CacheLookup | None = None
+        self.is_steered = False  # A person is at the agent's terminal, and may interrupt a reply.
         self._cache_hits: dict[str, int] = {}
         self._calls = 0
         self._mirror_requests = 0
@@ -242,6 +243,8 @@ class GatewayConnection:
         if complaint is None and (meter.tools or not self._server_takes_tools):
             self.last_answer = meter
         is_abandoned = meter.outcome == "abandoned"
+        if is_abandoned and self.is_steered:
+            return
         if is_abandoned and complaint and (self._has_final_answer or not meter.tools):
             return  # An agent that is done does not wait for a title, or for notes that it has asked for.
         if meter.tools:

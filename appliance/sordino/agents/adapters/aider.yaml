@@ -40,5 +40,36 @@ files:
     {"openai/{model}": {"litellm_provider": "openai", "mode": "chat", "max_input_tokens": {context},
       "max_output_tokens": {max_output}, "input_cost_per_token": 0, "output_cost_per_token": 0}}
 droppings: [".aider.tags.cache.*/", ".aider.chat.history.md", ".aider.input.history"]
+chat:
+  args:
+    - --model=openai/{model}
+    - --yes-always
+    - --timeout={timeout}
+    - --openai-api-base={base_url}
+    - --model-metadata-file={home}/model.json
+    - --no-analytics
+    - --no-check-update
+    - --no-show-release-notes
+    - --no-show-model-warnings
+    - --no-detect-urls
+    - --disable-playwright
+    - --no-auto-commits
+    - --no-dirty-commits
+    - --no-gitignore
+    - --chat-history-file={home}/.aider-chat/chat.md
+    - --input-history-file={home}/.aider-chat/input.md
+    - --read={instructions_file}
+  resume_args: [--restore-chat-history]
+  message_args: ["--message-file={brief_file}"]
+  exits_after_message: true
+  keep: [.aider-chat/*.md]
+  own:
+    settings:
+      - path: .aider.conf.yml
+        leave_out:
+          the site chooses the model and its provider:
+            ["*model", model-*, alias, openai-*, anthropic-*, api-key, set-env, env-file]
+          it names files outside the sandbox: [read, file, load, "*-file", aiderignore]
+          Sordino sets it: [message, "*commits", gitignore, analytics*, check-update, gui, browser]
 trial:
   act: {text: "{path}\n```\n{content}\n```\n"}

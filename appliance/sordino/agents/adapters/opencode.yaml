@@ -19,3 +19,34 @@ files:
        "limit": {"context": {context}, "output": {max_output}}
        }},
        "options": {"baseURL": "{base_url}", "apiKey": "{token}", "timeout": {timeout_ms}}}}}
+chat:
+  args: [--auto, --pure]
+  resume_args: [--continue]
+  # Its interface ignores --prompt when it continues a conversation.
+  message_args: [run, "{brief}"]
+  exits_after_message: true
+  files:
+    .config/opencode/opencode.json: |
+      {"instructions": ["{instructions_file}"]}
+  keep: [.local/share/opencode/opencode.db*]
+  own:
+    instructions:
+      - path: .config/opencode/AGENTS.md
+      - {path: .config/opencode/commands/*.md, optional: true}
+    settings:
+      - path: .config/opencode/opencode.json
+        servers: mcp
+        leave_out:
+          the site chooses the model and its provider: ["*model", provider, "*_providers"]
+          it needs the network: [plugin, autoupdate, enterprise]
+      - path: .config/opencode/opencode.jsonc
+        to: .config/opencode/opencode.json
+        optional: true
+        servers: mcp
+        leave_out:
+          the site chooses the model and its provider: ["*model", provider, "*_providers"]
+          it needs the network: [plugin, autoupdate, enterprise]
+      - path: .config/opencode/tui.json
+        optional: true
+        leave_out:
+          it needs the network: [plugin]

@@ -63,7 +63,7 @@ def chat(
     if message == "-":
         raise SordinoError("a chat reads the terminal, so its message cannot come from there. Give the text itself.")
     message = None if message is None else read_goal(message, "message")
-    names = _names(bring or [os.environ.get(_USUAL_FILES, "")])
+    names = dict.fromkeys(_names(bring or [os.environ.get(_USUAL_FILES, "")]), bool(bring))
     request: Start | Retry | Resume
     if earlier is None:
         if name and agent:
@@ -82,7 +82,7 @@ def chat(
 
 
 def _names(given: list[str]) -> list[str]:
-    return list(dict.fromkeys(name for each in given for name in each.replace(",", " ").split()))
+    return [name for each in given for name in each.replace(",", " ").split()]
 
 
 def _reopening(request: Retry, has_options: bool) -> Retry | Resume:

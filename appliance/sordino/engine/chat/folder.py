@@ -7,7 +7,8 @@ The agent works in this folder itself, so a kill or a power cut leaves all that 
     chats/RUN/conversation/     the agent's own folders, by its adapter's name
 """
 
-from collections.abc import Sequence
+import os
+from collections.abc import Mapping, Sequence
 from hashlib import sha256
 from pathlib import Path
 from typing import NamedTuple
@@ -84,13 +85,17 @@ class ChatFolder:
         make_readable(self._conversation)
         return any(path.is_file() for path in (self._conversation / adapter).glob("*/**/*"))
 
-    def conversation_mounts(self, adapter: str, folders: Sequence[str]) -> list[WritableMount]:
-        """Return the mounts that put these folders of the agent's home here."""
+    def conversation_mounts(self, adapter: str, kept: Mapping[str, Sequence[str]]) -> list[WritableMount]:
+        """Return the mounts that put these folders of the agent's home here, each with only the files that match.
+
+        So settings, notes and programs that an agent has put there do not reach the next attempt unrecorded.
+        """
         mounts = []
-        for name in folders:
-            kept = self._conversation / adapter / sha256(name.encode()).hexdigest()[:12]
-            kept.mkdir(parents=True, exist_ok=True)
-            mounts.append(WritableMount(kept, f"{HOME}/{name}"))
+        for name, patterns in kept.items():
+            folder = self._conversation / adapter / sha256(name.encode()).hexdigest()[:12]
+            folder.mkdir(parents=True, exist_ok=True)
+            _keep_only(folder, patterns)
+            mounts.append(WritableMount(folder, f"{HOME}/{name}"))
         return mounts
 
     def protect_from_gc(self, checkout: Checkout, commit: str) -> None:
@@ -106,6 +111,24 @@ class ChatFolder:
     @property
     def _ref(self) -> str:
         return f"refs/sordino/kept/{self.run}"
+
+
+def _keep_only(top: Path, patterns: Sequence[str]) -> None:
+    """Remove all but the regular files that match a pattern. None of those stays executable."""
+    make_readable(top)
+    files = []
+    for folder, folders, names in os.walk(top):
+        for path in (Path(folder, name) for name in (*folders, *names)):
+            if path.is_symlink() or not (path.is_dir() or path.is_file()):
+                path.unlink()
+            elif path.is_file():
+                files.append(path)
+    wanted = {path for pattern in patterns for path in top.glob(pattern)}
+    for path in files:
+        if path in wanted:
+            path.chmod(0o600)
+        else:
+            path.unlink()
 
 
 def earlier_folders(log: Log, started: RunStarted, task: str) -> list[ChatFolder]:

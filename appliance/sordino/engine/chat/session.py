@@ -10,7 +10,8 @@ from sordino._verify.model import TaskStatus
 from sordino._verify.records import AttemptStarted, ChoiceMadeBody, ChoiceRequested
 from sordino._verify.text import some
 from sordino.agents.catalog import COMMAND
-from sordino.agents.interactive import Brought, ChatStart, conversation_folders, for_chat
+from sordino.agents.interactive import Brought
+from sordino.agents.interactive.start import ChatStart, chat_files, for_chat, form_of
 from sordino.engine.briefs import Briefs
 from sordino.engine.context.gateway import RunGateway
 from sordino.engine.context.records import RunRecords
@@ -20,7 +21,7 @@ from sordino.gateway.connection import GatewayConnection
 from sordino.repo.mirror_folder import mirror_folder
 from sordino.repo.store import commit_body
 from sordino.repo.workspace import Workspace
-from sordino.sandbox.launcher import Outcome
+from sordino.sandbox.launcher import Outcome, Terminal
 
 from .folder import ChatFolder, earlier_folders
 from .person import Person
@@ -91,24 +92,37 @@ class Chat:
     ) -> Outcome:
         """Open the agent's interface, and return when it has ended."""
         assert self.person
-        plan, folder = self.sandboxes.plan, self._folder
-        task, agent = plan.tasks[started["task"]], plan.agents[started["agent"]]
-        status = self.records.status.tasks[task.id]
-        resumes = folder.has_conversation(agent.adapter)
-        brief = self.records.content.get(started["brief"]).decode()
-        message = brief if agent.adapter == COMMAND else self.briefs.first_message(started, resumes)
-        brought = self._brought(status)
+        agent = self.sandboxes.plan.agents[started["agent"]]
+        form, brought = form_of(agent), self._brought(self.records.status.tasks[started["task"]])
         if started["attempt"] == 1:
             self.person.tell([f"not brought in: {words}" for words in brought["left_out"]])
-        start = ChatStart(workspace.environment.mounts.repo, resumes, message is not None, brought["files"])
-        job = self.sandboxes.agent_job(workspace, task, for_chat(agent, start), message or brief, connection.token.text)
-        kept = folder.conversation_mounts(agent.adapter, conversation_folders(agent))
+        # With that backend, each attempt sees the repository at another path.
+        is_moved = form.resumes_by_path and workspace.launcher.describe()["backend"] == "none"
+        if is_moved and self._folder.has_conversation(agent.adapter):
+            self.person.tell([f"with the backend `none`, {agent.name} begins a new conversation"])
+            self._folder.forget_conversation()
+        kept = self._folder.conversation_mounts(agent.adapter, form.kept)
+        resumes = self._folder.has_conversation(agent.adapter)
+        brief = self.records.content.get(started["brief"]).decode()
+        message = brief if agent.adapter == COMMAND else self.briefs.first_message(started, resumes)
+        instructions = self.briefs.standing_instructions(started)
+        start = ChatStart(workspace.environment.mounts.repo, instructions, resumes, bool(message), brought["files"])
+
+        def launch(start: ChatStart, terminal: Terminal, earlier: Outcome | None) -> Outcome:
+            task, token = self.sandboxes.plan.tasks[started["task"]], connection.token.text
+            job = self.sandboxes.agent_job(workspace, task, for_chat(agent, start), message or brief, token)
+            job = replace(job, env={**terminal.variables(), **job.env}, files=chat_files(agent, start, job.files))
+            job = replace(job, cancel=stop, terminal=terminal, writable=[*job.writable, *kept], window=None)
+            return self.gateway.run(workspace.launcher, replace(job, earlier=earlier), connection)
+
+        connection.is_steered = True
         with self.person.lend_terminal() as terminal:
-            job = replace(job, cancel=stop, writable=[*job.writable, *kept], window=None)
-            job = replace(job, terminal=terminal, env={**terminal.variables(), **job.env})
-            outcome = self.gateway.run(workspace.launcher, job, connection)
+            outcome = launch(start, terminal, None)
+            if message and form.exits_after_message and outcome.ending == "exited" and not connection.tripped_by:
+                resumes = self._folder.has_conversation(agent.adapter)
+                outcome = launch(replace(start, resumes=resumes, has_message=False), terminal, outcome)
         if (connection.tripped_by or "").startswith(("growth", "secrets")):  # To resume it would end the same way.
-            folder.forget_conversation()
+            self._folder.forget_conversation()
         return outcome
 
     def _brought(self, task: TaskStatus) -> Brought:
