@@ -100,8 +100,10 @@ class World:
         self.gated_by_part, self.chosen = set(), set()
         self.served, self.faults = 0, self.chance.randint(0, 3)
 
-    def retry(self):
+    def retry(self, records):
         """Someone else runs the same plan again, from the same commit, and the agents write the same bytes."""
+        revised = {each["task"] for each in records if each.get("decision") == "revise"}
+        self.plans = [plan | {"revised": True} if plan["task"] in revised else plan for plan in self.plans]
         self._begin(RETRY, "operator", RULES)
 
     def note_signature(self, task, person, decision):
@@ -495,7 +497,7 @@ def simulate(seed, home):
     # A crash may lose a rejection before it is synced, and so before its maker is told that it was recorded.
     world.rejected = {record["task"]: record["person"] for record in records if record.get("decision") == "reject"}
     if world.rejected:
-        world.retry()
+        world.retry(records)
         records = run_to_its_end(world, home)
     result = verify(home, Trust([VerifierKey.parse(records[0]["key"])]))
     assert result.verdict == "verified", f"the verifier says: {result.failure}"

@@ -84,7 +84,7 @@ PLANTED = {
         earlier_runs.EarlierRejections,
         "bearing_on",
         lambda *_: [],
-        "a rejected change lands",
+        "a rejected change lands|this change was rejected",
     ),
     "a stale candidate is kept": (train, "_propose", keeping_a_stale_candidate, "the verifier says|does not build"),
     "budgets are ignored": (Meters, "exhausted", lambda *_: None, "a budget is passed"),

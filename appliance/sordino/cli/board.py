@@ -43,7 +43,7 @@ class Board:
         for name, since in list(self._since.items())[: max(1, self._console.height - 4)]:
             task, seconds = self._status.tasks[name], int(time.monotonic() - since)
             cells = (
-                task.agent,
+                "(by hand)" if task.plan.get("steered") == "hand" else task.agent,
                 describe_activity(task),
                 f"{seconds // 60}:{seconds % 60:02}",
                 describe_usage(task.usage),

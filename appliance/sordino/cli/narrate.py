@@ -14,6 +14,7 @@ from sordino._verify.records import (
     SetupFinished,
     TaskPlannedBody,
 )
+from sordino._verify.report.authors import describe_maker, maker_of
 from sordino._verify.report.describe import signers
 from sordino._verify.report.wording import describe_anomalies, describe_unchanged, describe_warning
 from sordino._verify.rules.lifecycle import BASELINE, ENDED
@@ -315,7 +316,7 @@ def _task_details(run: RunStatus, task: TaskStatus, state: ShownTaskState, read:
         yield f"  warning: {task_notes.describe_ignored(ignored)}"
     yield from (f"  in {words}" for words in task_notes.other_models(task))
     if landed := task.landed:
-        by = f"{landed['agent']} with {landed['model']}" if landed["model"] else landed["agent"]
+        by = describe_maker(maker_of(landed))
         folder = artifact_folder(state_folder(), run.name, task.name) if landed["parent"] is None else None
         made = folder or f"commit {landed['commit'][:10]}"
         yield f"  {made} by {by}, prompt {landed['prompt'][:12]}{signers(landed)}"

@@ -24,11 +24,12 @@ def show(context: typer.Context, as_json: Json = False) -> None:
 
     found = listing()
     width = max(len(agent["name"]) for agent in found)
-    lines = [f"{'agent':<{width}}  {'tier':<9}  {'protocol':<9}  program"]
+    lines = [f"{'agent':<{width}}  {'tier':<9}  {'protocol':<9}  chat  program"]
     for agent in sorted(found, key=lambda agent: not agent["installed"]):
         note = f" ({agent['reason']})" if agent["reason"] else ""
         place = agent["path"] or f"{agent['program']}: not on PATH"
-        lines.append(f"{agent['name']:<{width}}  {agent['tier']:<9}  {agent['protocol'] or '-':<9}  {place}{note}")
+        forms = f"{agent['protocol'] or '-':<9}  {'yes' if agent['chat'] else '-':<4}"
+        lines.append(f"{agent['name']:<{width}}  {agent['tier']:<9}  {forms}  {place}{note}")
     answer(as_json, {"agents": found}, [*lines, "", "Try one on this machine with: sordino agents test NAME"])
 
 

@@ -57,7 +57,8 @@ def inspect(
                 commit = store.write_commit(commit_body(tree, [started["base"]], message))
     read = cache(masker.read)
     reason = describe_fault(fault, read)
-    lines = [f"attempt {started['attempt']} by {started['agent']}: {reason}"]
+    is_by_hand = status.tasks[task].plan.get("steered") == "hand"
+    lines = [f"attempt {started['attempt']} by {'hand' if is_by_hand else started['agent']}: {reason}"]
     lines += [*(f"    | {line}" for line in fault_output(fault, read)), ""]
     lines += [printable(line.expandtabs(4)) for line in (diff or "").split("\n")]
     if commit:

@@ -42,7 +42,7 @@ def _list_runs(log: Log, limit: int, as_json: bool) -> None:
     rows = [["run", "state", "landed", "cost", "user", "title"]]
     for run in found:
         landed = "check" if run["check"] else f"{run['tasks']['landed']}/{run['tasks']['total']}"
-        rows.append([run["run"], run["state"], landed, money(run["usage"]["cost"]), run["user"], run["title"][:80]])
+        rows.append([run["run"], run["shown_as"], landed, money(run["usage"]["cost"]), run["user"], run["title"][:80]])
     answer(as_json, {"runs": found}, table(rows, right={2, 3}) if found else ["the log holds no run yet"])
 
 

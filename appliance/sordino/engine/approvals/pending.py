@@ -96,10 +96,11 @@ def _notes(log: Log, state: MonitoredRun, task: TaskStatus) -> list[str]:
     read = partial(stored_text, log.home, started["run"])
     title = f": {task.plan['title']}" if task.plan["title"] else ""
     model = f" with {attempt.endpoint['model']}" if attempt.endpoint and attempt.agent_usage.calls else ""
+    maker = user if task.plan.get("steered") == "hand" else f"{task.agent}{model}"
     notes = [
         f"started by {user} in {started['repo']}{title}",
         *(f"also asked for by {account}" for account in others),
-        f"attempt {attempt.number} by {task.agent}{model}; {describe_usage(attempt.agent_usage)}",
+        f"attempt {attempt.number} by {maker}; {describe_usage(attempt.agent_usage)}",
         f"prompt {task.plan['prompt']}",
         *(f"  {words}" for words in describe_authors(task.plan, attempt.started)),
         *(f"asked for since: {line}" for line in peoples_words(task, read).split("\n") if line),

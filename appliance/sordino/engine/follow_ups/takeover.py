@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from sordino._verify.model import RunStatus, TaskStatus
 from sordino._verify.records import Contributor, Steering, TaskPlannedBody, Work
-from sordino._verify.rules.follow_ups import BROKE_POLICY
+from sordino._verify.rules.follow_ups import BROKE_POLICY, calls_for_another_look
 from sordino.agents.interactive import Brought
 from sordino.evidence.causes import ReadText
 from sordino.log.content import Content
@@ -93,6 +93,5 @@ def takeover_of(status: RunStatus, task: TaskStatus, read: ReadText, for_a_perso
 
 def _needs_another_look(status: RunStatus, task: TaskStatus) -> bool:
     """Return whether someone requested changes. Where a policy lists people, only a signed request counts."""
-    lists_people = bool(status.started["policy"].get("people"))
     requests = [each for each in task.decisions() if each["decision"] == "revise"]
-    return any(each["type"] == "approval.signed" or not lists_people for each in requests)
+    return any(calls_for_another_look(status.started["policy"], each["type"] == "approval.signed") for each in requests)

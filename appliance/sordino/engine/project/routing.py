@@ -61,7 +61,9 @@ def _results_of(run: RunStatus) -> Iterator[PastAttempt]:
     for task in run.tasks.values():
         context = task.plan.get("routing", {}).get("context")
         for attempt in task.attempts:
-            if attempt.ended and attempt.cause not in _NOT_THE_AGENT:
+            # What a person corrected says nothing about how the agent does alone.
+            was_helped = "steered" in task.plan or any("steered" in each for each in attempt.started.get("earlier", ()))
+            if attempt.ended and attempt.cause not in _NOT_THE_AGENT and not was_helped:
                 agent = (attempt.started["agent"], attempt.endpoint["model"] if attempt.endpoint else None)
                 usage = attempt.agent_usage
                 yield PastAttempt(agent, context, attempt.cause is None, usage.tokens_in + usage.tokens_out, usage.cost)

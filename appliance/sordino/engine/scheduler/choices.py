@@ -1,11 +1,10 @@
 """What follows from the choice that the person in a chat makes after each attempt."""
 
-from sordino._verify.records import Choice, ChoiceMadeBody, PersonCause
+from sordino._verify.records import ChoiceMadeBody
+from sordino._verify.rules.follow_ups import CAUSE_OF_CHOICE
 
 from . import tasks
 from .state import State
-
-_CAUSE_OF_CHOICE: dict[Choice, PersonCause] = {"continue": "reopened", "keep": "set_aside", "discard": "discarded"}
 
 
 def on_choice(state: State, event: ChoiceMadeBody) -> None:
@@ -15,7 +14,7 @@ def on_choice(state: State, event: ChoiceMadeBody) -> None:
     if event["choice"] == "land":
         task.choice = "land"
     elif task.attempt_state != "failed":  # It passed its gates, and is at the head of the train.
-        tasks.fail_attempt(state, state.train.popleft(), _CAUSE_OF_CHOICE[event["choice"]], None)
+        tasks.fail_attempt(state, state.train.popleft(), CAUSE_OF_CHOICE[event["choice"]], None)
     elif event["choice"] == "continue":
         tasks.try_again(state, task)
     else:
