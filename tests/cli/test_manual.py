@@ -32,6 +32,7 @@ ELSEWHERE = {
     "sha256sum all.zip": "it follows that",
     "sudo nft": "test_firewall.py loads the rules in a namespace of its own",
     "systemd-run": "it needs systemd",
+    "sordino chat": "it needs a terminal; test_chat.py",
     "sordino agents test": "test_agents.py",
     "sordino forge publish": "test_forge*.py, against Gitea",
     "git fetch origin '+refs/receipts": "the same",

@@ -1,12 +1,17 @@
 """Work that goes on from an earlier attempt: after a failure, a person's message, or a request for changes."""
 
 import json
+from pathlib import Path
 
 import pytest
 
 from harness import SHELL, task, wait_for
 from office import AS_NOBODY, ME, first, forged_failure, govern, people, resume, sign
 from sordino.engine.follow_ups.questions import ends_with_a_question
+from sordino.engine.open_run import open_run
+from sordino.engine.preflight.retry import as_start
+from sordino.engine.requests import Retry, Session
+from sordino.errors import SordinoError
 from terminal import OnTerminal
 
 GOOD = {"good": "grep -qx good word || { echo 'the word is wrong'; exit 1; }"}
@@ -256,3 +261,29 @@ def test_an_anomaly_holds_back_the_attempt_that_builds_on_it(site):
     assert site.run(task("d", wide, attempts=2, next_attempt="continue")).code == 3
     assert site.records("agent.finished")[-1]["measured"]["found"] == []
     assert site.records("policy.decided")[-1]["rules"] == ["anomalies.files"]
+
+
+def test_an_artifact_that_is_sent_back_goes_on_from_its_files(site):
+    site.configure()
+    prompt = "echo line >> notes"
+    assert site.run(task("a", prompt, kind="artifact", approval={}, next_attempt="continue")).code == 3
+    assert sign(site, "anyone", "a", "--message", "More.", verb="revise").code == 0
+    assert resume(site).code == 3
+    assert sign(site, "anyone").code == 0
+    assert (Path(resume(site).task("a")["artifact"]) / "notes").read_text() == "line\nline\n"
+
+
+def test_words_that_no_argument_can_hold_fail_the_attempt_and_not_the_run(site):
+    site.configure(agents={"whole": {"command": ["true", "{brief}"]}})
+    assert site.run(task("a", "x" * 100_000)).code == 1
+    ran = retry(site, "--message", "y" * 100_000)
+    assert (ran.task("a")["cause"], "{brief_file}" in ran.task("a")["output"]) == ("sandbox", True), ran
+
+
+def test_a_retry_is_refused_if_a_decision_arrives_while_it_is_prepared(site):
+    site.configure()
+    assert site.run(task("a", "touch a", approval={})).code == 3
+    request = as_start(Retry(site.records("run.started")[0]["run"]), site.state)
+    assert site.sordino("revise", "latest", "a", "--message", "More.").code == 0
+    with pytest.raises(SordinoError, match="has changed meanwhile"), open_run(request, Session(site.state)):
+        pass

@@ -98,6 +98,14 @@ def test_a_worker_gets_the_environment_keeps_its_caches_and_returns_reports(near
     shutil.rmtree(site.repo / "node_modules")
 
 
+def test_a_worker_starts_from_the_files_of_a_failed_attempt(near):
+    site = near.site
+    site.configure(gates={"g": "test $(wc -l < twice) = 2"})
+    ran = site.run(task("a", "git status -s >> twice", attempts=2, next_attempt="continue"))
+    assert (ran.code, site.read("twice")) == (0, "?? twice\nA  twice\n"), ran
+    assert {record["worker"] for record in site.records("agent.finished", run=ran.json["run"])} == {"one"}
+
+
 def test_a_workers_output_is_watched_and_a_stop_ends_its_sandbox(near):
     site, seconds = near.site, f"600.{int.from_bytes(os.urandom(4))}"
     site.configure()

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from sordino.config.plan import Task
@@ -28,7 +29,11 @@ class Invocation:
     @property
     def fits(self) -> bool:
         """Whether every argument is within Linux's length limit."""
-        return all(len(word.encode(errors="replace")) <= MAX_ARGUMENT for word in self.argv)
+        return fits_in_arguments(self.argv)
+
+
+def fits_in_arguments(argv: Sequence[str]) -> bool:
+    return all(len(word.encode(errors="replace")) <= MAX_ARGUMENT for word in argv)
 
 
 def invocation(

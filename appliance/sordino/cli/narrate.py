@@ -51,6 +51,8 @@ def news(run: RunStatus, record: RunRecord, read: ReadText) -> list[str]:
             gates = ", ".join(run.gate_names) or "none, so nothing checks the work"
             return [f"run {run.name}: {plural(record['tasks'], 'task')}; gates: {gates}"]
         case "run.stopping":
+            if _has_open_chat(run):
+                return ["stopping. The chat's work is kept"]
             return ["stopping: no new attempt starts. A second Ctrl-C or `sordino stop` ends those under way"]
         case "attempt.started":
             return [_attempt_begins(run.tasks[record["task"]].plan, record)]
@@ -98,6 +100,10 @@ def news(run: RunStatus, record: RunRecord, read: ReadText) -> list[str]:
             if record["outcome"] == "moved":
                 return ["your branch has moved: merging, and gating the result"]
     return []
+
+
+def _has_open_chat(run: RunStatus) -> bool:
+    return any(task.plan.get("steered") == "chat" and task.state not in ENDED for task in run.tasks.values())
 
 
 def _attempt_begins(plan: TaskPlannedBody, started: AttemptStarted) -> str:
@@ -179,6 +185,8 @@ def _failed_attempt(run: RunStatus, task: TaskStatus, record: AttemptFailed, rea
         return [f"{lead} was cut off, and does not count"]
     if record["cause"] in ("discarded", "reopened", "set_aside"):  # The person has only just chosen that.
         return []
+    if task.plan.get("steered") == "chat" and record["cause"] in ("agent_exit", "model_failed", "no_change"):
+        return [f"{task.name}: {describe_fault(task.attempt.fault, read)}"]  # Its output is on the screen already.
     if record["cause"] in ("asked", "changes_requested"):
         return _explain(task.name, task.attempt.fault, read)
     return [*_explain(f"{lead} failed", task.attempt.fault, read), *_remedies_for(run, task.attempt.fault, read)]
@@ -211,8 +219,7 @@ def closing(run: RunStatus, read: ReadText, live: bool = False) -> Iterator[str]
     yield from _where_the_work_is(run, read, live)
     yield from _after_a_failure(run)
     if run.state(live) == "stopped":
-        is_chat = any(task.plan.get("steered") == "chat" and task.state not in ENDED for task in run.tasks.values())
-        yield f"to continue, run: sordino {'chat --continue' if is_chat else 'resume'} {run.name}"
+        yield f"to continue, run: sordino {'chat --continue' if _has_open_chat(run) else 'resume'} {run.name}"
     if run.paused:
         yield from _what_waits(run)
 

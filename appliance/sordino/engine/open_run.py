@@ -190,6 +190,8 @@ def _begin(stack: ExitStack, checked: _Checked, session: Session) -> OpenRun:
 
     # 4. Admission. The log stays locked until the opening records hold the run's seats.
     with admitted(project, log, checked.sinks, started, checked.resumed or started) as ledger:
+        if isinstance(run, NewRun):
+            retry.require_unchanged(log, run.request)
         scanner = scanner_for(policy)
         listener_errors: list[SordinoError] = []
         records = _open_records(stack, checked, ledger, earlier, session, listener_errors)

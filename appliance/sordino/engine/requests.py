@@ -42,6 +42,7 @@ class Start:
     forge: ForgeOrigin | None = None  # The event that asked for the run.
     requesters: list[str] | None = None  # Other accounts that asked for this work, and so cannot approve it.
     retries: RetriedRun | None = None
+    retried_step: int | None = None  # The last step of that run, when this request was made from it.
     from_model: list[str] = field(default_factory=list)  # In a retry: the tasks that a model planned.
     ticket: str | None = None  # For each task that has none of its own.
     is_check: bool = False

@@ -19,6 +19,7 @@ from sordino._verify.records import (
 )
 from sordino._verify.text import encode_path, some
 from sordino.agents.brief import restart_note
+from sordino.agents.invocation import fits_in_arguments
 from sordino.engine.briefs import Briefs
 from sordino.engine.chat.session import Chat
 from sordino.engine.context.gateway import RunGateway
@@ -241,6 +242,9 @@ class AttemptJob:
 
         def launch(brief: str, earlier: Outcome) -> Outcome:
             job = self.sandboxes.agent_job(workspace, task, agent, brief, connection.token.text)
+            if not fits_in_arguments(job.argv):  # What people have added since the plan was checked can do that.
+                earlier.output.add(b"Sordino: the brief passes the 128 KiB of one argument. Use {brief_file}.\n")
+                return Outcome("not_started", output=earlier.output)
             job = replace(job, timeout=task.timeout - earlier.ms / 1000, cancel=stop, earlier=earlier)
             return self.gateway.run(workspace.launcher, job, connection)
 

@@ -67,6 +67,7 @@ def as_start(request: Retry, home: Path) -> Start:
         # A review or an approval must show the work against the commit at which the first run began.
         retries={"run": run, "base": (started["retries"] or started)["base"]},
         from_model=[name for name in chosen if status.tasks[name].plan["from_model"]],
+        retried_step=status.last["step"],
         ticket=request.ticket,
         review=started.get("review", False),
         takeovers=takeovers,
@@ -129,6 +130,12 @@ def require_not_retried(log: Log, status: RunStatus, tasks: set[str]) -> None:
     for later in later_retries(log, status.started):
         if tasks & later.tasks.keys():
             raise SordinoError(f"run {later.name} has already retried that. See: sordino status {later.name}")
+
+
+def require_unchanged(log: Log, request: Start) -> None:
+    """Raise if the run to be retried has had a record since it was read, such as a decision. The log must be locked."""
+    if request.retries and log.view().last_step(request.retries["run"]) != request.retried_step:
+        raise SordinoError(f"run {request.retries['run']} has changed meanwhile. Look at it, and try again.")
 
 
 def later_retries(log: Log, started: RunStarted) -> Iterator[RunStatus]:
