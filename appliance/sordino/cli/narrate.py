@@ -183,11 +183,11 @@ def _failed_attempt(run: RunStatus, task: TaskStatus, record: AttemptFailed, rea
     lead = f"{task.name}: attempt {record['attempt']}"
     if task.attempt.fault is None:
         return [f"{lead} was cut off, and does not count"]
-    if record["cause"] in ("discarded", "reopened", "set_aside"):  # The person has only just chosen that.
+    if record["cause"] in ("asked", "discarded", "reopened", "set_aside"):  # The task's state says that.
         return []
     if task.plan.get("steered") == "chat" and record["cause"] in ("agent_exit", "model_failed", "no_change"):
         return [f"{task.name}: {describe_fault(task.attempt.fault, read)}"]  # Its output is on the screen already.
-    if record["cause"] in ("asked", "changes_requested"):
+    if record["cause"] == "changes_requested":
         return _explain(task.name, task.attempt.fault, read)
     return [*_explain(f"{lead} failed", task.attempt.fault, read), *_remedies_for(run, task.attempt.fault, read)]
 

@@ -14,9 +14,11 @@ from sordino._verify.records import Work
 from sordino._verify.text import encode_path, some
 from sordino.engine.follow_ups.earlier_work import stored_work
 from sordino.engine.follow_ups.takeover import last_work
+from sordino.engine.preflight.retry import later_retries
 from sordino.engine.project.recorded import folder_of
 from sordino.errors import SordinoError
 from sordino.home import write_file
+from sordino.log.writer import Log
 from sordino.repo.checkout import Checkout
 from sordino.repo.store import Store, commit_body
 
@@ -44,7 +46,7 @@ def open_folder(status: RunStatus, name: str, folder: Path) -> None:
         message = f"The work of task {name}, as run {status.name} left it"
         commit = store.write_commit(commit_body(work["tree"], [_commit_with(status, checkout, work["base"])], message))
     checkout.unfiltered()("worktree", "add", "--quiet", "--detach", "--", str(folder.absolute()), commit)
-    mark(folder, EditedTask(status.name, name))
+    write_file(Checkout(folder).git_folder / _MARKER, json.dumps(EditedTask(status.name, name)).encode())
 
 
 def _commit_with(status: RunStatus, checkout: Checkout, tree: str) -> str:
@@ -60,11 +62,6 @@ def _commit_with(status: RunStatus, checkout: Checkout, tree: str) -> str:
     raise SordinoError(f"the commit on which that work began is gone. Run: sordino retry {status.name}")
 
 
-def mark(folder: Path, edited: EditedTask) -> None:
-    """Note in the folder whose work it holds."""
-    write_file(Checkout(folder).git_folder / _MARKER, json.dumps(edited).encode())
-
-
 def task_in(folder: Path) -> EditedTask:
     """Return the task whose work a folder holds."""
     if not folder.is_dir():
@@ -74,6 +71,17 @@ def task_in(folder: Path) -> EditedTask:
     except (FileNotFoundError, ValueError, TypeError):
         raise SordinoError(f"{folder} was not made by `sordino edit`. Change to that folder, or name it.") from None
     return EditedTask(str(run), str(task))
+
+
+def last_submission(log: Log, run: str, task: str) -> RunStatus:
+    """Return the last run to which a hand edit of this run's task was submitted, or else this run."""
+    status = RunStatus.of(log.view().records_of(run))
+    while True:
+        retries = later_retries(log, status.started)
+        later = next((each for each in retries if task in each.tasks and "edit" in each.tasks[task].plan), None)
+        if later is None:
+            return status
+        status = later
 
 
 def read_edit(folder: Path, repo: Path) -> Work:

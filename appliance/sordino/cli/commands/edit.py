@@ -55,16 +55,15 @@ def submit(
 ) -> int:
     """Gate and land a folder from `sordino edit`. The record tells your lines from the agent's."""
     folder = folder or Path.cwd()
-    run, task = hand_edits.task_in(folder)
+    first, task = hand_edits.task_in(folder)
     with existing_log() as log:
-        status = RunStatus.of(log.view().records_of(find_run(log, run)))
+        status = hand_edits.last_submission(log, find_run(log, first), task)
+    run = status.name
     if task in status.tasks and status.tasks[task].state != "failed":
-        raise SordinoError(
-            f"this folder was submitted in run {run}, where it has not failed. See: sordino status {run}"
-        )
+        remedy = f"See: sordino status {run}"
+        raise SordinoError(f"this folder was submitted in run {run}, where it has not failed. {remedy}")
     work = hand_edits.read_edit(folder, folder_of(status.started))
     driven = drive(Retry(run, task, jobs, title=title, edit=work), as_json)
-    hand_edits.mark(folder, hand_edits.EditedTask(driven.status.name, task))
     if driven.status.tasks[task].landed and not as_json:
         say([f"to remove your folder, run: git worktree remove --force {shlex.quote(str(Checkout(folder).root))}"])
     return driven.exit_status
