@@ -2,6 +2,7 @@
 
 import json
 import os
+import subprocess
 import tomllib
 from pathlib import Path
 
@@ -122,6 +123,7 @@ def test_only_the_conversation_reaches_the_next_attempt(tmp_path):
     (tmp_path / "outside/other.jsonl").touch(0o644)
     (mount.folder / "link").symlink_to(tmp_path / "outside")
     os.mkfifo(mount.folder / "repo/pipe.jsonl")
+    subprocess.run(["mkdir", "-p", "d/" * 1500], cwd=mount.folder, check=True)
     (mount.folder / "repo/memory").chmod(0)
     folder.conversation_mounts("claude", kept)
     left = {

@@ -25,6 +25,7 @@ from sordino.sandbox.layers.copies import make_readable
 from sordino.sandbox.mounts import HOME
 
 _GIVEN = "given"
+_MAX_DEPTH = 10  # Of the folders in a conversation. A walk of very deep ones would fail.
 
 
 class LeftFiles(NamedTuple):
@@ -123,6 +124,8 @@ def _keep_only(top: Path, patterns: Sequence[str]) -> None:
                 path.unlink()
             elif path.is_file():
                 files.append(path)
+            elif len(path.relative_to(top).parts) > _MAX_DEPTH:
+                remove_tree(path)
     wanted = {path for pattern in patterns for path in top.glob(pattern)}
     for path in files:
         if path in wanted:
