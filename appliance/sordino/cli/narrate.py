@@ -87,7 +87,8 @@ def news(run: RunStatus, record: RunRecord, read: ReadText) -> list[str]:
         case "attempt.failed":
             return _failed_attempt(run, run.tasks[record["task"]], record, read)
         case "task.failed":
-            return [f"{record['task']}: {run.tasks[record['task']].ended_state}"]
+            task = run.tasks[record["task"]]
+            return [] if task.plan.get("steered") == "chat" else [f"{task.name}: {task.ended_state}"]
         case "task.skipped":
             return [f"{record['task']}: skipped, because {record['because']} did not land"]
         case "task.omitted":
@@ -104,6 +105,13 @@ def news(run: RunStatus, record: RunRecord, read: ReadText) -> list[str]:
 
 def _has_open_chat(run: RunStatus) -> bool:
     return any(task.plan.get("steered") == "chat" and task.state not in ENDED for task in run.tasks.values())
+
+
+def _is_chat_left_as_it_was(run: RunStatus) -> bool:
+    """Return whether the run is only a chat in which nothing went wrong, and nothing landed."""
+    task = next(iter(run.tasks.values()))
+    is_only_a_chat = len(run.tasks) == 1 and task.plan.get("steered") == "chat"
+    return is_only_a_chat and task.attempt.cause in ("discarded", "no_change", "set_aside")
 
 
 def _attempt_begins(plan: TaskPlannedBody, started: AttemptStarted) -> str:
@@ -215,7 +223,9 @@ def closing(run: RunStatus, read: ReadText, live: bool = False) -> Iterator[str]
     if run.is_check:
         yield f"check {run.name} {run.state(live)}, on commit {run.started['base'][:10]}"
         return
-    yield f"run {run.name} {run.state(live)}: {tally(run, live)}; {task_notes.describe_usage(run.usage)}"
+    state = "ended" if run.result and _is_chat_left_as_it_was(run) else run.state(live)
+    usage = task_notes.describe_usage(run.usage)
+    yield f"run {run.name} {state}: {'nothing landed' if state == 'ended' else tally(run, live)}; {usage}"
     yield from _where_the_work_is(run, read, live)
     yield from _after_a_failure(run)
     if run.state(live) == "stopped":
@@ -288,6 +298,8 @@ def _what_waits(run: RunStatus) -> Iterator[str]:
 def failures(run: RunStatus, read: ReadText) -> Iterator[str]:
     """Yield the reason for each task that has failed."""
     for task in run.tasks.values():
+        if task.plan.get("steered") == "chat":  # The person has just read it.
+            continue
         if task.ended_state == "failed" and task.fault:
             yield f"{task.name} failed: {describe_fault(task.fault, read)}"
         elif task.ended_state == "asking" and task.fault:

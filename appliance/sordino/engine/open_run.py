@@ -203,7 +203,7 @@ def _begin(stack: ExitStack, checked: _Checked, session: Session) -> OpenRun:
         if scanner and policy["secrets"].get("requests"):
             limiter.scan = lambda text: sorted({finding.kind for finding in scanner.text(text)})
         server = stack.enter_context(closing(Gateway(log)))
-        if checked.upstreams:
+        if checked.upstreams and not session.person:  # In a chat it starts with the first call, after the prompt.
             server.start()
         gateway = RunGateway(server, records.recorder, limiter, checked.upstreams, checked.mirrors)
         setups = sum(record["type"] == "setup.started" for record in earlier)
