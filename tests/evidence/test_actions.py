@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from scripted import event
+from sordino.agents.builtin.conversation import Conversation
 from sordino.evidence.views import actions, asked, messages
 
 PATCH = "*** Begin Patch\n*** Update File: a.py\n@@\n-1\n+2\n*** Add File: b.py\n+3\n*** End Patch"
@@ -129,3 +130,11 @@ def test_each_of_the_persons_messages_is_listed_once_without_context_or_side_cal
     ]
     found = read(route, [(each, b"{}") for each in requests], adapter)["told"]
     assert [each["text"] for each in found["messages"]] == ["Fix it.", "Yes, [withheld].", "Fix it."]
+
+
+def test_the_files_that_the_built_in_agent_shows_are_not_the_persons_words():
+    conversation = Conversation()
+    conversation.add_request("Fix it.", "a.md\n````markdown\n```\n\nx\n````\n\nempty\n```\n```")
+    conversation.is_a_chat = True
+    found = read("chat", [({"messages": conversation.messages()}, b"{}")], "builtin")["told"]
+    assert [each["text"] for each in found["messages"]] == ["Fix it."]

@@ -55,6 +55,7 @@ class Habits(NamedTuple):
 
     tags: tuple[str, ...] = ()  # It wraps context in <TAG> and </TAG>.
     own_messages: tuple[str, ...] = ()  # Patterns for the start of a message that it writes itself.
+    preamble: str | None = None  # A pattern for each piece of context that it puts before the user's words.
     additions: tuple[str, ...] = ()  # Patterns for the start of what it appends to the user's words.
     side_calls: tuple[str, ...] = ()  # Patterns for the system prompt of a call that is no part of the conversation.
     passed_on: tuple[str, ...] = ()  # Patterns whose group is the user's words, inside its own or a tool's result.
@@ -129,7 +130,8 @@ HABITS = {
             r"Changed [^\n]{1,2000}?\. (?s:.*)(?:the one word: Done|Correct the code)\.$",
             r"\[This output was dropped",
         ),
-        additions=(r"\n\n[^\n]+\n`{3,}\w*\n", r"\n\nSome earlier steps were dropped"),
+        preamble=r"[^\n]+\n(`{3,50})\w*\n(?s:.*?)\1\n\n",  # A file.
+        additions=(r"\n\nSome earlier steps were dropped",),
         side_calls=(r"\A\Z",),  # It asks afresh with no system prompt.
     ),
 }

@@ -21,7 +21,10 @@ def _without(text: str, tag: str) -> str:
 def _own_words(text: str, habits: Habits) -> str:
     for tag in habits.tags:
         text = _without(text, tag)
-    text = text.strip()
+    start = 0
+    while habits.preamble and (piece := re.compile(habits.preamble).match(text, start)):
+        start = piece.end()
+    text = text[start:].strip()
     if any(re.match(pattern, text) for pattern in habits.own_messages):
         return ""
     for pattern in habits.additions:

@@ -96,8 +96,8 @@ function attempt(each) {
 
 const TABS = {
   change: ["Change", change],
-  actions: ["Commands and edits", actions],
   conversation: ["Conversation", conversation],
+  actions: ["Commands and edits", actions],
   attempts: ["Attempts and gates", ({ task }) => (task.history.length ? task.history.map(attempt).reverse() : h("p.card.empty", "It has not been attempted."))],
   prompt: ["Prompt", ({ task }) => h("section.card", h("p.prose.turn", task.prompt), task.owns && h("p.soft", `It may change: ${task.owns.join(", ")}`))],
 };
