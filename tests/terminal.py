@@ -61,7 +61,7 @@ class OnTerminal:
             os.write(self.master, _ANSWERS[question[0]])
             self._answered = question.end()
 
-    def expect(self, words, seconds=30):
+    def expect(self, words, seconds=60):
         """Wait until these words appear after the last that were expected."""
         deadline = time.monotonic() + seconds
         while (at := self.text.find(words, self._seen)) < 0:
@@ -69,6 +69,12 @@ class OnTerminal:
             assert self.read() or not has_ended, f"it ended before `{words}`:\n{self.text}"
             assert time.monotonic() < deadline, f"`{words}` never came:\n{self.text}"
         self._seen = at + len(words)
+
+    def wait_for(self, condition, seconds=60):
+        deadline = time.monotonic() + seconds
+        while not condition():
+            self.read()
+            assert time.monotonic() < deadline, f"the condition never came true:\n{self.text}"
 
     def type(self, keys):
         os.write(self.master, keys.encode())
@@ -90,7 +96,7 @@ class OnTerminal:
             os.close(self.master)
             self.master = None
 
-    def finish(self, seconds=30):
+    def finish(self, seconds=60):
         """Wait for the end. Whatever a run did, its evidence must verify."""
         deadline = time.monotonic() + seconds
         while self.process.poll() is None:

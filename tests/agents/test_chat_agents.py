@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import pytest
 
-from harness import wait_for
 from parts.agents import agent_folders
 from sordino.agents.conformance.endpoint import serving
 from terminal import OnTerminal
@@ -87,7 +86,8 @@ def model(site, name):
 def say(terminal, words):
     """Type a line. Enter comes a moment later, or an interface would take it for a part of a paste."""
     terminal.settle()
-    terminal.type(words)
+    # On a busy machine, Codex would read the keys and Enter together, and guess that all of it was pasted.
+    terminal.type(f"\x1b[200~{words}\x1b[201~" if b"OpenAI Codex" in terminal.raw else words)
     terminal.settle()
     terminal.type("\r")
 
@@ -156,11 +156,11 @@ def test_it_goes_on_after_each_kill_and_an_interrupted_reply_does_not_keep_it_fr
         say(terminal, "Your last attempt failed")
         terminal.expect("corrected.")
         say(terminal, STALL)
-        wait_for(lambda: not terminal.read() and model.stalls.is_set())
+        terminal.wait_for(model.stalls.is_set)
         for _ in range(2 if name == "opencode" else 1):
             terminal.settle()
             terminal.type(habits.interrupt)
-        wait_for(lambda: not terminal.read() and site.records("model.reply", outcome="abandoned"))
+        terminal.wait_for(lambda: site.records("model.reply", outcome="abandoned"))
         terminal.settle()
         terminal.type("\x15")  # Some put the message back in the input line.
         say(terminal, habits.leave)

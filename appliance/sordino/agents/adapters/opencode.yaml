@@ -20,8 +20,9 @@ files:
        }},
        "options": {"baseURL": "{base_url}", "apiKey": "{token}", "timeout": {timeout_ms}}}}}
 chat:
-  args: [--auto, --pure]
-  resume_args: [--continue]
+  # With no value, each of these would take `run` for one.
+  args: [--auto=true, --pure=true]
+  resume_args: [--continue=true]
   # Its interface ignores --prompt when it continues a conversation.
   message_args: [run, "{brief}"]
   exits_after_message: true
