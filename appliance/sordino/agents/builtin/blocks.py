@@ -11,6 +11,12 @@ _SEARCH, _DIVIDER, _REPLACE = (re.compile(rf"\s*{mark}\s*") for mark in ("<{5,9}
 # A line that holds a path and nothing else but markup. A path in a sentence is only a mention.
 _LABEL = re.compile(r"[\s#*`/-]*?(?:(?i:file|path|filename):[\s*`]*)?([\w.@+][\w.@+/-]*)[\s:*`]*(?:\(lines [\w ]+\))?")
 _COMMENT = re.compile(r"\s*(?:#|//|--) ")
+# A reply that is only code and has no fence, perhaps after the name of its language or its file.
+_BARE_CODE = re.compile(
+    r"(?:[\w./-]++:?\n){0,2}"
+    r"((?:(?:import|from) [^\n]*+\n++|@[^\n]*+\n)*+"
+    r"(?:async |export |pub )*(?:def|class|function|func|fn) [^\n]*[:{]\n[^`]*+)(?:```)?"
+)
 _SHELLS = ("sh", "bash", "shell")
 
 
@@ -83,7 +89,10 @@ def _is_echo(lines: list[str], at: int) -> bool:
 
 
 def parse(reply: str) -> Parsed:
-    lines = split_lines(reply.replace("\r\n", "\n"))
+    reply = reply.replace("\r\n", "\n")
+    if (bare := _BARE_CODE.fullmatch(reply.strip())) and "<<<<<" not in reply:
+        return Parsed([Block(join_lines(split_lines(bare[1])))], "", False)
+    lines = split_lines(reply)
     blocks: list[Block] = []
     prose: list[str] = []
     introduction, at = "", 0
