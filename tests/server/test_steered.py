@@ -112,3 +112,35 @@ def test_the_dashboard_shows_who_steered_and_what_was_asked_for(history, tmp_pat
             assert "by-hand" not in go(page, place, words)
             assert page.locator("main img, main i").count() == 0
         assert complaints == []
+
+
+@pytest.mark.slow
+def test_the_dashboards_forms_request_changes_and_retry_with_a_message(site, tmp_path):
+    govern(site, people=people(site, requester="", lead="lead"))
+    script = "grep ^Say /sordino/brief.md > a; test $(wc -l < a) != 1"
+    assert site.run(task("a", script, approval={"role": "lead"})).code == 3
+    run = site.records("run.started")[0]["run"]
+    with served(site) as server, chromium() as browser:
+        page = browser.new_page()
+        page.goto(f"{server.url}/#/runs/{run}/a")
+        page.get_by_label("Token").fill(token(site))
+        page.keyboard.press("Enter")
+        page.get_by_role("button", name="Request changes").click()
+        page.get_by_label("What should change?").fill("Say one.\nIn two lines.")
+        page.get_by_role("button", name="Next").click()
+        with page.expect_download() as saving:
+            page.get_by_text("Save the statement").click()
+        saving.value.save_as(tmp_path / "a.statement")
+        command = page.get_by_text("ssh-keygen -Y sign").inner_text()
+        command = command.replace("~/.ssh/id_ed25519", str(site.home / "lead"))
+        subprocess.run(command, shell=True, cwd=tmp_path, check=True, capture_output=True)
+        page.locator("[type=file]").set_input_files(tmp_path / "a.statement.sig")
+        page.get_by_role("button", name="Hand in").click()
+        page.get_by_text("Recorded: lead").wait_for()
+        assert site.sordino("resume").code == 1
+        page.reload()
+        page.get_by_role("button", name="Retry").click()
+        page.get_by_label("Your words for the agent").fill("Say two.")
+        page.locator("dialog").get_by_role("button", name="Retry").click()
+        wait_for(lambda: len(site.records("run.paused")) == 2)
+    assert "+Say two." in site.sordino("review", "latest", "a").out
