@@ -135,6 +135,9 @@ def test_two_turns_a_failed_gate_a_fix_and_a_landing(site, model, name):
     assert refused_hosts(site) <= habits.refused
     output = site.content(site.records("agent.finished")[0], "output").decode()
     assert ("The word is written." in output, "\x1b" in output) == (True, False), output
+    done = site.sordino("show", "latest", "chat", "--json").json["actions"]["attempts"][0]
+    assert [said["text"] for said in done["told"]["messages"]] == ["Write the first file", "Write the word"]
+    assert len(done["asked"]["commands"] or done["asked"]["files"]) == 2
     assert site.sordino("export", "latest", "-o", site.folder / "pack.zip").code == 0
     assert site.verify(site.folder / "pack.zip").code == 0
 
