@@ -12,10 +12,23 @@ from sordino.home import store_file
 
 from .programs import locate
 
+_WORTH_CACHING = 8 << 20
+
 
 def file_digest_hex(path: Path | str) -> str:
     with open(path, "rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _program_digest(program: Path, cache: Path) -> str:
+    """Return a program's digest. That of a large one is cached, as a folder's is."""
+    status = program.stat()
+    if status.st_size < _WORTH_CACHING:
+        return file_digest_hex(program)
+    cached = cache / digest([str(program.resolve()), status.st_ino, status.st_size, status.st_ctime_ns])
+    if not cached.exists():
+        store_file(cached, file_digest_hex(program).encode())
+    return cached.read_text()
 
 
 def _installation(program: Path) -> Path | None:
@@ -83,7 +96,8 @@ def installed_claims(word: str, repo: Path, home: Path) -> dict[str, str]:
     installation = _installation(program) if program else None
     if program is None or (program.resolve().is_relative_to(repo) and installation is None):
         return {"version": "unknown"}
-    claims = {"version": _version(program, installation), "program": file_digest_hex(program)}
+    cache = home / "work/digests"
+    claims = {"version": _version(program, installation), "program": _program_digest(program, cache)}
     if installation:
-        claims["installation"] = _folder_digest(installation, home / "work/digests")
+        claims["installation"] = _folder_digest(installation, cache)
     return claims

@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import stat
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TypedDict
@@ -11,6 +10,7 @@ from sordino.errors import SordinoError
 
 from .guest.output import Output
 from .launcher import Job
+from .sockets import find_socket
 
 UID = 1000
 INSIDE = "/sordino"
@@ -45,26 +45,6 @@ _ETC_GENERATED = {
 def within(path: Path, folders: Iterable[Path]) -> bool:
     """Return whether the path is one of these folders, or is inside one."""
     return any(path.is_relative_to(folder) for folder in folders)
-
-
-def _find_socket(top: Path) -> str | None:
-    """Return a socket or named pipe at or below `top`. A read-only mount does not stop writes to those."""
-    if not top.is_dir():
-        return None if top.is_file() else str(top)
-    pending = [str(top)]
-    while pending:
-        folder = pending.pop()
-        if not os.access(folder, os.X_OK):
-            continue  # The sandbox cannot enter it either.
-        with os.scandir(folder) as entries:
-            for entry in entries:
-                if entry.is_dir(follow_symlinks=False):
-                    pending.append(entry.path)
-                elif not (entry.is_symlink() or entry.is_file()):
-                    mode = entry.stat().st_mode
-                    if stat.S_ISSOCK(mode) or stat.S_ISFIFO(mode):
-                        return entry.path
-    return None
 
 
 class MountDescription(TypedDict):
@@ -119,7 +99,7 @@ class MountPlan:
             raise SordinoError(f"cannot mount {path}: it does not exist. Create it, or remove the mount.")
         reason = self.why_not_mountable(path)
         is_covered = within(path.resolve(), (known.resolve() for known in self._mounts))
-        if not reason and not is_covered and (socket := _find_socket(path.resolve())):
+        if not reason and not is_covered and (socket := find_socket(path.resolve(), self._state / "work/digests")):
             reason = f"it would expose the socket or pipe {socket}"
         if reason:
             raise SordinoError(f"cannot mount {path}: {reason}. Remove it, or name a narrower folder.")
