@@ -32,6 +32,7 @@ from sordino.sandbox.cluster.worker_cache import WorkerCache
 from sordino.sandbox.cluster.worker_lease import WorkerLease
 from sordino.sandbox.guest.multiplexer import ConnectionLost, Multiplexer
 from sordino.sandbox.launcher import Job
+from terminal import OnTerminal
 
 
 @pytest.fixture(scope="module")
@@ -104,6 +105,15 @@ def test_a_worker_starts_from_the_files_of_a_failed_attempt(near):
     ran = site.run(task("a", "git status -s >> twice", attempts=2, next_attempt="continue"))
     assert (ran.code, site.read("twice")) == (0, "?? twice\nA  twice\n"), ran
     assert {record["worker"] for record in site.records("agent.finished", run=ran.json["run"])} == {"one"}
+
+
+@pytest.mark.slow
+def test_a_chat_runs_here_and_its_gates_on_a_worker(near):
+    site = near.site
+    site.configure(gates={"g": "test -e here"}, agents={"own": {"command": ["sh", "-c", "test -t 0 && touch here"]}})
+    with OnTerminal(site, "chat", "--land") as terminal:
+        assert terminal.finish().code == 0
+    assert [site.records(kind)[-1].get("worker") for kind in ("agent.finished", "gate.finished")] == [None, "one"]
 
 
 def test_a_workers_output_is_watched_and_a_stop_ends_its_sandbox(near):

@@ -1,5 +1,6 @@
 """Which module has each command. A module is imported only when one of its commands is needed."""
 
+import gc
 from collections.abc import Callable, Iterator, Mapping
 from functools import cache, partial
 from importlib import import_module
@@ -39,7 +40,12 @@ _MODULES |= {name: module for module, names in _SHARED_MODULES.items() for name 
 
 @cache
 def _commands_in(module: str) -> Mapping[str, Any]:
-    group = typer.main.get_group(import_module(f"{__package__}.commands.{module}").app)
+    gc.disable()  # Importing makes no garbage, and to search for some would take a fifth of its time.
+    try:
+        group = typer.main.get_group(import_module(f"{__package__}.commands.{module}").app)
+    finally:
+        gc.freeze()
+        gc.enable()
     _check_numbers(group)
     return group.commands
 
