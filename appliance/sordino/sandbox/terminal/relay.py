@@ -28,6 +28,7 @@ _USUAL_TERM = "xterm-256color"
 # Nearly every system describes these. Any other terminal is given as the usual one, which has all that is let through.
 _KNOWN_TERMS = r"(?:xterm|screen|tmux)(?:-256color)?|linux|vt100|vt220|dumb"
 _COLOUR_VARIABLES = ("COLORTERM", "COLORFGBG", "NO_COLOR")
+_REDRAW_SECONDS = 0.3  # An agent must have seen one size before the next comes, or it sees no change.
 _SEQUENCE_SECONDS = 0.01  # How long to wait for the rest of what may be a sequence, or may be the Escape key.
 # How long to wait for a terminal's next answer: if it has never given one, and if it has. Then a bound for them all.
 _FIRST_ANSWER_SECONDS, _ANSWER_SECONDS, _ALL_ANSWERS_SECONDS = 2, 10, 60
@@ -217,7 +218,7 @@ class _Relay:
         rows, columns = self._terminal.size()
         self._size = (rows, max(1, columns - 1))  # The next check corrects this, and the agent draws itself again.
         self._link.resize(self._size)
-        time.sleep(POLL_SECONDS)
+        time.sleep(_REDRAW_SECONDS)
 
     def _is_in_foreground(self) -> bool:
         try:
