@@ -45,7 +45,7 @@ def _by_name(body: list[ast.stmt]) -> dict[str, ast.stmt | None]:
 
 def _span(node: ast.stmt, with_decorators: bool = True) -> tuple[int, int]:
     decorators = node.decorator_list if with_decorators and isinstance(node, Definition) else []
-    return min(part.lineno for part in (node, *decorators)) - 1, node.end_lineno or node.lineno
+    return min([node.lineno, *(each.lineno for each in decorators)]) - 1, node.end_lineno or node.lineno
 
 
 def _is_docstring(node: ast.stmt) -> bool:
@@ -130,7 +130,8 @@ class _Merge:
             elif node and name not in among and among is existing and not _is_stub(node):
                 added.append(node)
         taken = {name for node in old for name in _imported(node)}
-        wanted = [node for node in added if isinstance(node, Definition) and node.name in self._asked_for - taken]
+        asked_for = self._asked_for - taken
+        wanted: list[ast.stmt] = [node for node in added if isinstance(node, Definition) and node.name in asked_for]
         while used := [n for n in added if n not in wanted and _name(n) in _names_used(self._placed + wanted) - taken]:
             wanted += used
         for node in added:

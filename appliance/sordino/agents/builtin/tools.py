@@ -86,7 +86,7 @@ def _arguments(name: str, given: object) -> dict[str, Any]:
         given = json.loads(given, strict=False) if isinstance(given, str) else given
     if not isinstance(given, dict):
         raise ValueError("its arguments are not an object")
-    arguments = {_OTHER_NAMES.get(key, key): value for key, value in given.items()}
+    arguments = {_OTHER_NAMES.get(key, str(key)): value for key, value in given.items()}
     for key in OFFERED[name]["required"]:
         if not isinstance(arguments.get(key), str):
             raise ValueError(f"`{key}` must be a string")
