@@ -27,6 +27,7 @@ from .credentials.values import WHOLE_MASK, Values, masked
 ENV = "a value of env"
 CREDENTIAL = "a credential"
 MISSING = b"[missing from the stored content]"
+NO_TEXT = (b"[erased]", b"[withheld]", MISSING, WHOLE_MASK.encode())  # What is read in place of a text.
 # A memo is a text that Sordino leaves for this module. Its salt marks it, since an agent cannot choose a salt.
 _MEMO_SALT = b"0" * 12
 

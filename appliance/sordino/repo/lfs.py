@@ -21,7 +21,11 @@ class Pointer(NamedTuple):
 def read_pointer(path: Path) -> Pointer | None:
     if path.is_symlink() or not path.is_file() or path.stat().st_size > MAX_POINTER:
         return None
-    found = _POINTER.fullmatch(path.read_bytes())
+    return parse_pointer(path.read_bytes())
+
+
+def parse_pointer(text: bytes) -> Pointer | None:
+    found = _POINTER.fullmatch(text)
     return Pointer(found[0], found[1].decode()) if found else None
 
 

@@ -11,7 +11,7 @@ from sordino.cli.options import Jobs, Json, RequiredRun, RequiredTask, Title, co
 from sordino.cli.output import answer, say
 from sordino.cli.running import drive
 from sordino.cli.state import existing_log, find_run
-from sordino.engine.preflight.retry import failed_task, require_not_retried
+from sordino.engine.preflight.retry import failed_task, require_landed_work, require_not_retried
 from sordino.engine.project.recorded import folder_of
 from sordino.engine.requests import Retry
 from sordino.errors import SordinoError
@@ -55,14 +55,16 @@ def submit(
 ) -> int:
     """Gate and land a folder from `sordino edit`. The record tells your lines from the agent's."""
     folder = folder or Path.cwd()
-    first, task = hand_edits.task_in(folder)
+    first, task, start = hand_edits.task_in(folder)
     with existing_log() as log:
         status = hand_edits.last_submission(log, find_run(log, first), task)
     run = status.name
     if task in status.tasks and status.tasks[task].state != "failed":
         remedy = f"See: sordino status {run}"
         raise SordinoError(f"this folder was submitted in run {run}, where it has not failed. {remedy}")
-    work = hand_edits.read_edit(folder, folder_of(status.started))
+    repo = folder_of(status.started)
+    require_landed_work(status, repo)
+    work = hand_edits.read_edit(folder, repo, start)
     driven = drive(Retry(run, task, jobs, title=title, edit=work), as_json)
     if driven.status.tasks[task].landed and not as_json:
         say([f"to remove your folder, run: git worktree remove --force {shlex.quote(str(Checkout(folder).root))}"])

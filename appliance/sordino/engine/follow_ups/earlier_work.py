@@ -78,6 +78,16 @@ def work_to_continue(status: RunStatus, task: TaskStatus, agent: str) -> list[Co
     return found or None
 
 
+def was_left_out(store: Store, earlier: list[Contributor], onto: str) -> bool:
+    """Return whether a part of these attempts' work may have been lost to a conflict, on its way onto this tree."""
+    works = [work for each in earlier if (work := stored_work([each]))]
+    next_bases = [*(work["base"] for work in works[1:]), onto]
+    return any(
+        not store.has(work["tree"]) or merge_what_fits(store, work, base).conflicts
+        for work, base in zip(works, next_bases, strict=False)
+    )
+
+
 def merge_what_fits(store: Store, work: Work, onto: str) -> Merged:
     """Merge work onto a tree. A file that conflicts stays as that tree has it, since markers in it could land."""
     tree, conflicts = store.merge(work["base"], onto, work["tree"])

@@ -9,6 +9,7 @@ from sordino._verify.rules.follow_ups import BROKE_POLICY, calls_for_another_loo
 from sordino.agents.interactive import Brought
 from sordino.evidence.causes import ReadText
 from sordino.log.content import Content
+from sordino.log.masking import NO_TEXT
 
 from .words import failure_text, peoples_words
 
@@ -81,12 +82,13 @@ def takeover_of(status: RunStatus, task: TaskStatus, read: ReadText, for_a_perso
         failure = failure_text(task.fault, read)
     elif "failure" in task.plan:
         failure = read(task.plan["failure"]).decode(errors="replace")
-    message = agents_last_message(task)
+    digest = agents_last_message(task)
+    message = read(digest) if digest else b""
     return Takeover(
         earlier=last_work(status, task, for_a_person),
         failure=failure,
         follow_up=peoples_words(task, read),
-        commit_message=read(message).decode(errors="replace") if message else "",
+        commit_message="" if message in NO_TEXT else message.decode(errors="replace"),
         revised=task.plan.get("revised", False) or _needs_another_look(status, task),
     )
 

@@ -34,6 +34,7 @@ from sordino.engine.project import Project
 from sordino.engine.project.run_cache import RunCache
 from sordino.gateway.connection import GatewayConnection
 from sordino.log.colours import without_colours
+from sordino.log.masking import NO_TEXT
 from sordino.repo.external_checkout import Unlandable
 from sordino.repo.git import GitError
 from sordino.repo.ignored import Ignored
@@ -115,7 +116,15 @@ class AttemptJob:
 
     def _merge_edit(self, started: AttemptStarted, edit: Work) -> _Result:
         """Return the result of a hand edit, which a person made before the run began."""
-        tree, conflicts = self.sandboxes.repositories.store.merge(edit["base"], started["tree"], edit["tree"])
+        store, limits = self.sandboxes.repositories.store, self.sandboxes.repositories.workspaces.sizes
+        changed = store.differences(edit["base"], edit["tree"])
+        sizes = {path: store.blob(new).size for path, (_, new) in changed.items()}
+        try:
+            limits.require_total(sum(sizes.values()))
+            limits.require_each(sizes, lambda path: store.blob(changed[path][0]).size)
+        except TooLarge as error:
+            return _Result(None, "too_large", str(error))
+        tree, conflicts = store.merge(edit["base"], started["tree"], edit["tree"])
         if tree is None:
             return _Result(None, "conflict", some(list(map(encode_path, conflicts))))
         return _Result(tree, "no_change" if tree == started["tree"] else None)
@@ -220,7 +229,8 @@ class AttemptJob:
             return None
         if message := squashed(messages):
             return self.records.content.put(message)
-        return agents_last_message(task)
+        earlier = agents_last_message(task)
+        return earlier if earlier and self.records.content.get(earlier) not in NO_TEXT else None
 
     def _differs_from_card(self, started: AttemptStartedBody, workspace: JobWorkspace) -> bool:
         """Return whether the agent's program, here or on its worker, is no longer the one on its card."""

@@ -73,7 +73,8 @@ def _obstacle(project: Project, takeover: Takeover, agent: str) -> str | None:
     if not takeover.earlier:
         return None
     work = stored_work(takeover.earlier)
-    if work and project.checkout.git.run("cat-file", "-e", work["tree"], ok=(0, 1))[0]:
+    # A hand edit has the files itself.
+    if work and not takeover.edit and project.checkout.git.run("cat-file", "-e", work["tree"], ok=(0, 1))[0]:
         return "git gc has removed its files"
     if review := review_with_no_reviewer(draft_setup(project, [agent]), agent, takeover.earlier):
         return f"every model of the review `{review}` would have written a part of it"

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from sordino._verify.model import RunStatus, TaskStatus
-from sordino._verify.records import Policy, RunStarted
+from sordino._verify.records import Policy, RunStarted, TaskPlannedBody
 from sordino._verify.rules.lifecycle import ENDED, SETTLED
 from sordino._verify.text import some
 from sordino.agents.roles import BY_HAND
@@ -18,7 +18,7 @@ from sordino.engine.project import recorded
 from sordino.engine.requests import Retry, Start
 from sordino.errors import SordinoError
 from sordino.evidence.causes import ReadText
-from sordino.evidence.earlier_runs import all_requesters
+from sordino.evidence.earlier_runs import all_requesters, retried_runs
 from sordino.log.masking import masker_of
 from sordino.log.writer import Log
 from sordino.repo.checkout import Checkout
@@ -41,9 +41,10 @@ def as_start(request: Retry, home: Path) -> Start:
         chosen = _tasks_to_retry(status, named)
         require_not_retried(log, status, chosen)
         requesters = all_requesters(log.view(), started)
+        limits = {name: _usual_limits(log, started, task.plan) for name, task in status.tasks.items()}
     texts = recorded.texts(home, status)
     folder = recorded.folder_of(started)
-    _require_landed_work(status, folder)
+    require_landed_work(status, folder)
     chosen = _with_their_artifacts(status, chosen)
     tasks = []
     takeovers = {}
@@ -52,7 +53,8 @@ def as_start(request: Retry, home: Path) -> Start:
         if name in chosen:
             needs = _nearest(status, name, lambda need: need in chosen)
             ticket = None if request.ticket else task.plan.get("ticket")
-            planned = recorded.task_of(task.plan, texts).model_copy(update={"needs": needs, "ticket": ticket})
+            fields = {"needs": needs, "ticket": ticket, **limits[name]}
+            planned = recorded.task_of(task.plan, texts).model_copy(update=fields)
             is_named = name == named
             tasks.append(_with_options(planned, task, request, is_named))
             takeovers[name] = _takeover(status, task, request, is_named, read)
@@ -75,11 +77,21 @@ def as_start(request: Retry, home: Path) -> Start:
     )
 
 
+def _usual_limits(log: Log, started: RunStarted, plan: TaskPlannedBody) -> dict[str, object]:
+    """For a task that a person steered, return the limits that it had before, or else the default ones."""
+    if "steered" not in plan:
+        return {}
+    index = log.view()
+    for earlier in retried_runs(index, started):
+        for record in index.records_of(earlier["run"]):
+            if record["type"] == "task.planned" and record["task"] == plan["task"] and "steered" not in record:
+                return {"attempts": record["attempts"], "timeout": record["timeout"]}
+    return {name: Task.model_fields[name].default for name in CHAT_LIMITS}
+
+
 def _with_options(planned: Task, task: TaskStatus, request: Retry, is_named: bool) -> Task:
     """Return a task with what the request changes. Where it names a task, those that follow it stay as they were."""
     changes: dict[str, object] = {}
-    if "steered" in task.plan:  # Its limits were a person's.
-        changes |= {name: Task.model_fields[name].default for name in CHAT_LIMITS}
     if task.plan.get("steered") == "hand":
         agents = [each["agent"] for each in task.plan.get("earlier", ()) if each.get("steered") != "hand"]
         changes["agent"] = agents[-1] if agents else None
@@ -197,7 +209,7 @@ def _nearest(status: RunStatus, task: str, is_wanted: Callable[[str], bool]) -> 
     return found
 
 
-def _require_landed_work(status: RunStatus, folder: Path) -> None:
+def require_landed_work(status: RunStatus, folder: Path) -> None:
     """Raise unless the user's branch has what the earlier run landed."""
     if not status.has_commits:
         return
