@@ -287,3 +287,27 @@ def test_a_retry_is_refused_if_a_decision_arrives_while_it_is_prepared(site):
     assert site.sordino("revise", "latest", "a", "--message", "More.").code == 0
     with pytest.raises(SordinoError, match="has changed meanwhile"), open_run(request, Session(site.state)):
         pass
+
+
+def test_another_agent_does_not_get_the_commands_of_a_workflow(site):
+    site.configure(agents={"shell": SHELL, "other": {"command": ["touch", "made"]}})
+    steps = [{"id": "fix", "prompt": "false", "agent": "shell", "attempts": 1}, {"id": "tests", "run": "false"}]
+    site.write({"flow.yaml": json.dumps({"description": "Fix and test.", "keep": True, "steps": steps})})
+    assert site.sordino("workflow", "run", "flow.yaml").code == 1
+    assert retry(site, "--agent", "other").states == {"fix": "landed", "tests": "failed"}
+    site.git("merge", "-q", f"sordino/{site.records('landed')[0]['run']}")
+    assert "unless you name its task" in retry(site, "--agent", "other").err
+
+
+@pytest.mark.slow
+def test_an_earlier_attempts_erased_commit_message_does_not_land(site):
+    site.configure(gates=GOOD, mounts=[str(site.signals)])
+    first_time = "echo bad > word; git add -A; git commit -qm 'A private name'"
+    prompt = f"if [ -e word ]; then {site.until('go')}; echo good > word; else {first_time}; fi"
+    runner = site.launch(task("a", prompt, attempts=3, next_attempt="continue"))
+    wait_for(lambda: site.records("attempt.started", attempt=2))
+    runner.terminate()
+    site.finish(runner)
+    assert site.sordino("erase", "latest", "--digest", site.records("agent.finished")[0]["message"]).code == 0
+    site.signal("go")
+    assert (resume(site).code, site.git("log", "-1", "--format=%s")) == (0, "Task a")

@@ -2,8 +2,10 @@
 
 import pytest
 
+from freeze import PLACE
 from harness import Site, task
 from office import ME, govern
+from thawed import Thawed
 
 GOOD = {"good": "! grep -r BAD --include='*.txt' ."}
 
@@ -61,6 +63,7 @@ def test_a_hand_edit_meets_the_policy_and_no_folder_is_overwritten(site):
     assert submit(site, site.folder / "repo-a").task("a")["cause"] == "denied"
 
 
+@pytest.mark.slow
 def test_a_hand_edit_meets_the_limit_on_a_file_and_outlives_git_gc(site):
     site.configure(gates=GOOD, limits={"file_mb": 1})
     folder = take(site, "echo BAD > a.txt")
@@ -157,3 +160,13 @@ def test_an_erased_commit_message_is_not_taken_over(site):
     (folder / "a.txt").write_text("good\n")
     assert submit(site, folder).code == 0
     assert site.git("log", "-1", "--format=%s") == "Task a"
+
+
+@pytest.mark.slow
+def test_a_task_from_the_first_rules_is_edited_unless_its_run_was_erased(tmp_path):
+    site = Thawed(tmp_path)
+    erased, denied = (site.records("task.failed", task=name)[-1]["run"] for name in ("bad", "denied"))
+    assert "was erased" in site.sordino("edit", erased, "bad", PLACE / "edit").err
+    assert site.sordino("edit", denied, "denied", PLACE / "edit").code == 0
+    ran = site.sordino("submit", PLACE / "edit", "--json")
+    assert (ran.task("denied")["cause"], site.verify(PLACE / "state").code) == ("denied", 0), ran

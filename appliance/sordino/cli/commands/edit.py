@@ -12,7 +12,7 @@ from sordino.cli.output import answer, say
 from sordino.cli.running import drive
 from sordino.cli.state import existing_log, find_run
 from sordino.engine.preflight.retry import failed_task, require_landed_work, require_not_retried
-from sordino.engine.project.recorded import folder_of
+from sordino.engine.project.recorded import folder_of, texts
 from sordino.engine.requests import Retry
 from sordino.errors import SordinoError
 from sordino.log.ledger_reader import require
@@ -36,6 +36,7 @@ def edit(
         if "group" in status.started:
             raise SordinoError(f"run {status.name} shares its plan with other repositories. Run that plan again.")
         require_not_retried(log, status, {failed_task(status, task)})
+        texts(log.home, status)  # It raises if `submit` would, so that nobody edits in vain.
     repo = folder_of(status.started)
     folder = (folder or repo.with_name(f"{repo.name}-{task}")).absolute()
     hand_edits.open_folder(status, task, folder)

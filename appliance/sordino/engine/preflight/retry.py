@@ -9,7 +9,7 @@ from sordino._verify.model import RunStatus, TaskStatus
 from sordino._verify.records import Policy, RunStarted, TaskPlannedBody
 from sordino._verify.rules.lifecycle import ENDED, SETTLED
 from sordino._verify.text import some
-from sordino.agents.roles import BY_HAND
+from sordino.agents.roles import BY_HAND, SHELL
 from sordino.config.backlog import PREFIX
 from sordino.config.plan import Plan, Task
 from sordino.config.yamlfile import Document
@@ -46,6 +46,8 @@ def as_start(request: Retry, home: Path) -> Start:
     folder = recorded.folder_of(started)
     require_landed_work(status, folder)
     chosen = _with_their_artifacts(status, chosen)
+    if request.agent and not any(_changes_agent(status.tasks[name], request, name == named) for name in chosen):
+        raise SordinoError("--agent does not apply to a planning task, nor to a command unless you name its task.")
     tasks = []
     takeovers = {}
     read = masker_of(home, run).read
@@ -101,9 +103,18 @@ def _with_options(planned: Task, task: TaskStatus, request: Retry, is_named: boo
         changes |= {"attempts": 1, "agent": BY_HAND}
     if is_named and request.title:
         changes["title"] = request.title
-    if task.plan["kind"] != "plan" and (is_named or not request.is_for_one_task):
-        changes |= {name: value for name, value in (("agent", request.agent), ("timeout", request.timeout)) if value}
+    if request.timeout and task.plan["kind"] != "plan" and (is_named or not request.is_for_one_task):
+        changes["timeout"] = request.timeout
+    if request.agent and _changes_agent(task, request, is_named):
+        changes["agent"] = request.agent
     return checked_task({**dict(planned), **changes}) if changes else planned
+
+
+def _changes_agent(task: TaskStatus, request: Retry, is_named: bool) -> bool:
+    """Return whether `--agent` applies to a task. Another agent could pass a command that it has never run."""
+    if task.plan["kind"] == "plan":
+        return False
+    return is_named or not (request.is_for_one_task or task.plan["agent"] == SHELL)
 
 
 def _takeover(status: RunStatus, task: TaskStatus, request: Retry, is_named: bool, read: ReadText) -> Takeover:
