@@ -89,7 +89,7 @@ def test_the_list_has_every_agent_with_its_tier_and_finds_those_on_path(site):
     assert {agents[name]["tier"] for name in REQUIRED.split()} == {"tested"}
     assert all((agent["tier"] == "described") == bool(agent["reason"]) for agent in agents.values())
     assert {name for name, agent in agents.items() if agent["installed"]} == {"builtin", "continue"}
-    assert re.search(rf"^continue +tested +chat +{site.home}/cn$", site.sordino("agents").out, re.M)
+    assert re.search(rf"^continue +tested +chat +- +{site.home}/cn$", site.sordino("agents").out, re.M)
     assert not site.state.exists()
 
 
