@@ -70,6 +70,7 @@ def test_with_land_nothing_is_asked_and_failed_work_is_continued_on_newer_commit
     ran = chat(site, "test -e newer && grep -qx theirs shared && echo good > word", "--continue", "latest")
     assert (ran.code, site.read("other"), site.read("shared")) == (0, "kept\n", "theirs\n"), ran
     assert "newer commits conflict with the work on shared" in ran.out
+    assert site.sordino("chat", "--discard", site.records("run.started")[0]["run"]).code == 0
     assert (list((site.state / "chats").iterdir()), kept_refs(site)) == ([], "")
     assert "has left no work" in chat_refusal(site, "--continue", "latest")
 

@@ -19,13 +19,15 @@ from sordino.config.goal import read_goal
 from sordino.engine.chat.folder import ChatFolder, earlier_folders
 from sordino.engine.follow_ups.takeover import Takeover
 from sordino.engine.preflight.follow_ups import CHAT_TASK, chat_task
-from sordino.engine.preflight.retry import open_chat, require_not_retried
+from sordino.engine.preflight.retry import later_retries, open_chat
 from sordino.engine.project.recorded import folder_of
 from sordino.engine.requests import Resume, Retry, Start
 from sordino.errors import SordinoError
 from sordino.home import user_name
 from sordino.log.ledger_reader import require
+from sordino.log.writer import Log
 from sordino.repo.checkout import Checkout
+from sordino.repo.run_directory import is_live
 
 app = command_set()
 _USUAL_FILES = "SORDINO_CHAT_WITH"
@@ -77,7 +79,12 @@ def chat(
             raise SordinoError("work that is continued goes where its run's did. Leave out --keep.")
         request = Retry(earlier, name, ticket=ticket, agent=agent, message=message, title=title, chat=True, bring=names)
         request = _reopening(request, has_options=bool(message or bring or agent or title or ticket))
-    driven = drive(request, as_json=False, person=person)
+    try:
+        driven = drive(request, as_json=False, person=person)
+    except SordinoError as error:
+        if isinstance(request, Resume) and (files := _files_of(request.run)):
+            raise SordinoError(f"{error}\nThe chat's files are in {files}") from None
+        raise
     return (driven if land else review_and_resume(driven, person=person)).exit_status
 
 
@@ -100,6 +107,24 @@ def _reopening(request: Retry, has_options: bool) -> Retry | Resume:
     return replace(request, run=run)
 
 
+def _files_of(run: str) -> Path | None:
+    """Return the working tree of a chat that was cut off."""
+    with existing_log() as log:
+        left = None if is_live(log, run) else ChatFolder(log.home, run).left_files()
+    return left.path if left else None
+
+
+def _require_not_in_use(log: Log, status: RunStatus, tasks: list[str]) -> None:
+    """Raise if this run or a later one is at work on these chats, or a later one has kept them."""
+    if is_live(log, status.name):
+        raise SordinoError(f"run {status.name} is still going. See: sordino status {status.name}")
+    for later in later_retries(log, status.started):
+        if taken := [task for task in tasks if task in later.tasks]:
+            _require_not_in_use(log, later, taken)
+            if ChatFolder(log.home, later.name).exists:
+                raise SordinoError(f"a later chat has continued that. Run: sordino chat --discard {later.name}")
+
+
 def _discard(wanted: str) -> None:
     with existing_log() as log:
         run = find_run(log, wanted)
@@ -107,10 +132,10 @@ def _discard(wanted: str) -> None:
         if status.started["user"] != user_name():
             require(log, "administer")
         chats = [task.name for task in status.tasks.values() if task.plan.get("steered") == "chat"]
-        require_not_retried(log, status, set(chats))
+        _require_not_in_use(log, status, chats)
         folder = ChatFolder(log.home, run)
-        earlier = [each for task in chats for each in earlier_folders(log, status.started, task)]
-    if open_chat(status):
+        earlier = [each for name in chats for each in earlier_folders(log, status.started, name)]
+    if (task := open_chat(status)) and task.attempts and task.attempt.choice == "land":  # It may yet land.
         raise SordinoError(f"the chat of run {run} has not ended. To end it, run: sordino chat --continue {run}")
     if not folder.exists:
         raise SordinoError(f"run {run} has kept no chat. See: sordino status {run}")

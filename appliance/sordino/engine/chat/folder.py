@@ -13,7 +13,9 @@ from hashlib import sha256
 from pathlib import Path
 from typing import NamedTuple
 
-from sordino._verify.records import RunRecord, RunStarted
+from sordino._verify.model import RunStatus
+from sordino._verify.records import Contributor, RunRecord, RunStarted
+from sordino.engine.follow_ups.takeover import last_work
 from sordino.evidence.earlier_runs import retried_runs
 from sordino.home import make_folder, write_file
 from sordino.log.content import conversation_folder
@@ -72,6 +74,12 @@ class ChatFolder:
             if folder.name != f"files-{but}":
                 (folder / _GIVEN).unlink(missing_ok=True)  # First, so that half a folder is never taken for the work.
                 remove_tree(folder)
+
+    def work(self, log: Log, task: str) -> list[Contributor]:
+        """Return the attempts whose work the chat left here."""
+        with log.locked():
+            status = RunStatus.of(log.view().records_of(self.run))
+        return last_work(status, status.tasks[task], for_a_person=True)
 
     def take_conversation(self, earlier: "ChatFolder") -> None:
         """Move an earlier run's conversation here, unless there is one already."""

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 from sordino._verify.model import TaskStatus
-from sordino._verify.records import AttemptStarted, ChoiceMadeBody, ChoiceRequested
+from sordino._verify.records import AttemptStarted, AttemptStartedBody, ChoiceMadeBody, ChoiceRequested
 from sordino._verify.text import some
 from sordino.agents.catalog import COMMAND
 from sordino.agents.interactive import Brought
@@ -16,14 +16,14 @@ from sordino.engine.briefs import Briefs
 from sordino.engine.context.gateway import RunGateway
 from sordino.engine.context.records import RunRecords
 from sordino.engine.context.sandboxes import JobWorkspace, Sandboxes
-from sordino.engine.follow_ups.earlier_work import merge_what_fits, stored_work
+from sordino.engine.follow_ups.earlier_work import merge_what_fits, stored_work, was_left_out
 from sordino.gateway.connection import GatewayConnection
 from sordino.repo.mirror_folder import mirror_folder
 from sordino.repo.store import commit_body
 from sordino.repo.workspace import Workspace
 from sordino.sandbox.launcher import Outcome, Terminal
 
-from .folder import ChatFolder, earlier_folders
+from .folder import ChatFolder, LeftFiles, earlier_folders
 from .person import Person
 
 MAX_SHOWN_DIFF = 1 << 20
@@ -49,17 +49,24 @@ class Chat:
         folder, start = self._folder, started.get("start", started["tree"])
         files = self.sandboxes.repositories.workspaces.create_in(folder.new_files(started["attempt"]))
         files.prepare(start, started["base"])
-        earlier = earlier_folders(self.records.log, self.records.started, started["task"])
-        is_whole = self._take_left_files(started, files, [folder, *earlier])
+        earlier = self._continued_folders(started)
+        left = next(filter(None, (each.left_files() for each in (folder, *earlier))), None)
+        is_whole = self._take_left_files(started, files, left)
         folder.mark_complete(started["attempt"], start)
         for other in earlier:
             folder.take_conversation(other)
-            if is_whole:
+            if is_whole and left and left.run == other.run:
                 other.remove_files()
         with self.sandboxes.for_agent(started, stop, files) as workspace:
             yield workspace
 
-    def _take_left_files(self, started: AttemptStarted, files: Workspace, folders: list[ChatFolder]) -> bool:
+    def _continued_folders(self, started: AttemptStartedBody) -> list[ChatFolder]:
+        """Return the folders of the earlier runs whose chat this attempt builds on. A clean start cuts them off."""
+        log, task, earlier = self.records.log, started["task"], started.get("earlier", [])
+        folders = ((each, each.work(log, task)) for each in earlier_folders(log, self.records.started, task))
+        return [folder for folder, work in folders if earlier[: len(work)] == work]
+
+    def _take_left_files(self, started: AttemptStarted, files: Workspace, left: LeftFiles | None) -> bool:
         """Add what git does not have of the last attempt's files. Return whether nothing had to be left behind.
 
         Those are its ignored files, or all its changes if it ended before they were stored.
@@ -72,7 +79,6 @@ class Chat:
             self.person.tell(
                 [f"newer commits conflict with the work on {some(conflicts)}. It is left out. See: {command}"]
             )
-        left = next(filter(None, (folder.left_files() for folder in folders)), None)
         if left is None:
             return True
         own = next((each for each in earlier if (each["run"], each["attempt"]) == (left.run, left.attempt)), None)
@@ -155,10 +161,25 @@ class Chat:
         for task in status.tasks.values():
             is_chat = task.plan.get("steered") == "chat"
             if task.ended_state in ("landed", "unchanged", "discarded") and (is_chat or "earlier" in task.plan):
-                earlier = earlier_folders(self.records.log, status.started, task.name)
-                for folder in [self._folder, *earlier] if is_chat else earlier:
-                    folder.discard(checkout)
+                if is_chat:
+                    self._folder.discard(checkout)
+                for folder in self._continued_folders(task.attempt.started):
+                    if task.ended_state == "discarded" or not self._has_more(folder, task.attempt.started):
+                        folder.discard(checkout)
+                    elif self.person:
+                        remedy = f"To delete it, run: sordino chat --discard {folder.run}"
+                        self.person.tell([f"the work that was left out is still kept. {remedy}"])
             elif is_chat and task.state == "failed" and task.attempt.cause == "no_change":
                 assert task.attempt.finished
                 if "ignored" not in task.attempt.finished:  # Then only its conversation is worth keeping.
                     self._folder.remove_files()
+
+    def _has_more(self, folder: ChatFolder, started: AttemptStartedBody) -> bool:
+        """Return whether an earlier run's chat has work that did not reach this attempt."""
+        work = folder.work(self.records.log, started["task"])
+        own = [at for at, each in enumerate(work) if each["run"] == folder.run]
+        if not own:
+            return False
+        if work[-1]["tree"] is None and folder.left_files():
+            return True
+        return was_left_out(self.sandboxes.repositories.store, started["earlier"][own[0] :], started["tree"])
