@@ -14,6 +14,7 @@ from sordino._verify.globs import matches
 from sordino._verify.rules.lifecycle import FREE_LOSSES
 from sordino._verify.text import encode_path
 from sordino.config.plan import Task
+from sordino.config.project import OwnGate
 from sordino.engine.context.outcomes import gate_result
 from sordino.engine.environments.manifests import ecosystem_of
 from sordino.engine.environments.steps import SetupFailed
@@ -104,6 +105,8 @@ class CommandGate(Gate):
         if not (task and task.kind == "code" and self.tools.records.monitor.version.rechecks) or change.is_recheck:
             return []
         gate = self.tools.plan.gates.get(self.name)
+        if isinstance(gate, OwnGate) and gate.uses and gate.uses[0] == "advisories":
+            return []  # It reads the manifests themselves, and no installed package.
         command = gate.run if gate else task.checks[self.name]
         cwd = gate.cwd if gate and gate.cwd else "."
         patterns = [*(gate.paths or ()), *gate.judged_by] if gate else []
