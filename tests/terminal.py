@@ -23,7 +23,7 @@ class OnTerminal:
         self.master, self.device = os.openpty()
         self.resize(rows, columns)
         self.settings = termios.tcgetattr(self.device)
-        command = ["setsid", "--ctty", program or site.bin / "sordino", *arguments]
+        command = ["env", "--default-signal=HUP", "setsid", "--ctty", program or site.bin / "sordino", *arguments]
         streams = dict.fromkeys(("stdin", "stdout", "stderr"), self.device)
         self.process = subprocess.Popen(command, cwd=site.repo, env={"TERM": "xterm-256color"} | site.env, **streams)
 

@@ -33,6 +33,9 @@ ELSEWHERE = {
     "sudo nft": "test_firewall.py loads the rules in a namespace of its own",
     "systemd-run": "it needs systemd",
     "sordino chat": "it needs a terminal; test_chat.py",
+    "python tests/parts/": "it is part of a benchmark",
+    "llama-": "the same",
+    "python benchmarks/": "the same",
     "sordino agents test": "test_agents.py",
     "sordino forge publish": "test_forge*.py, against Gitea",
     "git fetch origin '+refs/receipts": "the same",
@@ -42,6 +45,7 @@ ELSEWHERE = {
     "sh new-bundle/install.sh": "test_wheelhouse.py, which has two releases",
     "sh ~/sordino/current/install.sh --rollback": "the same",
 }
+QUICK_PAGES = ("README", "tutorial", "running", "approvals", "follow-ups", "chat", "verifier")  # The rest are slow.
 STAYS_UP = ("sordino serve", "sordino cluster scheduler", "sordino cluster worker", "sordino feed --follow")
 
 
@@ -193,7 +197,7 @@ def name_of(page):
 @pytest.mark.parametrize(
     "page",
     [
-        pytest.param(page, id=name_of(page), marks=[pytest.mark.slow] * (name_of(page) in ("operations", "cluster")))
+        pytest.param(page, id=name_of(page), marks=[pytest.mark.slow] * (name_of(page) not in QUICK_PAGES))
         for page in sorted(PAGES)
         if blocks(page.read_text())
     ],

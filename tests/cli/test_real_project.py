@@ -1,5 +1,7 @@
 """A real package from PyPI with its own tests, and real aider on a scripted endpoint, after `sordino init` alone."""
 
+import pytest
+
 import parts
 from harness import BIN, task
 from parts.source import package_tools
@@ -18,6 +20,7 @@ def edits(**files):
     return "".join(f"{path}\n```\n{text}```\n\n" for path, text in files.items())
 
 
+@pytest.mark.slow
 def test_an_honest_change_lands_a_cheating_one_is_stopped_and_the_pack_verifies(site, endpoint):
     parts.package_source(site.repo)
     (site.repo / "sordino.yaml").unlink()

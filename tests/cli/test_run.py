@@ -23,7 +23,7 @@ def test_each_task_lands_as_one_commit_with_trailers(site):
     assert site.git("rev-parse", "HEAD") == site.git("rev-parse", f"sordino/{ran.json['run']}")
     assert ran.task("a")["files"] == {"a": hashlib.sha256(b"1\n").hexdigest()}
     assert b"+1\n" in site.content(site.records("landed", task="a")[0], "diff")
-    assert list((site.state / "work").iterdir()) == []
+    assert {path.name for path in (site.state / "work").iterdir()} <= {"digests"}
     site.git("fsck", "--strict")
 
 
@@ -231,7 +231,7 @@ def test_sandboxes_die_with_the_runner_and_the_next_run_starts(site, number):
     assert (status.json["status"], status.states) == ("stopped", {"a": "landed", "b": "stopped"})
     (site.state / "work/the-users-own").mkdir()
     assert site.run(task("c", "touch c")).code == 0
-    assert [path.name for path in (site.state / "work").iterdir()] == ["the-users-own"]
+    assert {path.name for path in (site.state / "work").iterdir()} - {"digests"} == {"the-users-own"}
     assert site.sordino("export", "-o", site.folder / "pack.zip").code == 0
     assert site.verify(site.folder / "pack.zip").code == 0
 

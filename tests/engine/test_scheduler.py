@@ -37,6 +37,7 @@ class World:
             "base": "base",
             "tree": name_of([]),
             "jobs": chance.randint(1, 5),
+            "user": "someone",
             "tasks": len(names),
             "agents": {"a": {"adapter": "command", "endpoint": None}},
             "endpoints": {},

@@ -221,6 +221,7 @@ def test_an_approver_sees_the_exact_change(site):
     assert (ran.code, "the reason holds a credential" in ran.err, site.records("approval.signed")) == (2, True, [])
 
 
+@pytest.mark.slow
 def test_the_core_install_withholds_too(ordinary_site):
     assert ordinary_site.run(task("a", f"echo {TOKEN} > key")).code == 0
     assert TOKEN not in exported(ordinary_site)[1]

@@ -400,6 +400,7 @@ def test_the_command_on_a_project(site):
     assert not site.state.exists()
 
 
+@pytest.mark.slow
 def test_a_runner_without_the_extra_says_so_and_can_borrow_another_python(site, installed, osv):
     site.bin = installed
     assert not list(installed.parent.glob("lib/*/site-packages/packaging"))

@@ -272,6 +272,7 @@ def test_a_version_without_an_order_and_a_wheel_that_reaches_outside_are_refused
         wheels._write_licences(Path(archive.filename), tmp_path / "bundle/licenses")
 
 
+@pytest.mark.slow
 def test_a_runner_with_no_source_says_where_to_get_it(installed, tmp_path):
     ran = call(installed / "sordino", "wheelhouse", "build", "-o", "out", "--no-audit", cwd=tmp_path)
     assert ran.code == 2 and "name that folder with --source" in ran.err
@@ -436,6 +437,7 @@ def test_a_bundle_built_for_another_python_installs_there_in_two_environments(pr
     assert os.path.samefile(*pristine.glob(f"current/*/lib/python{OTHER}/*/nacl/signing.py"))
 
 
+@pytest.mark.slow
 def test_the_core_draws_its_board_and_its_errors_without_the_packages_that_it_leaves_out(pristine, tmp_path):
     site = Site(tmp_path, pristine / "bin")
     site.env |= {"TERM": "xterm"}

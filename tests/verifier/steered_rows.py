@@ -86,7 +86,9 @@ _UNTIL_IT_WAITS = (
 
 def decide_without(rule):
     def edit(records):
-        decided = next(each for each in records if each["type"] == "policy.decided" and rule in each["rules"])
+        # Tasks are decided in any order, and a failure names a decision's first rule.
+        decisions = [each for each in records if each["type"] == "policy.decided" and rule in each["rules"]]
+        decided = min(decisions, key=lambda each: each["rules"].index(rule))
         decided["rules"] = [each for each in decided["rules"] if each != rule]
         if not decided["rules"]:
             decided |= {"decision": "allow", "rules": ["default"]}
